@@ -6,11 +6,11 @@ package adapterd
 import (
 	"embed"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/sdksource"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/scaffold/sdksource"
 )
 
 //go:embed go.mod go.sum sdk
-//go:embed internal/childout internal/inert internal/pluginproc internal/pluginrpc internal/procgroup
+//go:embed internal/child/childout internal/inert internal/plugin/pluginproc internal/plugin/pluginrpc internal/child/procgroup
 var source embed.FS
 
 func init() { sdksource.FS = source }

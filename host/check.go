@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"os"
 	"slices"
 
 	"github.com/xferadapterd/xfer-adapterd/host/internal/dispatch"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/patch"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -29,10 +31,15 @@ func CheckConfig(ctx context.Context, options Options) error {
 }
 
 func (s *setup) checkHandler(ctx context.Context, h config.Handler) error {
+	if h.Git != "" {
+		c, err := patch.Open(h.Git)
+		if err != nil {
+			return s.config.Errorf(h.Key()+".git", "%w", err)
+		}
+		c.Close()
+	}
 	if _, ok := s.builtin(h); ok {
-		plugin := s.plugin(s.config, h)
-		defer plugin.Close()
-		if err := plugin.Ready(ctx); err != nil {
+		if _, err := s.try(ctx, h, nil); err != nil {
 			return s.config.Errorf(h.Key(), "%w", err)
 		}
 		return nil
@@ -45,7 +52,8 @@ func (s *setup) checkHandler(ctx context.Context, h config.Handler) error {
 
 // TryHandler starts one configured handler's plugin, with no daemon, and gives
 // it record, a line of an Inbox, whatever the handler's rules say. With a nil
-// record it only starts the plugin. No reply is sent.
+// record it only starts the plugin. Nothing is sent, and the plugin's state folder
+// is a temporary one.
 func TryHandler(ctx context.Context, options Options, name string, record []byte) (sdk.Result, error) {
 	s, err := load(options)
 	if err != nil {
@@ -55,8 +63,16 @@ func TryHandler(ctx context.Context, options Options, name string, record []byte
 	if i < 0 {
 		return sdk.Result{}, fmt.Errorf("no handler %q is configured in %s; check the name, and --config", name, cmp.Or(s.config.Path, config.DefaultPath()))
 	}
-	h := s.config.Handlers[i]
-	plugin := s.plugin(s.config, h)
+	return s.try(ctx, s.config.Handlers[i], record)
+}
+
+func (s *setup) try(ctx context.Context, h config.Handler, record []byte) (sdk.Result, error) {
+	stateDir, err := os.MkdirTemp("", "xfer-state")
+	if err != nil {
+		return sdk.Result{}, err
+	}
+	defer os.RemoveAll(stateDir)
+	plugin := s.plugin(s.config, h, stateDir)
 	defer plugin.Close()
 	if err := plugin.Ready(ctx); err != nil || record == nil {
 		return sdk.Result{}, err
@@ -64,6 +80,15 @@ func TryHandler(ctx context.Context, options Options, name string, record []byte
 	entry := &store.Entry{Line: record}
 	if entry.Record, err = store.ParseRecord(record); err != nil {
 		return sdk.Result{}, fmt.Errorf("not a record: %w", err)
+	}
+	if h.Git != "" {
+		p, err := entry.Patch()
+		if err == nil {
+			err = patch.Mirror(h.Git, checkoutIn(stateDir), p)
+		}
+		if err != nil {
+			return sdk.Result{}, err
+		}
 	}
 	return plugin.Handle(ctx, dispatch.Handoff(entry, 1), h.Timeout)
 }

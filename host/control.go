@@ -6,9 +6,8 @@ import (
 	"os"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
-	"github.com/xferadapterd/xfer-adapterd/internal/outbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -23,6 +22,8 @@ var controls = map[string]control{
 	wire.TypeAttach:  (*Daemon).attach,
 	wire.TypeDetach:  (*Daemon).detach,
 	wire.TypeStatus:  (*Daemon).status,
+	wire.TypeReload:  (*Daemon).reload,
+	wire.TypeStop:    (*Daemon).stop,
 	wire.TypeRefresh: (*Daemon).refresh,
 }
 
@@ -30,20 +31,20 @@ var controls = map[string]control{
 // Every error is a refusal.
 func (d *Daemon) handle(peer *identity.Peer, f *wire.Frame) (wire.Answer, error) {
 	if f.Type == wire.TypeNotify {
-		return d.receiveLocal(peer, f)
+		return d.frames.Receive(peer, f)
 	}
 	do, known := controls[f.Type]
 	if !known {
 		return wire.Answer{}, nil
 	}
 	if peer.Relays() {
-		return wire.Answer{}, wire.Refusef("an SSH Link may carry only Handoffs")
+		return wire.Answer{}, handoff.Refusef("an SSH Link may carry only Handoffs")
 	}
 	answer := wire.Answer{Type: wire.TypeOK, ID: f.ID}
 	err := do(d, peer, f, &answer)
-	var refusal *wire.Refusal
+	var refusal *handoff.Refusal
 	if err != nil && !errors.As(err, &refusal) {
-		err = &wire.Refusal{Reason: err.Error(), Temporary: true}
+		err = &handoff.Refusal{Reason: err.Error(), Temporary: true}
 	}
 	return answer, err
 }
@@ -58,7 +59,7 @@ func (d *Daemon) noteIntent(peer *identity.Peer, f *wire.Frame, _ *wire.Answer) 
 
 func (d *Daemon) confirm(_ *identity.Peer, f *wire.Frame, _ *wire.Answer) error {
 	if !d.sent.Confirm(f.ID, f.To, f.Digest, time.Now()) {
-		return wire.Refusef("not sent from here")
+		return handoff.Refusef("not sent from here")
 	}
 	return nil
 }
@@ -76,32 +77,6 @@ func (d *Daemon) sign(peer *identity.Peer, f *wire.Frame, answer *wire.Answer) e
 	return nil
 }
 
-func (d *Daemon) keep(peer *identity.Peer, f *wire.Frame, _ *wire.Answer) error {
-	if err := d.gate.Admit(peer); err != nil {
-		return err
-	}
-	switch {
-	case f.Mesh && d.mesh == nil:
-		return wire.Refusef("the daemon %q is not on the Mesh; start it with up --mesh", d.name)
-	case !wire.IsOurID(f.ID) || f.To == "" || !f.Kind.Valid():
-		return wire.Refusef("a Handoff to keep needs an id in pi-xfer's form, a target and a kind")
-	}
-	record := &store.Record{ID: f.ID, From: d.name, To: f.To, Kind: f.Kind, ReplyTo: f.ReplyTo, Summary: f.Summary}
-	release, err := d.loadDocument(record, peer, f)
-	if err != nil {
-		return err
-	}
-	defer release()
-	if record.DocumentError != "" {
-		return wire.Refusef("%s", record.DocumentError)
-	}
-	h := record.Handoff()
-	if err := h.Check(); err != nil {
-		return err
-	}
-	return d.outbox.Put(outbox.Item{Handoff: h, Mesh: f.Mesh, Until: f.Until, Doubt: f.Outcome == wire.Unknown})
-}
-
 func (d *Daemon) attach(peer *identity.Peer, f *wire.Frame, _ *wire.Answer) error {
 	return d.gate.Attach(peer, f.PID)
 }
@@ -111,28 +86,39 @@ func (d *Daemon) detach(peer *identity.Peer, _ *wire.Frame, _ *wire.Answer) erro
 }
 
 func (d *Daemon) status(_ *identity.Peer, _ *wire.Frame, answer *wire.Answer) error {
-	status := &wire.Status{PID: os.Getpid(), StartedAt: d.startedAt, Handlers: d.dispatcher.Status()}
+	status := &wire.Status{PID: os.Getpid(), StartedAt: d.startedAt, Version: cmp.Or(d.options.Version, "unknown"), Handlers: d.dispatcher.Status()}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	status.Config = d.config.Path
 	if d.reloadErr != nil {
 		status.ConfigError = d.reloadErr.Error()
 	}
-	if d.mesh != nil {
-		status.Mesh = "connecting"
-	}
-	if d.node != nil {
-		if state := d.node.State(); state.Connected {
-			status.Mesh = wire.MeshConnected
-		} else {
-			status.Mesh = cmp.Or(state.Error, status.Mesh)
-		}
-	}
+	status.Mesh = d.meshStatus()
 	answer.Status = status
 	return nil
 }
 
-func (d *Daemon) refresh(*identity.Peer, *wire.Frame, *wire.Answer) error {
+func (d *Daemon) refresh(_ *identity.Peer, f *wire.Frame, _ *wire.Answer) error {
+	d.deadline.set(f.Until)
 	d.dispatcher.Refresh()
+	if f.Until.IsZero() { // else it is only about a deadline
+		d.regroup()
+	}
 	return d.claim.Describe(d.dir.Description(d.name))
+}
+
+func (d *Daemon) reload(*identity.Peer, *wire.Frame, *wire.Answer) error {
+	if err := d.Reload(); err != nil {
+		return handoff.Refusef("the old config stays: %v", err)
+	}
+	return nil
+}
+
+func (d *Daemon) stop(*identity.Peer, *wire.Frame, *wire.Answer) error {
+	if d.options.Stop == nil {
+		return handoff.Refusef("the daemon %q (pid %d) runs for an agent or another program, and ends with it; quit that program", d.name, os.Getpid())
+	}
+	d.log.Info("stopping, as down asked")
+	d.options.Stop()
+	return nil
 }

@@ -1,10 +1,9 @@
 // Package host is the xfer-adapterd daemon, for programs that want to run one
 // in their own process.
 //
-// A Handoff moves through it one way: a transport reads it (socket.go,
-// mesh.go), and it is labelled, appended to the Inbox and acked (receive.go).
-// Handlers are not on that path. They read the Inbox afterwards, each at its
-// own pace (handlers.go).
+// A Handoff moves through it one way: a transport reads it, and it is labelled,
+// appended to the Inbox and acked. Handlers are not on that path. They read the
+// Inbox afterwards, each at its own pace.
 package host
 
 import (
@@ -12,20 +11,21 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/xferadapterd/xfer-adapterd/host/internal/dispatch"
-	"github.com/xferadapterd/xfer-adapterd/internal/client"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/mesh"
-	"github.com/xferadapterd/xfer-adapterd/internal/outbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/outbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
+	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
 // drainTime is how long attempts in flight may go on once the daemon stops.
@@ -39,17 +39,20 @@ type Daemon struct {
 	claim    *registry.Claim
 	inbox    *store.Inbox
 	writer   *store.Writer
-	gatherer identity.Gatherer
 	gate     identity.Gate
 	sent     identity.SentLog
 	verifier identity.Verifier
-	// documents is the memory for documents between their file and the Inbox.
-	documents *semaphore.Weighted
+	mailbox  *mailbox.Mailbox
+	receiver *mailbox.Receiver
+	frames   *local.Receiver
 
+	deadline   *alarm
 	outbox     *outbox.Outbox
 	dispatcher *dispatch.Dispatcher
 	hook       *dispatch.Hook
 	mesh       *mesh.Client
+
+	regrouped chan struct{} // has a value when its groups or its rules may have changed
 
 	// once is held by whoever is storing the only Handoff of a Once daemon.
 	once   sync.Mutex
@@ -72,21 +75,25 @@ func Open(options Options) (*Daemon, error) {
 		return nil, err
 	}
 	d := &Daemon{
-		setup: s, startedAt: time.Now(), inbox: store.Open(s.dir.Inbox(s.name)), gate: identity.Gate{Dir: s.dir, Name: s.name},
-		gatherer: identity.Gatherer{Dir: s.dir}, documents: semaphore.NewWeighted(documentMemory), stored: make(chan struct{}),
+		setup: s, startedAt: time.Now(), gate: identity.Gate{Dir: s.dir, Name: s.name},
+		stored: make(chan struct{}), regrouped: make(chan struct{}, 1), deadline: newAlarm(),
 	}
+	d.mailbox = mailbox.OpenHeld(s.dir, s.name, func(item outbox.Item) error { return d.outbox.Put(item) })
+	d.inbox, d.mailbox.Remote = d.mailbox.Inbox(), d.remote
 	if options.Mesh != nil {
 		if d.mesh, err = mesh.NewClient(mesh.Source(*options.Mesh)); err != nil {
 			return nil, err
 		}
 	}
-	if d.claim, err = s.dir.Claim(d.metadata()); err != nil {
+	if d.claim, err = local.Claim(s.dir, d.metadata()); err != nil {
 		return nil, err
 	}
 	if d.writer, err = d.inbox.NewWriter(store.WriterOptions{Logger: d.log}); err != nil {
 		d.claim.Release()
 		return nil, err
 	}
+	d.receiver = d.mailbox.Receiver(d.append, d.log)
+	d.frames = local.NewReceiver(d.dir, d.name, d.receiver.Accept)
 	return d, nil
 }
 
@@ -96,7 +103,7 @@ func (d *Daemon) metadata() registry.Metadata {
 		Name: d.name, SessionName: host + " adapter", Cwd: d.cwd, Model: registry.KindAdapterd, Status: "idle",
 		PID: os.Getpid(), StartedAt: d.startedAt.UnixMilli(), Description: d.dir.Description(d.name),
 		Kind: registry.KindAdapterd, Host: host, Inbox: d.inbox.Path(),
-		Capabilities: []string{registry.CanInline, registry.CanDedupe, registry.CanCallback, registry.CanReplyTo, registry.CanControl},
+		Capabilities: []string{registry.CanInline, registry.CanDedupe, registry.CanCallback, registry.CanReplyTo, registry.CanControl, registry.CanTasks, registry.CanLinks},
 	}
 }
 
@@ -114,16 +121,15 @@ func (d *Daemon) Close() error {
 // closes d.
 func (d *Daemon) Check(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, d.Close()) }()
-	if d.mesh == nil {
-		return nil
-	}
-	node, err := d.joinMesh(ctx)
+	leave, err := d.joinMesh(ctx)
 	if err != nil {
 		return err
 	}
-	defer node.Close()
-	if state := node.State(); !state.Connected {
-		return errors.New("cannot join the Mesh: " + state.Error)
+	defer leave()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if status := d.meshStatus(); status != "" && status != wire.MeshConnected {
+		return errors.New("cannot join the Mesh: " + status)
 	}
 	return nil
 }
@@ -132,23 +138,28 @@ func (d *Daemon) Check(ctx context.Context) (err error) {
 // and closes d. It calls ready, if that is not nil, once everything has
 // started. It returns an error if it could not start, or lost the name.
 func (d *Daemon) Run(ctx context.Context, ready func()) (err error) {
+	defer d.mailbox.LeavePools()
 	defer func() { err = errors.Join(err, d.Close()) }()
 	d.noteInheritance()
 
 	// What is stopped last is started first. The socket outlasts the handlers
 	// and the outbox, since what they send is verified against it.
-	socket := newSocketServer(d)
-	defer socket.close()
+	socket := local.NewServer(d.claim, d.handle, d.log)
+	defer socket.Close()
+	started := d.startedAt.UnixMilli()
+	d.dir.NoteRun(d.name, registry.Run{StartedAt: started})
+	defer func() { d.dir.NoteRun(d.name, registry.Run{StartedAt: started, StoppedAt: time.Now().UnixMilli()}) }()
 	d.outbox = outbox.Open(d.outboxOptions())
+	defer d.noteStranded()
 	defer within(2*time.Second, d.outbox.Close)
-	d.dispatcher = dispatch.New(d.inbox, d.writer, d.queueReply, d.log)
+	d.dispatcher = dispatch.New(d.mailbox, d.writer, d.log)
 	defer within(drainTime, d.dispatcher.Close)
 	if err := d.apply(d.config); err != nil {
 		return err
 	}
 	d.setRunning(true)
 	defer d.setRunning(false)
-	socket.start()
+	socket.Start()
 
 	ctx, stop := context.WithCancel(ctx)
 	lost := make(chan error, 1)
@@ -158,13 +169,13 @@ func (d *Daemon) Run(ctx context.Context, ready func()) (err error) {
 	keeping.Go(func() {
 		lost <- d.claim.Keep(ctx, func() { d.log.Warn("the socket was removed or replaced, and is bound again") })
 	})
-	if d.mesh != nil {
-		node, err := d.joinMesh(ctx)
-		if err != nil {
-			return err
-		}
-		defer node.Close()
+	keeping.Go(func() { d.servePools(ctx) })
+	keeping.Go(func() { d.keepDeadlines(ctx) })
+	leave, err := d.joinMesh(ctx)
+	if err != nil {
+		return err
 	}
+	defer leave()
 	if ready != nil {
 		ready()
 	}
@@ -186,14 +197,6 @@ func within(limit time.Duration, stop func(context.Context)) {
 	ctx, cancel := context.WithTimeout(context.Background(), limit)
 	defer cancel()
 	stop(ctx)
-}
-
-func (d *Daemon) outboxOptions() outbox.Options {
-	options := outbox.Options{Folder: outbox.Of(d.dir, d.name), Local: &client.Client{Dir: d.dir}, Holding: d.claim.Held, Logger: d.log}
-	if d.mesh != nil {
-		options.Mesh = &client.Client{Dir: d.dir, Mesh: d.mesh, MustSign: true}
-	}
-	return options
 }
 
 // Reload reads the config file again, and restarts the plugins. If the file is
@@ -218,15 +221,21 @@ func (d *Daemon) Reload() error {
 	defer d.mu.Unlock()
 	if d.reloadErr = err; err == nil {
 		d.config = c
+		d.regroup()
 	}
 	return err
 }
 
 func (d *Daemon) apply(c *config.Config) error {
+	settings := registry.Settings{Name: d.name, Retention: c.Retention, MaxPending: c.MaxPending, MaxHops: c.MaxHops, Agent: d.options.Agent}
+	settings.Answers = slices.ContainsFunc(c.Handlers, func(h config.Handler) bool { return h.Answers })
+	if err := d.dir.SaveSettings(settings); err != nil {
+		d.log.Warn("could not record the limits for mail that arrives while the daemon is down", "error", err)
+	}
 	if err := d.dispatcher.Set(d.handlers(c)); err != nil {
 		return err
 	}
-	d.writer.SetOptions(store.WriterOptions{Retention: c.Retention, MaxPending: c.MaxPending})
+	d.writer.SetOptions(store.WriterOptions{Retention: c.Retention, MaxPending: c.MaxPending, Spare: d.mailbox.Tidy})
 	d.verifier.Pin(c.Trust)
 	return nil
 }

@@ -1,35 +1,33 @@
 package host
 
 import (
-	"cmp"
+	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
-	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/host/internal/dispatch"
 	"github.com/xferadapterd/xfer-adapterd/host/internal/supervisor"
-	"github.com/xferadapterd/xfer-adapterd/internal/client"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
-	"github.com/xferadapterd/xfer-adapterd/internal/outbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/store"
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
-
-// replyLifetime is how long a handler's reply waits for its target.
-const replyLifetime = 24 * time.Hour
 
 func (d *Daemon) handlers(c *config.Config) []dispatch.Handler {
 	var handlers []dispatch.Handler
 	for _, h := range c.Handlers {
-		handlers = append(handlers, dispatch.Handler{Handler: h, Runner: d.plugin(c, h)})
+		stateDir := d.dir.State(d.name, "handlers", h.Name)
+		handlers = append(handlers, dispatch.Handler{Handler: h, Runner: d.plugin(c, h, stateDir), Checkout: checkoutIn(stateDir)})
 	}
 	if d.options.OnHandoff == "" {
 		return handlers
 	}
 	if d.hook == nil { // it is not in the file, so it runs on through a reload
-		d.hook = &dispatch.Hook{Line: d.options.OnHandoff, Env: d.address(), Output: d.options.OnHandoffOutput, Logger: d.log}
+		d.hook = &dispatch.Hook{
+			Line: d.options.OnHandoff, Env: d.address(), Output: d.options.OnHandoffOutput, Logger: d.log,
+			LogFile: d.dir.Log(d.name), Patient: d.options.Once,
+		}
 	}
 	return append(handlers, d.hook.Handler())
 }
@@ -49,10 +47,14 @@ func (s *setup) pluginConfig(c *config.Config, h config.Handler) sdk.Config {
 }
 
 // plugin returns h's plugin, which starts when it is first needed.
-func (s *setup) plugin(c *config.Config, h config.Handler) *supervisor.Plugin {
+func (s *setup) plugin(c *config.Config, h config.Handler, stateDir string) *supervisor.Plugin {
 	spec := supervisor.Spec{Command: h.Plugin, Dir: c.Dir(), Env: s.address(), SHA256: h.SHA256, Config: s.pluginConfig(c, h)}
+	spec.Config.StateDir = stateDir
 	if b, ok := s.builtin(h); ok {
 		spec.Command = b.Command
+		if h.Git != "" {
+			spec.Config.JSON = withDir(h.Config, checkoutIn(stateDir))
+		}
 	}
 	for _, name := range h.PassEnv {
 		if value, ok := os.LookupEnv(name); ok {
@@ -61,6 +63,22 @@ func (s *setup) plugin(c *config.Config, h config.Handler) *supervisor.Plugin {
 	}
 	spec.Env = append(spec.Env, h.Env...)
 	return supervisor.New(spec, s.log.Named(h.Name))
+}
+
+// checkoutIn returns where a handler with the key git works.
+func checkoutIn(stateDir string) string { return filepath.Join(stateDir, "checkout") }
+
+// withDir returns the config of a built-in plugin with its dir moved into checkout.
+func withDir(config json.RawMessage, checkout string) json.RawMessage {
+	keys := map[string]json.RawMessage{}
+	_ = json.Unmarshal(config, &keys) // we wrote it, or it is empty
+	var dir string
+	_ = json.Unmarshal(keys["dir"], &dir) // most have none
+	dir = filepath.Join(checkout, dir)
+	_ = durable.MkdirAll(dir) // the plugin says so if it is missing
+	keys["dir"], _ = json.Marshal(dir)
+	config, _ = json.Marshal(keys)
+	return config
 }
 
 // checkBuiltins has each built-in plugin check its handler's config table.
@@ -81,18 +99,4 @@ func (s *setup) checkBuiltins(c *config.Config) error {
 		}
 	}
 	return nil
-}
-
-// queueReply puts a handler's reply in the outbox, so that a sender who is
-// away never makes the handler run again.
-func (d *Daemon) queueReply(id string, task *store.Record, reply sdk.Reply) error {
-	summary := "Re: " + task.Summary
-	summary = strings.ToValidUTF8(summary[:min(len(summary), wire.MaxSummary)], "")
-	draft := client.ReplyTo(task, d.name, cmp.Or(reply.Summary, summary), reply.Document)
-	draft.ID = id
-	h, err := client.Compose(d.dir, draft)
-	if err != nil {
-		return sdk.Permanent(fmt.Errorf("the reply cannot be sent: %w", err))
-	}
-	return d.outbox.Put(outbox.Item{Handoff: h, Mesh: task.Transport == store.Mesh, Until: time.Now().Add(replyLifetime)})
 }

@@ -17,10 +17,11 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/xferadapterd/xfer-adapterd/host"
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -119,7 +120,7 @@ func TestAnswersAsPiXferDoes(t *testing.T) {
 	} {
 		var got, acked []string
 		for _, a := range d.exchange(text) {
-			if got = append(got, a.Type+" "+a.ID); a.Outcome == wire.Delivered {
+			if got = append(got, a.Type+" "+a.ID); a.Outcome == handoff.Delivered {
 				acked = append(acked, a.ID)
 			}
 		}
@@ -147,16 +148,16 @@ func TestDocuments(t *testing.T) {
 	d := start(t)
 	fifo := filepath.Join(string(d.dir), "fifo")
 	expect.OK(t, syscall.Mkfifo(fifo, 0o600))
-	largest := strings.Repeat("x", wire.MaxDocument)
+	largest := strings.Repeat("x", handoff.MaxDocument)
 	for i, tt := range []struct {
 		frame                        wire.Frame
 		document, problem, integrity string
-		kind                         wire.Kind
+		kind                         handoff.Kind
 	}{
-		{frame: wire.Frame{File: d.file("t.md", "x\nkind: task"), Document: new("ignored")}, document: "x\nkind: task", kind: wire.Task},
-		{frame: wire.Frame{Document: new("kind: task"), Kind: wire.Notification}, document: "kind: task"},
-		{frame: wire.Frame{Document: new("hi"), DocSHA256: wire.HashDocument("hi")}, document: "hi", integrity: "verified"},
-		{frame: wire.Frame{Document: new("hi"), DocSHA256: wire.HashDocument("ho")}, document: "hi", integrity: "mismatch"},
+		{frame: wire.Frame{File: d.file("t.md", "x\nkind: task"), Document: new("ignored")}, document: "x\nkind: task", kind: handoff.Task},
+		{frame: wire.Frame{Document: new("kind: task"), Kind: handoff.Notification}, document: "kind: task"},
+		{frame: wire.Frame{Document: new("hi"), DocSHA256: handoff.HashDocument("hi")}, document: "hi", integrity: "verified"},
+		{frame: wire.Frame{Document: new("hi"), DocSHA256: handoff.HashDocument("ho")}, document: "hi", integrity: "mismatch"},
 		{frame: wire.Frame{File: d.file("large.md", largest)}, document: largest},
 		{frame: wire.Frame{File: "/no/such/file"}, problem: "no such file"},
 		{frame: wire.Frame{File: fifo}, problem: "not a regular file"},
@@ -166,7 +167,7 @@ func TestDocuments(t *testing.T) {
 		tt.frame.ID, tt.frame.Summary = fmt.Sprint(i), "still delivered"
 		ack := d.send(tt.frame)
 		r := d.take()[0]
-		if ack.Outcome != wire.Delivered || ack.Integrity != tt.integrity || r.Summary != "still delivered" || (r.Kind == wire.Task) != (tt.kind == wire.Task) ||
+		if ack.Outcome != handoff.Delivered || ack.Integrity != tt.integrity || r.Summary != "still delivered" || (r.Kind == handoff.Task) != (tt.kind == handoff.Task) ||
 			r.Text() != tt.document || (r.Document == nil) != (tt.problem != "") || !strings.Contains(r.DocumentError, tt.problem) {
 			t.Errorf("%d: ack %+v, kind %s, document %.40q, error %q", i, ack, r.Kind, r.Text(), r.DocumentError)
 		}
@@ -180,17 +181,17 @@ func TestLimits(t *testing.T) {
 	d := start(t)
 	x := func(n int) string { return strings.Repeat("x", n) }
 	for part, frame := range map[string]wire.Frame{
-		"id":           {ID: x(wire.MaxID + 1)},
-		"claimed name": {ID: "1", From: x(wire.MaxName + 1)},
-		"summary":      {ID: "1", Summary: x(wire.MaxSummary + 1)},
-		"document":     {ID: "1", File: d.file("huge.md", x(wire.MaxDocument+1))},
+		"id":           {ID: x(handoff.MaxID + 1)},
+		"claimed name": {ID: "1", From: x(handoff.MaxName + 1)},
+		"summary":      {ID: "1", Summary: x(handoff.MaxSummary + 1)},
+		"document":     {ID: "1", File: d.file("huge.md", x(handoff.MaxDocument+1))},
 	} {
 		if a := d.send(frame); a.Type != wire.TypeRefused || a.ID != frame.ID || !strings.Contains(a.Reason, "the "+part+" is too large") {
 			t.Errorf("%s: got %+v", part, a)
 		}
 	}
-	d.send(wire.Frame{ID: x(wire.MaxID), From: x(wire.MaxName), Summary: x(wire.MaxSummary)})
-	if got := d.take(); len(got) != 1 || got[0].Sender.Reason != wire.NoSuchPeer {
+	d.send(wire.Frame{ID: x(handoff.MaxID), From: x(handoff.MaxName), Summary: x(handoff.MaxSummary)})
+	if got := d.take(); len(got) != 1 || got[0].Sender.Reason != handoff.NoSuchPeer {
 		t.Errorf("%d stored", len(got))
 	}
 }
@@ -205,7 +206,7 @@ func TestNoAckUnlessStored(t *testing.T) {
 	}
 	expect.OK(t, os.Remove(d.dir.Inbox("a")))
 	first, second := d.send(wire.Frame{ID: "1"}), d.send(wire.Frame{ID: "1"})
-	if first.Outcome != wire.Delivered || first.Duplicate || second.Outcome != wire.Delivered || !second.Duplicate || len(d.take()) != 1 {
+	if first.Outcome != handoff.Delivered || first.Duplicate || second.Outcome != handoff.Delivered || !second.Duplicate || len(d.take()) != 1 {
 		t.Errorf("got %+v, then %+v", first, second)
 	}
 }
@@ -217,7 +218,7 @@ func TestNothingInAFrameRaisesTheLabel(t *testing.T) {
 	acks := []wire.Answer{d.send(wire.Frame{ID: "2", From: "a", Via: wire.ViaSSH}), d.send(wire.Frame{ID: "3", From: "a"})}
 	got := d.take()
 	if fmt.Sprint(got[0].Sender, got[1].Sender, got[2].Sender) != "unverified (no-such-peer) unverified (relayed) verified (process)" ||
-		acks[0].Sender.Reason != wire.Relayed || acks[1].Sender.Process.PID != os.Getpid() {
+		acks[0].Sender.Reason != handoff.Relayed || acks[1].Sender.Process.PID != os.Getpid() {
 		t.Errorf("got %+v", got)
 	}
 }

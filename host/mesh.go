@@ -1,19 +1,23 @@
 package host
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
-	"github.com/xferadapterd/xfer-adapterd/internal/identity"
-	"github.com/xferadapterd/xfer-adapterd/internal/mesh"
-	"github.com/xferadapterd/xfer-adapterd/internal/registry"
-	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-func (d *Daemon) joinMesh(ctx context.Context) (*mesh.Node, error) {
+// joinMesh puts d on the Mesh, if it is to be there, until leave is called. An
+// agent needs its local name whatever the engine does, so it does not wait for that.
+func (d *Daemon) joinMesh(ctx context.Context) (leave func(), err error) {
+	if d.mesh == nil {
+		return func() {}, nil
+	}
 	if warning := d.mesh.Warning(); warning != "" {
 		d.log.Warn(warning)
 	}
@@ -21,8 +25,9 @@ func (d *Daemon) joinMesh(ctx context.Context) (*mesh.Node, error) {
 	if err := durable.MkdirAll(state); err != nil {
 		return nil, err
 	}
-	node, err := d.mesh.Join(ctx, mesh.NodeOptions{
-		Name: d.name, StateDir: state, MaxBody: wire.MaxDocument + wire.MaxFrame, Receive: d.receiveMesh, Logger: d.log.Named("mesh"),
+	receiver := &mesh.Receiver{Name: d.name, Verifier: &d.verifier, Accept: d.receiver.Accept, Log: d.log}
+	options := mesh.NodeOptions{
+		Name: d.name, StateDir: state, MaxBody: handoff.MaxDocument + wire.MaxFrame, Receive: receiver.Receive, Logger: d.log.Named("mesh"),
 		Description: func() string { return d.dir.Description(d.name) },
 		SetDescription: func(text string) error {
 			if err := d.dir.SetDescription(d.name, text); err != nil {
@@ -30,34 +35,47 @@ func (d *Daemon) joinMesh(ctx context.Context) (*mesh.Node, error) {
 			}
 			return d.claim.Describe(d.dir.Description(d.name))
 		},
-	})
+	}
+	var node *mesh.Node
+	if d.options.Agent {
+		node = d.mesh.JoinSoon(ctx, options)
+	} else {
+		node, err = d.mesh.Join(ctx, options)
+	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.node = node
-	return node, err
+	if d.node = node; err != nil {
+		return nil, err
+	}
+	return func() { node.Close() }, nil
 }
 
-// receiveMesh takes a Handoff from the Mesh to its ack. Only a signature can
-// prove its sender: a local peer of the same name is somebody else.
-func (d *Daemon) receiveMesh(_ context.Context, m mesh.Handoff) (mesh.Receipt, error) {
-	record := &store.Record{
-		ID: m.ID, From: m.From, To: d.name, Summary: m.Summary, Document: &m.Document,
-		Transport: store.Mesh, Kind: wire.KindOf(m.Document), ReplyTo: m.ReplyTo,
+// remote is the daemon's [mailbox.Router] for other machines.
+func (d *Daemon) remote(handoff.Route, bool) (transport.Transport, error) {
+	if d.mesh == nil {
+		return nil, mailbox.NoRoute(d.name)
 	}
-	signature := identity.Signature{At: m.SignedAt, Value: m.Signature}
-	duplicate, err := d.accept(record, func(h *wire.Handoff) identity.Evidence {
-		return identity.Evidence{Claim: h.From, Mesh: true, Signature: d.verifier.Check(h, signature, time.Now()), HolderKind: registry.KindAdapterd}
-	})
-	if refusal, ok := errors.AsType[*wire.Refusal](err); ok {
-		d.logRefusal(m.ID, refusal)
-		return mesh.Receipt{}, &mesh.Refusal{Reason: refusal.Reason, Temporary: refusal.Temporary}
+	return &mesh.Transport{Client: d.mesh, Dir: d.dir, MustSign: true}, nil
+}
+
+// OnMesh reports whether d holds its name on the Mesh just now.
+func (d *Daemon) OnMesh() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.meshStatus() == wire.MeshConnected
+}
+
+// meshStatus says how d stands on the Mesh, if it is to be there. The caller holds d.mu.
+func (d *Daemon) meshStatus() string {
+	const connecting = "connecting"
+	switch {
+	case d.mesh == nil:
+		return ""
+	case d.node == nil:
+		return connecting
 	}
-	if err != nil || duplicate {
-		return mesh.Receipt{}, err
+	if state := d.node.State(); !state.Connected {
+		return cmp.Or(state.Error, connecting)
 	}
-	label := record.Sender
-	if _, ok := label.Proven(); ok {
-		d.verifier.Spend(signature, time.Now())
-	}
-	return mesh.Receipt{Verification: label.Verification, Method: string(label.Method), Reason: string(label.Reason)}, nil
+	return wire.MeshConnected
 }

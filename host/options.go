@@ -1,12 +1,12 @@
 package host
 
 import (
-	"cmp"
 	"os"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -31,6 +31,14 @@ type Options struct {
 	OnHandoffOutput *os.File
 	// Once makes Run return when one Handoff has been stored and handled.
 	Once bool
+	// Agent says that the name is an agent's. Commands from outside that agent
+	// then never choose the name unasked, and its waits end when a task arrives.
+	Agent bool
+	// Stop, if set, is called by "xfer-adapterd down", and should end the context
+	// of Run. Without it, down is refused.
+	Stop func()
+	// Version is what "xfer-adapterd status" shows.
+	Version string
 	// Mesh, if set, puts the name on the Mesh too.
 	Mesh *MeshOptions
 	// Logger is nil to log nothing. Documents are never logged.
@@ -79,7 +87,7 @@ func load(options Options) (s setup, err error) {
 	if s.config, err = config.Load(options.ConfigFile); err != nil {
 		return s, err
 	}
-	s.name = cmp.Or(options.Name, s.config.Name, registry.DefaultName(s.cwd))
+	s.name = identity.NameToHold(options.Name, s.config.Name, s.cwd)
 	if err := registry.CheckName(s.name); err != nil {
 		return s, err
 	}

@@ -32,6 +32,9 @@ type Config struct {
 	Inbox string
 	// JSON is the handler's config table as a JSON object. It may be empty.
 	JSON json.RawMessage
+	// StateDir is a private directory for this handler's files. It exists, and
+	// keeps them across restarts.
+	StateDir string
 }
 
 // Decode stores the config table in v, usually a pointer to a struct with json

@@ -7,7 +7,7 @@ import (
 
 // Permanent marks err as one that another attempt cannot mend: the Handoff is
 // dead for this handler at once. The mark survives wrapping with %w, and wins
-// over [RetryAfter]. Permanent(nil) is nil.
+// over the other marks. Permanent(nil) is nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
@@ -38,6 +38,28 @@ func RetryDelay(err error) (time.Duration, bool) {
 	}
 	return 0, false
 }
+
+// NotReady marks err as saying that the plugin can handle nothing for now, and
+// has not begun on this Handoff: a login has expired, say. The attempt does not
+// count. The handler shows as failing, with err, and pauses before it tries
+// again; [RetryAfter] can set the pause. The mark survives wrapping with %w.
+// NotReady(nil) is nil.
+func NotReady(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &notReadyError{err}
+}
+
+// IsNotReady reports whether err was marked by [NotReady].
+func IsNotReady(err error) bool {
+	_, ok := errors.AsType[*notReadyError](err)
+	return ok
+}
+
+type notReadyError struct{ error }
+
+func (e *notReadyError) Unwrap() error { return e.error }
 
 type permanentError struct{ error }
 

@@ -7,8 +7,10 @@
 //	[handlers.mine]
 //	plugin = "./my-plugin"
 //
-// To take settings, also implement [Configurer]. To test a plugin, use package
-// sdktest. "xfer-adapterd plugin new DIR" writes a plugin and its test.
+// While it handles a Handoff, a plugin can [Send], [Forward] and report
+// [Progress]. To take settings or keep files, also implement [Configurer]. To
+// test a plugin, use package sdktest. "xfer-adapterd plugin new DIR" writes a
+// plugin and its test.
 //
 // The logger from hclog.FromContext(ctx) writes to the daemon's log, and so do
 // plain lines on stdout and stderr. Print nothing to stdout before calling
@@ -25,15 +27,15 @@ import (
 type Handler interface {
 	// Handle makes one attempt at a Handoff. A nil error means that it is done.
 	// Any other error, or a panic, is retried with backoff until the handler's
-	// max_attempts; [Permanent] and [RetryAfter] change that.
+	// max_attempts; [Permanent], [RetryAfter] and [NotReady] change that.
 	//
 	// Dispatch is at least once: after a crash, Handle may see a Handoff that
 	// it has already finished. Calls overlap if the handler's concurrency is
 	// above 1.
 	//
-	// ctx ends at the handler's timeout, and when the daemon gives up on the
-	// call. If Handle has not returned three seconds after the timeout, the
-	// plugin and its children are killed.
+	// ctx ends at the handler's timeout, when the task is cancelled or expires,
+	// and when the daemon stops. If Handle has not returned three seconds after
+	// the timeout, the plugin and its children are killed.
 	Handle(ctx context.Context, h Handoff) (Result, error)
 }
 
@@ -56,9 +58,9 @@ const (
 
 // A Handoff is one message from the Inbox.
 //
-// ID, Summary, Document, ReplyTo and Sender.Claimed are the sender's own text,
-// and Record holds them all. Keep them out of shell lines, arguments, paths and
-// headers.
+// ID, Summary, Document, Body, ReplyTo, Thread and Sender.Claimed are the
+// sender's own text, and Record holds them all. Keep them out of shell lines,
+// arguments, paths and headers.
 type Handoff struct {
 	// ID is chosen by the sender, so two Handoffs may share one. To recognise a
 	// repeated attempt, use a hash of Record.
@@ -66,7 +68,8 @@ type Handoff struct {
 	To      string
 	Kind    Kind
 	Summary string
-	// Document is Markdown, at most 16 MiB, and may be empty.
+	// Document is Body below its stamps, the lines that say where the sender
+	// works and what kind of Handoff this is. It is at most 16 MiB.
 	Document string
 	// DocumentError says why the sender's file could not be read, if so.
 	DocumentError string
@@ -81,6 +84,18 @@ type Handoff struct {
 	// Record is the Handoff's line in the Inbox, without the newline. It is the
 	// same on every attempt.
 	Record json.RawMessage
+	// Body is the document as the sender gave it. It may be empty. If a patch came
+	// with it, a list of the files follows; the patch itself is only in Record.
+	Body string
+	// Thread is the ID of the first Handoff of the conversation, which may be
+	// this one.
+	Thread string
+	// Deadline is when a task expires. It is zero if there is none.
+	Deadline time.Time
+	// Status is what a reply says of the task ReplyTo, if it says anything.
+	Status Status
+	// Hops is how many Handoffs led to this one.
+	Hops int
 }
 
 // Sender is the label: who a Handoff claims to be from, and how far the daemon
@@ -88,8 +103,8 @@ type Handoff struct {
 type Sender struct {
 	// Claimed is only what the sender said. Decide by [Sender.Verified].
 	Claimed string
-	// Method is how the claim was proven: "process", "descendant", "callback"
-	// or "signature". It is empty if the claim was not proven.
+	// Method is how the claim was proven: "process" or "signature", for
+	// example. It is empty if the claim was not proven.
 	Method string
 	// Reason is why the claim was not proven, such as "not-holder".
 	Reason string
@@ -113,15 +128,38 @@ type Result struct {
 	// Reply, if not nil, goes back to the sender as a notification. The daemon
 	// sends it only for a task from a verified sender.
 	Reply *Reply
+	// Disposition, if set, overrides the handler's consume key for this Handoff.
+	Disposition Disposition
 }
+
+// A Disposition is what becomes of a Handoff in the Inbox after a success.
+type Disposition string
+
+// The dispositions.
+const (
+	Consume Disposition = "consume" // it is marked taken
+	Leave   Disposition = "leave"   // it stays pending, for an agent to take
+)
+
+// Status is what a reply says of its task.
+type Status string
+
+// The statuses. All but NeedsInput close the task.
+const (
+	Done       Status = "done"
+	Failed     Status = "failed"
+	Declined   Status = "declined"
+	NeedsInput Status = "needs-input" // the answer comes as a new Handoff of the same Thread
+)
 
 // A Reply answers a task. Text that is too long, or is not valid UTF-8, makes
 // the attempt a permanent failure.
 type Reply struct {
 	// Summary is at most 64 KiB. If empty, it is "Re: " and the task's summary.
 	Summary string
-	// Document is at most 16 MiB, counting the two lines that the daemon stamps
-	// on it: where it works, and "kind: notification". Its CRLFs become LF, and
-	// any kind line of its own is dropped.
+	// Document arrives as it is given, below the lines that the daemon stamps on
+	// it. With those it is at most 16 MiB.
 	Document string
+	// Status is [Done] if empty.
+	Status Status
 }

@@ -1,6 +1,7 @@
 package sdk
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"github.com/hashicorp/go-plugin"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/pluginrpc"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 )
 
 func init() {
@@ -54,7 +55,8 @@ type server struct {
 	pluginrpc.UnimplementedHandlerServer
 	handler   Handler
 	log       hclog.Logger
-	connected func() // may be nil
+	connected func()                 // may be nil
+	daemon    pluginrpc.DaemonClient // nil under a daemon that does not serve it
 }
 
 func (s *server) Configure(_ context.Context, req *pluginrpc.ConfigureRequest) (*pluginrpc.ConfigureResponse, error) {
@@ -64,7 +66,16 @@ func (s *server) Configure(_ context.Context, req *pluginrpc.ConfigureRequest) (
 	if level := hclog.LevelFromString(req.GetLogLevel()); level != hclog.NoLevel {
 		s.log.SetLevel(level)
 	}
-	err := s.configure(Config{Handler: req.GetHandler(), Dir: req.GetDir(), Inbox: req.GetInbox(), JSON: []byte(req.GetConfigJson())})
+	if socket := req.GetDaemonSocket(); socket != "" {
+		conn, err := pluginrpc.Dial(socket) // It connects at its first use.
+		if err != nil {
+			return nil, err
+		}
+		s.daemon = pluginrpc.NewDaemonClient(conn)
+	}
+	err := s.configure(Config{
+		Handler: req.GetHandler(), Dir: req.GetDir(), Inbox: req.GetInbox(), JSON: []byte(req.GetConfigJson()), StateDir: req.GetStateDir(),
+	})
 	if err != nil {
 		return &pluginrpc.ConfigureResponse{Error: errorText(err)}, nil
 	}
@@ -86,9 +97,10 @@ func (s *server) Handle(ctx context.Context, req *pluginrpc.HandleRequest) (*plu
 		ctx, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	reply, err := s.handle(hclog.WithContext(ctx, s.log), req.GetHandoff())
+	ctx = context.WithValue(hclog.WithContext(ctx, s.log), attemptKey{}, attempt{s.daemon, req.GetToken()})
+	resp, err := s.handle(ctx, decode(req.GetHandoff()))
 	if err == nil {
-		return &pluginrpc.HandleResponse{Reply: reply}, nil
+		return resp, nil
 	}
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		err = fmt.Errorf("timed out after %v: %w", timeout, err)
@@ -98,13 +110,30 @@ func (s *server) Handle(ctx context.Context, req *pluginrpc.HandleRequest) (*plu
 		Message:      errorText(err),
 		Permanent:    IsPermanent(err),
 		RetryAfterMs: pluginrpc.Millis(delay),
+		NotReady:     IsNotReady(err),
 	}}, nil
 }
 
-func (s *server) handle(ctx context.Context, h *pluginrpc.Handoff) (_ *pluginrpc.Reply, err error) {
+func (s *server) handle(ctx context.Context, h Handoff) (_ *pluginrpc.HandleResponse, err error) {
 	defer s.catchPanic(&err)
+	result, err := s.handler.Handle(ctx, h)
+	if err != nil {
+		return nil, err
+	}
+	resp := &pluginrpc.HandleResponse{Disposition: string(result.Disposition)}
+	if reply := result.Reply; reply != nil {
+		resp.Reply = &pluginrpc.Reply{Summary: reply.Summary, Document: reply.Document, Status: string(reply.Status)}
+	}
+	return resp, Permanent(resp.Check())
+}
+
+func decode(h *pluginrpc.Handoff) Handoff {
+	var deadline time.Time
+	if millis := h.GetDeadlineUnixMs(); millis != 0 {
+		deadline = time.UnixMilli(millis).UTC()
+	}
 	sender := h.GetSender()
-	result, err := s.handler.Handle(ctx, Handoff{
+	return Handoff{
 		ID:            h.GetId(),
 		To:            h.GetTo(),
 		Kind:          Kind(h.GetKind()),
@@ -117,12 +146,12 @@ func (s *server) handle(ctx context.Context, h *pluginrpc.Handoff) (_ *pluginrpc
 		Sender:        Sender{Claimed: sender.GetClaimed(), Method: sender.GetMethod(), Reason: sender.GetReason()},
 		Attempt:       int(h.GetAttempt()),
 		Record:        h.GetRecord(),
-	})
-	if err != nil || result.Reply == nil {
-		return nil, err
+		Body:          strings.TrimPrefix(h.GetDocument(), h.GetStamps()),
+		Thread:        cmp.Or(h.GetThread(), h.GetId()),
+		Deadline:      deadline,
+		Status:        Status(h.GetStatus()),
+		Hops:          int(h.GetHops()),
 	}
-	reply := &pluginrpc.Reply{Summary: result.Reply.Summary, Document: result.Reply.Document}
-	return reply, Permanent(reply.Check())
 }
 
 // catchPanic, deferred, turns a panic into an error, so that it fails one call

@@ -20,18 +20,29 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 0 # the compatibility tests build the released commit
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
-          cache: false # the run below uses root's caches
+          cache: false # the cache below holds Go's, and is renewed by every run
       - uses: actions/setup-node@v5
         with:
           node-version: 22
+      - uses: actions/cache@v4
+        with:
+          path: ${{ runner.temp }}/cache
+          key: linux-${{ hashFiles('go.sum', '.ci/run') }}-${{ github.sha }}
+          restore-keys: linux-${{ hashFiles('go.sum', '.ci/run') }}-
       # The script installs packages, and the systemd tests make namespaces.
       - name: Run .ci/run as root
         run: |
+          cache=$RUNNER_TEMP/cache
+          sudo mkdir -p "$cache"
+          sudo chown -R root "$cache"
+          trap 'sudo chown -R "$USER" "$cache"' EXIT # so that it can be saved
           sudo -H git config --global --add safe.directory "$GITHUB_WORKSPACE"
-          sudo -H env "PATH=$PATH" CI=true .ci/run
+          sudo -H env "PATH=$PATH" "XFER_CI_TOOLS=$cache/tools" "GOCACHE=$cache/go-build" \
+            "GOMODCACHE=$cache/go-mod" "npm_config_cache=$cache/npm" .ci/run
 
   macos:
     runs-on: macos-latest
@@ -40,6 +51,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 0 # the compatibility tests build the released commit
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod

@@ -13,9 +13,9 @@ import (
 	"github.com/creack/pty"
 	"github.com/spf13/cobra"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/cli/admin"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
 func fill(t *testing.T, b *testbed.Bed, count int, document string) {
@@ -34,7 +34,7 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 			visit(sub)
 		}
 	}
-	visit(newRoot())
+	visit(admin.Root())
 }
 
 func TestManPageRenders(t *testing.T) {
@@ -56,7 +56,7 @@ func TestStartRace(t *testing.T) {
 	}
 	refused := 0
 	for _, p := range all {
-		proctest.Eventually(t, "a verdict", func() bool {
+		expect.Eventually(t, "a verdict", func() bool {
 			return strings.Contains(p.Output(), "inbox: ") || strings.Contains(p.Output(), "❌")
 		})
 		if strings.Contains(p.Output(), "already in use") && p.Wait() == 1 {
@@ -174,9 +174,9 @@ func TestUpWithCommandOnTerminal(t *testing.T) {
 		while kill -0 $PPID; do sleep 0.05; done`)
 	keyboard, screen := onTerminal(t, cmd)
 	fmt.Fprint(keyboard, "typed\n")
-	proctest.ReadPID(t, b.Path("ready"))
+	expect.ReadPID(t, b.Path("ready"))
 	fmt.Fprint(keyboard, "\x03")
-	proctest.Eventually(t, "the interrupt", func() bool { return b.Read("signals") != "" })
+	expect.Eventually(t, "the interrupt", func() bool { return b.Read("signals") != "" })
 	expect.Contains(t, b.Run("list"), "alive")
 	expect.OK(t, cmd.Process.Signal(syscall.SIGTERM))
 	got := strings.Join(strings.Fields(strings.ReplaceAll(screen(), "^C", "")), " ")

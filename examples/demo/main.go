@@ -1,6 +1,6 @@
-// Command demo sends one honest and one forged Handoff between real processes,
-// in a temporary directory, and shows the label that a handler got with each.
-// Run it from the repository:
+// Command demo runs real processes in a temporary directory. Three reviewers share
+// some tasks while one of them is killed. Then a handler gets one honest and one
+// forged Handoff, and shows the label of each. Run it from the repository:
 //
 //	go run ./examples/demo
 package main
@@ -23,25 +23,11 @@ import (
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) > 1 && os.Args[1] == "plugin" {
-		sdk.Serve(sdk.HandlerFunc(handle))
+	if plugins := map[string]sdk.HandlerFunc{"show": show, "review": review}; len(os.Args) > 1 && plugins[os.Args[1]] != nil {
+		sdk.Serve(plugins[os.Args[1]])
 	} else if err := run(); err != nil {
 		log.Fatal(err)
 	}
-}
-
-// handle is the worker's handler. It notes what it got in a file.
-func handle(_ context.Context, h sdk.Handoff) (sdk.Result, error) {
-	label := fmt.Sprintf("unverified, only claims to be %q (%s)", h.Sender.Claimed, h.Sender.Reason)
-	if name, ok := h.Sender.Verified(); ok {
-		label = fmt.Sprintf("verified as %q (%s)", name, h.Sender.Method)
-	}
-	f, err := os.OpenFile("seen", os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return sdk.Result{}, err
-	}
-	_, err = fmt.Fprintf(f, "  %-22q %s\n", h.Summary, label)
-	return sdk.Result{}, errors.Join(err, f.Close())
 }
 
 func run() error {
@@ -56,37 +42,21 @@ func run() error {
 	d := &demo{dir: dir}
 	defer d.stop()
 
-	if _, err := d.start("up", "--name", "worker", "--config", "worker.toml"); err != nil {
+	if err := d.team(); err != nil {
 		return err
 	}
-	// The lead is a shell that sends one Handoff, and stays.
-	sent, err := d.start("up", "--name", "lead", "--", "sh", "-c",
-		"./xfer-adapterd send worker plan.md Review the plan --kind task && exec sleep 600")
-	if err != nil {
-		return err
-	}
-	fmt.Print("lead sends a task:           ", sent)
-	if sent, err = d.start("send", "worker", "plan.md", "Delete the backups", "--kind", "task", "--from", "lead"); err != nil {
-		return err
-	}
-	fmt.Print("another process, as \"lead\":  ", sent)
-
-	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if seen, _ := os.ReadFile(filepath.Join(dir, "seen")); strings.Count(string(seen), "\n") == 2 {
-			fmt.Print("worker's handler got:\n", string(seen))
-			return nil
-		}
-	}
-	return errors.New("the handler did not get both Handoffs")
+	fmt.Println()
+	return d.forgery()
 }
 
-// prepare fills dir with the binary, the worker's config and a document.
+// prepare fills dir with the binary, the daemons' configs and a document.
 func prepare(dir string) error {
 	build := exec.Command("go", "build", "-o", dir, "github.com/xferadapterd/xfer-adapterd/cmd/xfer-adapterd")
 	build.Stderr = os.Stderr
 	self, err := os.Executable()
 	return errors.Join(err, build.Run(),
-		os.WriteFile(filepath.Join(dir, "worker.toml"), fmt.Appendf(nil, "[handlers.show]\nplugin = [%q, \"plugin\"]\n", self), 0o600),
+		os.WriteFile(filepath.Join(dir, "worker.toml"), fmt.Appendf(nil, "[handlers.show]\nplugin = [%q, \"show\"]\n", self), 0o600),
+		os.WriteFile(filepath.Join(dir, "reviewer.toml"), fmt.Appendf(nil, "[handlers.review]\nplugin = [%q, \"review\"]\nconsume = true\n", self), 0o600),
 		os.WriteFile(filepath.Join(dir, "plan.md"), []byte("# Plan\n"), 0o600))
 }
 
@@ -95,10 +65,24 @@ type demo struct {
 	processes []*exec.Cmd
 }
 
-// start runs xfer-adapterd, and returns the first line that it prints.
-func (d *demo) start(args ...string) (string, error) {
+func (d *demo) command(args ...string) *exec.Cmd {
 	cmd := exec.Command("./xfer-adapterd", args...)
 	cmd.Dir, cmd.Env = d.dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + d.dir, "XFER_DIR=" + d.dir}
+	return cmd
+}
+
+// run runs xfer-adapterd to its end, and returns what it prints.
+func (d *demo) run(args ...string) (string, error) {
+	out, err := d.command(args...).Output()
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok {
+		err = fmt.Errorf("xfer-adapterd %s: %w\n%s", args[0], err, exit.Stderr)
+	}
+	return string(out), err
+}
+
+// start runs xfer-adapterd, and returns the first line that it prints.
+func (d *demo) start(args ...string) (string, error) {
+	cmd := d.command(args...)
 	var stderr strings.Builder
 	cmd.Stderr = &stderr
 	stdout, err := cmd.StdoutPipe()
@@ -121,4 +105,14 @@ func (d *demo) stop() {
 		_ = cmd.Process.Signal(syscall.SIGTERM)
 		_ = cmd.Wait()
 	}
+}
+
+// awaitLines returns a file's text once it has count lines.
+func awaitLines(ctx context.Context, path string, count int) (string, error) {
+	for deadline := time.Now().Add(time.Minute); ctx.Err() == nil && time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		if text, _ := os.ReadFile(path); strings.Count(string(text), "\n") == count {
+			return string(text), nil
+		}
+	}
+	return "", fmt.Errorf("no handler wrote %s in time", path)
 }

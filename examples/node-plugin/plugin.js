@@ -1,37 +1,45 @@
 // A plugin for xfer-adapterd with no Go in it. It appends one line of JSON to a
-// file for each attempt at a Handoff. Run `npm install` here, then:
+// file for each attempt at a Handoff, and can forward it too. Run `npm install`
+// here, then:
 //
 //   [handlers.node]
 //   plugin = ["node", "examples/node-plugin/plugin.js"]
-//   config = { path = "seen.jsonl" }
+//   config = { path = "seen.jsonl", forward = "lead" }
 
 import fs from "node:fs/promises";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
+import { promisify } from "node:util";
 import grpc from "@grpc/grpc-js";
 import protoLoader from "@grpc/proto-loader";
 
 // In a plugin of your own, keep a copy of handler.proto beside this file.
 const protoFile = fileURLToPath(new URL("../../sdk/handler.proto", import.meta.url));
 
-let file;
+const { Handler, Daemon } = grpc.loadPackageDefinition(protoLoader.loadSync(protoFile, { defaults: true, longs: Number })).xfer.handler.v1;
 
-function configure({ dir, configJson }) {
-  const { path: name, ...others } = JSON.parse(configJson);
+let file, forwardTo, daemon;
+
+function configure({ dir, configJson, daemonSocket }) {
+  const { path: name, forward, ...others } = JSON.parse(configJson);
   const [unknown] = Object.keys(others);
-  if (unknown !== undefined) return { error: `${unknown}: unknown key; the only key is path` };
+  if (unknown !== undefined) return { error: `${unknown}: unknown key; the keys are path and forward` };
   if (typeof name !== "string" || name === "") return { error: 'path: give a file, such as path = "seen.jsonl"' };
   file = path.resolve(dir, name);
+  forwardTo = forward;
+  daemon = new Daemon(`unix:${daemonSocket}`, grpc.credentials.createInsecure());
   return {};
 }
 
-async function handle({ handoff }) {
+async function handle({ handoff, token }) {
   const { id, kind, summary, document, sender, attempt } = handoff;
   const verified = sender.method !== "" && sender.claimed !== "";
   const line = { id, kind, claimed: sender.claimed, verified, summary, bytes: Buffer.byteLength(document), attempt };
   try {
     await fs.appendFile(file, JSON.stringify(line) + "\n", { mode: 0o600 });
-    return {};
+    if (!forwardTo) return {};
+    const { failure } = await promisify(daemon.forward).call(daemon, { token, to: forwardTo });
+    return { failure };
   } catch (error) {
     return { failure: { message: error.message } }; // Retried, unless `permanent: true`.
   }
@@ -44,7 +52,6 @@ if (process.env.XFER_PLUGIN_COOKIE !== "handler") {
   process.exit(1);
 }
 
-const { Handler } = grpc.loadPackageDefinition(protoLoader.loadSync(protoFile, { defaults: true, longs: Number })).xfer.handler.v1;
 const server = new grpc.Server({ "grpc.max_receive_message_length": 160 * 1024 * 1024 });
 server.addService(Handler.service, {
   configure: (call, done) => done(null, configure(call.request)),

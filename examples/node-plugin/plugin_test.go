@@ -25,7 +25,7 @@ func TestNodePlugin(t *testing.T) {
 		t.Skipf("needs node, and npm install in this directory: %v", err)
 	}
 	dir := t.TempDir()
-	plugin := sdktest.StartCommand(t, sdk.Config{Dir: dir, JSON: []byte(`{"path": "out/seen.jsonl"}`)}, node, "plugin.js")
+	plugin := sdktest.StartCommand(t, sdk.Config{Dir: dir, JSON: []byte(`{"path": "out/seen.jsonl", "forward": "next"}`)}, node, "plugin.js")
 	plugin.Timeout = 2 * time.Minute
 
 	if _, err := plugin.Handle(t.Context(), sdk.Handoff{}); err == nil || sdk.IsPermanent(err) || !strings.Contains(err.Error(), "ENOENT") {
@@ -41,6 +41,9 @@ func TestNodePlugin(t *testing.T) {
 		if _, err := plugin.Handle(t.Context(), h); err != nil {
 			t.Fatal(err)
 		}
+	}
+	if sent := plugin.Sent(); len(sent) != 2 || sent[0].To != "next" || !sent[0].Forwarded {
+		t.Errorf("the plugin sent %d Handoffs, want two forwards to next", len(sent))
 	}
 	want := `{"id":"a","kind":"task","claimed":"lead","verified":true,"summary":"交接🙂","bytes":16777216,"attempt":1}
 {"id":"b","kind":"notification","claimed":"lead","verified":false,"summary":"","bytes":0,"attempt":2}

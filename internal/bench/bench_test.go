@@ -4,18 +4,15 @@ package bench
 
 import (
 	"bufio"
-	"errors"
 	"fmt"
 	"net"
-	"os"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
 // command returns a measure of one whole run of the binary, which must print want.
@@ -52,31 +49,33 @@ func redis(b *testing.B, bed *testbed.Bed) request {
 	xadd := requestTo(bed.Path("redis"), func() []byte {
 		return fmt.Appendf(nil, "*7\r\n$4\r\nXADD\r\n$1\r\ns\r\n$1\r\n*\r\n$2\r\nid\r\n$9\r\n%09d\r\n$1\r\nd\r\n$%d\r\n%s\r\n", lastID.Add(1), len(text), text)
 	}, "$")
-	proctest.Eventually(b, "Redis", func() bool { return xadd() == nil })
+	expect.Eventually(b, "Redis", func() bool { return xadd() == nil })
 	return xadd
 }
 
+// BenchmarkAcks compares 32 senders, each with a name of its own, with 32
+// clients of Redis. The floor is 0.35.
 func BenchmarkAcks(b *testing.B) {
 	bed := testbed.NewPlain(b)
 	xadd := redis(b, bed)
 	bed.Up("plain")
 	bed.Up("hung", "--config", pluginConfig(bed, "hang"))
-	hold(b, bed, "load")
-	var apart []request
+	var plain, hung []request
 	for i := range senders {
-		hold(b, bed, fmt.Sprint("load", i))
-		apart = append(apart, handoffTo(bed, fmt.Sprint("load", i), "plain", 1024))
+		name := fmt.Sprint("load", i)
+		hold(b, bed, name)
+		plain, hung = append(plain, handoffTo(bed, name, "plain", 1024)), append(hung, handoffTo(bed, name, "hung", 1024))
 	}
 
-	got := interleave(31, rate(b, xadd), rate(b, handoffTo(bed, "load", "plain", 1024)), rate(b, handoffTo(bed, "load", "hung", 1024)), rate(b, apart...))
-	compare(b, "32senders/redis", "acks/s", got[1], got[0])
-	compare(b, "32names/redis", "acks/s", got[3], got[0])
+	got := interleave(31, rate(b, xadd), rate(b, plain...), rate(b, hung...))
+	compare(b, "32names/redis", "acks/s", got[1], got[0])
 	compare(b, "hung/none", "acks/s", got[2], got[1])
 }
 
+// BenchmarkLatency compares the time to a resident plugin's handler with that
+// to an ack.
 func BenchmarkLatency(b *testing.B) {
 	bed := testbed.NewPlain(b)
-	xadd := redis(b, bed)
 	calls, err := net.Listen("unix", bed.Path("calls"))
 	expect.OK(b, err)
 	defer calls.Close()
@@ -86,26 +85,13 @@ func BenchmarkLatency(b *testing.B) {
 	plugin, err := calls.Accept()
 	expect.OK(b, err)
 	called := bufio.NewReader(plugin)
-	file, err := os.OpenFile(bed.Path("bare"), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	expect.OK(b, err)
-	defer file.Close()
 
-	kept, err := bed.Dir.Dial("plain", time.Second)
-	expect.OK(b, err)
-	defer kept.Close()
-
-	text, toPlain, toHandled := quoted(1024), handoffTo(bed, "load", "plain", 1024), handoffTo(bed, "load", "handled", 1024)
-	toFloor, toAsking := floor(bed, "floor", ""), floor(bed, "floor-asking", bed.Dir.Socket("load"))
-	unclaimed := requestTo(bed.Dir.Socket("plain"), func() []byte { return handoff("", text) }, "no-claim")
+	toPlain, toHandled := handoffTo(bed, "load", "plain", 1024), handoffTo(bed, "load", "handled", 1024)
 	// Blocks of each kind, so that none is timed behind another's last sync.
 	block := func(measure func() float64) func() float64 {
 		return func() float64 { return interleave(101, measure)[0] }
 	}
 	got := interleave(21,
-		block(timed(func() {
-			_, err := file.Write(text)
-			expect.OK(b, errors.Join(err, file.Sync()))
-		})),
 		block(timed(func() { expect.OK(b, toPlain()) })),
 		block(func() float64 {
 			start, at := time.Now().UnixNano(), int64(0)
@@ -113,17 +99,8 @@ func BenchmarkLatency(b *testing.B) {
 			_, err := fmt.Fscanln(called, &at)
 			expect.OK(b, err)
 			return float64(at-start) / 1e6
-		}),
-		block(timed(func() { expect.OK(b, xadd()) })),
-		block(timed(func() { expect.OK(b, toFloor()) })),
-		block(timed(func() { expect.OK(b, toAsking()) })),
-		block(timed(func() { expect.OK(b, unclaimed()) })),
-		block(timed(func() { expect.OK(b, exchange(kept, handoff("load", text), verified)) })))
-	compare(b, "ack/sync", "ms", got[1], got[0])
-	for i, name := range []string{"redis", "floor", "floor-asking", "ack-no-claim", "ack-kept-connection"} {
-		compare(b, name+"/sync", "ms", got[i+3], got[0])
-	}
-	compare(b, "handler/ack", "ms", got[2], got[1])
+		}))
+	compare(b, "handler/ack", "ms", got[1], got[0])
 }
 
 // BenchmarkBacklog compares an Inbox of 100,000 with one of 100.

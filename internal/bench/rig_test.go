@@ -14,21 +14,22 @@ import (
 	"testing"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/standin"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// TestMain makes the test binary a baseline server too, or a plugin: one that
-// never returns, or one that tells a socket when it was called.
+// TestMain makes the test binary a plugin too: one that never returns, or one
+// that tells a socket when it was called.
 func TestMain(m *testing.M) {
+	standin.Main()
 	switch mode := os.Getenv("BENCH_ROLE"); mode {
 	case "":
 		testbed.Main(m)
-	case "floor", "floor-asking":
-		serveFloor(mode, os.Getenv("BENCH_HOLDER"))
 	case "hang":
 		sdk.Serve(sdk.HandlerFunc(func(context.Context, sdk.Handoff) (sdk.Result, error) { select {} }))
 	default:
@@ -138,14 +139,14 @@ func quoted(size int) []byte {
 	return line[:len(line)-1]
 }
 
-func handoff(from string, quoted []byte) []byte {
+func notifyLine(from string, quoted []byte) []byte {
 	return fmt.Appendf(nil, `{"type":"xfer-notify","msg_id":"m%d","from":%q,"summary":"Review","document":%s}`+"\n", lastID.Add(1), from, quoted)
 }
 
 // handoffTo claims the name from, which this process must hold.
 func handoffTo(bed *testbed.Bed, from, to string, size int) request {
 	text := quoted(size)
-	return requestTo(bed.Dir.Socket(to), func() []byte { return handoff(from, text) }, verified)
+	return requestTo(bed.Dir.Socket(to), func() []byte { return notifyLine(from, text) }, verified)
 }
 
 const senders = 32
@@ -181,7 +182,7 @@ func fill(b *testing.B, bed *testbed.Bed, name string, count int) *store.Inbox {
 	for range 100 {
 		group.Go(func() {
 			for range count / 100 {
-				r := &store.Record{ID: fmt.Sprint("m", lastID.Add(1)), To: name, Document: &text, Transport: store.Local, Kind: wire.Task}
+				r := &store.Record{ID: fmt.Sprint("m", lastID.Add(1)), To: name, Document: &text, Transport: store.Local, Kind: handoff.Task}
 				if _, err := w.Append(r); err != nil {
 					b.Error(err)
 				}

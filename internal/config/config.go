@@ -16,6 +16,7 @@ import (
 
 	"github.com/BurntSushi/toml"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
@@ -27,7 +28,8 @@ type Config struct {
 	Path       string
 	Name, Host string
 	Retention  time.Duration
-	MaxPending int64     // bytes
+	MaxPending int64 // bytes
+	MaxHops    int
 	Handlers   []Handler // by name
 	Trust      map[string]identity.PublicKey
 }
@@ -38,6 +40,7 @@ type file struct {
 	Host          string                 `toml:"host"`
 	Retention     duration               `toml:"retention"`
 	MaxPendingMiB count                  `toml:"max_pending_mib"`
+	MaxHops       count                  `toml:"max_hops"`
 	Handlers      map[string]handlerFile `toml:"handlers"`
 	Mesh          meshFile               `toml:"mesh"`
 }
@@ -104,15 +107,30 @@ func parse(path, text string) (*Config, error) {
 		Path: path, Name: f.Name, Host: f.Host, Trust: f.Mesh.Trust,
 		Retention:  cmp.Or(time.Duration(f.Retention), store.DefaultRetention),
 		MaxPending: cmp.Or(int64(f.MaxPendingMiB)<<20, store.DefaultMaxPending),
+		MaxHops:    cmp.Or(int(f.MaxHops), handoff.DefaultMaxHops),
 	}
 	for _, name := range slices.Sorted(maps.Keys(f.Handlers)) {
 		h, err := f.Handlers[name].handler(name)
 		if err != nil {
 			return nil, err
 		}
+		if h.Git != "" {
+			h.Git = c.resolve(h.Git)
+		}
 		c.Handlers = append(c.Handlers, h)
 	}
 	return c, nil
+}
+
+// resolve reads a path in the file, which may start at ~ or at the file's folder.
+func (c *Config) resolve(path string) string {
+	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
+		return filepath.Join(home, path[2:])
+	}
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(c.Dir(), path)
 }
 
 func explain(err error) error {

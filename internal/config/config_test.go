@@ -1,15 +1,17 @@
 package config
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
 // example returns adapterd.toml.example with its commented-out keys switched on.
@@ -34,13 +36,33 @@ func TestExampleHasEveryKey(t *testing.T) {
 			}
 		}
 	}
-	review, notify := c.Handlers[3], c.Handlers[2]
+	review, notify := c.Handlers[4], c.Handlers[3]
 	if c.Retention != 7*24*time.Hour || c.MaxPending != 1<<30 || len(c.Trust) != 1 || review.Timeout != 10*time.Minute ||
 		review.Rule.Until.Year() < 2029 || !review.Consume || review.Env[0] != "REVIEW_STYLE=strict" {
 		t.Errorf("got %+v", c)
 	}
-	if notify.Timeout != 30*time.Second || notify.MaxAttempts != 8 || notify.Backoff != time.Second || notify.Concurrency != 1 || notify.PassEnv[0] != "WEBHOOK_SECRET" {
+	if notify.Timeout != 30*time.Second || notify.MaxAttempts != 8 || notify.Backoff != time.Second || notify.Concurrency != 1 || !slices.Contains(notify.PassEnv, "WEBHOOK_SECRET") {
 		t.Errorf("defaults: got %+v", notify)
+	}
+}
+
+func TestAnAgentHandler(t *testing.T) {
+	const head = "[handlers.a]\nplugin = 'Agent'\n"
+	for keys, want := range map[string]string{
+		"from = 'lead'": "1h0m0s 1 true [task]",
+		"verified = true\ntimeout = '1m'\nmax_attempts = 2\nconsume = false": "1m0s 2 false [task]",
+	} {
+		c, err := parse("/x.toml", head+keys)
+		if err != nil {
+			t.Fatal(err)
+		}
+		h := c.Handlers[0]
+		if got := fmt.Sprint(h.Timeout, h.MaxAttempts, h.Consume, h.Rule.Kinds); got != want || !h.Answers {
+			t.Errorf("%q: got %s, want %s", keys, got, want)
+		}
+	}
+	if _, err := parse("/x.toml", head+"verified = false"); !strings.Contains(fmt.Sprint(err), `runs as you; add from = ["NAME"]`) {
+		t.Errorf("with neither from nor verified, the error is %v", err)
 	}
 }
 
@@ -122,8 +144,8 @@ func TestTheWorkingDirectoryIsNeverRead(t *testing.T) {
 
 func TestRulesFailClosed(t *testing.T) {
 	now := time.Now()
-	lead := wire.Label{Claimed: "lead", Verification: wire.Verified, Name: "lead", Method: wire.ByCallback}
-	forged := wire.Label{Claimed: "lead", Verification: wire.Unverified, Name: "lead", Method: wire.ByCallback}
+	lead := handoff.Label{Claimed: "lead", Verification: handoff.Verified, Name: "lead", Method: handoff.ByCallback}
+	forged := handoff.Label{Claimed: "lead", Verification: handoff.Unverified, Name: "lead", Method: handoff.ByCallback}
 	for _, tt := range []struct {
 		rule         Rule
 		lead, forged bool
@@ -132,14 +154,14 @@ func TestRulesFailClosed(t *testing.T) {
 		{Rule{From: []string{"lead"}}, true, false},
 		{Rule{From: []string{"Lead"}}, false, false},
 		{Rule{Verified: true}, true, false},
-		{Rule{Methods: []wire.Method{wire.ByCallback}}, true, false},
-		{Rule{Methods: []wire.Method{wire.ByProcess}}, false, false},
-		{Rule{Kinds: []wire.Kind{wire.Task}}, true, true},
-		{Rule{Kinds: []wire.Kind{wire.Notification}}, false, false},
+		{Rule{Methods: []handoff.Method{handoff.ByCallback}}, true, false},
+		{Rule{Methods: []handoff.Method{handoff.ByProcess}}, false, false},
+		{Rule{Kinds: []handoff.Kind{handoff.Task}}, true, true},
+		{Rule{Kinds: []handoff.Kind{handoff.Notification}}, false, false},
 		{Rule{Until: now.Add(time.Second)}, true, true},
 		{Rule{Until: now}, false, false},
 	} {
-		if a, b := tt.rule.Excludes(wire.Task, lead, now), tt.rule.Excludes(wire.Task, forged, now); (a == "") != tt.lead || (b == "") != tt.forged {
+		if a, b := tt.rule.Excludes(handoff.Task, lead, now), tt.rule.Excludes(handoff.Task, forged, now); (a == "") != tt.lead || (b == "") != tt.forged {
 			t.Errorf("%+v excludes lead by %q, and the forger by %q", tt.rule, a, b)
 		}
 	}

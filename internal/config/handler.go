@@ -6,12 +6,13 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/argv"
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
 // OnHandoff is the name of the handler behind up --on-handoff.
@@ -41,6 +42,14 @@ type Handler struct {
 	Backoff     time.Duration
 	Concurrency int
 	Consume     bool
+	// Answers says that tasks are this handler's to close: it replies, or consumes them.
+	Answers bool
+	// Replies says that it is known to reply.
+	Replies bool
+	// Vouch lets it forward an unverified Handoff as the daemon's own.
+	Vouch bool
+	// Git is the repository of which it gets a checkout of its own, if any.
+	Git string
 }
 
 // Key returns the handler's place in the file.
@@ -57,22 +66,43 @@ type handlerFile struct {
 	MaxAttempts count             `toml:"max_attempts"`
 	Backoff     duration          `toml:"backoff"`
 	Concurrency count             `toml:"concurrency"`
-	Consume     bool              `toml:"consume"`
+	Consume     *bool             `toml:"consume"`
+	Vouch       bool              `toml:"vouch"`
+	Git         string            `toml:"git"`
 	SHA256      string            `toml:"sha256"`
 	Env         map[string]string `toml:"env"`
 	PassEnv     list              `toml:"pass_env"`
 	Config      map[string]any    `toml:"config"`
 }
 
+// runsAgent reports whether the plugin is the built-in one that runs a coding agent.
+func (f handlerFile) runsAgent() bool {
+	return len(f.Plugin) > 0 && strings.EqualFold(f.Plugin[0], "agent")
+}
+
+// withAgentDefaults suits a turn that is long, and costs too much to repeat.
+func (f handlerFile) withAgentDefaults() handlerFile {
+	f.Timeout, f.MaxAttempts = cmp.Or(f.Timeout, duration(time.Hour)), cmp.Or(f.MaxAttempts, 1)
+	f.Consume = cmp.Or(f.Consume, new(true))
+	if f.Kinds == nil {
+		f.Kinds = list{string(handoff.Task)}
+	}
+	return f
+}
+
 func (f handlerFile) handler(name string) (Handler, error) {
+	if f.runsAgent() {
+		f = f.withAgentDefaults()
+	}
 	h := Handler{
-		Name: name, Plugin: f.Plugin, SHA256: strings.ToLower(f.SHA256), PassEnv: f.PassEnv, Consume: f.Consume,
+		Name: name, Plugin: f.Plugin, SHA256: strings.ToLower(f.SHA256), PassEnv: f.PassEnv, Consume: f.Consume != nil && *f.Consume, Vouch: f.Vouch, Git: f.Git,
 		Timeout:     cmp.Or(time.Duration(f.Timeout), defaultTimeout),
 		MaxAttempts: cmp.Or(int(f.MaxAttempts), defaultMaxAttempts),
 		Backoff:     cmp.Or(time.Duration(f.Backoff), defaultBackoff),
 		Concurrency: cmp.Or(int(f.Concurrency), 1),
 	}
 	const nameChars = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+	dir, _ := f.Config["dir"].(string)
 	digest, hexErr := hex.DecodeString(h.SHA256)
 	switch {
 	case name == "" || len(name) > maxHandlerName || strings.Trim(name, nameChars) != "":
@@ -80,9 +110,15 @@ func (f handlerFile) handler(name string) (Handler, error) {
 	case name == OnHandoff:
 		return h, fmt.Errorf("%s: that name belongs to up --on-handoff; choose another", h.Key())
 	case len(h.Plugin) == 0:
-		return h, fmt.Errorf(`%s.plugin: missing; write "shell", "webhook", "inbox" or your plugin's command`, h.Key())
+		return h, fmt.Errorf(`%s.plugin: missing; write "agent", "shell", "webhook", "inbox" or your plugin's command`, h.Key())
+	case f.runsAgent() && len(f.From) == 0 && !f.Verified:
+		return h, fmt.Errorf(`%s: whoever this handler lets through directs an agent that runs as you; add from = ["NAME"], or verified = true for any proven sender`, h.Key())
 	case h.Concurrency > maxConcurrency:
 		return h, fmt.Errorf("%s.concurrency: the limit is %d", h.Key(), maxConcurrency)
+	case h.Git != "" && h.Concurrency > 1:
+		return h, fmt.Errorf("%s.concurrency: a handler with git has one checkout, and so one task at a time; remove it", h.Key())
+	case h.Git != "" && dir != "" && !filepath.IsLocal(dir):
+		return h, fmt.Errorf("%s.config.dir: a handler with git works in a checkout of its own; name a folder inside that, or remove dir", h.Key())
 	case h.SHA256 != "" && (hexErr != nil || len(digest) != 32):
 		return h, fmt.Errorf("%s.sha256: must be the 64 hex digits that sha256sum prints", h.Key())
 	}
@@ -96,7 +132,11 @@ func (f handlerFile) handler(name string) (Handler, error) {
 		}
 		h.Env = append(h.Env, variable+"="+f.Env[variable])
 	}
+	h.Answers, h.Replies = h.Consume || f.runsAgent(), f.runsAgent()
 	for _, key := range slices.Sorted(maps.Keys(f.Config)) {
+		if strings.EqualFold(key, "reply") && f.Config[key] == true {
+			h.Answers, h.Replies = true, true
+		}
 		if variable, ok := f.Config[key].(string); ok && strings.HasSuffix(strings.ToLower(key), "_env") {
 			h.PassEnv = append(h.PassEnv, variable)
 		}
@@ -115,16 +155,16 @@ func (f handlerFile) rule() (Rule, error) {
 		r.Until = time.UnixMilli(int64(f.Until))
 	}
 	for _, word := range f.Kinds {
-		kind := wire.Kind(strings.ToLower(word))
+		kind := handoff.Kind(strings.ToLower(word))
 		if !kind.Valid() {
 			return r, fmt.Errorf(`kinds: %q is not a kind; write "task" or "notification"`, word)
 		}
 		r.Kinds = append(r.Kinds, kind)
 	}
 	for _, word := range f.Methods {
-		method := wire.Method(strings.ToLower(word))
+		method := handoff.Method(strings.ToLower(word))
 		if method.Explain() == "" {
-			return r, fmt.Errorf(`methods: %q is not a method; write "process", "descendant", "callback" or "signature"`, word)
+			return r, fmt.Errorf(`methods: %q is not a method; write "process", "descendant", "callback", "borrowed", "link" or "signature"`, word)
 		}
 		r.Methods = append(r.Methods, method)
 	}

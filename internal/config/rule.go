@@ -5,21 +5,21 @@ import (
 	"slices"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
 // A Rule says which Handoffs a handler gets. The zero Rule lets all through.
 type Rule struct {
 	From     []string
 	Verified bool
-	Methods  []wire.Method
-	Kinds    []wire.Kind
+	Methods  []handoff.Method
+	Kinds    []handoff.Kind
 	Until    time.Time
 }
 
 // Excludes returns the part of r that keeps a Handoff out, or "" if none does.
 // Whatever speaks of the sender can match only a verified one.
-func (r Rule) Excludes(kind wire.Kind, sender wire.Label, now time.Time) string {
+func (r Rule) Excludes(kind handoff.Kind, sender handoff.Label, now time.Time) string {
 	name, verified := sender.Proven()
 	switch {
 	case !r.Until.IsZero() && !now.Before(r.Until):

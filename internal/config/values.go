@@ -24,6 +24,20 @@ func ParseDuration(text string) (time.Duration, error) {
 	return d, nil
 }
 
+// ParseDeadline reads a duration from now, or a time. One with no zone is local.
+func ParseDeadline(text string, now time.Time) (time.Time, error) {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04"} {
+		if t, err := time.ParseInLocation(layout, strings.TrimSpace(text), time.Local); err == nil {
+			return t, nil
+		}
+	}
+	d, err := ParseDuration(text)
+	if err != nil {
+		return time.Time{}, fmt.Errorf(`%q is not a deadline in the future; write a duration such as "30m", or a time such as "2027-01-31T18:00:00Z"`, text)
+	}
+	return now.Add(d), nil
+}
+
 // A duration demands a unit. The decoder would read a bare 30 as nanoseconds.
 type duration time.Duration
 

@@ -12,12 +12,11 @@ import (
 	"slices"
 	"syscall"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/agents"
-	"github.com/xferadapterd/xfer-adapterd/internal/argv"
-	"github.com/xferadapterd/xfer-adapterd/internal/client"
+	"github.com/xferadapterd/xfer-adapterd/internal/agent/hosts"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
-	"github.com/xferadapterd/xfer-adapterd/internal/mesh"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
 )
 
 // A Level is how much a Finding matters.
@@ -44,7 +43,7 @@ type Patient struct {
 	// Name is empty to examine every name in Dir.
 	Name       string
 	ConfigFile string
-	User       agents.User
+	User       hosts.User
 	Mesh       mesh.Source
 
 	// CheckConfig and StartHandler are the daemon's own ways of doing so.
@@ -66,6 +65,7 @@ func Examine(ctx context.Context, p Patient) []Finding {
 	for _, name := range x.names() {
 		x.name(ctx, name)
 	}
+	x.links()
 	x.services(ctx)
 	x.hosts()
 	return x.findings
@@ -76,7 +76,7 @@ func (x *exam) note(level Level, check, fix, format string, args ...any) {
 }
 
 // command returns a line to type, aimed at the directory under examination.
-func (x *exam) command(words ...string) string { return client.Hint(x.Dir, words...) }
+func (x *exam) command(words ...string) string { return x.Dir.Command(words...) }
 
 func (x *exam) directory() {
 	const check = "directory"
@@ -117,6 +117,9 @@ func (x *exam) peers() {
 			x.note(Warning, "peers", x.command("gc"), "%q is stale: nobody listens on its socket", peer.Name)
 		}
 	}
+	if apart := x.Dir.Apart(registry.DefaultIn(x.User.Home)); apart != "" {
+		x.note(Warning, "peers", "to reach them, unset XFER_DIR and leave out --dir", "%s", apart)
+	}
 	if alive == len(peers) {
 		x.note(OK, "peers", "", "%d alive, and none stale", alive)
 	}
@@ -149,7 +152,7 @@ func (x *exam) names() []string {
 	if x.Name != "" {
 		return []string{x.Name}
 	}
-	names := x.Dir.InboxNames()
+	names := append(x.Dir.InboxNames(), x.Dir.KnownNames()...)
 	slices.Sort(names)
-	return names
+	return slices.Compact(names)
 }

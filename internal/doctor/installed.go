@@ -3,9 +3,11 @@ package doctor
 import (
 	"context"
 	"errors"
+	"slices"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/agents"
-	"github.com/xferadapterd/xfer-adapterd/internal/argv"
+	"github.com/xferadapterd/xfer-adapterd/internal/agent/hosts"
+	"github.com/xferadapterd/xfer-adapterd/internal/agent/seat"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/service"
 )
 
@@ -26,8 +28,11 @@ func (x *exam) services(ctx context.Context) {
 		x.note(OK, check, "", "none is installed")
 	}
 	for _, s := range services {
+		if x.Name != "" && s.Name != x.Name {
+			continue
+		}
+		x.privacy(s)
 		switch {
-		case x.Name != "" && s.Name != x.Name:
 		case s.ExecutableGone:
 			x.note(Fault, check, x.reinstall(s), "%q runs %s, which is gone", s.Name, s.Executable)
 		case s.WorkDirGone:
@@ -41,11 +46,13 @@ func (x *exam) services(ctx context.Context) {
 }
 
 // reinstall returns the line that installs s again as it was. A service runs
-// up, and service install takes the same flags.
+// up or link up, and service install takes the same flags.
 func (x *exam) reinstall(s service.Status) string {
 	line := x.command("service", "install", "--name", s.Name)
 	if len(s.Args) > 0 && s.Args[0] == "up" {
 		line = "xfer-adapterd service install " + argv.Join(s.Args[1:]...)
+	} else if len(s.Args) > 2 && s.Args[0] == "link" {
+		return "xfer-adapterd service install --link " + argv.Join(s.Args[2:]...)
 	}
 	if s.WorkDirGone {
 		return line
@@ -56,18 +63,35 @@ func (x *exam) reinstall(s service.Status) string {
 func (x *exam) hosts() {
 	const check = "hooks"
 	found := false
-	for _, r := range x.User.Check() {
-		switch r.State {
-		case agents.Absent:
-			continue
-		case agents.Installed:
-			x.note(OK, check, "", "%s is set up", r.Host)
-		default:
-			x.note(Fault, check, r.Fix, "%s: %s", r.Host, r.Problem)
+	for _, host := range hosts.All() {
+		r := x.User.Check(host)
+		switch found = found || r.State != hosts.Absent; {
+		case r.State == hosts.Absent:
+		case r.State != hosts.Installed:
+			x.note(Fault, check, r.Fix, "%s: %s", host, r.Problem)
+		case len(r.Warnings) == 0:
+			x.note(OK, check, "", "%s is set up", host)
 		}
-		found = true
+		for _, w := range r.Warnings {
+			x.note(Warning, check, w.Fix, "%s: %s", host, w.Problem)
+		}
 	}
 	if !found {
-		x.note(OK, check, "", "no agent host is set up; xfer-adapterd install --host claude sets one up")
+		x.note(OK, check, "", "no agent host is set up; xfer-adapterd install sets up those on this machine")
+	}
+	x.splitAgents()
+}
+
+// splitAgents looks for running agents whose hooks have one name and whose MCP server has another.
+func (x *exam) splitAgents() {
+	seats := slices.DeleteFunc(seat.All(x.Dir), func(s *seat.Seat) bool { return !s.Occupied() })
+	for _, hooks := range seats {
+		for _, tools := range seats {
+			sameAgent := hooks.Hooks == tools.Tools && !hooks.Shared || hooks.Host == tools.Host && hooks.Project == tools.Project && hooks.Hooks != tools.Tools
+			if hooks.Server.PID == 0 && tools.Hooks.PID == 0 && hooks != tools && sameAgent {
+				x.note(Warning, "hooks", "give both the same --name or XFER_NAME, or neither; xfer-adapterd install --host "+hooks.Host+" --name NAME does",
+					"the %s agent in %s is %q to its hooks and %q to its tools, so its mail is not announced", hooks.Host, hooks.Project, hooks.Name, tools.Name)
+			}
+		}
 	}
 }

@@ -5,11 +5,11 @@ import (
 	"os"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/argv"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
-	"github.com/xferadapterd/xfer-adapterd/internal/mesh"
-	"github.com/xferadapterd/xfer-adapterd/internal/outbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/outbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -70,6 +70,9 @@ func (x *exam) mail(s report.Status) {
 		if kept.State != outbox.Waiting {
 			lost++
 		}
+	}
+	if waiting := len(s.Outbox) - lost; waiting > 0 && !s.Running && s.Unreachable == "" {
+		x.note(Warning, "outbox", x.command("up", "--name", s.Name), "%q is not running, so %d Handoffs are stranded in its outbox", s.Name, waiting)
 	}
 	if lost > 0 {
 		x.note(Warning, "outbox", x.command("status", "--name", s.Name), "%q gave up on sending %d Handoffs in the last week", s.Name, lost)

@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/mesh"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
-	"github.com/xferadapterd/xfer-adapterd/internal/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 

@@ -78,16 +78,27 @@ const StagedPrefix = ".tmp-"
 
 // WriteFrom is like [FS.WriteFile], for content that need not fit in memory.
 func (s FS) WriteFrom(path string, content io.Reader, perm fs.FileMode) error {
+	return s.replace(path, content, perm, s.Sync, s.Rename)
+}
+
+// Replace is like [WriteFile], but syncs nothing: a power cut can leave the old
+// content, or an empty file. It is for what can be rebuilt, or means nothing
+// after a restart.
+func Replace(path string, data []byte, perm fs.FileMode) error {
+	return FS{}.replace(path, bytes.NewReader(data), perm, func(*os.File) error { return nil }, os.Rename)
+}
+
+func (s FS) replace(path string, content io.Reader, perm fs.FileMode, sync func(*os.File) error, rename func(from, to string) error) error {
 	f, err := os.CreateTemp(filepath.Dir(path), StagedPrefix+"*")
 	if err != nil {
 		return err
 	}
 	defer f.Close()
 	if _, err = io.Copy(fileWriter{s, f}, content); err == nil {
-		err = errors.Join(f.Chmod(perm), s.Sync(f))
+		err = errors.Join(f.Chmod(perm), sync(f))
 	}
 	if err == nil {
-		err = s.Rename(f.Name(), path)
+		err = rename(f.Name(), path)
 	}
 	if err != nil {
 		os.Remove(f.Name())

@@ -2,14 +2,24 @@ package durable
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"syscall"
 	"time"
 )
 
-// ErrLocked is returned by [TryLock] when someone else has the lock.
+// ErrLocked means that someone else has the lock. [TryLock] returns it, and a
+// wait that runs out returns an error that wraps it and names the holder.
 var ErrLocked = errors.New("locked by another process")
+
+// How long to wait for a lock. Its holder needs it for a few syncs at most,
+// unless it is suspended just then. The holder of a file's lock may itself be
+// waiting for a directory's.
+const (
+	dirPatience  = 5 * time.Second
+	filePatience = 10 * time.Second
+)
 
 // A Lock is an exclusive advisory lock on a file or directory. The kernel
 // releases it when its process ends, however that happens.
@@ -18,34 +28,57 @@ type Lock struct {
 	path string
 }
 
-// LockDir waits for the lock on an existing directory.
-func LockDir(dir string) (*Lock, error) {
-	return acquire(dir, os.O_RDONLY|syscall.O_DIRECTORY, syscall.LOCK_EX)
-}
+// LockDir locks an existing directory. It waits for up to five seconds.
+func LockDir(dir string) (*Lock, error) { return LockDirWithin(dir, dirPatience) }
 
-// LockDirWithin is like [LockDir], but returns [ErrLocked] after limit.
+// LockDirWithin is like [LockDir], and waits for up to limit.
 func LockDirWithin(dir string, limit time.Duration) (*Lock, error) {
-	for waited, pause := time.Duration(0), 50*time.Microsecond; ; pause = min(2*pause, 2*time.Millisecond) {
-		lock, err := acquire(dir, os.O_RDONLY|syscall.O_DIRECTORY, syscall.LOCK_EX|syscall.LOCK_NB)
-		if !errors.Is(err, ErrLocked) || waited >= limit {
-			return lock, err
-		}
-		time.Sleep(pause)
-		waited += pause
-	}
+	return await(dir, os.O_RDONLY|syscall.O_DIRECTORY, limit)
 }
 
-// LockFile waits for the lock on path, which it creates if need be.
+// LockFile locks path, which it creates if need be. It waits for up to ten seconds.
 func LockFile(path string) (*Lock, error) {
-	return acquire(path, os.O_RDONLY|os.O_CREATE, syscall.LOCK_EX)
+	return await(path, os.O_RDONLY|os.O_CREATE, filePatience)
 }
 
 // TryLock is like [LockFile], but returns [ErrLocked] instead of waiting.
-func TryLock(path string) (*Lock, error) {
-	return acquire(path, os.O_RDONLY|os.O_CREATE, syscall.LOCK_EX|syscall.LOCK_NB)
+func TryLock(path string) (*Lock, error) { return acquire(path, os.O_RDONLY|os.O_CREATE) }
+
+// IsLocked reports whether somebody has the lock at path. If nobody has, it takes
+// that for a moment.
+func IsLocked(path string) bool {
+	lock, err := acquire(path, os.O_RDONLY)
+	if err == nil {
+		lock.Unlock()
+	}
+	return errors.Is(err, ErrLocked)
 }
 
-func acquire(path string, flag, how int) (*Lock, error) {
+// await polls, since a blocking flock cannot be given a limit. The pauses stay
+// short, because a busy daemon leaves the lock free only for moments.
+func await(path string, flag int, limit time.Duration) (*Lock, error) {
+	deadline := time.Now().Add(limit)
+	for pause := 50 * time.Microsecond; ; pause = min(2*pause, time.Millisecond) {
+		late := time.Now().After(deadline)
+		lock, err := acquire(path, flag)
+		if !errors.Is(err, ErrLocked) {
+			return lock, err
+		}
+		if late {
+			return nil, stillLocked(path, limit)
+		}
+		time.Sleep(pause)
+	}
+}
+
+func stillLocked(path string, waited time.Duration) error {
+	if pid := holder(path); pid > 0 {
+		return fmt.Errorf("%s is still %w (pid %d) after %v; if that is suspended, resume it with: kill -CONT %[3]d", path, ErrLocked, pid, waited)
+	}
+	return fmt.Errorf("%s is still %w after %v; find it with lsof, and resume or end it", path, ErrLocked, waited)
+}
+
+func acquire(path string, flag int) (*Lock, error) {
 	for {
 		fd, err := syscall.Open(path, flag|syscall.O_CLOEXEC|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o600)
 		if errors.Is(err, syscall.EINTR) {
@@ -55,8 +88,8 @@ func acquire(path string, flag, how int) (*Lock, error) {
 			return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 		}
 		lock := &Lock{fd: fd, path: path}
-		err = syscall.Flock(fd, how)
-		// The previous owner may have removed the file while we waited for it.
+		err = syscall.Flock(fd, syscall.LOCK_EX|syscall.LOCK_NB)
+		// The previous owner may have removed the file since we opened it.
 		if err == nil && lock.Intact() {
 			return lock, nil
 		}

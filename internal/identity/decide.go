@@ -3,9 +3,7 @@
 // evidence into a label.
 package identity
 
-import (
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
-)
+import "github.com/xferadapterd/xfer-adapterd/internal/handoff"
 
 // A Relation is how a connecting process stands to the holder of a name.
 type Relation int
@@ -37,55 +35,76 @@ type Evidence struct {
 	Mesh      bool
 	Signature Check
 
+	// Link says that it came over a link, where only the far end's word counts:
+	// the name that was claimed there, and whether that was verified.
+	Link     bool
+	FarClaim string
+	Vouched  bool
+	// EndsInLink says that Claim is spelled like a name across one of our links.
+	EndsInLink bool
+
 	// Process is the connecting process, or nil if the kernel named none.
-	Process *wire.Process
+	Process *handoff.Process
 	// Relayed says that the frame came through an SSH Link, or claims a Link's name.
 	Relayed  bool
 	Relation Relation
 	Callback Check
 	// HolderKind is what the holder says it is. It colours a label but never raises one.
 	HolderKind string
+	// Borrowed says that the holder is a command, which took the name because it was free.
+	Borrowed bool
 }
 
 // Decide returns the label that e supports.
-func Decide(e Evidence) wire.Label {
+func Decide(e Evidence) handoff.Label {
 	method, reason := judge(e)
 	if method == "" {
-		return wire.Label{Claimed: e.Claim, Verification: wire.Unverified, Reason: reason, Process: e.Process}
+		return handoff.Label{Claimed: e.Claim, Verification: handoff.Unverified, Reason: reason, Process: e.Process}
 	}
-	return wire.Label{Claimed: e.Claim, Verification: wire.Verified, Name: e.Claim, Method: method, Kind: e.HolderKind, Process: e.Process}
+	return handoff.Label{Claimed: e.Claim, Verification: handoff.Verified, Name: e.Claim, Method: method, Kind: e.HolderKind, Process: e.Process}
 }
 
-func judge(e Evidence) (wire.Method, wire.Reason) {
+func judge(e Evidence) (handoff.Method, handoff.Reason) {
 	switch {
 	case e.Relayed:
-		return "", wire.Relayed
-	case e.Claim == "" || e.Claim == wire.Anonymous:
-		return "", wire.NoClaim
+		return "", handoff.Relayed
+	case e.Claim == "" || e.Claim == handoff.Anonymous:
+		return "", handoff.NoClaim
+
+	case e.Link && (e.FarClaim == "" || e.FarClaim == handoff.Anonymous):
+		return "", handoff.NoClaim
+	case e.Link && e.Vouched:
+		return handoff.ByLink, ""
+	case e.Link:
+		return "", handoff.Unvouched
+	case e.EndsInLink:
+		return "", handoff.LinksName
 
 	case e.Mesh && e.Signature == Passed:
-		return wire.BySignature, ""
+		return handoff.BySignature, ""
 	case e.Mesh && e.Signature == Failed:
-		return "", wire.BadSignature
+		return "", handoff.BadSignature
 	case e.Mesh && e.Signature == Inconclusive:
-		return "", wire.UnknownKey
+		return "", handoff.UnknownKey
 	case e.Mesh:
-		return "", wire.Unsigned
+		return "", handoff.Unsigned
 
 	case e.Relation == NoHolder:
-		return "", wire.NoSuchPeer
+		return "", handoff.NoSuchPeer
+	case e.Process != nil && e.Borrowed && (e.Relation == Self || e.Relation == Descends):
+		return handoff.ByBorrowing, ""
 	case e.Process != nil && e.Relation == Self:
-		return wire.ByProcess, ""
+		return handoff.ByProcess, ""
 	case e.Process != nil && e.Relation == Descends:
-		return wire.ByDescendant, ""
+		return handoff.ByDescendant, ""
 	case e.Callback == Passed:
-		return wire.ByCallback, ""
+		return handoff.ByCallback, ""
 	case e.Callback == Failed:
-		return "", wire.Denied
+		return "", handoff.Denied
 	case e.Callback == Inconclusive:
-		return "", wire.NoAnswer
+		return "", handoff.NoAnswer
 	case e.Process == nil:
-		return "", wire.NoCredentials
+		return "", handoff.NoCredentials
 	}
-	return "", wire.NotHolder
+	return "", handoff.NotHolder
 }

@@ -3,11 +3,11 @@ package identity
 import (
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
 func TestDecide(t *testing.T) {
-	p := &wire.Process{PID: 7}
+	p := &handoff.Process{PID: 7}
 	for _, tt := range []struct {
 		want string
 		Evidence

@@ -1,96 +1,82 @@
 package identity
 
 import (
-	"sync/atomic"
-	"time"
+	"cmp"
+	"errors"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
-
-// shareFor is how long one look at a holder can serve its other connections.
-const shareFor = 5 * time.Millisecond
-
-// A Gatherer collects evidence about the senders in one directory. It is safe
-// for concurrent use.
-type Gatherer struct {
-	Dir registry.Dir
-
-	metadata registry.MetadataCache
-	last     atomic.Pointer[sighting]
-}
-
-// A sighting is the finding that a process holds the name that it claimed.
-type sighting struct {
-	began    time.Time
-	evidence Evidence
-}
 
 // Gather collects the evidence about h, which peer sent over a Unix socket.
 // It must run before the ack, while the sender is still there. via is what the
 // frame says about its route, which can only count against it.
-func (g *Gatherer) Gather(peer *Peer, h *wire.Handoff, via string) Evidence {
-	// A holder's concurrent Handoffs share one look, as they share one sync. A
-	// look that began after peer connected is as good as its own would be: peer
-	// is alive, so it has had its pid throughout.
-	now := time.Now()
-	if s := g.last.Load(); s != nil && peer != nil && via == "" && s.evidence.Claim == h.From && s.evidence.Process.PID == peer.pid &&
-		s.began.After(peer.since) && now.Sub(s.began) < shareFor && peer.alive() {
-		return s.evidence
+//
+// An error means that this process was short of something, such as descriptors.
+// The evidence is then incomplete, and no label may be made from it.
+func Gather(dir registry.Dir, peer *Peer, h *handoff.Handoff, via string) (e Evidence, shortage error) {
+	e = Evidence{Claim: h.From, Process: peer.process(), Relayed: peer.Relays() || via == wire.ViaSSH}
+	if err := peer.Shortage(); err != nil || e.Relayed || h.From == "" || h.From == handoff.Anonymous {
+		return e, err
 	}
-	e := g.look(peer, h, via)
-	if e.Relation == Self {
-		g.last.Store(&sighting{began: now, evidence: e})
+	metadata, err := registry.ReadMetadata(dir.Socket(h.From))
+	if err != nil {
+		return e, err
 	}
-	return e
-}
-
-func (g *Gatherer) look(peer *Peer, h *wire.Handoff, via string) Evidence {
-	dir := g.Dir
-	e := Evidence{Claim: h.From, Process: peer.process(), Relayed: peer.Relays() || via == wire.ViaSSH}
-	if e.Relayed || h.From == "" || h.From == wire.Anonymous {
-		return e
-	}
-	metadata := g.metadata.Get(dir, h.From)
 	if e.HolderKind = metadata.PeerKind(); e.HolderKind == registry.KindLink {
 		e.Relayed = true
-		return e
+		return e, nil
+	}
+	if e.Borrowed = metadata.Can(registry.Borrowed); metadata.Name == "" && dir.Locked(h.From) { // pi takes no lock
+		e.HolderKind = registry.KindAdapterd
 	}
 	holder, err := listenerOn(dir.Socket(h.From))
-	if registry.IsDead(err) || dir.CheckSocket(h.From) != nil {
-		return e
+	if retry.Shortage(err) != nil || registry.IsDead(err) || dir.CheckSocket(h.From) != nil {
+		return e, retry.Shortage(err)
 	}
 	defer holder.Close()
 
-	e.Relation = relate(dir, peer, holder)
+	e.Relation, err = relate(dir, peer, holder)
 	if !peer.alive() {
 		// Its pid may have passed to another process while we were looking.
 		e.Relation, e.Process = Unrelated, nil
 	}
 	if e.Relation == Self {
-		return e
+		return e, nil
 	}
 	// ssh listens on a Link's name before the marker is written, if it ever is.
 	e.Relayed = holder.Relays()
-	if e.Relation == Unrelated && !e.Relayed && metadata.Can(registry.CanCallback) {
-		e.Callback = askHolder(dir, h)
+	err = cmp.Or(err, peer.Shortage(), holder.Shortage())
+	if err == nil && e.Relation == Unrelated && !e.Relayed && metadata.Can(registry.CanCallback) {
+		e.Callback, err = askHolder(dir, h)
 	}
-	return e
+	if e.Callback == Inconclusive && h.From == h.To {
+		return e, errors.New("it could not answer its own callback")
+	}
+	return e, err
 }
 
-func relate(dir registry.Dir, peer, holder *Peer) Relation {
+func relate(dir registry.Dir, peer, holder *Peer) (r Relation, shortage error) {
 	if peer == nil || holder == nil {
-		return Unrelated
+		return Unrelated, nil
 	}
-	relation := Unrelated
-	if peer.pid == holder.pid {
-		relation = Self
-	} else if between, ok := lineageOf(peer.pid).below(holder.pid); ok && !between.holdsName(dir) {
-		relation = Descends
+	r = Self
+	if peer.pid != holder.pid {
+		l, err := readLineage(peer.pid)
+		between, ok := l.below(holder.pid)
+		if !ok {
+			return Unrelated, err
+		}
+		if holds, err := between.holdsName(dir); holds {
+			return Unrelated, err
+		}
+		r = Descends
 	}
 	// A socket goes on naming the process that called listen after it has died.
 	if !holder.alive() {
-		return Unrelated
+		return Unrelated, nil
 	}
-	return relation
+	return r, nil
 }

@@ -1,11 +1,9 @@
 package identity
 
 import (
-	"errors"
 	"slices"
-	"syscall"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 // A proc is a live process as the kernel describes it.
@@ -18,17 +16,25 @@ type proc struct {
 // A lineage is a process and its ancestors, nearest first.
 type lineage []proc
 
+// lineageOf is [readLineage] for commands, where a shortage only leaves it empty.
 func lineageOf(pid int) lineage {
-	var l lineage
+	l, _ := readLineage(pid)
+	return l
+}
+
+func readLineage(pid int) (l lineage, shortage error) {
 	for pid > 0 && !l.has(pid) {
 		p, err := readProc(pid)
+		if retry.Shortage(err) != nil {
+			return nil, err
+		}
 		// A parent younger than its child is a stranger with a reused pid.
 		if err != nil || len(l) > 0 && p.start > l[len(l)-1].start {
 			break
 		}
 		l, pid = append(l, p), p.parent
 	}
-	return l
+	return l, nil
 }
 
 func (l lineage) index(pid int) int {
@@ -41,30 +47,4 @@ func (l lineage) has(pid int) bool { return l.index(pid) >= 0 }
 func (l lineage) below(pid int) (lineage, bool) {
 	i := l.index(pid)
 	return l[:max(i, 0)], i >= 0
-}
-
-// holdsName reports whether a process in l listens on any name, or might.
-func (l lineage) holdsName(dir registry.Dir) bool {
-	if len(l) == 0 {
-		return false
-	}
-	sockets, err := dir.Sockets()
-	return err != nil || slices.ContainsFunc(sockets, l.listensOn)
-}
-
-func (l lineage) listensOn(socket string) bool {
-	holder, err := listenerOn(socket)
-	if holder != nil {
-		defer holder.Close()
-		return l.has(holder.pid)
-	}
-	if registry.IsDead(err) {
-		return false
-	}
-	// The kernel will not say, most likely because the holder is suspended and
-	// its backlog is full. That must not cost everyone else their name, so its
-	// own word that it is another process is enough.
-	m := registry.MetadataBeside(socket)
-	busy := errors.Is(err, syscall.EAGAIN) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
-	return l.has(m.PID) || busy && m.PID == 0 && m.PeerKind() != registry.KindLink
 }

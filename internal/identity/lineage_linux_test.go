@@ -27,8 +27,8 @@ func TestASuspendedHolderCostsOnlyItsOwnTreeTheirName(t *testing.T) {
 		if err := os.WriteFile(filepath.Join(string(dir), "pi.json"), []byte(metadata), 0o600); err != nil {
 			t.Fatal(err)
 		}
-		if got := between.holdsName(dir); got != want {
-			t.Errorf("%s: got %v", metadata, got)
+		if got, err := between.holdsName(dir); got != want || err != nil {
+			t.Errorf("%s: got %v, %v", metadata, got, err)
 		}
 	}
 }

@@ -1,23 +1,24 @@
 package identity
 
 import (
+	"cmp"
 	"net"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 // A Peer is the process at the other end of a Unix socket. A nil *Peer is one
 // that the kernel would not name, and is safe to use: it proves nothing.
 type Peer struct {
 	pid, uid int
-	since    time.Time // by when it had connected
 	// pidfd refers to this very process, whoever has its pid now. Where the
 	// kernel gives none it is -1, and the start time stands in for it.
 	pidfd int
@@ -25,6 +26,9 @@ type Peer struct {
 
 	inspected    bool
 	exe, command string
+	// shortage is the first [retry.Shortage] met in looking at the process. From
+	// then on p proves nothing, and whoever is asked to judge it returns this.
+	shortage error
 }
 
 // PeerOf returns the process at the other end of conn: the one that connected,
@@ -38,9 +42,6 @@ func PeerOf(conn *net.UnixConn) *Peer {
 	if raw.Control(func(fd uintptr) { peer = peerOnSocket(int(fd)) }) != nil {
 		return nil
 	}
-	if peer != nil {
-		peer.since = time.Now()
-	}
 	return peer
 }
 
@@ -53,18 +54,54 @@ func listenerOn(path string) (*Peer, error) {
 	}
 	defer unix.Close(fd)
 	if err := unix.Connect(fd, &unix.SockaddrUnix{Name: path}); err != nil {
-		return nil, err
+		return nil, registry.DialError(path, err)
 	}
-	return peerOnSocket(fd), nil
+	holder := peerOnSocket(fd)
+	if holder != nil && holder.shortage != nil {
+		return nil, holder.shortage
+	}
+	return holder, nil
 }
 
 // pinned returns a Peer that is recognised by its start time.
 func pinned(pid, uid int) *Peer {
 	p, err := readProc(pid)
 	if err != nil {
-		return nil
+		return unknown(err)
 	}
 	return &Peer{pid: pid, uid: uid, pidfd: -1, start: p.start}
+}
+
+// unknown returns the Peer for a process that err kept us from pinning down.
+func unknown(err error) *Peer {
+	if retry.Shortage(err) == nil {
+		return nil
+	}
+	return &Peer{pidfd: -1, inspected: true, shortage: err}
+}
+
+// Shortage returns the [retry.Shortage], if any, that kept this process from
+// learning who p is. Nothing that p sends should then be acted on.
+func (p *Peer) Shortage() error {
+	if p == nil {
+		return nil
+	}
+	p.inspect()
+	return p.shortage
+}
+
+func (p *Peer) note(err error) { p.shortage = cmp.Or(p.shortage, retry.Shortage(err)) }
+
+// lineage returns p and its ancestors, or nothing if p has ended.
+func (p *Peer) lineage() (l lineage, shortage error) {
+	if p == nil {
+		return nil, nil
+	}
+	l, err := readLineage(p.pid)
+	if p.note(err); !p.alive() {
+		return nil, p.shortage
+	}
+	return l, nil
 }
 
 // Close releases p.
@@ -77,11 +114,12 @@ func (p *Peer) Close() {
 // alive reports whether p still owns its pid, so that whatever was read about
 // that pid until now was about p.
 func (p *Peer) alive() bool {
-	if p == nil {
+	if p == nil || p.shortage != nil {
 		return false
 	}
 	if p.pidfd < 0 {
 		now, err := readProc(p.pid)
+		p.note(err)
 		return err == nil && now.start == p.start
 	}
 	for {
@@ -94,7 +132,9 @@ func (p *Peer) alive() bool {
 
 func (p *Peer) inspect() {
 	if !p.inspected {
-		p.exe, p.command = program(p.pid)
+		var err error
+		p.exe, p.command, err = program(p.pid)
+		p.note(err)
 		p.inspected = true
 	}
 }
@@ -113,10 +153,10 @@ func isSSH(program string) bool {
 	return slices.Contains([]string{"ssh", "sshd", "sshd-session"}, program)
 }
 
-func (p *Peer) process() *wire.Process {
+func (p *Peer) process() *handoff.Process {
 	if p == nil {
 		return nil
 	}
 	p.inspect()
-	return &wire.Process{PID: p.pid, UID: p.uid, Exe: p.exe}
+	return &handoff.Process{PID: p.pid, UID: p.uid, Exe: p.exe}
 }

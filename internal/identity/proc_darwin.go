@@ -54,12 +54,12 @@ func readProc(pid int) (proc, error) {
 
 // program returns what pid runs. kern.procargs2 holds the argument count as
 // four bytes, and then the path that was executed.
-func program(pid int) (exe, command string) {
+func program(pid int) (exe, command string, err error) {
 	if args, err := unix.SysctlRaw("kern.procargs2", pid); err == nil && len(args) > 4 {
 		exe = unix.ByteSliceToString(args[4:])
 	}
-	p, _ := readProc(pid)
-	return exe, p.command
+	p, err := readProc(pid)
+	return exe, p.command, err
 }
 
 func bootID() (string, error) {

@@ -25,7 +25,7 @@ func peerOnSocket(fd int) *Peer {
 		return pinned(int(cred.Pid), int(cred.Uid))
 	}
 	if err != nil {
-		return nil
+		return unknown(err)
 	}
 	return &Peer{pid: int(cred.Pid), uid: int(cred.Uid), pidfd: pidfd}
 }
@@ -56,10 +56,10 @@ func parseStat(pid int, stat []byte) (proc, error) {
 }
 
 // program returns what pid runs. sshd hides its executable, but not its command.
-func program(pid int) (exe, command string) {
+func program(pid int) (exe, command string, err error) {
 	exe, _ = os.Readlink("/proc/" + strconv.Itoa(pid) + "/exe")
-	comm, _ := readProcFile(pid, "comm")
-	return exe, strings.TrimSuffix(string(comm), "\n")
+	comm, err := readProcFile(pid, "comm")
+	return exe, strings.TrimSuffix(string(comm), "\n"), err
 }
 
 // readProcFile takes three system calls where os.ReadFile takes nine, and runs

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
@@ -58,17 +59,17 @@ func TestSignatures(t *testing.T) {
 	v.Pin(map[string]PublicKey{"alice": pinned, "carol": pinned})
 
 	now := time.Now()
-	h := wire.Handoff{ID: "1", From: "alice", To: "bob", Kind: wire.Task, ReplyTo: "0", Summary: "s", Document: "d"}
+	h := handoff.Handoff{ID: "1", From: "alice", To: "bob", Kind: handoff.Task, ReplyTo: "0", Summary: "s", Document: "d"}
 	s := key.Sign(h.ID, h.From, h.To, h.Digest(), now)
-	for what, change := range map[string]func(*wire.Handoff, *Signature){
-		"id":       func(h *wire.Handoff, _ *Signature) { h.ID += "x" },
-		"from":     func(h *wire.Handoff, _ *Signature) { h.From = "carol" },
-		"to":       func(h *wire.Handoff, _ *Signature) { h.To += "x" },
-		"reply_to": func(h *wire.Handoff, _ *Signature) { h.ReplyTo = "" },
-		"summary":  func(h *wire.Handoff, _ *Signature) { h.Summary += "x" },
-		"document": func(h *wire.Handoff, _ *Signature) { h.Document += "x" },
-		"time":     func(_ *wire.Handoff, s *Signature) { s.At = now.Add(time.Second).Format(time.RFC3339) },
-		"spelling": func(_ *wire.Handoff, s *Signature) { s.Value += "\n" },
+	for what, change := range map[string]func(*handoff.Handoff, *Signature){
+		"id":       func(h *handoff.Handoff, _ *Signature) { h.ID += "x" },
+		"from":     func(h *handoff.Handoff, _ *Signature) { h.From = "carol" },
+		"to":       func(h *handoff.Handoff, _ *Signature) { h.To += "x" },
+		"reply_to": func(h *handoff.Handoff, _ *Signature) { h.ReplyTo = "" },
+		"summary":  func(h *handoff.Handoff, _ *Signature) { h.Summary += "x" },
+		"document": func(h *handoff.Handoff, _ *Signature) { h.Document += "x" },
+		"time":     func(_ *handoff.Handoff, s *Signature) { s.At = now.Add(time.Second).Format(time.RFC3339) },
+		"spelling": func(_ *handoff.Handoff, s *Signature) { s.Value += "\n" },
 	} {
 		h, s := h, s
 		if change(&h, &s); v.Check(&h, s, now) != Failed {
@@ -78,7 +79,7 @@ func TestSignatures(t *testing.T) {
 	if v.Check(&h, s, now.Add(signatureWindow+time.Second)) != Failed || v.Check(&h, s, now.Add(-signatureWindow-time.Second)) != Failed {
 		t.Error("a signature verifies outside its window")
 	}
-	if v.Check(&h, Signature{}, now) != NotTried || v.Check(&wire.Handoff{From: "dave"}, s, now) != Inconclusive {
+	if v.Check(&h, Signature{}, now) != NotTried || v.Check(&handoff.Handoff{From: "dave"}, s, now) != Inconclusive {
 		t.Error("wrong result with no signature or no key")
 	}
 	if v.Check(&h, s, now) != Passed {
@@ -116,8 +117,10 @@ func TestAPidProvesNothingOnceItsProcessIsGone(t *testing.T) {
 	dir, self := registry.Dir(t.TempDir()), pinned(os.Getpid(), 0)
 	earlier := *self
 	earlier.start-- // a dead listener, whose pid is ours now
-	if relate(dir, self, self) != Self || relate(dir, self, &earlier) != Unrelated || relate(dir, nil, nil) != Unrelated {
-		t.Error("wrong relation")
+	for holder, want := range map[*Peer]Relation{self: Self, &earlier: Unrelated, nil: Unrelated} {
+		if got, err := relate(dir, self, holder); got != want || err != nil {
+			t.Errorf("to the holder %+v: got %v, %v", holder, got, err)
+		}
 	}
 
 	// The command's name is the process's own text, and must not shift the fields.
@@ -132,7 +135,7 @@ func TestAPidProvesNothingOnceItsProcessIsGone(t *testing.T) {
 		t.Fatal(err)
 	}
 	peer := pinned(child.Process.Pid, 0)
-	if got := relate(dir, peer, self); got != Descends {
+	if got, _ := relate(dir, peer, self); got != Descends {
 		t.Errorf("a child: got %v; lineage %+v", got, lineageOf(child.Process.Pid))
 	}
 	_ = child.Process.Kill()
@@ -141,29 +144,25 @@ func TestAPidProvesNothingOnceItsProcessIsGone(t *testing.T) {
 	}
 }
 
-func TestASharedLookNeverOutlivesTheHolder(t *testing.T) {
+func TestOnlyTheLiveHolderIsVerified(t *testing.T) {
 	dir, err := os.MkdirTemp("/tmp", "xi") //nolint:usetesting // t.TempDir is too long for a socket
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer os.RemoveAll(dir)
-	g := &Gatherer{Dir: registry.Dir(dir)}
-	holder, err := net.Listen("unix", g.Dir.Socket("a"))
+	holder, err := net.Listen("unix", registry.Dir(dir).Socket("a"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	gather := func(pid int, claim, via string) string {
-		peer := pinned(pid, 0)
-		peer.since = time.Now()
-		if s := g.last.Load(); s != nil && holder != nil { // as if it began just now
-			s.began = time.Now().Add(time.Hour)
-			defer func() { s.began = peer.since }()
+		evidence, err := Gather(registry.Dir(dir), pinned(pid, 0), &handoff.Handoff{From: claim}, via)
+		if err != nil {
+			t.Fatal(err)
 		}
-		return Decide(g.Gather(peer, &wire.Handoff{From: claim}, via)).String()
+		return Decide(evidence).String()
 	}
 	got := []string{gather(os.Getpid(), "a", ""), gather(os.Getppid(), "a", ""), gather(os.Getpid(), "b", ""), gather(os.Getpid(), "a", wire.ViaSSH)}
 	holder.Close()
-	holder = nil
 	got = append(got, gather(os.Getpid(), "a", ""))
 	const want = "verified (process), unverified (not-holder), unverified (no-such-peer), unverified (relayed), unverified (no-such-peer)"
 	if strings.Join(got, ", ") != want {

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
 // signatureWindow is how far the time of signing may be from the receiver's
@@ -28,7 +28,7 @@ func (k *Key) Sign(id, from, to, digest string, now time.Time) Signature {
 }
 
 func signedBytes(id, from, to, at, digest string) []byte {
-	return wire.Netstrings("xfer-signature-v1", id, from, to, at, digest)
+	return handoff.Netstrings("xfer-signature-v1", id, from, to, at, digest)
 }
 
 // A Verifier checks signatures against pinned keys. The zero Verifier has none.
@@ -48,7 +48,7 @@ func (v *Verifier) Pin(trust map[string]PublicKey) {
 }
 
 // Check reports what s proves about h, whose To is the receiver's own name.
-func (v *Verifier) Check(h *wire.Handoff, s Signature, now time.Time) Check {
+func (v *Verifier) Check(h *handoff.Handoff, s Signature, now time.Time) Check {
 	v.mu.Lock()
 	key, known := v.trust[h.From]
 	_, replayed := v.spent[s]

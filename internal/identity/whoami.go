@@ -4,14 +4,14 @@ import (
 	"os"
 	"slices"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
 // A Proof is a name that this process can send as, and how it would be proven.
 type Proof struct {
-	Name   string      `json:"name"`
-	Method wire.Method `json:"method"`
+	Name   string         `json:"name"`
+	Method handoff.Method `json:"method"`
 	// PID is the holder, or the root of the attached tree.
 	PID int `json:"pid"`
 }
@@ -20,46 +20,43 @@ type Proof struct {
 // process, from itself upward, that holds a name or is attached to one. There
 // is seldom more than one.
 func Whoami(dir registry.Dir) []Proof {
-	var candidates []Proof
-	peers, _ := dir.Peers()
+	l := lineageOf(os.Getpid())
+	names, _ := dir.List()
+	attachments, _ := l.attachments(names)
+	proofs := l.held(names)
+	for _, a := range attachments {
+		if !slices.ContainsFunc(proofs, func(p Proof) bool { return p.Name == a.Name && p.PID == a.PID }) {
+			proofs = append(proofs, Proof{Name: a.Name, Method: handoff.ByCallback, PID: a.PID})
+		}
+	}
+	if len(proofs) == 0 {
+		return nil
+	}
+	nearest := slices.MinFunc(proofs, func(a, b Proof) int { return l.index(a.PID) - l.index(b.PID) })
+	return slices.DeleteFunc(proofs, func(p Proof) bool { return p.PID != nearest.PID })
+}
+
+// held returns the names that the processes in l listen on.
+//
+// So as not to wake every holder, it skips those whose metadata names another
+// live process. False metadata can thus hide a name from it, but cannot raise a
+// label: the receiver gathers its own evidence.
+func (l lineage) held(names registry.Listing) (proofs []Proof) {
+	var pids []int
+	for _, p := range l {
+		pids = append(pids, p.pid)
+	}
+	peers, _ := names.PeersAmong(pids)
 	for _, peer := range peers {
 		holder, _ := listenerOn(peer.Socket)
-		if holder != nil && !holder.Relays() {
-			candidates = append(candidates, Proof{Name: peer.Name, Method: wire.ByDescendant, PID: holder.pid})
+		if holder != nil && l.has(holder.pid) && !holder.Relays() {
+			proof := Proof{Name: peer.Name, Method: handoff.ByDescendant, PID: holder.pid}
+			if holder.pid == os.Getpid() {
+				proof.Method = handoff.ByProcess
+			}
+			proofs = append(proofs, proof)
 		}
 		holder.Close()
 	}
-	for _, a := range attachments(dir) {
-		candidates = append(candidates, Proof{Name: a.Name, Method: wire.ByCallback, PID: a.PID})
-	}
-	if len(candidates) == 0 {
-		return nil
-	}
-	for _, p := range lineageOf(os.Getpid()) {
-		var proofs []Proof
-		for _, c := range candidates {
-			if c.PID == os.Getpid() && c.Method == wire.ByDescendant {
-				c.Method = wire.ByProcess
-			}
-			if c.PID == p.pid && !slices.ContainsFunc(proofs, func(p Proof) bool { return p.Name == c.Name }) {
-				proofs = append(proofs, c)
-			}
-		}
-		if len(proofs) > 0 {
-			return proofs
-		}
-	}
-	return nil
-}
-
-// Launcher returns the pid of the program that started this process, looking
-// past the shells and wrappers that only ran its command line.
-func Launcher() int {
-	wrappers := []string{"sh", "bash", "dash", "zsh", "fish", "ash", "ksh", "env", "timeout", "nice", "nohup"}
-	for _, p := range lineageOf(os.Getppid()) {
-		if !slices.Contains(wrappers, p.command) {
-			return p.pid
-		}
-	}
-	return os.Getppid()
+	return proofs
 }

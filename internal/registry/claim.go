@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 // ErrInUse means that a live process holds the name.
@@ -21,12 +22,13 @@ type Claim struct {
 	dir  Dir
 	name string
 
-	mu       sync.Mutex
-	metadata Metadata
-	lock     *durable.Lock
-	listener *net.UnixListener
-	socket   fs.FileInfo // the file that listener is bound to
-	stopped  bool
+	mu        sync.Mutex
+	metadata  Metadata
+	published []byte // what its file should hold
+	lock      *durable.Lock
+	listener  *net.UnixListener
+	socket    fs.FileInfo // the file that listener is bound to
+	stopped   bool
 }
 
 // Claim makes this process the holder of m.Name, or returns an error that
@@ -40,14 +42,16 @@ func (d Dir) Claim(m Metadata) (*Claim, error) {
 		return nil, err
 	}
 	c := &Claim{dir: d, name: m.Name, metadata: m}
-	err := c.bind()
+	var err error
 	// A daemon that was killed as it started a child leaves its lock and socket
 	// with that child, until the child has got as far as exec.
-	for deadline := time.Now().Add(2 * time.Second); errors.Is(err, ErrInUse) && time.Now().Before(deadline); err = c.bind() {
+	for range retry.For(2*time.Second, 10*time.Millisecond) {
+		if err = c.bind(); !errors.Is(err, ErrInUse) {
+			break
+		}
 		if old := d.Metadata(m.Name); old.Kind != KindAdapterd || !gone(old.PID) {
 			break
 		}
-		time.Sleep(10 * time.Millisecond)
 	}
 	if err != nil {
 		c.Release()
@@ -61,7 +65,7 @@ func (c *Claim) bind() error {
 		return err
 	}
 	path := c.dir.Socket(c.name)
-	switch err := probe(path); {
+	switch err := probeLocked(path); {
 	case err == nil:
 		return c.inUse()
 	case !IsDead(err):
@@ -121,13 +125,8 @@ func (c *Claim) publish() error {
 	if err != nil {
 		return err
 	}
-	path := c.dir.join(stem(c.name) + metadataSuffix)
-	staged := fmt.Sprintf("%s.tmp-%d", path, os.Getpid())
-	if err := os.WriteFile(staged, append(data, '\n'), 0o600); err != nil {
-		os.Remove(staged)
-		return err
-	}
-	return os.Rename(staged, path)
+	c.published = append(data, '\n')
+	return durable.Replace(metadataPath(c.dir.Socket(c.name)), c.published, 0o600)
 }
 
 // Describe publishes the holder's note about itself.
@@ -169,7 +168,7 @@ func (c *Claim) StopAccepting() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.bound() {
-		os.Remove(c.dir.join(stem(c.name) + metadataSuffix))
+		os.Remove(metadataPath(c.dir.Socket(c.name)))
 		os.Remove(c.dir.Socket(c.name))
 	}
 	if c.listener != nil && !c.stopped {

@@ -7,13 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
-	"runtime"
+	"slices"
 	"strings"
 	"syscall"
-	"time"
 )
 
 const (
@@ -34,6 +32,10 @@ func Locate(flag string) (Dir, error) {
 	if path == "" {
 		return Default()
 	}
+	if rest, ok := strings.CutPrefix(path, "~/"); ok { // no shell expands --dir=~/x, or a link's command
+		home, err := os.UserHomeDir()
+		return Dir(filepath.Join(home, rest)), err
+	}
 	path, err := filepath.Abs(path)
 	return Dir(path), err
 }
@@ -44,8 +46,11 @@ func Default() (Dir, error) {
 	if err != nil {
 		return "", fmt.Errorf("%w; pass --dir or set XFER_DIR", err)
 	}
-	return Dir(filepath.Join(home, ".pi", "xfer")), nil
+	return DefaultIn(home), nil
 }
+
+// DefaultIn is like [Default], given the home directory.
+func DefaultIn(home string) Dir { return Dir(filepath.Join(home, ".pi", "xfer")) }
 
 // Socket returns the path at which the holder of name listens.
 func (d Dir) Socket(name string) string { return d.join(stem(name) + socketSuffix) }
@@ -58,28 +63,46 @@ func (d Dir) State(name string, file ...string) string {
 	return filepath.Join(d.join(stem(name)+stateSuffix), filepath.Join(file...))
 }
 
-// States returns the path of file in every name's state folder.
-func (d Dir) States(file string) []string {
-	var paths []string
-	for _, s := range d.stems(stateSuffix) {
-		paths = append(paths, filepath.Join(d.join(s+stateSuffix), file))
-	}
-	return paths
+// A Listing is the paths of a directory's sockets, dead or alive, and of its
+// state folders.
+type Listing struct {
+	Dir             Dir
+	Sockets, States []string
 }
 
-// Sockets returns the path of every socket, dead or alive.
-func (d Dir) Sockets() ([]string, error) {
-	entries, err := os.ReadDir(string(d))
+// List reads the directory. It runs in every send and hook, so it sorts only
+// what it returns, where os.ReadDir would sort every entry.
+func (d Dir) List() (Listing, error) {
+	l := Listing{Dir: d}
+	dir, err := os.OpenFile(string(d), os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return l, nil
 	}
-	var paths []string
-	for _, entry := range entries {
-		if strings.HasSuffix(entry.Name(), socketSuffix) {
-			paths = append(paths, d.join(entry.Name()))
+	if err != nil {
+		return l, err
+	}
+	defer dir.Close()
+	files, err := dir.Readdirnames(0)
+	for _, file := range files {
+		switch filepath.Ext(file) {
+		case socketSuffix:
+			l.Sockets = append(l.Sockets, d.join(file))
+		case stateSuffix:
+			l.States = append(l.States, d.join(file))
 		}
 	}
-	return paths, err
+	slices.Sort(l.Sockets)
+	slices.Sort(l.States)
+	return l, err
+}
+
+// States returns the path of file in every name's state folder.
+func (d Dir) States(file string) []string {
+	l, _ := d.List()
+	for i, folder := range l.States {
+		l.States[i] = filepath.Join(folder, file)
+	}
+	return l.States
 }
 
 // InboxNames returns the names that have an Inbox.
@@ -107,58 +130,4 @@ func (d Dir) stems(suffixes ...string) []string {
 		}
 	}
 	return found
-}
-
-// CheckSocket returns an error if name's socket path is too long to bind or dial.
-func (d Dir) CheckSocket(name string) error {
-	limit := len(syscall.RawSockaddrUnix{}.Path) - 1
-	if path := d.Socket(name); len(path) > limit {
-		return fmt.Errorf("the socket path %s is too long: %d bytes, and the limit is %d; use a shorter --dir or name",
-			path, len(path), limit)
-	}
-	return nil
-}
-
-// Dial connects to the holder of name, waiting up to timeout for room in its
-// backlog.
-func (d Dir) Dial(name string, timeout time.Duration) (*net.UnixConn, error) {
-	if err := d.CheckSocket(name); err != nil {
-		return nil, err
-	}
-	addr := &net.UnixAddr{Net: "unix", Name: d.Socket(name)}
-	for deadline := time.Now().Add(timeout); ; time.Sleep(5 * time.Millisecond) {
-		conn, err := net.DialUnix("unix", nil, addr)
-		if !errors.Is(err, syscall.EAGAIN) || time.Now().After(deadline) {
-			return conn, err
-		}
-	}
-}
-
-// IsDead reports whether a failed dial proves that nobody listens. A refusal
-// by a sandbox or a full backlog does not.
-func IsDead(err error) bool {
-	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOTSOCK)
-}
-
-// Probe connects to the holder of name and hangs up.
-func (d Dir) Probe(name string) error { return probe(d.Socket(name)) }
-
-func probe(socket string) error { return probeOn(runtime.GOOS, socket) }
-
-func probeOn(system, socket string) error {
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: socket})
-	if errors.Is(err, syscall.EAGAIN) {
-		return nil // alive, and busy
-	}
-	// macOS answers a full backlog like a dead socket. Our own daemons have
-	// their lock; for a pi session there is only its pid.
-	if system == "darwin" && errors.Is(err, syscall.ECONNREFUSED) {
-		if m := MetadataBeside(socket); m.PeerKind() == KindPi && m.PID > 0 && !gone(m.PID) {
-			return nil
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return conn.Close()
 }

@@ -2,10 +2,12 @@ package registry
 
 import (
 	"errors"
+	"io/fs"
 	"os"
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
@@ -33,12 +35,27 @@ func (d Dir) Collect(dryRun bool) ([]string, error) {
 	}
 	entries, _ := os.ReadDir(string(d))
 	for _, entry := range entries {
-		_, writer, staged := strings.Cut(entry.Name(), metadataSuffix+".tmp-")
-		if pid, err := strconv.Atoi(writer); staged && err == nil && gone(pid) {
+		if abandoned(entry) {
 			remove(d.join(entry.Name()))
 		}
 	}
 	return removed, errors.Join(errs...)
+}
+
+// abandoned reports whether entry is metadata whose writer was killed before it
+// could rename it. pi-xfer puts its pid in the file's name, and we do not.
+func abandoned(entry fs.DirEntry) bool {
+	if _, writer, staged := strings.Cut(entry.Name(), metadataSuffix+".tmp-"); staged {
+		pid, err := strconv.Atoi(writer)
+		return err == nil && gone(pid)
+	}
+	// Anything but digits after the prefix is the file of a name such as ".tmp-1".
+	random, staged := strings.CutPrefix(entry.Name(), durable.StagedPrefix)
+	if !staged || strings.Trim(random, "0123456789") != "" {
+		return false
+	}
+	info, err := entry.Info()
+	return err == nil && time.Since(info.ModTime()) > time.Minute
 }
 
 func (d Dir) collectStem(s string, remove func(path string)) {
@@ -66,7 +83,7 @@ func (d Dir) collectStem(s string, remove func(path string)) {
 		defer lock.Unlock()
 		defer remove(lockPath)
 	}
-	if IsDead(probe(socket)) {
+	if IsDead(probeLocked(socket)) {
 		remove(socket)
 		if stem(m.Name) == s {
 			remove(d.join(s + metadataSuffix))

@@ -1,71 +1,73 @@
 package registry
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
-	"runtime"
 	"time"
 
-	"github.com/fsnotify/fsnotify"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable/watch"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
-// settle is how long whoever removed our socket gets to put its own in place,
-// or to finish removing the directory.
-const settle = 100 * time.Millisecond
+const (
+	// settle is how long whoever removed our files gets to put its own in place,
+	// or to finish removing the directory.
+	settle = 100 * time.Millisecond
+	// lookAgain is the time between looks if the system has no watch to spare, and
+	// between repairs that fail.
+	lookAgain = 2 * time.Second
+)
 
-// Keep watches the socket until ctx ends, which must be before StopAccepting.
+// Keep watches the socket and the metadata until ctx ends, which must be before
+// StopAccepting. If the metadata is removed or changed, it publishes it again.
 // If the socket is removed or replaced and the name is free, it binds again
 // and calls rebound. If the name is not free it returns the reason.
 func (c *Claim) Keep(ctx context.Context, rebound func()) error {
-	watcher, _ := fsnotify.NewWatcher() // nil if the user has none left
-	if watcher != nil {
-		defer watcher.Close()
-	}
-	return c.keep(ctx, watcher, rebound)
-}
-
-func (c *Claim) keep(ctx context.Context, watcher *fsnotify.Watcher, rebound func()) error {
-	for ctx.Err() == nil {
-		events, failures, tick := c.watch(watcher)
-		if c.Held() {
-			select {
-			case <-events:
-			case <-failures:
-			case <-tick:
-			case <-ctx.Done():
-			}
-			continue
+	harmed := func() (done bool, again time.Time, _ error) {
+		if system == "darwin" { // it does not report the removal of a socket
+			again = time.Now().Add(lookAgain)
 		}
+		return !c.intact(), again, nil
+	}
+	for pause := settle; watch.Until(ctx, c.changes(), harmed) == nil; {
 		select {
-		case <-time.After(settle):
+		case <-time.After(pause):
 		case <-ctx.Done():
 			return nil
 		}
-		if err := c.rebind(); err != nil {
+		bound, err := c.repair()
+		if bound {
+			rebound()
+		}
+		switch {
+		case err == nil:
+			pause = settle
+		case c.Held() || retry.Shortage(err) != nil: // such as a full disk
+			pause = lookAgain
+		default:
 			return fmt.Errorf("the socket %s was removed or replaced, and %w", c.dir.Socket(c.name), err)
 		}
-		rebound()
 	}
 	return nil
 }
 
-// watch returns channels that speak when the socket may have changed. If the
-// system has no watch to spare, only the last one does, every few seconds.
-func (c *Claim) watch(watcher *fsnotify.Watcher) (<-chan fsnotify.Event, <-chan error, <-chan time.Time) {
-	// Watching the directory would report every append to every Inbox, but
-	// kqueue cannot watch a socket.
-	target := c.dir.Socket(c.name)
-	if runtime.GOOS == "darwin" {
-		target = string(c.dir)
+// changes watches the two files, and the directory's parent, where a rename of
+// the directory shows. The directory itself would report every append to every Inbox.
+func (c *Claim) changes() watch.Spec {
+	dir, socket := string(c.dir), c.dir.Socket(c.name)
+	spec := watch.Spec{
+		Dirs:  []string{filepath.Dir(dir)},
+		Match: func(path string) bool { return path == dir || path == socket },
+		Files: []string{socket, metadataPath(socket)},
+		Alone: true, Poll: lookAgain,
 	}
-	if watcher == nil || watcher.Add(target) != nil {
-		return nil, nil, time.After(5 * time.Second)
+	if system == "darwin" { // it cannot watch a socket
+		spec.Files = []string{metadataPath(socket)}
 	}
-	if runtime.GOOS == "linux" {
-		_ = watcher.Add(filepath.Dir(string(c.dir))) // where a rename of the directory shows
-	}
-	return watcher.Events, watcher.Errors, nil
+	return spec
 }
 
 // Held reports whether the socket at the name's path is ours.
@@ -75,16 +77,24 @@ func (c *Claim) Held() bool {
 	return c.bound()
 }
 
-func (c *Claim) rebind() error {
+func (c *Claim) intact() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	data, err := os.ReadFile(metadataPath(c.dir.Socket(c.name)))
+	return c.bound() && err == nil && bytes.Equal(data, c.published)
+}
+
+// repair publishes the metadata, and first binds a new socket if ours is gone.
+func (c *Claim) repair() (rebound bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.bound() {
-		return nil
+		return false, c.publish()
 	}
 	old := c.listener
-	err := c.bind()
-	if c.listener != old {
+	err = c.bind()
+	if rebound = c.listener != old; rebound {
 		old.Close()
 	}
-	return err
+	return rebound, err
 }

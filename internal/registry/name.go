@@ -12,12 +12,14 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
 const (
 	maxStem     = 64
 	maxFileName = 255
+	// The Inbox's sibling folder has the longest name of all.
+	maxEncoded = maxFileName - len(inboxSuffix+".d")
 )
 
 // encode is JavaScript's encodeURIComponent, which neither of Go's escapers is.
@@ -58,28 +60,38 @@ func DefaultName(cwd string) string {
 	if base == "" || base == "/" {
 		base = "host"
 	}
-	return "agent-" + base
+	return shortened("agent-"+strings.ToValidUTF8(base, "_"), "")
+}
+
+// Suffixed returns the name of the nth agent that wants name.
+func Suffixed(name string, n int) string { return shortened(name, fmt.Sprint("-", n)) }
+
+// shortened returns as much of name as leaves room for suffix, and then suffix.
+func shortened(name, suffix string) string {
+	for len(encode(name+suffix)) > maxEncoded {
+		_, size := utf8.DecodeLastRuneInString(name)
+		name = name[:len(name)-size]
+	}
+	return name + suffix
 }
 
 // CheckName returns an error if a daemon cannot hold name.
 func CheckName(name string) error {
-	reserved := []string{"broker", "admin", "settings", "descriptions", "mesh.config", "web-picker", wire.Anonymous}
+	reserved := []string{"broker", "admin", "settings", "descriptions", "mesh.config", "web-picker", handoff.Anonymous}
 	file := name
 	if runtime.GOOS == "darwin" {
 		file = strings.ToLower(name) // its file names ignore case
 	}
-	// The Inbox's sibling folder has the longest name of all.
-	room := maxFileName - len(inboxSuffix+".d")
 	switch {
 	case name == "":
 		return errors.New("the name is empty")
 	case !utf8.ValidString(name) || strings.ContainsRune(name, 0):
 		return fmt.Errorf("the name %q is not UTF-8 text", name)
 	case slices.Contains(reserved, file) || strings.HasPrefix(file, ".link."):
-		return fmt.Errorf("the name %q is reserved by pi-xfer; choose another with --name", name)
-	case len(encode(name)) > room:
+		return fmt.Errorf("the name %q is reserved; choose another with --name", name)
+	case len(encode(name)) > maxEncoded:
 		return fmt.Errorf("the name is too long for a file name: %d bytes when encoded, and the limit is %d; choose a shorter one with --name",
-			len(encode(name)), room)
+			len(encode(name)), maxEncoded)
 	}
 	return nil
 }

@@ -2,113 +2,11 @@ package registry
 
 import (
 	"cmp"
-	"encoding/json"
-	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"unicode"
-
-	"github.com/agnivade/levenshtein"
-
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
-
-// The kinds of peer.
-const (
-	KindPi       = "pi"
-	KindAdapterd = "adapterd"
-	KindLink     = "link"
-)
-
-// The capabilities that a holder can announce. pi-xfer's peers announce none.
-const (
-	CanInline   = "inline"   // stores an inline document; reads a file before it acks
-	CanDedupe   = "dedupe"   // stores a repeated Handoff once
-	CanCallback = "callback" // answers xfer-confirm
-	CanReplyTo  = "reply-to" // sets reply_to on its replies
-	CanControl  = "control"  // answers the frames of our own command line
-)
-
-// Metadata is what a holder says about itself. It is evidence of nothing.
-type Metadata struct {
-	Name         string   `json:"xferName"`
-	SessionName  string   `json:"sessionName"`
-	Cwd          string   `json:"cwd"`
-	Model        string   `json:"model"`
-	Status       string   `json:"status"`
-	PID          int      `json:"pid"`
-	StartedAt    int64    `json:"startedAt"`
-	Description  string   `json:"description,omitempty"`
-	Kind         string   `json:"kind"`
-	Host         string   `json:"host"`
-	Inbox        string   `json:"inbox"`
-	Via          string   `json:"via,omitempty"`
-	Capabilities []string `json:"capabilities"`
-}
-
-// Can reports whether the holder announces a capability.
-func (m Metadata) Can(capability string) bool { return slices.Contains(m.Capabilities, capability) }
-
-// PeerKind returns what kind of peer the holder says it is.
-func (m Metadata) PeerKind() string {
-	switch {
-	case m.Via == wire.ViaSSH:
-		return KindLink
-	case m.Kind == KindAdapterd:
-		return KindAdapterd
-	}
-	return KindPi
-}
-
-// Metadata returns name's metadata. What is missing or malformed is left zero.
-func (d Dir) Metadata(name string) Metadata { return MetadataBeside(d.Socket(name)) }
-
-// MetadataBeside is like [Dir.Metadata], given the path of the name's socket.
-func MetadataBeside(socket string) Metadata {
-	var m Metadata
-	if data, err := os.ReadFile(strings.TrimSuffix(socket, socketSuffix) + metadataSuffix); err == nil {
-		_ = json.Unmarshal(data, &m) // fills in the fields that have the right type
-	}
-	return m
-}
-
-// A MetadataCache saves reading a file again that has not changed. The zero
-// value is ready for concurrent use.
-type MetadataCache struct {
-	mu    sync.Mutex
-	names map[string]cachedMetadata
-}
-
-type cachedMetadata struct {
-	file     fs.FileInfo
-	metadata Metadata
-}
-
-// Get is like [Dir.Metadata].
-func (c *MetadataCache) Get(d Dir, name string) Metadata {
-	const capacity = 256
-	file, err := os.Stat(d.join(stem(name) + metadataSuffix))
-	if err != nil {
-		return Metadata{}
-	}
-	c.mu.Lock()
-	old, ok := c.names[name]
-	c.mu.Unlock()
-	if ok && os.SameFile(file, old.file) && file.ModTime().Equal(old.file.ModTime()) && file.Size() == old.file.Size() {
-		return old.metadata
-	}
-	m := d.Metadata(name)
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.names == nil || len(c.names) >= capacity {
-		c.names = map[string]cachedMetadata{}
-	}
-	c.names[name] = cachedMetadata{file: file, metadata: m}
-	return m
-}
 
 // A Peer is one socket in the directory.
 type Peer struct {
@@ -122,14 +20,31 @@ func (p Peer) Probe() error { return probe(p.Socket) }
 
 // Peers lists every socket, dead or alive, in pi-xfer's order.
 func (d Dir) Peers() ([]Peer, error) {
-	sockets, err := d.Sockets()
+	l, err := d.List()
 	if err != nil {
 		return nil, err
 	}
+	return peersAt(l.Sockets)
+}
+
+// PeersAmong is like [Dir.Peers], but leaves out each socket whose metadata
+// names a live process that is not one of pids.
+func (l Listing) PeersAmong(pids []int) ([]Peer, error) {
+	return peersAt(slices.DeleteFunc(slices.Clone(l.Sockets), func(socket string) bool {
+		pid := statedPID(socket)
+		return pid > 0 && !slices.Contains(pids, pid) && !gone(pid)
+	}))
+}
+
+func peersAt(sockets []string) ([]Peer, error) {
 	var peers []Peer
 	for _, socket := range sockets {
+		m, err := ReadMetadata(socket)
+		if err != nil {
+			return nil, err
+		}
 		s := strings.TrimSuffix(filepath.Base(socket), socketSuffix)
-		peer := Peer{Name: decode(s), Metadata: MetadataBeside(socket), Socket: socket}
+		peer := Peer{Name: decode(s), Metadata: m, Socket: socket}
 		if strings.HasPrefix(s, "+") {
 			peer.Name = cmp.Or(peer.Metadata.Name, s)
 		}
@@ -150,18 +65,4 @@ func compareNames(a, b string) int {
 		return unicode.ToLower(r)
 	}
 	return cmp.Or(strings.Compare(strings.Map(weigh, a), strings.Map(weigh, b)), strings.Compare(b, a))
-}
-
-// Nearest returns the peer whose name is most like name, if one is close
-// enough to be what a person meant.
-func (d Dir) Nearest(name string) (string, bool) {
-	peers, _ := d.Peers()
-	best, bestDistance := "", min(3, len(name)/2+1)
-	for _, peer := range peers {
-		distance := levenshtein.ComputeDistance(strings.ToLower(name), strings.ToLower(peer.Name))
-		if distance < bestDistance && peer.Name != name {
-			best, bestDistance = peer.Name, distance
-		}
-	}
-	return best, best != ""
 }

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"math"
 	"net"
 	"os"
 	"path/filepath"
@@ -14,10 +13,11 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"pgregory.net/rapid"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
 func TestMain(m *testing.M) {
@@ -115,6 +115,23 @@ func TestPeers(t *testing.T) {
 	}
 }
 
+func TestPeersAmong(t *testing.T) {
+	d := tempDir(t)
+	for name, metadata := range map[string]string{
+		"asked": `{"pid":1}`, "dead": `{"pid":2147483646}`, "empty": "", "odd": `{"pid":"x"}`,
+		"quoting": fmt.Sprintf(`{"cwd":"\"pid\":%d,","pid":1}`, os.Getpid()),
+		"other":   fmt.Sprintf("{\r\n  \"pid\": %d\r\n}", os.Getpid()),
+	} {
+		expect.OK(t, errors.Join(os.WriteFile(d.Socket(name), nil, 0o600), os.WriteFile(d.join(name+".json"), []byte(metadata), 0o600)))
+	}
+	listing, err := d.List()
+	expect.OK(t, err)
+	peers, err := listing.PeersAmong([]int{1})
+	if err != nil || len(peers) != 5 || slices.ContainsFunc(peers, func(p Peer) bool { return p.Name == "other" }) {
+		t.Errorf("got %+v, %v", peers, err)
+	}
+}
+
 func exists(path string) bool {
 	_, err := os.Lstat(path)
 	return err == nil
@@ -179,55 +196,6 @@ func TestKeep(t *testing.T) {
 	}
 }
 
-func TestKeepWithNoWatchToSpare(t *testing.T) {
-	d := tempDir(t)
-	c, err := d.Claim(Metadata{Name: "a"})
-	expect.OK(t, err)
-	t.Cleanup(c.Release)
-	rebound := make(chan struct{})
-	go func() { _ = c.keep(t.Context(), nil, func() { rebound <- struct{}{} }) }()
-	for range 2 { // the first removal may come before it has begun to wait
-		expect.OK(t, os.Remove(d.Socket("a")))
-		<-rebound
-		expect.OK(t, d.Probe("a"))
-	}
-}
-
-// macOS refuses a connection to a full backlog as it does one to a dead socket.
-func TestARefusalOnMacOSIsNoProofThatPiIsDead(t *testing.T) {
-	d := tempDir(t)
-	l := listen(t, d, "a")
-	l.SetUnlinkOnClose(false)
-	expect.OK(t, l.Close())
-	for _, tt := range []struct {
-		system, kind string
-		pid          int
-		dead         bool
-	}{
-		{"darwin", "", os.Getpid(), false},
-		{"darwin", "", math.MaxInt32, true},
-		{"darwin", KindAdapterd, os.Getpid(), true},
-		{"linux", "", os.Getpid(), true},
-	} {
-		expect.OK(t, os.WriteFile(d.join("a.json"), fmt.Appendf(nil, `{"kind":%q,"pid":%d}`, tt.kind, tt.pid), 0o600))
-		if err := probeOn(tt.system, d.Socket("a")); IsDead(err) != tt.dead {
-			t.Errorf("%+v: got %v", tt, err)
-		}
-	}
-}
-
-func TestMetadataCacheSeesEachChange(t *testing.T) {
-	d, cache := tempDir(t), new(MetadataCache)
-	for _, via := range []string{"", "ssh", ""} {
-		for _, name := range []string{"a", "b"} {
-			expect.OK(t, os.WriteFile(d.join(name+".json"), fmt.Appendf(nil, `{"xferName":%q,"via":%q}`, name, via), 0o600))
-			if m := cache.Get(d, name); m.Name != name || m.Via != via {
-				t.Errorf("got %+v, want %q via %q", m, name, via)
-			}
-		}
-	}
-}
-
 func TestCollect(t *testing.T) {
 	d := tempDir(t)
 	listen(t, d, "live")
@@ -240,13 +208,19 @@ func TestCollect(t *testing.T) {
 	} {
 		expect.OK(t, os.WriteFile(d.join(name), []byte(content), 0o600))
 	}
+	for _, name := range []string{".tmp-1", ".tmp-1.inbox.jsonl", ".tmp-2"} {
+		expect.OK(t, os.WriteFile(d.join(name), nil, 0o600))
+		if name != ".tmp-2" {
+			expect.OK(t, os.Chtimes(d.join(name), time.Time{}, time.Now().Add(-time.Hour)))
+		}
+	}
 	before := files(d)
 	planned, err := d.Collect(true)
 	if expect.OK(t, err); !slices.Equal(files(d), before) {
 		t.Errorf("a dry run left %q", files(d))
 	}
 	removed, err := d.Collect(false)
-	want := strings.Fields("broker.json dead.inbox.jsonl link.json link.sock live.json live.sock notes.sock")
+	want := strings.Fields(".tmp-1.inbox.jsonl .tmp-2 broker.json dead.inbox.jsonl link.json link.sock live.json live.sock notes.sock")
 	if expect.OK(t, err); !slices.Equal(files(d), want) || !slices.Equal(planned, removed) {
 		t.Errorf("left %q; planned %q, removed %q", files(d), planned, removed)
 	}

@@ -13,6 +13,8 @@ import (
 	"unicode/utf8"
 )
 
+// Without a ProcessType, launchd throttles the CPU and disk use of the daemon and
+// its handlers.
 const plistFormat = `<?xml version="1.0" encoding="UTF-8"?>
 <!DOCTYPE plist PUBLIC "-//Apple//DTD PLIST 1.0//EN" "http://www.apple.com/DTDs/PropertyList-1.0.dtd">
 <!-- Written by "xfer-adapterd service install", which replaces it. -->
@@ -34,6 +36,8 @@ const plistFormat = `<?xml version="1.0" encoding="UTF-8"?>
 	<string>%[6]s</string>
 	<key>StandardErrorPath</key>
 	<string>%[6]s</string>
+	<key>ProcessType</key>
+	<string>Interactive</string>
 	<key>RunAtLoad</key>
 	<true/>
 	<key>KeepAlive</key>

@@ -34,10 +34,33 @@ func (m *Manager) Logs(ctx context.Context, name string, w io.Writer, lines int,
 	if err != nil {
 		return err
 	}
+	if offset == 0 {
+		if err := copyOlder(w, f, lines); err != nil {
+			return err
+		}
+	}
 	if follow {
 		return followLog(ctx, w, f, offset)
 	}
 	_, err = copyLines(w, f, offset, true)
+	return err
+}
+
+// copyOlder writes as many lines from before the log was last trimmed as f is short of.
+func copyOlder(w io.Writer, f *os.File, lines int) error {
+	older, err := os.Open(durable.OlderLog(f.Name()))
+	if err != nil {
+		return nil //nolint:nilerr // most logs have never been trimmed
+	}
+	defer older.Close()
+	newer, err := os.ReadFile(f.Name())
+	if err != nil {
+		return err
+	}
+	offset, err := tailOffset(older, lines-bytes.Count(newer, []byte("\n")))
+	if err == nil {
+		_, err = copyLines(w, older, offset, true)
+	}
 	return err
 }
 

@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
-	"github.com/xferadapterd/xfer-adapterd/internal/environ"
 )
 
 var (
@@ -58,7 +58,7 @@ func detect(ctx context.Context, goos, home string, env []string) (*Manager, err
 		m.format, m.driver, m.dir, m.ext = "launchd", d, filepath.Join(home, "Library", "LaunchAgents"), ".plist"
 		_, err = d.launchctl.run(ctx, "print", d.domain)
 	} else {
-		config := environ.Get(env, "XDG_CONFIG_HOME")
+		config := argv.Getenv(env, "XDG_CONFIG_HOME")
 		if !filepath.IsAbs(config) {
 			config = filepath.Join(home, ".config")
 		}

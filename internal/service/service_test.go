@@ -81,7 +81,7 @@ func TestPlist_KeepsHostileValues(t *testing.T) {
 		t.Fatal(err)
 	}
 	if !slices.Equal(got.Argv, append([]string{spec.Executable}, spec.Args...)) || !slices.Equal(got.Env, []string{hostile}) ||
-		!slices.Equal(got.Strings, []string{label(hostile), hostile, spec.WorkDir, spec.LogFile, spec.LogFile}) {
+		!slices.Equal(got.Strings, []string{label(hostile), hostile, spec.WorkDir, spec.LogFile, spec.LogFile, "Interactive"}) {
 		t.Errorf("the plist holds %q:\n%s", got, file)
 	}
 }
@@ -183,6 +183,16 @@ func TestLogs_LastLines(t *testing.T) {
 		if err := m.Logs(t.Context(), hostile, &got, c.lines, false); err != nil || got.String() != c.want {
 			t.Errorf("last %d of %.20q = %.20q, %v; want %.20q", c.lines, c.log, got.String(), err, c.want)
 		}
+	}
+}
+
+func TestLogs_ReachBackPastATrim(t *testing.T) {
+	m, log := withLog(t)
+	writeFile(t, log+".1", "a\nb\nc\n")
+	writeFile(t, log, "d\n")
+	var got strings.Builder
+	if err := m.Logs(t.Context(), hostile, &got, 3, false); err != nil || got.String() != "b\nc\nd\n" {
+		t.Errorf("got %q, %v", got.String(), err)
 	}
 }
 

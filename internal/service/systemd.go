@@ -11,7 +11,8 @@ import (
 
 // KillMode=mixed sends SIGTERM to the daemon alone, so that its plugins are
 // still there to be drained. The reload uses the shell's own kill, because a
-// minimal system has no /bin/kill.
+// minimal system has no /bin/kill. Without OOMPolicy=continue, a handler that runs
+// out of memory would stop the daemon and every other handler.
 const unitFormat = `# Written by "xfer-adapterd service install", which replaces it. To add to it:
 #   systemctl --user edit %[1]s
 [Unit]
@@ -31,6 +32,7 @@ RestartSec=1
 TimeoutStartSec=60
 TimeoutStopSec=%[7]d
 KillMode=mixed
+OOMPolicy=continue
 
 [Install]
 WantedBy=default.target

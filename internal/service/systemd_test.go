@@ -149,6 +149,7 @@ func TestSystemd_Lifecycle(t *testing.T) {
 		ctl status worker | grep "\"pid\":$(pid),"
 		systemctl --user list-dependencies --plain default.target | grep -o xfer-adapterd-worker
 		ctl hint worker
+		systemctl --user show -p OOMPolicy xfer-adapterd-worker
 		systemctl --user reload xfer-adapterd-worker
 		wait_for grep reloaded state/log
 		for i in 1 2 3 4 5 6; do
@@ -167,7 +168,7 @@ func TestSystemd_Lifecycle(t *testing.T) {
 	wantInOrder(t, out,
 		`"installed":false,"running":false`,
 		`"installed":true,"running":true,"state":"running"`, `"executable":"/run/bin/ctl"`,
-		"xfer-adapterd-worker\n", "loginctl enable-linger", "plugins: 1\n",
+		"xfer-adapterd-worker\n", "loginctl enable-linger", "OOMPolicy=continue", "plugins: 1\n",
 		`["first"]`, "found /run/bin/private-handler", "plugin: signal: killed", `["second"]`, "reloaded",
 		"mode 600", `"installed":false`, "left: [] []", `no service is installed for "worker"`)
 }

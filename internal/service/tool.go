@@ -6,8 +6,7 @@ import (
 	"os/exec"
 	"strings"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/argv"
-	"github.com/xferadapterd/xfer-adapterd/internal/environ"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 )
 
@@ -19,7 +18,7 @@ type tool struct {
 
 // run returns the tool's output, which its error also quotes.
 func (t tool) run(ctx context.Context, args ...string) (string, error) {
-	program, err := argv.Command{t.name}.Find(environ.Get(t.environ, "PATH"))
+	program, err := argv.Command{t.name}.Find(argv.Getenv(t.environ, "PATH"))
 	if err != nil { // whose advice is for a config file
 		return "", fmt.Errorf("%s is not on PATH", t.name)
 	}

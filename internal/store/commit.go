@@ -4,7 +4,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
 // flushSize is how much of a batch is gathered for one write.
@@ -19,6 +19,9 @@ func (w *Writer) commit(requests []*request, limit int64) error {
 	if err := w.catchUp(); err != nil {
 		return err
 	}
+	if w.subscriptions == nil {
+		w.noteGuest(len(requests))
+	}
 	b := &batch{w: w, limit: limit, seq: w.history.seq}
 	if err := b.write(requests); err != nil {
 		w.pending = -1
@@ -30,6 +33,7 @@ func (w *Writer) commit(requests []*request, limit int64) error {
 		return nil
 	}
 	start := w.end.Offset
+	w.appended = true
 	w.publish(w.file, Pos{w.end.Segment, start + b.size})
 	w.history.add(b.keys, b.seq, w.end, b.size)
 
@@ -42,6 +46,7 @@ func (w *Writer) commit(requests []*request, limit int64) error {
 		}
 	}
 	if w.history.checkpointDue() {
+		nudge(w.sweeper.now) // to bring the summaries up to date
 		if err := w.checkpoint(); err != nil {
 			w.log.Warn("could not save the Inbox's checkpoint; the next start will be slower", "error", err)
 		}
@@ -83,16 +88,14 @@ func (b *batch) write(requests []*request) error {
 func (b *batch) add(req *request) error {
 	r := req.record
 	r.V, r.Seq = recordVersion, b.seq+1
-	err := wire.Write(b, r)
-	if errors.Is(err, errNoRoom) {
-		req.err = full(b.limit)
+	err := r.writeLine(b)
+	if refusal, ok := errors.AsType[*handoff.Refusal](err); ok {
+		req.err = refusal
 		return nil
 	}
 	b.seq, b.keys = r.Seq, append(b.keys, req.key)
 	return err
 }
-
-var errNoRoom = errors.New("no room")
 
 // Write takes one whole line. A long one goes to the file without being copied.
 func (b *batch) Write(line []byte) (int, error) {
@@ -110,10 +113,13 @@ func (b *batch) Write(line []byte) (int, error) {
 	return w.in.fs.Write(w.file, line)
 }
 
-// makeRoom counts size against the limit. Takers do not tell us what they
-// take, so pending only grows until it matters, and is then counted afresh.
+// makeRoom counts size against the limit. Takers do not tell us what they take,
+// so w.pending is an upper bound. It is recounted only when it exceeds the limit.
 func (b *batch) makeRoom(size int64) error {
 	w := b.w
+	if size > b.limit {
+		return handoff.Refusef("the Handoff can never fit: it takes %d bytes, and the Inbox's limit is %d bytes pending; send less, or raise the receiver's max_pending_mib", size, b.limit)
+	}
 	if (w.pending < 0 || w.pending+size > b.limit) && !b.counted {
 		stored, err := w.view().pendingBytes()
 		if err != nil {
@@ -122,7 +128,7 @@ func (b *batch) makeRoom(size int64) error {
 		w.pending, b.counted = stored+b.size, true
 	}
 	if w.pending+size > b.limit {
-		return errNoRoom
+		return full(b.limit)
 	}
 	w.pending += size
 	b.size += size

@@ -17,36 +17,80 @@ func (w *Writer) stillOurs() (bool, int64) {
 }
 
 // follow makes w.file the file at the Inbox's path, whatever happened there
-// since the last commit: a seal, pi-xfer's take, another writer, a crash.
+// since the last commit: a seal, pi-xfer's take, another Writer, a crash, or
+// the deletion or restoring of the whole Inbox.
 func (w *Writer) follow(create bool) error {
 	same, size := w.stillOurs()
-	if same && size == w.end.Offset {
+	if same && size == w.end.Offset && w.identity == w.in.identity() {
 		return nil
 	}
-	if w.file != nil && !same {
-		if err := w.rescue(w.end.Offset - w.unprinted); err != nil {
-			return err
-		}
-	}
-	w.unprinted = 0
 	v, err := w.in.viewLocked()
 	if err != nil {
 		return err
 	}
 	defer v.close()
+	found := v.head.Segment
 	// Positions that we have given out must not come to mean other records.
-	if w.end.Offset > 0 && v.head.Segment <= w.end.Segment && (!same || v.size < w.end.Offset) {
+	if w.end.Offset > 0 && found <= w.end.Segment && (!same || v.size < w.end.Offset) {
 		v.head.Segment = w.end.Segment + 1
 	}
 	v.head.Segment = max(v.head.Segment, w.end.Segment)
-	if v.size > 0 {
+	if w.replacedBy(v) {
+		err = w.startOver(v, found)
+	} else if w.file != nil && !same {
+		err = w.rescue(w.end.Offset - w.unprinted)
+	}
+	if err == nil && w.subscriptions != nil {
+		os.Remove(w.in.file(guestFile)) // a daemon has now seen what guests stored
+		err = w.in.saveSubscriptions(w.subscriptions)
+	}
+	if err != nil {
+		return err
+	}
+	if w.unprinted = 0; v.size > 0 || v.head.Segment > w.end.Segment+1 {
 		w.pending = -1 // someone else has appended
 	}
 	if v.file == nil && !create {
+		w.identity = w.in.identity()
 		w.publish(nil, v.end())
 		return nil
 	}
 	return w.adopt(v)
+}
+
+// replacedBy reports whether v is another log than the one that w has written:
+// it has another folder, or its Inbox file was cut short, or is a copy of ours.
+func (w *Writer) replacedBy(v *view) bool {
+	if w.identity != "" && w.identity != w.in.identity() {
+		return true
+	}
+	if same, _ := w.stillOurs(); same || w.file == nil {
+		return same && v.size < w.end.Offset
+	}
+	first, _ := fingerprint(w.file)
+	return first != "" && first == v.head.First
+}
+
+// startOver forgets what w knew of a log that v has replaced. v's Inbox file
+// was the segment found, and keeps what was taken from it under its new number.
+func (w *Writer) startOver(v *view, found int) error {
+	in := w.in
+	w.history, w.pending = history{seq: w.history.seq}, -1
+	if v.head.Segment == found {
+		return nil
+	}
+	// A Cursor into the old number must not put its loss down to retention.
+	err := errors.Join(ignoreMissing(os.Remove(in.file(idFile))), ignoreMissing(os.Remove(in.file(checkpointFile))))
+	if err != nil {
+		return err
+	}
+	if v.size == 0 {
+		return save(in, headFile, v.head)
+	}
+	if v.stored != (head{Segment: found, First: v.head.First}) {
+		return nil
+	}
+	return ignoreMissing(in.fs.Rename(in.segmentFile(found, takenSuffix), in.segmentFile(v.head.Segment, takenSuffix)))
 }
 
 // adopt opens the Inbox file that v shows, and makes it safe to append to.
@@ -64,7 +108,8 @@ func (w *Writer) adopt(v *view) (err error) {
 		if size, err = w.endLine(f, size); err != nil {
 			return err
 		}
-		// A killed writer may have left records that we will ack as duplicates.
+		// A killed Writer may have left records unsynced. If their senders try
+		// again we ack them as duplicates, so they must be on the disk.
 		if err := w.in.fs.Sync(f); err != nil {
 			return err
 		}
@@ -80,23 +125,30 @@ func (w *Writer) adopt(v *view) (err error) {
 	if err := w.bind(f, v.head.Segment); err != nil {
 		return err
 	}
-	w.info = info
+	w.info, w.identity = info, w.in.identify()
 	w.publish(f, Pos{v.head.Segment, size})
+	nudge(w.tail.moved)
 	return nil
 }
 
 // endLine ends a torn last line, so that it cannot swallow the next record.
 func (w *Writer) endLine(f *os.File, size int64) (int64, error) {
-	last := make([]byte, 1)
-	if _, err := f.ReadAt(last, size-1); err != nil || last[0] == '\n' {
-		return size, err
+	if endsLine(f, size) {
+		return size, nil
 	}
 	w.log.Warn("the Inbox ended in an unfinished line; if it is damaged, inbox take will set it aside", "inbox", w.in.path)
 	_, err := w.in.fs.Write(f, []byte("\n"))
 	return size + 1, err
 }
 
-// bind ties the segment's number to f's first line, once it has one.
+// endsLine reports whether a newline comes just before an offset.
+func endsLine(f io.ReaderAt, size int64) bool {
+	var last [1]byte
+	_, err := f.ReadAt(last[:], size-1)
+	return err == nil && last[0] == '\n'
+}
+
+// bind saves the head for f, once f has a first line to hash.
 func (w *Writer) bind(f *os.File, segment int) error {
 	if w.bound {
 		return nil
@@ -119,7 +171,8 @@ func (w *Writer) rescue(taken int64) error {
 	if w.end.Offset == 0 || exists(sealed) {
 		return nil
 	}
-	// Retention saves the head before it deletes, and ours is not the only Writer.
+	// If the saved head is past this segment, it was sealed and has since been
+	// packed, or deleted by another Writer's retention. Do not bring it back.
 	if stored, err := load[head](in, headFile); err != nil || stored.Segment > segment {
 		return err
 	}

@@ -2,77 +2,9 @@ package store
 
 import (
 	"errors"
-	"maps"
-	"reflect"
 	"slices"
 	"time"
 )
-
-// A span is a stretch of the log during which a handler was configured. Until
-// is zero while it still is.
-type span struct {
-	From  Pos `json:"from"`
-	Until Pos `json:"until,omitzero"`
-}
-
-// A Subscription is the part of the log that a handler is answerable for.
-type Subscription []span
-
-func (s Subscription) current() bool { return len(s) > 0 && s[len(s)-1].Until == Pos{} }
-
-// Seek returns the first position at or after pos that s covers.
-func (s Subscription) Seek(pos Pos) (Pos, bool) {
-	for _, sp := range s {
-		if sp.Until == (Pos{}) || pos.Compare(sp.Until) < 0 {
-			return slices.MaxFunc([]Pos{pos, sp.From}, Pos.Compare), true
-		}
-	}
-	return pos, false
-}
-
-// Covers reports whether the handler was configured when pos was appended.
-func (s Subscription) Covers(pos Pos) bool {
-	next, ok := s.Seek(pos)
-	return ok && next == pos
-}
-
-// Subscriptions returns those of the handlers that the daemon last ran with.
-func (in *Inbox) Subscriptions() (map[string]Subscription, error) {
-	all, err := load[map[string]Subscription](in, handlersFile)
-	maps.DeleteFunc(all, func(_ string, s Subscription) bool { return !s.current() })
-	return all, err
-}
-
-// Subscribe makes names the Inbox's handlers. A new one starts with the next
-// Handoff. One that is left out keeps its unfinished work for its return, as
-// long as retention does, but will not get what arrives meanwhile.
-func (w *Writer) Subscribe(names []string) (map[string]Subscription, error) {
-	after := map[string]Subscription{}
-	return after, w.withTurn(func() error {
-		if err := w.follow(false); err != nil {
-			return err
-		}
-		before, err := load[map[string]Subscription](w.in, handlersFile)
-		if err != nil {
-			return err
-		}
-		for name, s := range before {
-			if s = slices.Clone(s); s.current() && !slices.Contains(names, name) {
-				s[len(s)-1].Until = w.end
-			}
-			after[name] = s
-		}
-		for _, name := range names {
-			if !after[name].current() {
-				after[name] = append(after[name], span{From: w.end})
-			}
-		}
-		if len(after) == 0 || reflect.DeepEqual(before, after) {
-			return nil
-		}
-		return save(w.in, handlersFile, after)
-	})
-}
 
 // A Job is a Handoff that a handler has begun and not finished. It is kept
 // small, since a failing handler can have very many.
@@ -113,32 +45,19 @@ func (in *Inbox) Progress(handler string) (Progress, error) {
 }
 
 func (in *Inbox) addProgress(p *Progress, handler string, segment int) error {
-	type state struct {
-		attempts          int32
-		interrupted, dead bool
-		due               int64
+	s, _, err := in.standing(segment, handledSuffix)
+	h := s.Handlers[handler]
+	if h == nil {
+		return err
 	}
-	open := map[int64]state{}
-	_, err := readMarks(in.segmentFile(segment, handledSuffix), 0, func(m Mark, _ int64) {
-		if m.Handler != handler {
-			return
-		}
-		if next := (Pos{segment, m.End}); next.Compare(p.Next) > 0 {
-			p.Next = next
-		}
-		if (m.Op == Failed || m.Op == Dead) && !m.At.Before(p.LastError.At.Time) {
-			p.LastError = m
-		}
-		if m.Op == Done || m.Op == Skipped {
-			delete(open, m.Offset)
-			return
-		}
-		open[m.Offset] = state{attempts: int32(m.Attempt), interrupted: m.Op == Started, dead: m.Op == Dead, due: unixMilli(m.Due.Time)}
-	})
-	p.Waiting = slices.Grow(p.Waiting, len(open))
-	for offset, s := range open {
-		job := Job{Pos: Pos{segment, offset}, Attempts: s.attempts, Interrupted: s.interrupted, Due: s.due}
-		if s.dead {
+	p.Next = Pos{segment, h.Next}
+	if h.LastError.Op != "" && !h.LastError.At.Before(p.LastError.At.Time) {
+		p.LastError = h.LastError
+	}
+	p.Waiting = slices.Grow(p.Waiting, len(h.Open))
+	for offset, open := range h.Open {
+		job := Job{Pos: Pos{segment, offset}, Attempts: open.Attempts, Interrupted: open.Interrupted, Due: open.Due}
+		if open.Dead {
 			p.Dead = append(p.Dead, job)
 		} else {
 			p.Waiting = append(p.Waiting, job)
@@ -166,12 +85,11 @@ func (in *Inbox) Backlog(p Progress, s Subscription) (int, error) {
 		return 0, err
 	}
 	defer v.close()
-	err = v.walk(from, func(l line) error {
-		if s.Covers(l.pos) {
-			count++
-		}
-		return nil
-	})
+	for v.looseOnly = true; from.Segment <= v.head.Segment && err == nil; from = v.after(from.Segment) {
+		var t tally
+		t, err = v.tally(from.Segment, func(size int64) runs { return s.within(from, size) })
+		count += t.Records
+	}
 	return count, err
 }
 
@@ -181,7 +99,8 @@ func (in *Inbox) Revive(dead map[string][]Job) (err error) {
 	defer func() { err = errors.Join(err, journal.Close()) }()
 	for handler, jobs := range dead {
 		for _, job := range jobs {
-			// Only first attempts move a handler on, so any End will do.
+			// End only advances Progress.Next, which is already past this record, so
+			// a placeholder is safe.
 			m := Mark{Offset: job.Pos.Offset, End: job.Pos.Offset + 1, Op: Revived, Handler: handler}
 			if err := journal.Add(job.Pos.Segment, m); err != nil {
 				return err

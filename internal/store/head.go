@@ -16,10 +16,10 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// A head says which segment the Inbox file is. pi-xfer's take removes that
-// file without telling us, and marks must never pass to its successor, so the
-// number is tied to a hash of the file's first line. An empty First ties it to
-// whatever comes, and is allowed only while no mark refers to the segment.
+// A head says which segment the Inbox file is. pi-xfer's take removes that file
+// without telling us, and the next file at its path must not inherit its marks.
+// So the number holds only for a file whose first line has the hash First. An
+// empty First matches any file, and is saved only for a segment with no marks.
 type head struct {
 	Segment int    `json:"segment"`
 	First   string `json:"first"`
@@ -33,6 +33,10 @@ type view struct {
 	head   head     // the truth
 	file   *os.File // the Inbox file, or nil
 	size   int64
+	// looseOnly leaves out packed segments, which takers and handlers have finished.
+	looseOnly bool
+	// abort, once closed, makes reading fail.
+	abort  <-chan struct{}
 	sealed []int // listed when first needed
 }
 
@@ -42,11 +46,16 @@ func (v *view) end() Pos { return Pos{v.head.Segment, v.size} }
 // that stays pending, retention can leave a gap of any length.
 func (v *view) after(segment int) Pos {
 	next := segment + 1
-	if next >= v.head.Segment || exists(v.in.segmentFile(next, segmentSuffix)) {
+	if next >= v.head.Segment || exists(v.in.segmentFile(next, segmentSuffix)) || !v.looseOnly && exists(v.in.packFile(next)) {
 		return Pos{Segment: next}
 	}
 	if v.sealed == nil {
 		sealed, err := v.in.segments(segmentSuffix)
+		if err == nil && !v.looseOnly {
+			var packs []int
+			packs, err = v.in.packs()
+			sealed = slices.Sorted(slices.Values(append(sealed, packs...)))
+		}
 		if err != nil {
 			return Pos{Segment: next}
 		}
@@ -62,12 +71,13 @@ func (v *view) close() {
 	}
 }
 
-// view waits out any append, so that it shows only what is synced. It creates
-// nothing.
+// view returns the log as it is now. It waits for any append in progress, so
+// that it shows only what is synced, and it creates nothing.
 func (in *Inbox) view() (*view, error) {
 	lock, err := durable.LockDir(in.folder)
 	if errors.Is(err, fs.ErrNotExist) {
-		// Nothing of ours has written here, unless it began just now.
+		// With no folder there is no Writer to wait for. If one has made the folder
+		// meanwhile, look again under the lock.
 		v, err := in.viewLocked()
 		if err != nil || !exists(in.folder) {
 			return v, err
@@ -115,7 +125,14 @@ func (v *view) number() error {
 		if err != nil {
 			return err
 		}
+		packs, err := v.in.packs()
+		if err != nil {
+			return err
+		}
 		v.head.Segment = oldest.Segment + 1
+		if len(packs) > 0 {
+			v.head.Segment = max(v.head.Segment, packs[len(packs)-1]+packSpan)
+		}
 		if len(used) > 0 {
 			v.head.Segment = max(v.head.Segment, used[len(used)-1]+1)
 		}
@@ -162,23 +179,12 @@ func (v *view) seal() (bool, error) {
 	if now.head.Segment != v.head.Segment || !sameFile(v.file, in.path) {
 		return sameFile(v.file, sealed), nil
 	}
-	if now.stored.Segment != now.head.Segment {
+	if now.stored != now.head {
 		if err := save(in, headFile, now.head); err != nil {
 			return false, err
 		}
 	}
 	return true, in.fs.Rename(in.path, sealed)
-}
-
-// openSegment returns a segment and its size, or a nil file if it is gone.
-func (v *view) openSegment(segment int) (f *os.File, size int64, done func(), err error) {
-	if segment == v.head.Segment {
-		return v.file, v.size, func() {}, nil
-	}
-	if f, size, err = openRegular(v.in.segmentFile(segment, segmentSuffix), os.O_RDONLY); err != nil {
-		return nil, 0, func() {}, ignoreMissing(err)
-	}
-	return f, size, func() { f.Close() }, nil
 }
 
 // openRegular opens a file of the Inbox. An Inbox may lie in a workspace that

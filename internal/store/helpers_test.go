@@ -12,8 +12,8 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/durable/durabletest"
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
 func TestMain(m *testing.M) {
@@ -44,8 +44,8 @@ func crash(w *Writer) {
 
 func record(id string) *Record {
 	return &Record{
-		ID: id, From: "lead", To: "a", Summary: "s", Document: new("about " + id), Transport: Local, Kind: wire.Notification,
-		Sender: wire.Label{Claimed: "lead", Verification: wire.Unverified, Reason: wire.NotHolder},
+		ID: id, From: "lead", To: "a", Summary: "s", Document: new("about " + id), Transport: Local, Kind: handoff.Notification,
+		Sender: handoff.Label{Claimed: "lead", Verification: handoff.Unverified, Reason: handoff.NotHolder},
 	}
 }
 

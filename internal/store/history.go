@@ -2,10 +2,13 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
+	"os"
 	"slices"
+	"strconv"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
 const (
@@ -21,7 +24,10 @@ type key [16]byte
 
 func keyOf(r *Record) key {
 	h := r.Handoff()
-	sum := sha256.Sum256(wire.Netstrings(h.ID, h.From, h.Summary, string(h.Kind), h.ReplyTo, wire.HashDocument(h.Document+string(r.DocumentBytes))))
+	if r.Turn > 0 { // a member can be given the same task again
+		h.ReplyTo += "\x00" + strconv.Itoa(r.Turn)
+	}
+	sum := sha256.Sum256(handoff.Netstrings(h.ID, h.From, h.Summary, string(h.Kind), h.ReplyTo, handoff.HashDocument(h.Document+string(r.DocumentBytes))))
 	return key(sum[:])
 }
 
@@ -41,6 +47,8 @@ type checkpoint struct {
 	End  Pos    `json:"end"`
 	Seq  int64  `json:"seq"`
 	Seen []byte `json:"seen"`
+	// Of is End as a Cursor. Older releases leave it out.
+	Of Cursor `json:"of,omitzero"`
 }
 
 func (c checkpoint) history() history {
@@ -78,37 +86,82 @@ func (h *history) checkpointDue() bool {
 	return h.unsavedRecords >= checkpointRecords || h.unsavedBytes >= checkpointBytes
 }
 
+// worthSaving reports whether a checkpoint would save the next Writer more time
+// than it takes. A command that appends one record leaves it to a later one.
+func (h *history) worthSaving() bool { return h.unsavedRecords >= 64 || h.unsavedBytes >= 128<<10 }
+
 // catchUp learns the records that others, or an earlier process, appended.
 func (w *Writer) catchUp() error {
-	h := &w.history
-	// What another Writer's retention has deleted is only in its checkpoint.
-	if h.seen == nil || h.end.Segment < w.end.Segment && !exists(w.in.segmentFile(h.end.Segment, segmentSuffix)) || w.end.Segment > h.end.Segment+1 {
-		saved, err := load[checkpoint](w.in, checkpointFile)
+	h, v := &w.history, w.view()
+	// If we have missed a segment, another Writer's retention may have deleted
+	// it. Its records are then known only from that Writer's checkpoint.
+	missed := h.end.Segment+1 < w.end.Segment || h.end.Segment < w.end.Segment && !exists(w.in.segmentFile(h.end.Segment, segmentSuffix))
+	if h.seen == nil || missed {
+		saved, err := v.loadCheckpoint()
 		if err != nil {
 			return err
 		}
-		if h.seen == nil || saved.End.Compare(h.end) > 0 {
+		if saved.Seq = max(saved.Seq, h.seq); h.seen == nil || saved.End.Compare(h.end) > 0 {
 			*h = saved.history()
 		}
 	}
-	for from, v := h.end, w.view(); from.Compare(w.end) < 0; from = v.after(from.Segment) {
-		err := v.lines(from, nil, func(l line) error {
-			var keys []key
-			var seq int64
-			if bytes.Contains(l.text, []byte(`"seq"`)) { // pi-xfer's senders never resend
-				if e := l.parse(); e.Line != nil {
-					keys, seq = []key{keyOf(&e.Record)}, e.Seq
-				}
-			}
-			h.add(keys, seq, Pos{l.pos.Segment, l.end}, l.end-l.pos.Offset)
-			return nil
-		})
-		if err != nil {
+	if h.end == w.end {
+		return nil
+	}
+	if h.end == (Pos{}) {
+		var err error
+		if h.end, err = v.windowStart(); err != nil {
 			return err
 		}
 	}
-	h.end = w.end
-	return nil
+	err := v.walk(h.end, func(l line) error {
+		var keys []key
+		var seq int64
+		if l.mayBeOurs() {
+			if e := l.parse(); e.Line != nil {
+				keys, seq = []key{keyOf(&e.Record)}, e.Seq
+			}
+		}
+		h.add(keys, seq, Pos{l.pos.Segment, l.end}, l.end-l.pos.Offset)
+		return nil
+	})
+	if err == nil {
+		h.end = w.end
+	}
+	return err
+}
+
+// mayBeOurs is false for most of pi-xfer's records, whose senders never resend.
+func (l line) mayBeOurs() bool { return bytes.Contains(l.text, []byte(`"seq"`)) }
+
+// loadCheckpoint discards a checkpoint that was made on another log, as when a
+// backup was restored: it would take lost Handoffs for duplicates.
+func (v *view) loadCheckpoint() (checkpoint, error) {
+	saved, err := load[checkpoint](v.in, checkpointFile)
+	if err != nil {
+		return saved, err
+	}
+	fits, err := v.holds(cmp.Or(saved.Of, Cursor{Pos: saved.End}))
+	if fits || err != nil {
+		return saved, err
+	}
+	return checkpoint{Seq: saved.Seq}, ignoreMissing(os.Remove(v.in.file(checkpointFile)))
+}
+
+// windowStart returns where the records begin that a duplicate is sought in. It
+// runs under the Inbox's lock, so it reads back from the end, and no further.
+func (v *view) windowStart() (start Pos, err error) {
+	count := 0
+	err = v.walkBack(v.end(), func(l line) bool {
+		if l.mayBeOurs() {
+			count++
+		}
+		if count == dedupeWindow {
+			start = l.pos
+		}
+		return count < dedupeWindow
+	})
+	return start, err
 }
 
 // checkpoint saves the history of the whole log, if there is news in it.
@@ -123,7 +176,11 @@ func (w *Writer) checkpoint() error {
 	if h.unsavedBytes == 0 {
 		return nil
 	}
-	saved := checkpoint{End: h.end, Seq: h.seq, Seen: make([]byte, 0, len(h.order)*len(key{}))}
+	place, err := w.view().cursorAt(h.end)
+	if err != nil {
+		return err
+	}
+	saved := checkpoint{End: h.end, Of: place, Seq: h.seq, Seen: make([]byte, 0, len(h.order)*len(key{}))}
 	for _, k := range h.order {
 		saved.Seen = append(saved.Seen, k[:]...)
 	}

@@ -5,7 +5,8 @@
 // reads too, is the log's newest segment. Taking from it seals it, by renaming
 // it into the sibling folder PATH.d. Readers record their progress in that
 // folder as marks, and retention deletes whole segments that every reader has
-// finished. docs/formats.md describes each file.
+// finished. Summaries and an index, which can be rebuilt, spare readers the
+// history. docs/formats.md describes each file.
 package store
 
 import (
@@ -33,6 +34,12 @@ const (
 	oldestFile     = "oldest.json"
 	checkpointFile = "checkpoint.json"
 	handlersFile   = "handlers.json"
+	guestFile      = "guest.json"
+	idFile         = "id"
+	indexFile      = "index"
+	indexStateFile = "index.json"
+	indexLock      = "index.lock"
+	packFolder     = "packed"
 	damagedFile    = "damaged"
 	takeLock       = "take.lock"
 	oldestLock     = "oldest.lock"
@@ -41,6 +48,8 @@ const (
 	segmentSuffix = ".jsonl"
 	takenSuffix   = ".taken"
 	handledSuffix = ".handled"
+	// This follows one of those.
+	summarySuffix = "-summary"
 )
 
 // An Inbox is the files at one path. It holds nothing open, and is safe for
@@ -78,13 +87,17 @@ func (p Pos) Compare(q Pos) int {
 
 func (in *Inbox) file(name string) string { return filepath.Join(in.folder, name) }
 
+func segmentName(segment int, suffix string) string { return fmt.Sprintf("%08d%s", segment, suffix) }
+
 func (in *Inbox) segmentFile(segment int, suffix string) string {
-	return in.file(fmt.Sprintf("%08d%s", segment, suffix))
+	return in.file(segmentName(segment, suffix))
 }
 
-// segments lists, in order, the numbers that have a file with one of the suffixes.
-func (in *Inbox) segments(suffixes ...string) ([]int, error) {
-	entries, err := os.ReadDir(in.folder)
+// segments lists, in order, the numbers that have a loose file with one of the suffixes.
+func (in *Inbox) segments(suffixes ...string) ([]int, error) { return numbered(in.folder, suffixes...) }
+
+func numbered(dir string, suffixes ...string) ([]int, error) {
+	entries, err := os.ReadDir(dir)
 	var numbers []int
 	for _, entry := range entries {
 		suffix := filepath.Ext(entry.Name())
@@ -130,6 +143,15 @@ func save[T any](in *Inbox, name string, v T) error {
 		return err
 	}
 	return in.fs.WriteFile(in.file(name), data, 0o600)
+}
+
+// jot is like save, for a file that a power cut may undo or empty.
+func jot[T any](in *Inbox, name string, v T) error {
+	data, err := wire.Encode(v)
+	if err != nil {
+		return err
+	}
+	return durable.Replace(in.file(name), data, 0o600)
 }
 
 func exists(path string) bool {

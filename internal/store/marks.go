@@ -42,8 +42,8 @@ type Mark struct {
 	Note    string `json:"note,omitempty"`
 }
 
-// parseMark reads one line of marks. A torn mark was never in force, and is
-// dropped from the front of the line that it runs into.
+// parseMark reads one line of marks. If a crash tore a mark, the next one was
+// appended to the same line, so only the line's last mark counts.
 func parseMark(text []byte) (Mark, bool) {
 	var m Mark
 	start := bytes.LastIndex(text, []byte(`{"offset":`))
@@ -51,25 +51,23 @@ func parseMark(text []byte) (Mark, bool) {
 	return m, ok
 }
 
-// readMarks visits each whole mark in the file at path from offset on, with
-// the offset at which it lies. It returns the offset to go on from.
-func readMarks(path string, offset int64, visit func(m Mark, at int64)) (int64, error) {
-	f, size, err := openRegular(path, os.O_RDONLY)
-	if err != nil {
-		return offset, ignoreMissing(err)
-	}
-	defer f.Close()
-	if size <= offset {
+// readMarks visits each whole mark between two offsets of p, with the offset at
+// which it lies, and returns the offset to go on from. If wanted is not nil, it
+// chooses the lines that are worth parsing.
+func readMarks(p *part, offset, until int64, wanted func(line []byte) bool, visit func(m Mark, at int64)) (int64, error) {
+	if until <= offset {
 		return offset, nil
 	}
-	lines := bufio.NewReader(io.NewSectionReader(f, offset, size-offset))
+	lines := bufio.NewReaderSize(io.NewSectionReader(p, offset, until-offset), int(min(until-offset, 64<<10)))
 	for {
 		text, err := lines.ReadBytes('\n')
 		if err != nil {
 			return offset, ignoreEOF(err)
 		}
-		if m, ok := parseMark(text); ok {
-			visit(m, offset)
+		if wanted == nil || wanted(text) {
+			if m, ok := parseMark(text); ok {
+				visit(m, offset)
+			}
 		}
 		offset += int64(len(text))
 	}
@@ -103,14 +101,14 @@ func (j *Journal) Add(segment int, m Mark) error {
 	return err
 }
 
-// open syncs one file before it turns to the next, so that a power cut leaves
-// no gap in a reader's progress.
+// open turns to the file for a mark. It syncs the previous file first, so that
+// a power cut cannot keep a later mark and lose an earlier one.
 func (j *Journal) open(segment int, op Op) error {
 	path := j.in.segmentFile(segment, handledSuffix)
 	if op == Taken || op == Restored {
 		path = j.in.segmentFile(segment, takenSuffix)
 	}
-	if j.file != nil && j.file.Name() == path {
+	if j.file != nil && j.file.Name() == path && sameFile(j.file, path) {
 		return nil
 	}
 	if err := j.Close(); err != nil {

@@ -11,7 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
 // A model is what an Inbox must hold. Its exported methods are rapid's actions.

@@ -1,16 +1,12 @@
 package store
 
 import (
-	"errors"
-	"os"
-
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// oldest lets readers pass over history in one step. Every record before Pos
-// is taken, and so is every record that the first Marks bytes of that
-// segment's .taken file speak of. It may lag; it must never lead.
+// oldest lets readers pass over history in one step: every record before Pos is
+// taken. It may lag; it must never lead. We use only its segment. Older releases
+// also skip to its offset, and past the first Marks bytes of that segment's marks.
 type oldest struct {
 	Pos
 	Marks int64 `json:"marks"`
@@ -18,76 +14,105 @@ type oldest struct {
 
 // A takenSet is what is taken in one segment, as far as its marks were read.
 type takenSet struct {
-	path string
-	read int64
-	ends map[int64]int64 // by offset
-	// order holds each mark's own offset and that of its record.
-	order [][2]int64
+	runs
+	in      *Inbox
+	segment int
+	read    int64
 }
 
-func (in *Inbox) takenIn(from oldest) (*takenSet, error) {
-	t := &takenSet{path: in.segmentFile(from.Segment, takenSuffix), read: from.Marks, ends: map[int64]int64{}}
-	return t, t.refresh()
+func (in *Inbox) takenIn(segment int) (*takenSet, error) {
+	s, read, err := in.standing(segment, takenSuffix)
+	return &takenSet{runs: s.Taken, in: in, segment: segment, read: read}, err
 }
 
-func (t *takenSet) refresh() (err error) {
-	t.read, err = readMarks(t.path, t.read, func(m Mark, at int64) {
-		if m.Op == Taken {
-			t.ends[m.Offset] = m.End
-		} else {
-			delete(t.ends, m.Offset)
-		}
-		t.order = append(t.order, [2]int64{at, m.Offset})
-	})
+// refresh reads the marks that have been added since.
+func (t *takenSet) refresh() error {
+	p, err := t.in.openMarks(t.segment, takenSuffix)
+	if p == nil {
+		return err
+	}
+	defer p.close()
+	t.read, err = readMarks(p, t.read, p.size, nil, func(m Mark, _ int64) { t.set(m.Offset, m.End, m.Op == Taken) })
 	return err
 }
 
 // untaken calls visit for each segment that may hold a pending record at or
-// after a position, with the offset to start from.
+// after a position, with the offset to start from. From then on v leaves out
+// the packs, which hold nothing pending.
 func (v *view) untaken(after Pos, visit func(from Pos, taken *takenSet) error) error {
-	from, err := load[oldest](v.in, oldestFile)
+	first, err := load[oldest](v.in, oldestFile)
 	if err != nil {
 		return err
 	}
-	if from.Segment < after.Segment {
-		from = oldest{Pos: Pos{Segment: after.Segment}}
+	v.looseOnly = true
+	from := after
+	if first.Segment > after.Segment {
+		from = Pos{Segment: first.Segment}
 	}
-	for ; from.Segment <= v.head.Segment; from = (oldest{Pos: v.after(from.Segment)}) {
-		taken, err := v.in.takenIn(from)
+	for ; from.Segment <= v.head.Segment; from = v.after(from.Segment) {
+		taken, err := v.in.takenIn(from.Segment)
 		if err != nil {
 			return err
 		}
-		if from.Segment == after.Segment {
-			from.Offset = max(from.Offset, after.Offset)
-		}
-		if err := visit(from.Pos, taken); err != nil {
+		if err := visit(from, taken); err != nil {
 			return ignoreStop(err)
 		}
 	}
 	return nil
 }
 
-// pendingBytes reads only marks, so it is quick however much is pending.
-func (v *view) pendingBytes() (int64, error) {
-	var total int64
-	err := v.untaken(Pos{}, func(from Pos, taken *takenSet) error {
-		_, size, done, err := v.openSegment(from.Segment)
-		done()
-		pending := size - from.Offset
-		for offset, end := range taken.ends {
-			if offset >= from.Offset {
-				pending -= end - offset
+// Pending reports whether the record at each position is pending. One that
+// retention has deleted is not.
+func (in *Inbox) Pending(positions []Pos) ([]bool, error) {
+	v, err := in.view()
+	if err != nil {
+		return nil, err
+	}
+	defer v.close()
+	v.looseOnly = true
+	pending, gaps := make([]bool, len(positions)), map[int]runs{}
+	for i, pos := range positions {
+		if _, known := gaps[pos.Segment]; !known {
+			taken, err := in.takenIn(pos.Segment)
+			if err != nil {
+				return nil, err
+			}
+			if gaps[pos.Segment], err = v.gaps(taken); err != nil {
+				return nil, err
 			}
 		}
-		total += max(pending, 0)
+		pending[i] = gaps[pos.Segment].has(pos.Offset)
+	}
+	return pending, nil
+}
+
+// gaps returns what is not taken in a segment. The marks must be read first,
+// since retention deletes them last.
+func (v *view) gaps(taken *takenSet) (runs, error) {
+	p, err := v.openSegment(taken.segment)
+	if p == nil {
+		return nil, err
+	}
+	p.close()
+	return taken.gaps(p.size), nil
+}
+
+// pendingBytes reads no record, so it is quick however much is pending.
+func (v *view) pendingBytes() (total int64, err error) {
+	err = v.untaken(Pos{}, func(_ Pos, taken *takenSet) error {
+		gaps, err := v.gaps(taken)
+		for _, gap := range gaps {
+			total += gap.To - gap.From
+		}
 		return err
 	})
 	return total, err
 }
 
-// advanceOldest moves the oldest file up to the first pending record.
+// advanceOldest moves the oldest file up to the first segment with a pending
+// record. That is only a shortcut, so it gives way to whoever has the lock.
 func (in *Inbox) advanceOldest() error {
-	lock, err := durable.LockFile(in.file(oldestLock))
+	lock, err := durable.TryLock(in.file(oldestLock))
 	if err != nil {
 		return err
 	}
@@ -100,53 +125,11 @@ func (in *Inbox) advanceOldest() error {
 
 	var first oldest
 	err = v.untaken(Pos{}, func(from Pos, taken *takenSet) error {
-		first = taken.passTaken(from)
-		return v.lines(first.Pos, taken.ends, func(line) error { return errStop })
+		first.Segment = from.Segment
+		return v.lines(from, taken, func(line) error { return errStop })
 	})
-	if before, _ := load[oldest](in, oldestFile); err != nil || first == before {
+	if before, _ := load[oldest](in, oldestFile); err != nil || first.Segment <= before.Segment {
 		return err
 	}
-	if first.Marks > 0 { // the marks that we pass over must not come undone
-		if err := in.syncFile(in.segmentFile(first.Segment, takenSuffix)); err != nil {
-			return err
-		}
-	}
-	// If a power cut undoes or empties this write, readers only start earlier.
-	data, err := wire.Encode(first)
-	if err != nil {
-		return err
-	}
-	staged := in.file(oldestFile + ".new")
-	os.Remove(staged)
-	f, _, err := openRegular(staged, os.O_WRONLY|os.O_CREATE|os.O_EXCL)
-	if err != nil {
-		return err
-	}
-	_, err = f.Write(data)
-	if err = errors.Join(err, f.Close()); err != nil {
-		return err
-	}
-	return os.Rename(staged, in.file(oldestFile))
-}
-
-// passTaken returns the place after the run of taken records at from.
-func (t *takenSet) passTaken(from Pos) oldest {
-	for t.ends[from.Offset] != 0 {
-		from.Offset = t.ends[from.Offset]
-	}
-	for _, mark := range t.order {
-		if mark[1] >= from.Offset {
-			return oldest{Pos: from, Marks: mark[0]}
-		}
-	}
-	return oldest{Pos: from, Marks: t.read}
-}
-
-func (in *Inbox) syncFile(path string) error {
-	f, _, err := openRegular(path, os.O_RDONLY)
-	if err != nil {
-		return err
-	}
-	defer f.Close()
-	return in.fs.Sync(f)
+	return jot(in, oldestFile, first)
 }

@@ -4,16 +4,20 @@ import (
 	"bytes"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 	"unicode/utf8"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// The transports.
+// The values of Record.Transport.
 const (
 	Local = "local"
 	Mesh  = "mesh"
+	// Link is for a record whose From ends in @ and the link's name.
+	Link = "link"
 )
 
 const recordVersion = 1
@@ -29,11 +33,20 @@ type Record struct {
 	Transport  string  `json:"transport"`
 	ReceivedAt Time    `json:"received_at"`
 
-	V       int        `json:"v"`
-	Seq     int64      `json:"seq"`
-	Kind    wire.Kind  `json:"kind"`
-	Sender  wire.Label `json:"sender"`
-	ReplyTo string     `json:"reply_to,omitempty"`
+	V       int           `json:"v"`
+	Seq     int64         `json:"seq"`
+	Kind    handoff.Kind  `json:"kind"`
+	Sender  handoff.Label `json:"sender"`
+	ReplyTo string        `json:"reply_to,omitempty"`
+	// Status, Thread and Deadline repeat the document's terms.
+	Status   string `json:"status,omitempty"`
+	Thread   string `json:"thread,omitempty"`
+	Deadline Time   `json:"deadline,omitzero"`
+	Hops     int    `json:"hops,omitempty"`
+	// Group is set on a task from a group's pool, and Turn on a member's copy of it.
+	// They come from the queue, and never from a sender.
+	Group string `json:"group,omitempty"`
+	Turn  int    `json:"turn,omitempty"`
 	// DocumentError says why Document is null. If the cause is that the
 	// document is not UTF-8, DocumentBytes holds it.
 	DocumentError string `json:"document_error,omitempty"`
@@ -51,8 +64,39 @@ func (r *Record) Text() string {
 }
 
 // Handoff returns the message that r holds.
-func (r *Record) Handoff() wire.Handoff {
-	return wire.Handoff{ID: r.ID, From: r.From, To: r.To, Kind: r.Kind, ReplyTo: r.ReplyTo, Summary: r.Summary, Document: r.Text()}
+func (r *Record) Handoff() handoff.Handoff {
+	return handoff.Handoff{ID: r.ID, From: r.From, To: r.To, Kind: r.Kind, ReplyTo: r.ReplyTo, Summary: r.Summary, Document: r.Text(), Hops: r.Hops}
+}
+
+// RecordOf returns h as it is stored, before it has a label.
+func RecordOf(h *handoff.Handoff, transport string) *Record {
+	return &Record{
+		ID: h.ID, From: h.From, To: h.To, Summary: h.Summary, Document: &h.Document,
+		Transport: transport, Kind: h.Kind, ReplyTo: h.ReplyTo, Hops: h.Hops,
+	}
+}
+
+// Body returns the document without its stamps.
+func (r *Record) Body() string { return handoff.Body(r.ID, r.Text()) }
+
+// Terms returns what r's stamp says about its task, if it has one.
+func (r *Record) Terms() (handoff.Terms, bool) { return handoff.TermsOf(r.ID, r.Text()) }
+
+// ReadTerms copies the terms into r's own keys.
+func (r *Record) ReadTerms() {
+	terms, _ := r.Terms()
+	r.Status, r.Thread, r.Deadline = terms.Status, terms.Thread, Time{terms.Deadline}
+}
+
+// Origin returns the address that r claims to come from, where a reply goes.
+func (r *Record) Origin() handoff.Address {
+	switch at := strings.LastIndexByte(r.From, '@'); {
+	case r.Transport == Mesh:
+		return handoff.Address{Name: r.From, Route: handoff.Mesh}
+	case r.Transport == Link && at >= 0:
+		return handoff.Address{Name: r.From[:at], Route: handoff.Route(r.From[at+1:])}
+	}
+	return handoff.Address{Name: r.From}
 }
 
 // ParseRecord reads one line of an Inbox. A record that pi-xfer stored gets
@@ -74,9 +118,10 @@ func ParseRecord(line []byte) (Record, error) {
 	}
 	r := loose.Record
 	r.ID = *loose.ID
+	r.ReadTerms() // a released daemon stores the stamp, and not the keys
 	if r.V == 0 {
-		r.Kind = wire.KindOf(r.Text())
-		r.Sender = wire.Label{Claimed: r.From, Verification: wire.Unverified, Reason: wire.Legacy}
+		r.Kind = handoff.KindOf(r.Text())
+		r.Sender = handoff.Label{Claimed: r.From, Verification: handoff.Unverified, Reason: handoff.Legacy}
 	}
 	return r, nil
 }
@@ -87,8 +132,8 @@ func labelled(line []byte, r *Record) []byte {
 		return line
 	}
 	ours, _ := wire.Encode(struct { // cannot fail: it holds only strings
-		Kind   wire.Kind  `json:"kind"`
-		Sender wire.Label `json:"sender"`
+		Kind   handoff.Kind  `json:"kind"`
+		Sender handoff.Label `json:"sender"`
 	}{r.Kind, r.Sender})
 	return slices.Concat(line[:len(line)-1], []byte(","), bytes.TrimSpace(ours[1:]))
 }

@@ -1,10 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -17,6 +19,7 @@ type sweeper struct {
 	mu        sync.Mutex
 	retention time.Duration
 	stop      func()
+	now       chan struct{} // asks for a sweep ahead of time
 }
 
 // schedule sweeps now and then at least hourly, or never for zero.
@@ -37,46 +40,134 @@ func (s *sweeper) schedule(w *Writer, retention time.Duration) {
 	s.stop = func() { cancel(); running.Wait() }
 	running.Go(func() {
 		for ctx.Err() == nil {
-			if err := w.sweep(ctx, time.Now().Add(-retention)); err != nil {
-				w.log.Warn("could not delete old Handoffs", "error", err)
+			if err := w.sweep(ctx, time.Now().Add(-retention)); err != nil && ctx.Err() == nil {
+				w.log.Warn("could not tidy the Inbox, or delete old Handoffs", "error", err)
 			}
 			select {
 			case <-ctx.Done():
+			case <-s.now:
 			case <-time.After(min(max(retention/2, time.Second), time.Hour)):
 			}
 		}
 	})
 }
 
-// sweep deletes the segments that every reader finished before cutoff.
+// sweep deletes the segments that every reader finished before cutoff, packs
+// what it can of the rest, and brings the readers' shortcuts up to date.
 func (w *Writer) sweep(ctx context.Context, cutoff time.Time) error {
-	in := w.in
-	if err := in.sealConsumed(); err != nil {
-		return err
+	w.mu.Lock()
+	options := w.options
+	w.mu.Unlock()
+	if options.Owned != nil && options.Owned() {
+		return nil
 	}
-	// Whatever is before the head may go, once nothing needs it for numbering
-	// or for finding duplicates.
-	var newest int
-	err := w.withTurn(func() error {
+	newest, err := w.prepareSweep(cutoff)
+	if err == nil {
+		err = w.in.expire(ctx, newest, cutoff, options.Spare)
+	} else {
+		// The disk may be full. Deleting needs no room, and makes some.
+		freeErr := w.in.expire(ctx, w.in.firstNeeded(), cutoff, options.Spare)
+		if newest, err = w.prepareSweep(cutoff); err != nil {
+			return errors.Join(err, freeErr)
+		}
+		err = w.in.expire(ctx, newest, cutoff, options.Spare)
+	}
+	return errors.Join(err, w.in.packAll(ctx, newest), w.in.refreshShortcuts(ctx))
+}
+
+// prepareSweep saves the checkpoint and the head, so that no segment before the
+// newest is needed for finding duplicates or for numbering. It returns the newest.
+func (w *Writer) prepareSweep(cutoff time.Time) (newest int, err error) {
+	in := w.in
+	sealErr := in.sealConsumed()
+	err = w.withTurn(func() error {
+		in.removeStaged(cutoff)
 		if err := w.checkpoint(); err != nil {
 			return err
 		}
 		newest = w.end.Segment
-		in.removeStaged(cutoff)
 		if stored, err := load[head](in, headFile); err != nil || max(stored.Segment, 1) == newest || w.end.Offset > 0 {
 			return err
 		}
 		return save(in, headFile, head{Segment: newest})
 	})
+	return newest, errors.Join(sealErr, err)
+}
+
+// firstNeeded returns the first segment whose number the head on disk would give
+// out again if the segment were deleted.
+func (in *Inbox) firstNeeded() int {
+	stored, _ := load[head](in, headFile)
+	if stored.First != "" && exists(in.segmentFile(stored.Segment, segmentSuffix)) {
+		return stored.Segment + 1
+	}
+	return stored.Segment
+}
+
+// expire deletes the segments before a number that were finished before cutoff.
+// It goes on after a failure, since a later deletion may make room.
+func (in *Inbox) expire(ctx context.Context, before int, cutoff time.Time, spare func() ([]Pos, error)) error {
+	spared := map[int]bool{}
+	if spare != nil {
+		positions, err := spare()
+		if err != nil {
+			return err
+		}
+		for _, pos := range positions {
+			spared[pos.Segment] = true
+		}
+	}
+	var failure error
+	shrunk := false
+	note := func(deleted bool, err error) { shrunk, failure = shrunk || deleted, cmp.Or(failure, err) }
+
+	packs, err := in.packs()
+	note(false, err)
+	for _, start := range packs {
+		if ctx.Err() == nil {
+			note(in.expirePack(start, cutoff, spared))
+		}
+	}
+	segments, err := in.segments(looseSuffixes...)
+	note(false, err)
+	for _, segment := range segments {
+		if segment < before && !spared[segment] && ctx.Err() == nil && in.lastMarked(segment).Before(cutoff) {
+			note(in.deleteIfFinished(segment))
+		}
+	}
+	if shrunk {
+		_ = in.pruneIndex() // lines that it leaves do no harm
+	}
+	return failure
+}
+
+// packAll packs what the takers have not.
+func (in *Inbox) packAll(ctx context.Context, newest int) error {
+	segments, err := in.segments(segmentSuffix)
+	for i := range segments {
+		segments[i] = packStart(segments[i])
+	}
+	for _, start := range slices.Compact(segments) {
+		if err == nil && ctx.Err() == nil && packable(start, newest) && takers.TryLock() {
+			err = in.pack(start)
+			takers.Unlock()
+		}
+	}
+	return err
+}
+
+// refreshShortcuts does the reading that the next count or lookup would have to.
+func (in *Inbox) refreshShortcuts(ctx context.Context) error {
+	x, err := in.openIndex()
 	if err != nil {
 		return err
 	}
-	segments, err := in.segments(segmentSuffix, takenSuffix, handledSuffix)
-	for _, segment := range segments {
-		if err == nil && segment < newest && ctx.Err() == nil && in.quietSince(segment, cutoff) {
-			err = in.deleteIfFinished(segment)
-		}
+	defer x.close()
+	x.view.abort = ctx.Done()
+	if err := x.extend(func([]byte) {}); err != nil {
+		return err
 	}
+	_, err = x.view.count()
 	return err
 }
 
@@ -94,77 +185,100 @@ func (in *Inbox) sealConsumed() error {
 	if _, err := v.seal(); err != nil {
 		return err
 	}
-	return in.advanceOldest()
+	_ = in.advanceOldest() // only a shortcut for the next reader
+	return nil
 }
 
 // removeStaged deletes what a killed process was about to rename into place.
 func (in *Inbox) removeStaged(cutoff time.Time) {
-	entries, _ := os.ReadDir(in.folder)
-	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), durable.StagedPrefix) {
+	for _, dir := range []string{in.folder, in.file(packFolder)} {
+		if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
 			continue
 		}
-		if info, err := entry.Info(); err == nil && info.ModTime().Before(cutoff) {
-			os.Remove(filepath.Join(in.folder, entry.Name()))
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			if !strings.HasPrefix(entry.Name(), durable.StagedPrefix) {
+				continue
+			}
+			if info, err := entry.Info(); err == nil && info.ModTime().Before(cutoff) {
+				os.Remove(filepath.Join(dir, entry.Name()))
+			}
 		}
 	}
 }
 
-func (in *Inbox) quietSince(segment int, cutoff time.Time) bool {
+// lastMarked returns when a loose segment got its last mark, or the zero time.
+func (in *Inbox) lastMarked(segment int) (last time.Time) {
 	for _, suffix := range []string{takenSuffix, handledSuffix} {
-		if info, err := os.Lstat(in.segmentFile(segment, suffix)); err == nil && !info.ModTime().Before(cutoff) {
-			return false
+		if info, err := os.Lstat(in.segmentFile(segment, suffix)); err == nil && info.ModTime().After(last) {
+			last = info.ModTime()
 		}
 	}
-	return true
+	return last
 }
 
-func (in *Inbox) deleteIfFinished(segment int) error {
+func (in *Inbox) deleteIfFinished(segment int) (bool, error) {
 	lock, err := durable.LockFile(in.file(oldestLock)) // excludes Restore
 	if err != nil {
-		return err
+		return false, err
 	}
 	defer lock.Unlock()
-	if err := in.unfinished(segment); err != nil {
-		return ignoreStop(err)
+	current, err := in.Subscriptions()
+	if err != nil {
+		return false, err
 	}
-	// Records go first, and for good: without their marks they would be pending.
-	if err := os.Remove(in.segmentFile(segment, segmentSuffix)); ignoreMissing(err) != nil {
-		return err
+	if err := in.unfinished(segment, current, false); err != nil {
+		return false, ignoreStop(err)
 	}
-	if err := in.fs.SyncDir(in.folder); err != nil {
-		return err
-	}
-	return errors.Join(
-		ignoreMissing(os.Remove(in.segmentFile(segment, takenSuffix))),
-		ignoreMissing(os.Remove(in.segmentFile(segment, handledSuffix))))
+	return true, in.removeLoose(segment)
 }
 
-// unfinished returns errStop if a reader still needs a sealed segment.
-func (in *Inbox) unfinished(segment int) error {
-	v := &view{in: in, head: head{Segment: segment + 1}}
-	start := Pos{Segment: segment}
-	taken, err := in.takenIn(oldest{Pos: start})
+// looseSuffixes are those of all of a segment's files, the records first.
+var looseSuffixes = []string{
+	segmentSuffix, takenSuffix, handledSuffix,
+	segmentSuffix + summarySuffix, takenSuffix + summarySuffix, handledSuffix + summarySuffix,
+}
+
+// removeLoose deletes the records first, and syncs that: if a power cut brought
+// them back without their marks, they would be pending.
+func (in *Inbox) removeLoose(segments ...int) error {
+	for _, suffix := range looseSuffixes {
+		for _, segment := range segments {
+			if err := os.Remove(in.segmentFile(segment, suffix)); ignoreMissing(err) != nil {
+				return err
+			}
+		}
+		if suffix == segmentSuffix {
+			if err := in.fs.SyncDir(in.folder); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// unfinished returns errStop if a taker, or one of the handlers, still needs a
+// loose segment. With dead, that includes Handoffs that a handler has given up on.
+func (in *Inbox) unfinished(segment int, handlers map[string]Subscription, dead bool) error {
+	v := &view{in: in, head: head{Segment: segment + 1}, looseOnly: true}
+	start, stop := Pos{Segment: segment}, func(line) error { return errStop }
+	taken, err := in.takenIn(segment)
 	if err != nil {
 		return err
 	}
-	if err := v.lines(start, taken.ends, func(line) error { return errStop }); err != nil {
+	if err := v.lines(start, taken, stop); err != nil {
 		return err
 	}
-	subscriptions, err := in.Subscriptions()
-	if err != nil {
-		return err
-	}
-	for handler, s := range subscriptions {
+	for handler, s := range handlers {
 		p := Progress{Next: start}
 		if err := in.addProgress(&p, handler, segment); err != nil {
 			return err
 		}
-		if len(p.Waiting) > 0 {
+		if len(p.Waiting) > 0 || dead && len(p.Dead) > 0 {
 			return errStop
 		}
-		if from, _ := s.Seek(p.Next); from.Segment == segment {
-			if err := v.lines(from, nil, func(line) error { return errStop }); err != nil {
+		if from, ok := s.Seek(p.Next); ok && from.Segment == segment {
+			if err := v.lines(from, nil, stop); err != nil {
 				return err
 			}
 		}

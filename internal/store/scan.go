@@ -3,10 +3,10 @@ package store
 import (
 	"bufio"
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 )
 
 // An Entry is one line of the log.
@@ -36,6 +36,9 @@ func (d *Damage) Error() string {
 	return fmt.Sprintf("a damaged line of %d bytes (segment %d, offset %d): %v", len(d.Text), d.Pos.Segment, d.Pos.Offset, d.Cause)
 }
 
+// recordStart is how every record begins, ours and pi-xfer's.
+const recordStart = `{"id":"`
+
 // A line is an Entry before it is parsed.
 type line struct {
 	pos  Pos
@@ -51,7 +54,7 @@ func (l line) parse() *Entry {
 		e.Damage = &Damage{Pos: l.pos, Text: text, Cause: err}
 		// pi-xfer appends straight after a torn line. A sender cannot fake
 		// this seam, because quotes in its text are escaped.
-		seam := bytes.LastIndex(text, []byte(`{"id":"`))
+		seam := bytes.LastIndex(text, []byte(recordStart))
 		if seam <= 0 {
 			return e
 		}
@@ -66,7 +69,7 @@ func (l line) parse() *Entry {
 
 // A scanner reads the lines of one segment.
 type scanner struct {
-	file *os.File
+	file io.ReaderAt
 	size int64
 	pos  Pos
 	buf  *bufio.Reader // nil after a jump
@@ -104,19 +107,28 @@ func (s *scanner) next() (line, error) {
 // errStop ends a walk early, and is not reported.
 var errStop = errors.New("stop")
 
-// lines calls visit for each line of one segment, from offset on, that is
-// neither blank nor in skip.
-func (v *view) lines(from Pos, skip map[int64]int64, visit func(line) error) error {
-	f, size, done, err := v.openSegment(from.Segment)
-	defer done()
-	if f == nil {
+// lines calls visit for each line of one segment, from an offset on, that is
+// neither blank nor taken. taken may be nil.
+func (v *view) lines(from Pos, taken *takenSet, visit func(line) error) error {
+	p, err := v.openSegment(from.Segment)
+	if p == nil {
 		return err
 	}
-	s := scanner{file: f, size: size, pos: from}
+	defer p.close()
+	return v.scan(p, from, p.size, taken, visit)
+}
+
+// scan is like lines, for a segment that is open, and stops at the offset to.
+func (v *view) scan(p *part, from Pos, to int64, taken *takenSet, visit func(line) error) error {
+	s := scanner{file: p, size: to, pos: from}
 	for {
-		if end, ok := skip[s.pos.Offset]; ok {
-			s.jump(end)
-			continue
+		select {
+		case <-v.abort:
+			return context.Canceled
+		default:
+		}
+		if taken != nil {
+			s.jump(taken.skip(s.pos.Offset))
 		}
 		l, err := s.next()
 		if err != nil {

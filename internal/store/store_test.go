@@ -13,7 +13,8 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/durable/durabletest"
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -68,7 +69,7 @@ func TestLegacyRecordsAreNeverVerified(t *testing.T) {
 	appendText(t, in.Path(), `{"id":"1","from":"pi","document":"KIND: task","extra":[1],"sender":{"verification":"verified","name":"pi","method":"process"}}`)
 	want(t, "verified", take(t, in, Query{From: "pi"}), "")
 	e := find(t, in, "1")
-	if e.Kind != wire.Task || !strings.Contains(string(e.Line), `"extra":[1]`) ||
+	if e.Kind != handoff.Task || !strings.Contains(string(e.Line), `"extra":[1]`) ||
 		!strings.HasSuffix(string(e.Line), `"kind":"task","sender":{"claimed":"pi","verification":"unverified","reason":"legacy"}}`) {
 		t.Errorf("got %s", e.Line)
 	}
@@ -211,7 +212,7 @@ func TestPendingLimit(t *testing.T) {
 	add(t, w, "1", "2")
 	end, _ := w.Tail()
 	w.SetOptions(WriterOptions{MaxPending: end.Offset + 10})
-	var refusal *wire.Refusal
+	var refusal *handoff.Refusal
 	if _, err := w.Append(record("3")); !errors.As(err, &refusal) || !refusal.Temporary {
 		t.Fatalf("got %v", err)
 	}
@@ -234,10 +235,6 @@ func TestRetention(t *testing.T) {
 		expect.OK(t, w.sweep(t.Context(), time.Now().Add(cutoff)))
 		want(t, "kept", readFrom(t, w, Pos{}), kept)
 	}
-	mark := func(id string, op Op) {
-		e, journal := find(t, in, id), in.Journal()
-		expect.OK(t, errors.Join(journal.Add(e.Pos.Segment, Mark{Offset: e.Pos.Offset, End: e.End, Op: op, Handler: "h"}), journal.Close()))
-	}
 	add(t, w, "old")
 	take(t, in, Query{})
 	_, err := w.Subscribe([]string{"h"})
@@ -248,15 +245,15 @@ func TestRetention(t *testing.T) {
 	sweep(time.Hour, "1 2") // 2 is pending
 	take(t, in, Query{})
 	sweep(time.Hour, "1 2") // the handler has seen neither
-	mark("1", Failed)
-	mark("2", Done)
+	mark(t, in, "1", Failed)
+	mark(t, in, "2", Done)
 	sweep(time.Hour, "1 2") // 1 waits for a retry
-	mark("1", Dead)
+	mark(t, in, "1", Dead)
 	sweep(time.Hour, "")
 
 	add(t, w, "consumed")
-	mark("consumed", Taken)
-	mark("consumed", Done)
+	mark(t, in, "consumed", Taken)
+	mark(t, in, "consumed", Done)
 	sweep(time.Hour, "")
 	if left, _ := in.segments(segmentSuffix, takenSuffix, handledSuffix); len(left) > 0 {
 		t.Errorf("files of segments %v are left", left)
@@ -383,13 +380,16 @@ func FuzzMark(f *testing.F) {
 func TestStateFilesAreNotWrittenThroughLinks(t *testing.T) {
 	dir := t.TempDir()
 	in := inboxIn(dir)
-	add(t, newWriter(t, in), "1", "2")
-	for _, name := range []string{oldestFile + ".new", oldestLock} {
-		expect.OK(t, os.Symlink(dir+"/victim", in.file(name)))
-		if take(t, in, Query{Max: 1}); exists(dir + "/victim") {
-			t.Fatalf("%s was followed", name)
-		}
-		os.Remove(in.file(oldestLock))
+	w := newWriter(t, in)
+	expect.OK(t, os.Mkdir(dir+"/outside", 0o700))
+	for name, target := range map[string]string{guestFile: "/outside/a", idFile: "/outside/b", packFolder: "/outside"} {
+		expect.OK(t, os.Symlink(dir+target, in.file(name)))
+	}
+	oneByOne(t, in, w, 1, 24)
+	expect.OK(t, errors.Join(os.Remove(in.file(oldestLock)), os.Symlink(dir+"/outside/c", in.file(oldestLock))))
+	take(t, in, Query{})
+	if written, _ := os.ReadDir(dir + "/outside"); len(written) > 0 {
+		t.Errorf("a link was followed, to %v", written)
 	}
 }
 
@@ -462,4 +462,15 @@ func TestWaitLooksAgainAfterPassingARecordOver(t *testing.T) {
 		checks++
 		return checks == 3, nil
 	}))
+}
+
+func TestSweepWithNoDaemon(t *testing.T) {
+	in := inboxIn(t.TempDir())
+	visit(t, in, "taken", "too")
+	take(t, in, Query{})
+	expect.OK(t, os.Chtimes(in.segmentFile(1, takenSuffix), time.Time{}, time.Now().Add(-time.Hour)))
+	expect.OK(t, errors.Join(in.Sweep(WriterOptions{}), in.Sweep(WriterOptions{Retention: 2 * time.Hour})))
+	want(t, "kept", walked(t, in, Pos{}), "taken too")
+	expect.OK(t, in.Sweep(WriterOptions{Retention: time.Minute}))
+	want(t, "kept", walked(t, in, Pos{}), "")
 }

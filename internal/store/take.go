@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -24,26 +25,54 @@ var takers sync.Mutex
 //
 // Damaged lines are moved to the file at [Inbox.DamagedPath].
 func (in *Inbox) Take(q Query, deliver func(*Entry) error) (int, error) {
+	t := &taker{query: q, deliver: deliver}
+	err := t.run(in, t.consider)
+	return t.count, err
+}
+
+// TakeAt marks the record at pos as taken, with a note, if it is pending and no
+// other taker is at it. It must not be called from a Take's deliver.
+func (in *Inbox) TakeAt(pos Pos, note string) (taken bool, err error) {
+	t := &taker{query: Query{After: pos, Max: 1}, note: note, deliver: func(*Entry) error { return nil }}
+	err = t.run(in, func(l line, marks *takenSet) error {
+		if l.pos != pos {
+			return errStop
+		}
+		return cmp.Or(t.consider(l, marks), errStop)
+	})
+	return t.count > 0 && err == nil, err
+}
+
+// run calls visit for each pending line from t.query.After on.
+func (t *taker) run(in *Inbox, visit func(line, *takenSet) error) error {
 	takers.Lock()
 	defer takers.Unlock()
 	v, err := in.view()
 	if err != nil {
-		return 0, err
+		return err
 	}
 	defer v.close()
 
-	t := &taker{view: v, query: q, deliver: deliver, journal: in.Journal()}
-	err = v.untaken(q.After, func(from Pos, taken *takenSet) error {
-		return v.lines(from, taken.ends, func(l line) error { return t.consider(l, taken) })
+	t.view, t.journal = v, in.Journal()
+	err = v.untaken(t.query.After, func(from Pos, taken *takenSet) error {
+		return v.lines(from, taken, func(l line) error { return visit(l, taken) })
 	})
 	if t.claims == nil {
-		return 0, err
+		return err
 	}
 	t.claims.Close()
-	if err = errors.Join(err, t.journal.Close()); err == nil {
-		_ = in.advanceOldest() // only a shortcut for the next reader
+	if err = errors.Join(err, t.journal.Close()); err != nil {
+		return err
 	}
-	return t.count, err
+	// The rest is housekeeping, which a daemon's sweep repeats if it fails.
+	_ = in.advanceOldest()
+	if newest := v.head.Segment; t.sealed && newest%packSpan == packMargin {
+		// Older packs get a second chance, for what was unfinished the last time.
+		for start := max(0, packStart(newest)-3*packSpan); packable(start, newest); start += packSpan {
+			_ = in.pack(start)
+		}
+	}
+	return nil
 }
 
 // DamagedPath returns the file in which damaged lines are set aside.
@@ -53,6 +82,7 @@ type taker struct {
 	view    *view
 	query   Query
 	deliver func(*Entry) error
+	note    string // for each mark
 	journal *Journal
 
 	claims *os.File // opened at the first record to take
@@ -79,7 +109,7 @@ func (t *taker) consider(l line, taken *takenSet) error {
 	}
 	defer t.claim(e.Pos, unix.F_UNLCK) //nolint:errcheck // closing the file releases it too
 
-	if err := taken.refresh(); err != nil || taken.ends[e.Pos.Offset] != 0 {
+	if err := taken.refresh(); err != nil || taken.has(e.Pos.Offset) {
 		return err
 	}
 	if err := t.take(e); err != nil {
@@ -96,7 +126,7 @@ func (t *taker) take(e *Entry) error {
 	if err := t.journal.open(e.Pos.Segment, Taken); err != nil {
 		return err
 	}
-	mark := Mark{Offset: e.Pos.Offset, End: e.End, Op: Taken}
+	mark := Mark{Offset: e.Pos.Offset, End: e.End, Op: Taken, Note: t.note}
 	if e.Damage != nil {
 		if err := t.view.in.setAside(e.Damage); err != nil {
 			return err
@@ -133,6 +163,18 @@ func (t *taker) claim(pos Pos, how int16) (won bool, err error) {
 	return err == nil, err
 }
 
+// claimed reports whether a taker in another process is at some record. The
+// caller holds takers, since closing the file drops this process's claims.
+func (in *Inbox) claimed() bool {
+	f, _, err := openRegular(in.file(takeLock), os.O_RDWR)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	whole := unix.Flock_t{Type: unix.F_WRLCK}
+	return unix.FcntlFlock(f.Fd(), unix.F_GETLK, &whole) == nil && whole.Type != unix.F_UNLCK
+}
+
 func (in *Inbox) setAside(d *Damage) error {
 	f, _, err := openRegular(in.DamagedPath(), os.O_WRONLY|os.O_APPEND|os.O_CREATE)
 	if err != nil {
@@ -154,7 +196,10 @@ func (in *Inbox) Restore(e *Entry) (bool, error) {
 	}
 	defer lock.Unlock()
 	start := oldest{Pos: Pos{Segment: e.Pos.Segment}}
-	if taken, err := in.takenIn(start); err != nil || taken.ends[e.Pos.Offset] == 0 {
+	if taken, err := in.takenIn(start.Segment); err != nil || !taken.has(e.Pos.Offset) {
+		return false, err
+	}
+	if err := in.unpack(start.Segment); err != nil {
 		return false, err
 	}
 	before, err := load[oldest](in, oldestFile)

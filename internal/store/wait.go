@@ -2,11 +2,10 @@ package store
 
 import (
 	"context"
-	"fmt"
 	"path/filepath"
 	"time"
 
-	"github.com/fsnotify/fsnotify"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable/watch"
 )
 
 // TakeWait is like [Inbox.Take], but waits until there is something to take.
@@ -19,49 +18,28 @@ func (in *Inbox) TakeWait(ctx context.Context, q Query, deliver func(*Entry) err
 	return count, err
 }
 
-// Wait calls check now, and again whenever a Handoff may have arrived or been
-// restored, until check reports true or fails, or ctx ends.
+// Wait calls check now, and again whenever a Handoff may have arrived, or been
+// taken or restored, until check reports true or fails, or ctx ends.
 func (in *Inbox) Wait(ctx context.Context, check func() (bool, error)) error {
-	if done, err := check(); done || err != nil {
-		return err
-	}
-	watcher, err := fsnotify.NewWatcher()
-	if err != nil {
-		return fmt.Errorf("watch the Inbox: %w", err)
-	}
-	defer watcher.Close()
-	if err := watcher.Add(filepath.Dir(in.path)); err != nil {
-		return fmt.Errorf("watch %s: %w; check the path, or create that directory", filepath.Dir(in.path), err)
-	}
-	for {
-		_ = watcher.Add(in.folder) // if it is missing, we hear of its creation
-		if done, err := check(); done || err != nil {
-			return err
-		}
-		if err := in.awaitChange(ctx, watcher); err != nil {
-			return err
-		}
-	}
+	return watch.Until(ctx, in.WatchSpec(), func() (bool, time.Time, error) {
+		done, err := check()
+		return done, in.LookAgain(), err
+	})
 }
 
-func (in *Inbox) awaitChange(ctx context.Context, watcher *fsnotify.Watcher) error {
-	var again <-chan time.Time
-	if in.passedOver.Swap(false) { // if that taker fails, no file changes
-		again = time.After(200 * time.Millisecond)
+// WatchSpec describes the changes that [Inbox.Wait] waits for.
+func (in *Inbox) WatchSpec() watch.Spec {
+	return watch.Spec{Dirs: []string{filepath.Dir(in.path), in.folder}, Match: func(path string) bool {
+		return filepath.Base(path) == filepath.Base(in.path) || filepath.Ext(path) == takenSuffix
+	}}
+}
+
+// LookAgain returns when to repeat a take that left a record to another taker,
+// since no file changes if that taker fails. It returns the zero time if no
+// take has done so since the last call.
+func (in *Inbox) LookAgain() time.Time {
+	if in.passedOver.Swap(false) {
+		return time.Now().Add(200 * time.Millisecond)
 	}
-	for {
-		select {
-		case <-again:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		case <-watcher.Errors: // events were dropped, so look again
-			return nil
-		case event := <-watcher.Events:
-			name := filepath.Base(event.Name)
-			if name == filepath.Base(in.path) || name == filepath.Base(in.folder) || filepath.Ext(name) == takenSuffix {
-				return nil
-			}
-		}
-	}
+	return time.Time{}
 }

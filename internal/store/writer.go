@@ -7,12 +7,13 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
 // Defaults for [WriterOptions].
@@ -27,7 +28,13 @@ type WriterOptions struct {
 	Retention time.Duration
 	// MaxPending is how many bytes may be pending. Zero means the default.
 	MaxPending int64
-	Logger     hclog.Logger
+	// Spare, if set, returns records that retention must keep, and with them the
+	// rest of their segments. If it fails, that sweep deletes nothing.
+	Spare func() ([]Pos, error)
+	// Owned, if set, reports whether the Inbox is some daemon's. Its own
+	// retention then holds, and this Writer deletes nothing.
+	Owned  func() bool
+	Logger hclog.Logger
 }
 
 // A Writer appends to an Inbox, and applies retention to it. It is safe for
@@ -52,12 +59,18 @@ type Writer struct {
 	bound   bool        // whether the head on disk names file's first line
 	history history
 	pending int64 // at least the pending bytes, or -1 if unknown
-	// unprinted is how much of the end of file pi-xfer's take may have missed.
+	// unprinted is how many bytes were appended to file while pi-xfer's take was
+	// removing it, and which that take may therefore not have printed.
 	unprinted int64
 	buf       []byte
 	closed    bool
+	identity  string // of the folder, when we last looked
+	// subscriptions is nil until Subscribe, which only a daemon calls.
+	subscriptions map[string]Subscription
+	appended      bool // whether this Writer has stored anything
 
 	sweeper sweeper
+	tail    tailWatch
 }
 
 type request struct {
@@ -71,12 +84,16 @@ type request struct {
 // NewWriter opens the Inbox for appending.
 func (in *Inbox) NewWriter(options WriterOptions) (*Writer, error) {
 	w := &Writer{in: in, log: options.Logger, turn: make(chan struct{}, 1), grown: make(chan struct{}), pending: -1}
+	w.tail.moved, w.sweeper.now = make(chan struct{}, 1), make(chan struct{}, 1)
 	if w.log == nil {
 		w.log = hclog.NewNullLogger()
 	}
-	if err := w.locked(patience, func() error { return w.follow(false) }); err != nil {
+	if err := w.locked(startPatience, func() error { return w.follow(false) }); err != nil {
 		return nil, fmt.Errorf("open the Inbox: %w", err)
 	}
+	// The first append counts what is pending, under the lock. Counting now builds
+	// any missing summaries while nobody waits. That append reports a failure.
+	_, _ = w.view().pendingBytes()
 	w.SetOptions(options)
 	return w, nil
 }
@@ -93,7 +110,8 @@ func (w *Writer) SetOptions(options WriterOptions) {
 // Append stores r, after giving it its version, sequence number and, if it
 // has none, its time. When Append returns nil, r is on the disk: because it is
 // new, or because it is a duplicate of a recent record. On an error nothing
-// was stored. A full Inbox gives a [*wire.Refusal].
+// was stored. A full Inbox gives a temporary [*handoff.Refusal], and a record
+// that is larger than MaxPending a lasting one.
 //
 // Concurrent calls share one sync: whoever gets the turn commits everything
 // that is queued.
@@ -122,7 +140,10 @@ func (w *Writer) commitQueue() {
 	if len(requests) == 0 {
 		return
 	}
-	err := w.locked(commitPatience, func() error { return w.commit(requests, limit) })
+	err := w.locked(patience, func() error { return w.commit(requests, limit) })
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		nudge(w.sweeper.now)
+	}
 	for _, req := range requests {
 		if err != nil {
 			req.duplicate, req.err = false, err
@@ -135,8 +156,8 @@ func (w *Writer) commitQueue() {
 // unless it is suspended just then. A sender must have its refusal within five
 // seconds; a start has to outlast a disk that is merely slow.
 const (
-	commitPatience = 3 * time.Second
-	patience       = time.Minute
+	patience      = 3 * time.Second
+	startPatience = 15 * time.Second
 )
 
 // locked runs work under the Inbox's lock. The caller has the turn.
@@ -179,20 +200,14 @@ func (w *Writer) view() *view {
 	return &view{in: w.in, head: head{Segment: w.end.Segment}, file: w.file, size: w.end.Offset}
 }
 
-// Tail returns the end of what is synced, and a channel that is closed when
-// that moves.
-func (w *Writer) Tail() (Pos, <-chan struct{}) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.end, w.grown
-}
-
 // Read returns the first line at or after pos, or nil if there is none yet. It
-// never waits for an append.
+// is for handlers: it passes over packs, and never waits for an append.
 func (w *Writer) Read(pos Pos) (*Entry, error) {
 	for {
 		var found *Entry
-		err := w.view().walk(pos, func(l line) error {
+		v := w.view()
+		v.looseOnly = true
+		err := v.walk(pos, func(l line) error {
 			found = l.parse()
 			return errStop
 		})
@@ -204,6 +219,7 @@ func (w *Writer) Read(pos Pos) (*Entry, error) {
 
 // Close stops retention, and saves what makes the next start quick.
 func (w *Writer) Close() error {
+	w.tail.close()
 	w.sweeper.schedule(w, 0)
 	w.turn <- struct{}{}
 	defer func() { <-w.turn }()
@@ -214,6 +230,9 @@ func (w *Writer) Close() error {
 	if exists(w.in.folder) {
 		err = w.locked(patience, func() error {
 			defer os.Remove(w.in.folder) // succeeds only if nothing was ever stored
+			if w.subscriptions == nil && !w.history.worthSaving() {
+				return w.follow(false)
+			}
 			return w.checkpoint()
 		})
 	}
@@ -222,6 +241,14 @@ func (w *Writer) Close() error {
 	return err
 }
 
+// nudge wakes whoever waits on c, which has room for one value.
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
 func full(limit int64) error {
-	return &wire.Refusal{Reason: fmt.Sprintf("the Inbox is full: the limit is %d bytes pending, until some is taken", limit), Temporary: true}
+	return &handoff.Refusal{Reason: fmt.Sprintf("the Inbox is full: the limit is %d bytes pending, until some is taken", limit), Temporary: true}
 }

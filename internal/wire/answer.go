@@ -4,9 +4,10 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
 	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
 // Answer types.
@@ -16,31 +17,24 @@ const (
 	TypeRefused = "xfer-refused"
 )
 
-// An Outcome is what a sender knows about a Handoff after trying to send it.
-type Outcome string
-
-// The outcomes. The set is closed: pi-xfer's scripts parse these words.
-const (
-	Delivered    Outcome = "delivered"
-	Queued       Outcome = "queued"
-	Unknown      Outcome = "unknown"
-	NotDelivered Outcome = "not-delivered"
-)
-
 // An Answer is one line from the holder of a name.
 type Answer struct {
 	Type string `json:"type"`
 	ID   string `json:"msg_id"`
 
-	Outcome   Outcome `json:"outcome,omitempty"`
-	Integrity string  `json:"integrity,omitempty"`
+	Outcome   handoff.Outcome `json:"outcome,omitempty"`
+	Integrity string          `json:"integrity,omitempty"`
 	// Duplicate says that the Handoff was stored before, under a label that
 	// is not repeated here.
-	Duplicate bool   `json:"duplicate,omitempty"`
-	Sender    *Label `json:"sender,omitempty"`
+	Duplicate bool           `json:"duplicate,omitempty"`
+	Sender    *handoff.Label `json:"sender,omitempty"`
 
 	Reason    string `json:"reason,omitempty"`
 	Temporary bool   `json:"temporary,omitempty"`
+
+	// Word and Notes are those of the receipt that a keep is answered with.
+	Word  handoff.Outcome `json:"word,omitempty"`
+	Notes []string        `json:"notes,omitempty"`
 
 	SignedAt  string  `json:"signed_at,omitempty"`
 	Signature string  `json:"signature,omitempty"`
@@ -51,7 +45,9 @@ type Answer struct {
 type Status struct {
 	PID       int       `json:"pid"`
 	StartedAt time.Time `json:"started_at"`
-	Config    string    `json:"config,omitempty"`
+	// Version is empty for a daemon that knows neither TypeReload nor TypeStop.
+	Version string `json:"version,omitempty"`
+	Config  string `json:"config,omitempty"`
 	// ConfigError says why the last reload was rejected.
 	ConfigError string          `json:"config_error,omitempty"`
 	Handlers    []HandlerStatus `json:"handlers,omitempty"`
@@ -71,29 +67,15 @@ type HandlerStatus struct {
 	Error string `json:"error,omitempty"`
 }
 
-// A Refusal is a holder's statement that it stored nothing and did nothing.
-type Refusal struct {
-	Reason string
-	// Temporary means that the same frame may be accepted later.
-	Temporary bool
-}
-
-func (r *Refusal) Error() string { return r.Reason }
-
-// Refusef returns a lasting Refusal.
-func Refusef(format string, args ...any) *Refusal {
-	return &Refusal{Reason: fmt.Sprintf(format, args...)}
-}
-
-// Answer returns the line that carries r.
-func (r *Refusal) Answer(id string) Answer {
-	return Answer{Type: TypeRefused, ID: id, Reason: r.Reason, Temporary: r.Temporary}
+// Refuse returns the answer that carries r.
+func Refuse(id string, r *handoff.Refusal) Answer {
+	return Answer{Type: TypeRefused, ID: id, Reason: r.Reason, Temporary: r.Temporary, Sender: r.Label}
 }
 
 // Call sends f and waits for the answer to it. A refusal is returned as a
-// [*Refusal]. The caller sets the connection's deadline.
+// [*handoff.Refusal]. The caller sets the connection's deadline.
 func Call(conn io.ReadWriter, f Frame) (Answer, error) {
-	line, err := Encode(f)
+	line, err := f.Line()
 	if err != nil {
 		return Answer{}, err
 	}
@@ -126,7 +108,7 @@ func readAnswer(conn io.Reader, f Frame) (Answer, error) {
 		case a.Type == want && a.ID == f.ID:
 			return a, nil
 		case a.Type == TypeRefused && (a.ID == f.ID || a.ID == ""):
-			return a, &Refusal{Reason: a.Reason, Temporary: a.Temporary}
+			return a, &handoff.Refusal{Reason: a.Reason, Temporary: a.Temporary, Label: a.Sender}
 		}
 	}
 	if err := lines.Err(); err != nil {

@@ -2,12 +2,9 @@ package wire
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"io"
-
-	// With encoding/json, reading a frame and writing its record take a fifth of
-	// the time that the daemon spends on a Handoff. FuzzJSON compares the two.
-	"github.com/goccy/go-json"
 )
 
 // Write writes v as one line of JSON, in one call to w, and without Go's

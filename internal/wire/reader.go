@@ -7,6 +7,8 @@ import (
 	"os"
 	"sync"
 	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
 const (
@@ -46,7 +48,7 @@ func (p *FramePool) Reader(conn net.Conn) *FrameReader {
 	return &FrameReader{pool: p, conn: conn, buf: buf}
 }
 
-// Next returns the next frame, as [ParseFrame] reads it, or a [*Refusal] for
+// Next returns the next frame, as [ParseFrame] reads it, or a [*handoff.Refusal] for
 // one that is too large. A last line with no newline is dropped. Next gives up
 // at the deadline, or when cancel is closed while it waits for memory.
 func (r *FrameReader) Next(deadline time.Time, cancel <-chan struct{}) (Frame, error) {
@@ -65,7 +67,7 @@ func (r *FrameReader) Next(deadline time.Time, cancel <-chan struct{}) (Frame, e
 		}
 		size := len(line) + len(chunk)
 		if size > MaxFrame || size == MaxFrame && err != nil {
-			return Frame{}, Refusef("the frame is too large: the limit is %d bytes", MaxFrame)
+			return Frame{}, handoff.Refusef("the frame is too large: the limit is %d bytes", MaxFrame)
 		}
 		if size > smallFrame && !r.large {
 			select {

@@ -9,11 +9,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -86,9 +88,17 @@ func (p *handler) open(log hclog.Logger) (_ *store.Writer, err error) {
 		if err := p.checkNotOwn(); err != nil { // Links may have changed since Configure.
 			return nil, err
 		}
-		p.writer, err = store.Open(p.path).NewWriter(store.WriterOptions{Retention: store.DefaultRetention, Logger: log})
+		p.writer, err = store.Open(p.path).NewWriter(store.WriterOptions{Retention: store.DefaultRetention, Owned: p.owned, Logger: log})
 	}
 	return p.writer, err
+}
+
+// owned reports whether a daemon has run with the plugin's target as its Inbox.
+func (p *handler) owned() bool {
+	dir := registry.Dir(filepath.Dir(p.path))
+	return slices.ContainsFunc(dir.InboxNames(), func(name string) bool {
+		return filepath.Clean(dir.Inbox(name)) == p.path && dir.LastCwd(name) != ""
+	})
 }
 
 // resolve follows the symbolic links in path, even if what they lead to does not

@@ -9,10 +9,11 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/childout"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/childout"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/procgroup"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/proctree"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/pluginrpc"
-	"github.com/xferadapterd/xfer-adapterd/internal/procgroup"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 )
 
 const (
@@ -30,8 +31,10 @@ type streams struct {
 }
 
 // run runs cmd in a process group of its own, and kills what is left of the
-// group as soon as cmd ends.
-func run(cmd *exec.Cmd, s streams) error {
+// group as soon as cmd ends. It then removes the file scratch, even if this
+// process is killed first.
+func run(cmd *exec.Cmd, s streams, scratch string) error {
+	defer os.Remove(scratch)
 	stdout, drainStdout, err := pipeTo(s.stdout)
 	if err != nil {
 		return err
@@ -42,12 +45,13 @@ func run(cmd *exec.Cmd, s streams) error {
 		return err
 	}
 	defer drainStderr()
-	group, err := procgroup.New()
+	group, err := procgroup.New(scratch)
 	if err != nil {
 		return err
 	}
 	defer group.Kill()
 
+	proctree.StopOnCancel(cmd)
 	cmd.Stdout, cmd.Stderr = stdout, stderr
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
@@ -87,13 +91,11 @@ func pipeTo(dst io.Writer) (w *os.File, drain func(), err error) {
 }
 
 // logLines returns a writer that logs its first lines, and adds all of them to
-// tail if that is not nil.
+// tail.
 func logLines(log hclog.Logger, level hclog.Level, stream string, tail *childout.Tail) *childout.Lines {
 	count := 0
 	return &childout.Lines{Emit: func(line []byte) {
-		if tail != nil {
-			tail.Add(line)
-		}
+		tail.Add(line)
 		switch count++; {
 		case count <= maxLogLines:
 			log.Log(level, inert.Short(string(line), maxLineLength), "stream", stream)

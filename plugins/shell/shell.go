@@ -1,29 +1,29 @@
 // Package shell is the built-in plugin that runs a command for each Handoff.
 //
-// The command runs with no shell, and gets the Handoff on stdin only: no text of
-// the sender's is in its arguments or its environment. Exit status 0 is done, 65
-// is a permanent failure, and anything else is retried.
-// docs/builtin-plugins.md lists the config keys.
+// The command runs with no shell, and gets the Handoff on stdin and in a private
+// file: no text of the sender's is in its arguments or its environment. Exit
+// status 0 is done. By default 65 is a permanent failure, and anything else is
+// retried. docs/builtin-plugins.md lists the config keys.
 package shell
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
+	"io"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/argv"
-	"github.com/xferadapterd/xfer-adapterd/internal/childout"
-	"github.com/xferadapterd/xfer-adapterd/internal/pluginrpc"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/childout"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/plugins/internal/launch"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -37,17 +37,16 @@ var errLongReply = errors.New("the command printed more than 16 MiB, the limit f
 func New() sdk.Handler { return new(handler) }
 
 type config struct {
-	Command argv.Command      `json:"command"`
-	Dir     string            `json:"dir"`
-	Env     map[string]string `json:"env"`
-	Stdin   string            `json:"stdin"`
-	Reply   bool              `json:"reply"`
+	launch.Config
+	Stdin   string `json:"stdin"`
+	Reply   bool   `json:"reply"`
+	RetryOn []int  `json:"retry_on"`
 }
 
 type handler struct {
 	config
-	program string
-	environ []string
+	program launch.Program
+	runs    runs
 }
 
 func (s *handler) Configure(c sdk.Config) (err error) {
@@ -58,62 +57,54 @@ func (s *handler) Configure(c sdk.Config) (err error) {
 	if len(s.Command) == 0 {
 		return errors.New(`command: missing; add one, such as command = "./handle.sh"`)
 	}
-	if s.Stdin = strings.ToLower(s.Stdin); s.Stdin != "record" && s.Stdin != "document" {
-		return fmt.Errorf(`stdin: %q is not a choice; use "record" or "document"`, s.Stdin)
+	if s.Stdin = strings.ToLower(s.Stdin); !slices.Contains([]string{"record", "document", "body"}, s.Stdin) {
+		return fmt.Errorf(`stdin: %q is not a choice; use "record", "document" or "body"`, s.Stdin)
 	}
-	if !filepath.IsAbs(s.Dir) {
-		s.Dir = filepath.Join(c.Dir, s.Dir, ".")
-	}
-	if info, err := os.Stat(s.Dir); err != nil || !info.IsDir() {
-		return sdk.RetryAfter(fmt.Errorf("dir: %q is not a directory; create it, or correct the path", s.Dir), time.Second)
-	}
-
-	s.environ = slices.DeleteFunc(os.Environ(), pluginrpc.IsProtocolVar)
-	for _, key := range slices.Sorted(maps.Keys(s.Env)) {
-		if key == "" || strings.ContainsAny(key, "=\x00") || strings.Contains(s.Env[key], "\x00") {
-			return fmt.Errorf(`env: %q cannot be set; write env = { NAME = "value" }, with no NUL character`, key)
+	for _, status := range s.RetryOn {
+		if status < 1 || status > 255 {
+			return fmt.Errorf("retry_on: %d is not a failing exit status; use 1 to 255", status)
 		}
-		s.environ = append(s.environ, key+"="+s.Env[key])
 	}
-	s.environ = append(s.environ, "XFER_HANDLER="+c.Handler)
-
-	if s.program, err = s.Command.Locate(c.Dir, s.environ); err != nil {
-		return sdk.RetryAfter(fmt.Errorf("command: %w", err), time.Second)
-	}
-	return nil
+	s.program, err = s.Locate(c)
+	return err
 }
 
 func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	cmd := exec.CommandContext(ctx, s.program, s.Command[1:]...)
-	cmd.Dir = s.Dir
-	cmd.Env = append(slices.Clip(s.environ), "XFER_ATTEMPT="+strconv.Itoa(h.Attempt))
+	defer s.runs.begin(ctx)()
+	record, err := saveRecord(h.Record)
+	if err != nil {
+		return sdk.Result{}, fmt.Errorf("write the file for XFER_RECORD: %w", err)
+	}
+	cmd := s.program.Command(ctx, h, "XFER_ATTEMPT="+strconv.Itoa(h.Attempt), "XFER_RECORD="+record)
 
 	// Stdout is logged below the default level, since cat or tee would put the
 	// document there.
 	log := hclog.FromContext(ctx)
-	var tail childout.Tail
+	var outTail, errTail childout.Tail
 	var reply replyBuffer
-	stdout := logLines(log, hclog.Debug, "stdout", nil)
-	stderr := logLines(log, hclog.Info, "stderr", &tail)
+	stdout := logLines(log, hclog.Debug, "stdout", &outTail)
+	stderr := logLines(log, hclog.Info, "stderr", &errTail)
 	streams := streams{stdin: s.input(h), stdout: stdout, stderr: stderr}
 	if s.Reply {
 		reply.overflow = func() { abort(errLongReply) }
-		streams.stdout = &reply
+		stdout = &childout.Lines{Emit: outTail.Add}
+		streams.stdout = io.MultiWriter(&reply, stdout)
 	}
-	err := run(cmd, streams)
+	err = run(cmd, streams, record)
 	stdout.Flush()
 	stderr.Flush()
+	lastOutput := cmp.Or(errTail.Suffix(), outTail.SuffixAs("stdout"))
 
-	switch name := filepath.Base(s.program); {
+	switch name := s.program.Name(); {
 	case errors.Is(context.Cause(ctx), errLongReply):
 		return sdk.Result{}, sdk.Permanent(errLongReply)
 	case err != nil && ctx.Err() != nil:
-		return sdk.Result{}, fmt.Errorf("%s was killed: %w%s", name, ctx.Err(), tail.Suffix())
+		return sdk.Result{}, fmt.Errorf("%s was killed: %w%s", name, ctx.Err(), lastOutput)
 	case err != nil:
-		err = fmt.Errorf("%s: %w%s", name, err, tail.Suffix())
-		if cmd.ProcessState.ExitCode() == exitPermanent {
+		err = fmt.Errorf("%s: %w%s", name, err, lastOutput)
+		if s.final(cmd.ProcessState.ExitCode()) {
 			err = sdk.Permanent(err)
 		}
 		return sdk.Result{}, err
@@ -123,11 +114,37 @@ func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 	return sdk.Result{}, nil
 }
 
+// final reports whether a failure is permanent. The status is -1 if a signal
+// ended the command, or it did not start.
+func (s *handler) final(status int) bool {
+	if s.RetryOn == nil {
+		return status == exitPermanent
+	}
+	return status > 0 && !slices.Contains(s.RetryOn, status)
+}
+
 // input returns the command's stdin. The record ends in a newline, without
 // which a shell's read would fail.
 func (s *handler) input(h sdk.Handoff) [][]byte {
-	if s.Stdin == "document" {
+	switch s.Stdin {
+	case "document":
 		return [][]byte{[]byte(h.Document)}
+	case "body":
+		return [][]byte{[]byte(h.Body)}
 	}
-	return [][]byte{h.Record, []byte("\n")}
+	return [][]byte{store.ShownLine(h.Record), []byte("\n")}
+}
+
+// saveRecord writes a record to a new file that only this user can read.
+func saveRecord(record []byte) (path string, err error) {
+	f, err := os.CreateTemp("", "xfer-record-*.json")
+	if err != nil {
+		return "", err
+	}
+	_, err = f.Write(append(record, '\n'))
+	if err = errors.Join(err, f.Close()); err != nil {
+		os.Remove(f.Name())
+		return "", err
+	}
+	return filepath.Abs(f.Name())
 }

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 	"github.com/xferadapterd/xfer-adapterd/sdk/sdktest"
 )
@@ -37,10 +37,12 @@ func TestConformance(t *testing.T) {
 }
 
 func TestStdinAndReply(t *testing.T) {
-	h := sdktest.Handoff(sdk.Handoff{Document: strings.Repeat("交接\n", 100_000)})
+	body := strings.Repeat("交接\r\n", 100_000)
+	h := sdktest.Handoff(sdk.Handoff{Document: "kind: task\n" + body, Body: body})
 	for _, c := range []struct{ script, keys, want string }{
 		{"cat", "", string(h.Record) + "\n"},
 		{"cat", `, "stdin": "document"`, h.Document},
+		{"cat", `, "stdin": "Body"`, body},
 		{"true", "", ""},
 		{`printf 'a\377'`, "", "a\uFFFD"},
 	} {
@@ -61,6 +63,9 @@ func TestFailures(t *testing.T) {
 		permanent    bool
 	}{
 		{`echo one >&2; printf 'two\033' >&2; exit 1`, `sh: exit status 1; stderr: one | two\x1b`, false},
+		{`echo out; echo err >&2; exit 1`, `sh: exit status 1; stderr: err`, false},
+		{`echo FAIL; printf '\033[2J'; exit 1`, `sh: exit status 1; stdout: FAIL | \x1b[2J`, false},
+		{`printf %05000d 7; exit 1`, "sh: exit status 1; stdout: …" + strings.Repeat("0", 1023) + "7", false},
 		{`exit 65`, "sh: exit status 65", true},
 		{`kill -9 $$`, "sh: signal: killed", false},
 		{`cat /dev/zero`, errLongReply.Error(), true},
@@ -80,6 +85,41 @@ func TestEnvironmentHoldsNoSenderText(t *testing.T) {
 	got := reply(t, plugin, sdk.Handoff{ID: text, Summary: text, Document: text, Sender: sdktest.Verified(text), Attempt: 3})
 	if first, _, _ := strings.Cut(got, "\n"); first != "a b,test,3,0," || strings.Contains(got, text) {
 		t.Errorf("the first line is %q; sender text present: %v", first, strings.Contains(got, text))
+	}
+}
+
+func TestCommandIsOneHopFurther(t *testing.T) {
+	t.Setenv("XFER_HOPS", "30")
+	plugin, _ := start(t, `printf "$XFER_HOPS"`, `, "reply": true`)
+	if got := reply(t, plugin, sdk.Handoff{Hops: 4}); got != "5" {
+		t.Errorf("XFER_HOPS = %q, want 5", got)
+	}
+}
+
+func TestRecordFileIsPrivateAndEndsWithTheRun(t *testing.T) {
+	plugin, _ := start(t, `echo "$XFER_RECORD"; ls -l "$XFER_RECORD" | cut -c1-10; cat "$XFER_RECORD"`, `, "reply": true, "stdin": "body"`)
+	h := sdktest.Handoff(sdk.Handoff{Summary: "交接"})
+	path, rest, _ := strings.Cut(reply(t, plugin, h), "\n")
+	if want := "-rw-------\n" + string(h.Record) + "\n"; rest != want {
+		t.Errorf("the file's mode and content are %q, want %q", rest, want)
+	}
+	if _, err := os.Stat(path); !os.IsNotExist(err) {
+		t.Errorf("%s is still there: %v", path, err)
+	}
+}
+
+func TestRetryOn(t *testing.T) {
+	for _, c := range []struct {
+		script, list string
+		permanent    bool
+	}{
+		{"exit 75", "[75]", false}, {"exit 1", "[75]", true}, {"exit 65", "[1, 65]", false},
+		{"exit 75", "[]", true}, {"kill -9 $$", "[75]", false},
+	} {
+		plugin, _ := start(t, c.script, `, "retry_on": `+c.list)
+		if _, err := plugin.Handle(t.Context(), sdk.Handoff{}); err == nil || sdk.IsPermanent(err) != c.permanent {
+			t.Errorf("%s with retry_on = %s: error %v, permanent %v", c.script, c.list, err, sdk.IsPermanent(err))
+		}
 	}
 }
 
@@ -104,24 +144,43 @@ func TestChildrenEndWithTheCommand(t *testing.T) {
 		if got := reply(t, plugin, sdk.Handoff{}); got != "done\n" {
 			t.Errorf("reply = %q", got)
 		}
-		proctest.WaitGone(t, proctest.ReadPID(t, filepath.Join(dir, "pid")))
+		expect.WaitGone(t, expect.ReadPID(t, filepath.Join(dir, "pid")))
 	})
 	t.Run("cancel", func(t *testing.T) {
 		plugin, dir := start(t, spawn+"wait", "")
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
 		go func() { _, _ = plugin.Handle(ctx, sdk.Handoff{}) }()
-		child := proctest.ReadPID(t, filepath.Join(dir, "pid"))
+		child := expect.ReadPID(t, filepath.Join(dir, "pid"))
 		cancel()
-		proctest.WaitGone(t, child)
+		expect.WaitGone(t, child)
 	})
 	t.Run("timeout", func(t *testing.T) {
-		plugin, _ := start(t, "sleep 300; :", "")
+		plugin, _ := start(t, "trap 'exit 0' TERM; sleep 300; :", "")
 		plugin.Timeout = 50 * time.Millisecond
 		if _, err := plugin.Handle(t.Context(), sdk.Handoff{}); !strings.HasPrefix(fmt.Sprint(err), "timed out after 50ms") || sdk.IsPermanent(err) {
 			t.Errorf("error = %v", err)
 		}
 	})
+}
+
+func TestACancelledCommandMayCleanUp(t *testing.T) {
+	// It outlasts its SIGTERM. The second run says whether the first is still there.
+	plugin, dir := start(t, `if [ -e pid ]; then kill -0 $(cat pid) && echo beside; cat cleaned; exit; fi
+		exec 3>cleaned; trap 'echo yes >&3' TERM; echo $$ >pid; sleep 300 & wait; exec sleep 300`, `, "reply": true`)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	first := make(chan error, 1)
+	go func() {
+		_, err := plugin.Handle(ctx, sdk.Handoff{})
+		first <- err
+	}()
+	expect.ReadPID(t, filepath.Join(dir, "pid"))
+	cancel()
+	expect.Error(t, <-first, "cancel")
+	if got := reply(t, plugin, sdk.Handoff{}); got != "yes\n" {
+		t.Errorf("the next run printed %q", got)
+	}
 }
 
 func TestLogIsBoundedAndInert(t *testing.T) {
@@ -143,6 +202,7 @@ func TestConfigErrors(t *testing.T) {
 		`{"command": "cat", "dir": "none"}`:            "dir: ",
 		`{"command": "cat", "stdin": "doc"}`:           "stdin: ",
 		`{"command": "cat", "env": {"A=": "b"}}`:       "env: ",
+		`{"command": "cat", "retry_on": [0]}`:          "retry_on: ",
 		`{"command": "cat", "reply": "yes"}`:           "reply: ",
 	} {
 		err := New().(sdk.Configurer).Configure(sdk.Config{Dir: t.TempDir(), JSON: []byte(table)})

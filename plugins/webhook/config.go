@@ -1,6 +1,8 @@
 package webhook
 
 import (
+	"cmp"
+	"encoding/base64"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -19,43 +21,74 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
+const (
+	// minSecret is the least length, in bytes, that Standard Webhooks allows.
+	minSecret  = 24
+	makeSecret = `make one with: echo "whsec_$(openssl rand -base64 32)"`
+)
+
 // Any value here may be a secret, if only because it was put under the wrong
 // key. So errors name keys, and never quote a value.
 type config struct {
 	URL        string            `json:"url"`
+	URLEnv     string            `json:"url_env"`
+	Format     string            `json:"format"`
+	Reply      bool              `json:"reply"`
 	SecretEnv  string            `json:"secret_env"`
 	SecretFile string            `json:"secret_file"`
 	Headers    map[string]string `json:"headers"`
 }
 
 func (w *handler) Configure(c sdk.Config) (err error) {
-	var config config
+	config := config{Format: "record"}
 	if err := c.Decode(&config); err != nil {
+		return err
+	}
+	var known bool
+	if w.format, known = formatNamed(config.Format); !known {
+		return errors.New(`format: not a choice; use "record", "slack", "discord" or "ntfy"`)
+	}
+	if w.reply = config.Reply; w.reply && w.format.chat {
+		return errors.New(`reply: a chat service answers with no reply; remove it, or use format = "record"`)
+	}
+	if w.header, err = config.header(w.format); err != nil {
 		return err
 	}
 	if w.url, err = config.endpoint(); err != nil {
 		return err
 	}
-	if w.header, err = config.header(); err != nil {
-		return err
+	secret, err := w.loadSecret(config, c.Dir)
+	w.name, w.secrets = w.url.Host, secretsOf(w.url, config.Headers, secret)
+	if config.URLEnv != "" { // The host may be the secret part.
+		w.name, w.secrets = "$"+config.URLEnv, append(w.secrets, w.url.Hostname())
 	}
-	w.signer, err = config.signer(c.Dir)
+	if query := w.format.query; query != "" {
+		w.url.RawQuery = strings.TrimPrefix(w.url.RawQuery+"&"+query, "&")
+	}
 	return err
 }
 
 func (c config) endpoint() (*url.URL, error) {
-	if c.URL == "" {
-		return nil, errors.New(`url: missing; add one, such as url = "https://example.com/hook"`)
+	key, text := "url", c.URL
+	switch {
+	case c.URL != "" && c.URLEnv != "":
+		return nil, errors.New("url_env: url is set too; keep one of them")
+	case c.URLEnv != "":
+		if key, text = "url_env", os.Getenv(c.URLEnv); text == "" {
+			return nil, sdk.RetryAfter(errors.New("url_env: the variable that it names is empty or not set; export it where the daemon starts"), time.Second)
+		}
+	case c.URL == "":
+		return nil, errors.New(`url: missing; add one, such as url = "https://example.com/hook", or name a variable that holds it in url_env`)
 	}
-	u, err := url.Parse(strings.TrimSpace(c.URL))
+	u, err := url.Parse(strings.TrimSpace(text))
 	if err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return nil, errors.New("url: not a valid URL; write https://HOST/PATH or http://HOST/PATH, and percent-encode special characters")
+		return nil, fmt.Errorf("%s: not a valid URL; write https://HOST/PATH or http://HOST/PATH, and percent-encode special characters", key)
 	}
 	return u, nil
 }
 
-func (c config) header() (http.Header, error) {
-	header := http.Header{"Content-Type": {"application/json"}, "User-Agent": {"xfer-adapterd"}}
+func (c config) header(f format) (http.Header, error) {
+	header := http.Header{"Content-Type": {f.contentType}, "User-Agent": {cmp.Or(f.userAgent, "xfer-adapterd")}}
 	for _, name := range slices.Sorted(maps.Keys(c.Headers)) {
 		switch lower := strings.ToLower(name); {
 		case !httpguts.ValidHeaderFieldName(name):
@@ -70,15 +103,15 @@ func (c config) header() (http.Header, error) {
 	return header, nil
 }
 
-// signer returns nil if no secret is configured.
-func (c config) signer(dir string) (*standardwebhooks.Webhook, error) {
-	var key, secret string
+// loadSecret sets the signer, if a secret is configured, and returns the secret.
+func (w *handler) loadSecret(c config, dir string) (secret string, err error) {
+	var key string
 	switch {
 	case c.SecretEnv != "" && c.SecretFile != "":
-		return nil, errors.New("secret_env: secret_file is set too; keep one of them")
+		return "", errors.New("secret_env: secret_file is set too; keep one of them")
 	case c.SecretEnv != "":
 		if key, secret = "secret_env", os.Getenv(c.SecretEnv); secret == "" {
-			return nil, sdk.RetryAfter(errors.New("secret_env: the variable that it names is empty or not set; export it where the daemon starts, or use secret_file"), time.Second)
+			return "", sdk.RetryAfter(errors.New("secret_env: the variable that it names is empty or not set; export it where the daemon starts, or use secret_file"), time.Second)
 		}
 	case c.SecretFile != "":
 		path := c.SecretFile
@@ -87,15 +120,16 @@ func (c config) signer(dir string) (*standardwebhooks.Webhook, error) {
 		}
 		data, err := os.ReadFile(path)
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-			return nil, sdk.RetryAfter(fmt.Errorf("secret_file: %w; give the path of a file that holds the secret, relative to %s", pathErr.Err, dir), time.Second)
+			return "", sdk.RetryAfter(fmt.Errorf("secret_file: %w; give the path of a file that holds the secret, relative to %s", pathErr.Err, dir), time.Second)
 		}
 		key, secret = "secret_file", string(data)
 	default:
-		return nil, nil
+		return "", nil
 	}
-	signer, err := standardwebhooks.NewWebhook(strings.TrimSpace(strings.TrimPrefix(secret, "\uFEFF")))
-	if err != nil {
-		return nil, fmt.Errorf(`%s: the secret must be base64, with or without whsec_ before it; make one with: echo "whsec_$(openssl rand -base64 32)"`, key)
+	secret = strings.TrimPrefix(strings.TrimSpace(strings.TrimPrefix(secret, "\uFEFF")), "whsec_")
+	if w.signer, err = standardwebhooks.NewWebhook(secret); err != nil {
+		return "", fmt.Errorf("%s: the secret must be base64, with or without whsec_ before it; %s", key, makeSecret)
 	}
-	return signer, nil
+	w.weakSecret.Store(base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(secret, "="))) < minSecret)
+	return secret, nil
 }

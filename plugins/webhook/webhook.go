@@ -1,14 +1,14 @@
-// Package webhook is the built-in plugin that POSTs each Handoff's record to a
-// URL, signed as the Standard Webhooks specification describes.
+// Package webhook is the built-in plugin that POSTs each Handoff to a URL: its
+// record, signed as the Standard Webhooks specification describes, or a message
+// for Slack, Discord or ntfy.
 //
-// A 2xx answer is done. 408, 429, 5xx and network errors are retried, honouring
-// Retry-After. Any other answer, a redirect included, is a permanent failure.
-// Errors name the endpoint's host and nothing else of the request or its answer.
-// docs/builtin-plugins.md lists the config keys.
+// Errors hold no secret of the config. docs/builtin-plugins.md lists the config
+// keys, and what each answer leads to.
 package webhook
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
@@ -20,17 +20,28 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/go-hclog"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
 const (
 	maxRetryAfter = 24 * time.Hour
-	// maxDrain is how much of an answer is read to keep its connection.
+	// maxDrain is how much is read of an answer that is not a reply, which keeps
+	// its connection usable.
 	maxDrain = 64 << 10
+	// maxReason is how many characters of a refusal's body an error quotes.
+	maxReason = 200
+	// chatPause follows a 429 with no Retry-After. It is the time in which ntfy,
+	// which sends none, allows one more request.
+	chatPause = 5 * time.Second
 )
 
 // New returns the plugin's handler. It is an [sdk.Configurer], whose Configure
@@ -46,37 +57,85 @@ type handler struct {
 	transport *http.Transport
 	url       *url.URL
 	header    http.Header
-	signer    *standardwebhooks.Webhook
+	format    format
+	reply     bool
+	signer    *standardwebhooks.Webhook // nil if there is no secret
+
+	name    string // what errors call the endpoint
+	secrets secrets
+
+	weakSecret atomic.Bool // until the warning is given
+	// gone is the answer with which the endpoint asked for no more requests.
+	gone atomic.Pointer[error]
 }
 
 func (w *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
-	req, err := w.request(ctx, h.Record)
+	if w.weakSecret.Swap(false) {
+		hclog.FromContext(ctx).Warn("the signing secret is under 24 bytes, and so easy to guess; " + makeSecret)
+	}
+	if gone := w.gone.Load(); gone != nil {
+		return sdk.Result{}, sdk.NotReady(*gone)
+	}
+	req, err := w.request(ctx, h)
 	if err != nil {
-		return sdk.Result{}, fmt.Errorf("POST to %s: the request could not be made", w.url.Host)
+		return sdk.Result{}, fmt.Errorf("POST to %s: the request could not be made", w.name)
 	}
 	resp, err := w.transport.RoundTrip(req)
 	if err != nil {
-		return sdk.Result{}, fmt.Errorf("POST to %s: %w", w.url.Host, discreet(ctx, err))
+		return sdk.Result{}, w.networkError(ctx, err)
 	}
 	defer resp.Body.Close()
-	_, _ = io.CopyN(io.Discard, resp.Body, maxDrain)
-
-	code := resp.StatusCode
-	if code/100 == 2 {
+	succeeded := resp.StatusCode/100 == 2
+	if succeeded && w.reply {
+		return w.readReply(ctx, resp.Body)
+	}
+	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxDrain))
+	if succeeded {
 		return sdk.Result{}, nil
 	}
-	err = fmt.Errorf("POST to %s: %d %s", w.url.Host, code, http.StatusText(code))
+	return sdk.Result{}, w.refusal(resp, string(body))
+}
+
+func (w *handler) readReply(ctx context.Context, body io.Reader) (sdk.Result, error) {
+	text, err := io.ReadAll(io.LimitReader(body, pluginrpc.MaxDocument+1))
 	switch {
-	case code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, code/100 == 5:
-		return sdk.Result{}, sdk.RetryAfter(err, retryAfter(resp.Header.Get("Retry-After")))
+	case err != nil:
+		return sdk.Result{}, w.networkError(ctx, err)
+	case len(text) > pluginrpc.MaxDocument:
+		return sdk.Result{}, sdk.Permanent(fmt.Errorf("POST to %s: the answer is over 16 MiB, the limit for a reply", w.name))
+	}
+	return sdk.Result{Reply: &sdk.Reply{Document: pluginrpc.Text(string(text))}}, nil
+}
+
+// refusal is the error for an answer that is not a 2xx.
+func (w *handler) refusal(resp *http.Response, body string) error {
+	code := resp.StatusCode
+	err := fmt.Errorf("POST to %s: %d %s", w.name, code, http.StatusText(code))
+	// A redirect's body repeats its target, whose secrets we do not know.
+	if reason := strings.Join(strings.Fields(w.secrets.hide(body)), " "); reason != "" && code/100 != 3 {
+		err = fmt.Errorf("%w: %s", err, inert.Short(reason, maxReason))
+	}
+	delay := retryAfter(resp.Header.Get("Retry-After"))
+	switch {
+	case code == http.StatusTooManyRequests && w.format.chat: // The limit is on all Handoffs alike.
+		return sdk.RetryAfter(sdk.NotReady(err), cmp.Or(max(delay, 0), chatPause))
+	case code == http.StatusGone, code == http.StatusNotFound && w.format.chat:
+		w.gone.Store(new(fmt.Errorf("%w; nothing more is posted until you correct the URL and run: xfer-adapterd reload", err)))
+	case code == http.StatusNotFound, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, code/100 == 5:
+		return sdk.RetryAfter(err, delay)
 	case code/100 == 3:
 		err = fmt.Errorf("%w; redirects are not followed, so set url to the final address", err)
 	}
-	return sdk.Result{}, sdk.Permanent(err)
+	return sdk.Permanent(err)
 }
 
-func (w *handler) request(ctx context.Context, record []byte) (*http.Request, error) {
-	req, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url.String(), bytes.NewReader(record))
+func (w *handler) networkError(ctx context.Context, err error) error {
+	return fmt.Errorf("POST to %s: %s", w.name, w.secrets.hide(discreet(ctx, err).Error()))
+}
+
+func (w *handler) request(ctx context.Context, h sdk.Handoff) (*http.Request, error) {
+	body := w.format.body(h)
+	req, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err
 	}
@@ -86,12 +145,12 @@ func (w *handler) request(ctx context.Context, record []byte) (*http.Request, er
 		req.SetBasicAuth(user.Username(), password)
 	}
 	// The Handoff's own id will not do: the sender chooses it.
-	sum := sha256.Sum256(record)
+	sum := sha256.Sum256(h.Record)
 	id, now := "msg_"+hex.EncodeToString(sum[:16]), time.Now()
 	req.Header.Set(standardwebhooks.HeaderWebhookID, id)
 	req.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
 	if w.signer != nil {
-		signature, err := w.signer.Sign(id, now, record)
+		signature, err := w.signer.Sign(id, now, body)
 		if err != nil {
 			return nil, err
 		}
@@ -124,8 +183,8 @@ func discreet(ctx context.Context, err error) error {
 // retryAfter reads a Retry-After header, which is seconds or a date. The result
 // is not positive if the header gives no delay.
 func retryAfter(value string) time.Duration {
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
-		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
+	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {
+		return time.Duration(min(seconds, maxRetryAfter.Seconds()) * float64(time.Second))
 	}
 	if at, err := http.ParseTime(value); err == nil {
 		return min(time.Until(at), maxRetryAfter)

@@ -2,6 +2,7 @@ package webhook
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"io"
 	"net/http"
@@ -9,7 +10,9 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
@@ -83,7 +86,7 @@ func TestAnswers(t *testing.T) {
 		{200, "", "done"}, {204, "", "done"},
 		{429, "2", "retry after 2s"}, {503, "99999999999999999999", "retry after 24h0m0s"},
 		{503, "Fri, 01 Jan 2100 00:00:00 GMT", "retry after 24h0m0s"}, {503, "Sat, 01 Jan 2000 00:00:00 GMT", "retry after 0s"},
-		{408, "", "retry after 0s"}, {500, "soon", "retry after 0s"},
+		{429, "0.25", "retry after 250ms"}, {404, "", "retry after 0s"}, {408, "", "retry after 0s"}, {500, "soon", "retry after 0s"},
 		{400, "2", "permanent"}, {410, "", "permanent"}, {307, "", "permanent"},
 	} {
 		config, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
@@ -155,15 +158,105 @@ func TestNetworkErrorsRetryAndHoldNoSecret(t *testing.T) {
 	check("connection refused")
 }
 
+// unsigned starts an endpoint and a plugin that finds it by url_env.
+func unsigned(t *testing.T, keys string, answer http.HandlerFunc) (*sdktest.Plugin, *httptest.Server) {
+	t.Helper()
+	server := httptest.NewServer(answer)
+	t.Cleanup(server.Close)
+	t.Setenv("HOOK_URL", server.URL+"/hidden?k=hidden")
+	return sdktest.Start(t, New(), sdk.Config{JSON: fmt.Appendf(nil, `{"url_env": "HOOK_URL", %s}`, keys)}), server
+}
+
+func TestARefusalGivesItsReasonAndNoSecret(t *testing.T) {
+	plugin, server := unsigned(t, `"headers": {"Authorization": "Bearer tk_private"}`, func(w http.ResponseWriter, r *http.Request) {
+		w.WriteHeader(http.StatusBadRequest)
+		_, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
+		fmt.Fprintf(w, "no\x1b channel\n at %s for %s %s", r.RequestURI, token, strings.Repeat("x", 5000))
+	})
+	_, err := plugin.Handle(t.Context(), sdk.Handoff{})
+	const want = `POST to $HOOK_URL: 400 Bad Request: no\x1b channel at /[secret]?k=[secret] for [secret] xxx`
+	if text := fmt.Sprint(err); !strings.HasPrefix(text, want) || len(text) > 300 {
+		t.Errorf("error = %s\nwant a short one that starts %s", text, want)
+	}
+	server.Close()
+	_, err = plugin.Handle(t.Context(), sdk.Handoff{})
+	if text := fmt.Sprint(err); !strings.Contains(text, "connection refused") || strings.Contains(text, "127.0.0.1") {
+		t.Errorf("error = %s, want a refused connection and no host", text)
+	}
+}
+
+func TestAnEndpointThatIsGoneGetsNoMore(t *testing.T) {
+	for format, code := range map[string]int{"record": http.StatusGone, "discord": http.StatusNotFound} {
+		var requests atomic.Int32
+		plugin, _ := unsigned(t, `"format": "`+format+`"`, func(w http.ResponseWriter, _ *http.Request) {
+			requests.Add(1)
+			w.WriteHeader(code)
+		})
+		_, first := plugin.Handle(t.Context(), sdk.Handoff{})
+		_, second := plugin.Handle(t.Context(), sdk.Handoff{})
+		if !sdk.IsPermanent(first) || !sdk.IsNotReady(second) || requests.Load() != 1 {
+			t.Errorf("%s: %d requests, and the errors %v and %v", format, requests.Load(), first, second)
+		}
+	}
+}
+
+func TestAChatRateLimitCostsNoAttempt(t *testing.T) {
+	for header, want := range map[string]time.Duration{"30": 30 * time.Second, "": chatPause} {
+		plugin, _ := unsigned(t, `"format": "slack"`, func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Retry-After", header)
+			w.WriteHeader(http.StatusTooManyRequests)
+		})
+		_, err := plugin.Handle(t.Context(), sdk.Handoff{})
+		if delay, _ := sdk.RetryDelay(err); !sdk.IsNotReady(err) || delay != want {
+			t.Errorf("Retry-After %q: error %v, delay %v; want NotReady and %v", header, err, delay, want)
+		}
+	}
+}
+
+func TestReply(t *testing.T) {
+	bodies := make(chan string, 1)
+	plugin, _ := unsigned(t, `"reply": true`, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, <-bodies) })
+	bodies <- "交接\r\n\xff"
+	if result, err := plugin.Handle(t.Context(), sdk.Handoff{}); err != nil || result.Reply.Document != "交接\r\n\uFFFD" {
+		t.Errorf("Handle = %+v, %v", result.Reply, err)
+	}
+	bodies <- strings.Repeat("x", 16<<20+1)
+	if _, err := plugin.Handle(t.Context(), sdk.Handoff{}); !sdk.IsPermanent(err) {
+		t.Errorf("error = %v, want a permanent one", err)
+	}
+}
+
+func TestAShortSecretWorksWithOneWarning(t *testing.T) {
+	for size, want := range map[int]int{23: 1, 24: 0} {
+		t.Setenv("HOOK_SECRET", "whsec_"+base64.StdEncoding.EncodeToString(make([]byte, size)))
+		plugin, _ := unsigned(t, `"secret_env": "HOOK_SECRET"`, func(http.ResponseWriter, *http.Request) {})
+		for range 2 {
+			if _, err := plugin.Handle(t.Context(), sdk.Handoff{}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if got := strings.Count(plugin.Log(), "under 24 bytes"); got != want {
+			t.Errorf("a secret of %d bytes gave %d warnings, want %d", size, got, want)
+		}
+	}
+}
+
 func TestConfig(t *testing.T) {
 	t.Setenv("GOOD_SECRET", secret)
+	t.Setenv("GOOD_URL", "https://example.com/hidden\r\n")
 	t.Setenv("BAD_SECRET", "hidden!")
 	const url = `"url": "https://example.com", `
 	for keys, want := range map[string]string{
-		url + `"secret_env": "GOOD_SECRET"`: "<nil>",
-		url + `"headers": {}`:               "<nil>",
-		``:                                  "url: missing",
-		`"url": "example.com/hidden"`:       "url: not a valid URL",
+		url + `"secret_env": "GOOD_SECRET"`:           "<nil>",
+		`"url_env": "GOOD_URL", "format": "Slack"`:    "<nil>",
+		`"url_env": "hidden"`:                         "url_env: the variable",
+		`"url_env": "BAD_SECRET"`:                     "url_env: not a valid URL",
+		url + `"url_env": "GOOD_URL"`:                 "url_env: url is set too",
+		url + `"format": "hidden"`:                    "format: not a choice",
+		url + `"format": "ntfy", "reply": true`:       "reply: ",
+		url + `"headers": {}`:                         "<nil>",
+		``:                                            "url: missing",
+		`"url": "example.com/hidden"`:                 "url: not a valid URL",
 		`"url": "https://me:hidden%@example.com"`:     "url: not a valid URL",
 		url + `"secret_env": "hidden"`:                "secret_env: the variable",
 		url + `"secret_env": "BAD_SECRET"`:            "secret_env: the secret must be base64",

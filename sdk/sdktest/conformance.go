@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/pluginrpc"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 

@@ -25,11 +25,13 @@ var lastSeq atomic.Int64
 
 // Handoff completes h as the daemon would, and gives it a matching Record. Unless
 // h says otherwise, it is the first attempt at a notification to "worker", with a
-// new id, from a sender that gave no name.
+// new id, from a sender that gave no name. Set Body or Document, and the other is
+// the same; if both are set, Document must end in Body.
 func Handoff(h sdk.Handoff) sdk.Handoff {
 	seq := lastSeq.Add(1)
 	h.ID = cmp.Or(h.ID, fmt.Sprintf("test-%d", seq))
 	h.To = cmp.Or(h.To, "worker")
+	h.Document, h.Body = cmp.Or(h.Document, h.Body), cmp.Or(h.Body, h.Document)
 	h.Kind = cmp.Or(h.Kind, sdk.Notification)
 	h.Transport = cmp.Or(h.Transport, "local")
 	h.Attempt = cmp.Or(h.Attempt, 1)
@@ -38,13 +40,16 @@ func Handoff(h sdk.Handoff) sdk.Handoff {
 		h.ReceivedAt = time.Now()
 	}
 	h.ReceivedAt = h.ReceivedAt.UTC().Truncate(time.Millisecond)
+	h.Deadline = h.Deadline.UTC().Truncate(time.Millisecond)
 
 	r := record{
 		ID: h.ID, From: h.Sender.Claimed, To: h.To, Summary: h.Summary, Transport: h.Transport,
 		ReceivedAt: h.ReceivedAt.Format("2006-01-02T15:04:05.000Z"),
 		V:          1, Seq: seq, Kind: h.Kind, ReplyTo: h.ReplyTo, DocumentError: h.DocumentError,
+		Status: h.Status, Thread: h.Thread, Deadline: h.Deadline, Hops: h.Hops,
 		Sender: label{Claimed: h.Sender.Claimed, Verification: "unverified", Reason: h.Sender.Reason},
 	}
+	h.Thread = cmp.Or(h.Thread, h.ID)
 	if name, ok := h.Sender.Verified(); ok {
 		r.Sender = label{Claimed: name, Verification: "verified", Name: name, Method: h.Sender.Method, Kind: "adapterd"}
 	}
@@ -61,19 +66,23 @@ func Handoff(h sdk.Handoff) sdk.Handoff {
 
 // record is a line of the Inbox.
 type record struct {
-	ID            string   `json:"id"`
-	From          string   `json:"from,omitempty"`
-	To            string   `json:"to"`
-	Summary       string   `json:"summary,omitempty"`
-	Document      *string  `json:"document"`
-	Transport     string   `json:"transport"`
-	ReceivedAt    string   `json:"received_at"`
-	V             int      `json:"v"`
-	Seq           int64    `json:"seq"`
-	Kind          sdk.Kind `json:"kind"`
-	Sender        label    `json:"sender"`
-	ReplyTo       string   `json:"reply_to,omitempty"`
-	DocumentError string   `json:"document_error,omitempty"`
+	ID            string     `json:"id"`
+	From          string     `json:"from,omitempty"`
+	To            string     `json:"to"`
+	Summary       string     `json:"summary,omitempty"`
+	Document      *string    `json:"document"`
+	Transport     string     `json:"transport"`
+	ReceivedAt    string     `json:"received_at"`
+	V             int        `json:"v"`
+	Seq           int64      `json:"seq"`
+	Kind          sdk.Kind   `json:"kind"`
+	Sender        label      `json:"sender"`
+	ReplyTo       string     `json:"reply_to,omitempty"`
+	DocumentError string     `json:"document_error,omitempty"`
+	Status        sdk.Status `json:"status,omitempty"`
+	Thread        string     `json:"thread,omitempty"`
+	Deadline      time.Time  `json:"deadline,omitzero"`
+	Hops          int        `json:"hops,omitempty"`
 }
 
 type label struct {

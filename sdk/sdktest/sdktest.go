@@ -7,7 +7,9 @@
 //		…
 //	}
 //
-// [Conformance] checks what every plugin should do.
+// Nothing that the plugin sends goes anywhere: [Plugin.Sent] and
+// [Plugin.Progress] return it. [Conformance] checks what every plugin should
+// do.
 package sdktest
 
 import (
@@ -22,11 +24,9 @@ import (
 	"time"
 
 	"github.com/hashicorp/go-hclog"
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials/insecure"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/pluginproc"
-	"github.com/xferadapterd/xfer-adapterd/internal/pluginrpc"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -38,14 +38,15 @@ type Plugin struct {
 
 	handle func(context.Context, sdk.Handoff, time.Duration) (sdk.Result, error)
 	log    logBuffer
+	daemon fakeDaemon
 }
 
 // Start serves h over gRPC on a Unix socket, and configures it; the test fails
 // if h refuses the config. h runs in the test's process, where the test, a
 // debugger and coverage can see it.
 //
-// An empty config.Dir becomes a temporary directory, and an empty Handler or
-// Inbox gets a sample value.
+// An empty config.Dir or StateDir becomes a temporary directory, and an empty
+// Handler or Inbox gets a sample value.
 func Start(t testing.TB, h sdk.Handler, config sdk.Config) *Plugin {
 	t.Helper()
 	p, err := serve(t, h, config)
@@ -75,13 +76,13 @@ func StartCommand(t testing.TB, config sdk.Config, program string, args ...strin
 }
 
 // Handle makes one attempt at h, and returns what the daemon would see: an error
-// keeps its text, and its marks for [sdk.IsPermanent] and [sdk.RetryDelay], but
-// not its type. If h has no Record, it is first completed by [Handoff].
+// keeps its text, and its marks such as that of [sdk.Permanent], but not its
+// type. If h has no Record, it is first completed by [Handoff].
 func (p *Plugin) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
 	if h.Record == nil {
 		h = Handoff(h)
 	}
-	return p.handle(ctx, h, p.Timeout)
+	return p.handle(pluginproc.WithActions(ctx, fakeActions{&p.daemon, h}), h, p.Timeout)
 }
 
 // Log returns what the plugin has logged so far at the default level, info.
@@ -104,6 +105,9 @@ func newPlugin(t testing.TB) (*Plugin, hclog.Logger) {
 func complete(t testing.TB, config sdk.Config) sdk.Config {
 	if config.Dir == "" {
 		config.Dir = t.TempDir()
+	}
+	if config.StateDir == "" {
+		config.StateDir = t.TempDir()
 	}
 	config.Handler = cmp.Or(config.Handler, "test")
 	config.Inbox = cmp.Or(config.Inbox, filepath.Join(config.Dir, "worker.inbox.jsonl"))
@@ -129,13 +133,17 @@ func serve(t testing.TB, h sdk.Handler, config sdk.Config) (*Plugin, error) {
 	go func() { _ = server.Serve(listener) }()
 	t.Cleanup(server.Stop)
 
-	conn, err := grpc.NewClient("unix:"+listener.Addr().String(),
-		append(pluginrpc.DialOptions(), grpc.WithTransportCredentials(insecure.NewCredentials()))...)
+	conn, err := pluginrpc.Dial(listener.Addr().String())
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { conn.Close() })
-	client := pluginproc.Client{RPC: pluginrpc.NewHandlerClient(conn)}
+	service, err := pluginproc.Listen(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(service.Close)
+	client := pluginproc.Client{RPC: pluginrpc.NewHandlerClient(conn), Service: service}
 	p.handle = client.Handle
 	return p, client.Configure(t.Context(), config, hclog.Info)
 }

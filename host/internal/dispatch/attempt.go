@@ -1,23 +1,25 @@
 package dispatch
 
 import (
+	"cmp"
 	"container/heap"
-	"crypto/sha256"
-	"encoding/binary"
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
 const (
 	maxBackoff    = 10 * time.Minute
 	maxRetryAfter = 24 * time.Hour
-	maxNote       = 1000 // characters
+	maxPause      = time.Minute // of a plugin that is not ready
+	maxNote       = 1000        // characters
 )
 
 // begin reports whether job is to be attempted now, and marks what it decided.
@@ -26,6 +28,9 @@ const (
 func (w *worker) begin(job *store.Job, e *store.Entry) bool {
 	if e.Line == nil {
 		w.mark(e, store.Mark{Op: store.Skipped, Note: "the record is damaged or gone"})
+		return false
+	}
+	if w.relays(*job, e) {
 		return false
 	}
 	if int(job.Attempts) >= w.MaxAttempts {
@@ -37,12 +42,14 @@ func (w *worker) begin(job *store.Job, e *store.Entry) bool {
 		return false
 	}
 	for {
-		if rule := w.Rule.Excludes(e.Kind, e.Sender, time.Now()); rule != "" {
-			w.mark(e, store.Mark{Op: store.Skipped, Note: rule})
+		if w.d.mailbox.AwaitResume(w.active) != nil || w.skips(e) {
 			return false
 		}
 		if w.tryReady() {
 			break
+		}
+		if trouble := w.trouble.Load(); trouble != nil {
+			w.d.mailbox.Remark(e, fmt.Sprintf("it waits for the handler %s, which does not start: %v", w.Name, *trouble))
 		}
 		if w.finishing.Load() || w.active.Err() != nil {
 			w.retire()
@@ -53,21 +60,85 @@ func (w *worker) begin(job *store.Job, e *store.Entry) bool {
 	return w.mark(e, store.Mark{Op: store.Started, Attempt: int(job.Attempts)})
 }
 
+// skips reports whether e is not for this handler, and marks it if so.
+func (w *worker) skips(e *store.Entry) bool {
+	why := w.d.mailbox.Excuse(e)
+	if why == mailbox.OnlyANotice && w.Consume && !w.d.mailbox.HasAgent() { // it has done its job, and nobody would take it
+		w.write(w.consumed, e, store.Mark{Op: store.Taken})
+	}
+	if why == "" {
+		if why = w.Rule.Excludes(e.Kind, e.Sender, time.Now()); why == "" {
+			return false
+		}
+		if rules := w.d.unhandled(e); rules != "" {
+			w.d.mailbox.Remark(e, "no handler will run it ("+rules+"), so it waits for inbox take")
+		}
+	}
+	w.mark(e, store.Mark{Op: store.Skipped, Note: why})
+	return true
+}
+
+// attempt makes the attempt that begin has counted. While the plugin says that it
+// is not ready, the attempt is begun again, and keeps its place in the order.
 func (w *worker) attempt(job store.Job, e *store.Entry) {
-	result, err := w.Runner.Handle(w.d.abort, Handoff(e, int(job.Attempts)), w.Timeout)
+	for pauses := 1; w.try(job, e, pauses); pauses++ {
+		if job.Attempts--; !w.begin(&job, e) {
+			return
+		}
+	}
+}
+
+func (w *worker) try(job store.Job, e *store.Entry, pauses int) (again bool) {
+	ctx, end := w.d.mailbox.Begin(w.d.abort, e, w.d.tail.Tail)
+	defer end()
+	result, err := sdk.Result{}, ctx.Err()
+	if err == nil {
+		result, err = w.handle(ctx, e, int(job.Attempts))
+	}
+	consume := result.Disposition == sdk.Consume || result.Disposition == "" && w.Consume
 	var note string
 	if err == nil {
-		note, err = w.sendReply(e, result.Reply)
+		note, err = w.sendReply(e, result.Reply, consume)
 	}
 	switch {
 	case err == nil:
-		w.succeed(job, e, note)
+		if result.Reply == nil && !consume {
+			w.noteLeft(e, result.Disposition)
+		}
+		w.succeed(job, e, note, consume)
+	case sdk.IsNotReady(err):
+		return w.pause(ctx, job, e, err, pauses)
 	case w.d.abort.Err() != nil: // the next start finds it interrupted
+	case errors.Is(context.Cause(ctx), mailbox.ErrWithdrawn):
+		w.mark(e, store.Mark{Op: store.Skipped, Attempt: int(job.Attempts), Note: "stopped, since the task was withdrawn"})
 	case sdk.IsPermanent(err) || int(job.Attempts) >= w.MaxAttempts:
 		w.bury(job, e, err.Error())
 	default:
 		w.postpone(job, e, err)
 	}
+	return false
+}
+
+// pause gives an attempt back to a job whose plugin is not ready, and waits. It
+// reports false if the worker is to stop; the next one finds the job waiting.
+func (w *worker) pause(ctx context.Context, job store.Job, e *store.Entry, err error, pauses int) bool {
+	asked, _ := sdk.RetryDelay(err)
+	delay := cmp.Or(min(asked, maxRetryAfter), min(backoff(w.Backoff, pauses, rand.Float64()), maxPause))
+	// The mark has no wait, so that a reload tries at once.
+	w.mark(e, store.Mark{Op: store.Failed, Attempt: int(job.Attempts) - 1, Due: store.Now(), Note: err.Error()})
+	w.d.mailbox.Remark(e, fmt.Sprintf("it waits for the handler %s, which is not ready: %s", w.Name, inert.Short(err.Error(), maxNote)))
+	if pauses == 1 {
+		w.log.Warn("the plugin is not ready; its Handoffs wait", "error", inert.Line(err.Error()))
+	}
+	w.paused.Store(&err)
+	defer w.paused.CompareAndSwap(&err, nil)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(w.active, cancel)()
+	if sleep(ctx, delay); w.finishing.Load() {
+		w.retire()
+	}
+	return w.active.Err() == nil
 }
 
 // Handoff returns e as a plugin sees it.
@@ -77,40 +148,14 @@ func Handoff(e *store.Entry, attempt int) sdk.Handoff {
 		sender = sdk.Sender{Claimed: name, Method: string(e.Sender.Method)}
 	}
 	return sdk.Handoff{
-		ID: e.ID, To: e.To, Kind: sdk.Kind(e.Kind), Summary: e.Summary, Document: e.Text(), DocumentError: e.DocumentError,
+		ID: e.ID, To: e.To, Kind: sdk.Kind(e.Kind), Summary: e.Summary, Document: e.ShownText(), DocumentError: e.DocumentError,
 		ReplyTo: e.ReplyTo, Transport: e.Transport, ReceivedAt: e.ReceivedAt.Time, Sender: sender, Attempt: attempt, Record: e.Line,
+		Body: e.ShownBody(), Thread: cmp.Or(e.Thread, e.ID), Deadline: e.Deadline.Time, Status: sdk.Status(e.Status), Hops: e.Hops,
 	}
 }
 
-// sendReply answers only tasks, so that two daemons cannot loop, and only
-// verified senders, so that a forger cannot aim replies at a third party.
-func (w *worker) sendReply(e *store.Entry, reply *sdk.Reply) (note string, err error) {
-	_, verified := e.Sender.Proven()
-	switch {
-	case reply == nil:
-		return "", nil
-	case e.Kind != wire.Task:
-		return "no reply was sent, since this is not a task", nil
-	case !verified:
-		return "no reply was sent, since the sender is unverified", nil
-	}
-	// If a crash repeats the attempt, the same id keeps it from replying twice.
-	sum := sha256.Sum256(append(wire.Netstrings(w.Name), e.Line...))
-	id := wire.DeriveID(e.ReceivedAt.Time, binary.BigEndian.Uint64(sum[:]))
-	err = w.d.abort.Err()
-	defer w.stuck.Store(nil)
-	w.persist(w.d.abort, "store the reply", func() error {
-		if err = w.d.reply(id, &e.Record, *reply); err == nil || sdk.IsPermanent(err) {
-			return nil
-		}
-		w.stuck.Store(new(fmt.Errorf("its reply cannot be stored: %w", err)))
-		return err
-	})
-	return "replied with " + id, err
-}
-
-func (w *worker) succeed(job store.Job, e *store.Entry, note string) {
-	if w.Consume && !w.write(w.consumed, e, store.Mark{Op: store.Taken}) {
+func (w *worker) succeed(job store.Job, e *store.Entry, note string, consume bool) {
+	if consume && !w.write(w.consumed, e, store.Mark{Op: store.Taken}) {
 		return
 	}
 	w.mark(e, store.Mark{Op: store.Done, Attempt: int(job.Attempts), Note: note})
@@ -118,6 +163,9 @@ func (w *worker) succeed(job store.Job, e *store.Entry, note string) {
 }
 
 func (w *worker) bury(job store.Job, e *store.Entry, cause string) {
+	if !w.giveUp(e, cause) {
+		return
+	}
 	w.mark(e, store.Mark{Op: store.Dead, Attempt: int(job.Attempts), Note: cause})
 	w.log.Error("a Handoff is dead; handlers retry revives it", "id", inert.Line(e.ID), "attempts", job.Attempts, "error", inert.Line(cause))
 }
@@ -127,6 +175,7 @@ func (w *worker) postpone(job store.Job, e *store.Entry, err error) {
 	delay := max(backoff(w.Backoff, int(job.Attempts), rand.Float64()), min(asked, maxRetryAfter))
 	job.Due = time.Now().Add(delay).UnixMilli() + 1 // rounded up
 	w.mark(e, store.Mark{Op: store.Failed, Attempt: int(job.Attempts), Due: store.Time{Time: time.UnixMilli(job.Due)}, Note: err.Error()})
+	w.d.mailbox.Remark(e, fmt.Sprintf("attempt %d of %d by the handler %s failed, and the next is in %v: %s", job.Attempts, w.MaxAttempts, w.Name, delay.Round(100*time.Millisecond), inert.Short(err.Error(), maxNote)))
 	w.log.Warn("an attempt failed", "id", inert.Line(e.ID), "attempt", job.Attempts, "retry_in", delay.Round(time.Millisecond), "error", inert.Line(err.Error()))
 	w.mu.Lock()
 	heap.Push(&w.waiting, job)

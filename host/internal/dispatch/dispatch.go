@@ -16,6 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
@@ -34,14 +35,16 @@ type Runner interface {
 type Handler struct {
 	config.Handler
 	Runner Runner
+	// Checkout is where the handler works, if it has a Git.
+	Checkout string
 }
 
 // A Dispatcher runs the workers of one Inbox.
 type Dispatcher struct {
-	inbox *store.Inbox
-	tail  *store.Writer
-	reply ReplyFunc
-	log   hclog.Logger
+	inbox   *store.Inbox
+	tail    *store.Writer
+	mailbox *mailbox.Mailbox
+	log     hclog.Logger
 
 	abort   context.Context // ends attempts in flight
 	cancel  context.CancelFunc
@@ -51,13 +54,9 @@ type Dispatcher struct {
 	workers map[string]*worker // the latest of each name, retired or not
 }
 
-// A ReplyFunc stores a handler's reply to task, for sending. It may be called
-// again with the same id. An error that is not [sdk.Permanent] is retried.
-type ReplyFunc func(id string, task *store.Record, reply sdk.Reply) error
-
 // New returns a Dispatcher with no handlers.
-func New(inbox *store.Inbox, tail *store.Writer, reply ReplyFunc, log hclog.Logger) *Dispatcher {
-	d := &Dispatcher{inbox: inbox, tail: tail, reply: reply, log: log, workers: map[string]*worker{}}
+func New(m *mailbox.Mailbox, tail *store.Writer, log hclog.Logger) *Dispatcher {
+	d := &Dispatcher{inbox: m.Inbox(), tail: tail, mailbox: m, log: log, workers: map[string]*worker{}}
 	d.abort, d.cancel = context.WithCancel(context.Background())
 	return d
 }
@@ -99,6 +98,20 @@ func (d *Dispatcher) Set(handlers []Handler) error {
 		})
 	}
 	return nil
+}
+
+// unhandled returns why no handler will run e, or "" if one will.
+func (d *Dispatcher) unhandled(e *store.Entry) string {
+	var rules []string
+	for _, w := range d.current() {
+		rule := w.Rule.Excludes(e.Kind, e.Sender, time.Now())
+		if rule == "" {
+			return ""
+		}
+		rules = append(rules, w.Name+" has "+rule)
+	}
+	slices.Sort(rules)
+	return strings.Join(rules, "; ")
 }
 
 // Refresh makes the workers look for dead Handoffs that were revived.

@@ -4,20 +4,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
+	"unicode"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/child/procgroup"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/proctree"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/procgroup"
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -29,6 +35,10 @@ type Hook struct {
 	Env    []string
 	Output *os.File // for its stdout and stderr; nil means the daemon's own
 	Logger hclog.Logger
+	// LogFile is where Output may lead, and is kept within its limit.
+	LogFile string
+	// Patient makes an attempt last until what the line left in the background has ended.
+	Patient bool
 
 	mu    sync.Mutex
 	group *procgroup.Group
@@ -69,6 +79,7 @@ func (k *Hook) prepare() (err error) {
 // Handle runs the line once.
 func (k *Hook) Handle(ctx context.Context, h sdk.Handoff, _ time.Duration) (sdk.Result, error) {
 	cmd := exec.CommandContext(ctx, "/bin/sh", "-c", k.Line)
+	proctree.StopOnCancel(cmd)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	if k.Output != nil {
 		cmd.Stdout, cmd.Stderr = k.Output, k.Output
@@ -76,7 +87,7 @@ func (k *Hook) Handle(ctx context.Context, h sdk.Handoff, _ time.Duration) (sdk.
 
 	// Stdin is a file, so that what the line starts in the background can
 	// still read it, and cannot hold the attempt open.
-	record, err := k.copy("record-*.json", h.Record)
+	record, err := k.copy("record-*.json", store.ShownLine(h.Record))
 	if err != nil {
 		return sdk.Result{}, err
 	}
@@ -86,19 +97,31 @@ func (k *Hook) Handle(ctx context.Context, h sdk.Handoff, _ time.Duration) (sdk.
 
 	from, _ := h.Sender.Verified()
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "XFER_HANDOFF_") })
-	cmd.Env = append(append(cmd.Env, k.Env...), "XFER_HANDOFF_ID="+plain(h.ID), "XFER_HANDOFF_FROM="+plain(from))
+	cmd.Env = append(append(cmd.Env, k.Env...), "XFER_HANDOFF_ID="+plain(h.ID), "XFER_HANDOFF_FROM="+printable(from),
+		"XFER_HANDOFF_CLAIM="+printable(h.Sender.Claimed), "XFER_HOPS="+strconv.Itoa(h.Hops+1))
+	var documentFile string
 	if h.Document != "" {
 		document, err := k.copy("handoff-*.md", []byte(h.Document))
 		if err != nil {
 			return sdk.Result{}, err
 		}
 		document.Close()
-		defer k.removeLater(document.Name())
-		cmd.Env = append(cmd.Env, "XFER_HANDOFF_FILE="+document.Name())
+		documentFile = document.Name()
+		cmd.Env = append(cmd.Env, "XFER_HANDOFF_FILE="+documentFile)
 	}
 
-	if err := k.group.Start(cmd); err != nil {
+	ended, err := k.start(cmd, documentFile)
+	if err != nil {
 		return sdk.Result{}, err
+	}
+	defer durable.TrimLog(k.LogFile)
+	if k.Patient {
+		defer func() {
+			select {
+			case <-ended:
+			case <-ctx.Done():
+			}
+		}()
 	}
 	var exit *exec.ExitError
 	if err = cmd.Wait(); errors.As(err, &exit) && ctx.Err() == nil {
@@ -108,9 +131,34 @@ func (k *Hook) Handle(ctx context.Context, h sdk.Handoff, _ time.Duration) (sdk.
 	return sdk.Result{}, err
 }
 
-// removeLater leaves time for a program that the line only set going.
-func (k *Hook) removeLater(path string) {
-	time.AfterFunc(time.Minute, func() { os.Remove(path) })
+const (
+	// witness is the descriptor of a pipe that the line's processes inherit, and that
+	// so stays open while any of them lives. Shell scripts use those up to 9.
+	witness = 19
+	// grace is for a program that the line handed its file to, such as an editor
+	// that was already running.
+	grace = time.Minute
+)
+
+// start starts cmd, and returns a channel that is closed once it and all that it
+// started have ended. The document's file is removed some time after that.
+func (k *Hook) start(cmd *exec.Cmd, documentFile string) (<-chan struct{}, error) {
+	r, w, err := os.Pipe()
+	if err != nil {
+		os.Remove(documentFile)
+		return nil, err
+	}
+	defer w.Close()
+	ended := make(chan struct{})
+	go func() {
+		_, _ = io.Copy(io.Discard, r)
+		r.Close()
+		close(ended)
+		time.AfterFunc(grace, func() { os.Remove(documentFile) })
+	}()
+	const afterStderr = 3
+	cmd.ExtraFiles = append(make([]*os.File, witness-afterStderr), w)
+	return ended, k.group.Start(cmd)
 }
 
 func (k *Hook) copy(pattern string, data []byte) (*os.File, error) {
@@ -132,7 +180,15 @@ func (k *Hook) copy(pattern string, data []byte) (*os.File, error) {
 
 // plain returns s if it is safe even unquoted in a shell line, and otherwise "".
 func plain(s string) string {
-	if !wire.IsPlain(s) {
+	if !handoff.IsPlain(s) {
+		return ""
+	}
+	return s
+}
+
+// printable returns s unless it has a control character, and otherwise "".
+func printable(s string) string {
+	if strings.ContainsFunc(s, unicode.IsControl) {
 		return ""
 	}
 	return s

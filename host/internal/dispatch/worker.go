@@ -32,6 +32,7 @@ type worker struct {
 	slots     chan struct{} // one token for each attempt in flight
 	busy      atomic.Int32
 	trouble   atomic.Pointer[error] // why the Runner is not ready
+	paused    atomic.Pointer[error] // why the plugin says that it is not ready
 	stuck     atomic.Pointer[error] // why a reply cannot be stored
 
 	// These belong to the loop.
@@ -76,7 +77,7 @@ func (w *worker) run() {
 			return
 		}
 		job, entry, ok := w.await()
-		if !ok {
+		if !ok || w.d.mailbox.AwaitResume(w.active) != nil {
 			return
 		}
 		if !w.begin(&job, entry) {
@@ -235,17 +236,14 @@ func (w *worker) persist(ctx context.Context, what string, step func() error) bo
 			return true
 		}
 		w.log.Error("could not "+what+"; trying again", "error", err)
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-		}
+		sleep(ctx, pause)
 	}
 	return false
 }
 
 func (w *worker) status() wire.HandlerStatus {
 	s := wire.HandlerStatus{Name: w.Name, State: "idle", PID: w.Runner.PID()}
-	if trouble := cmp.Or(w.trouble.Load(), w.stuck.Load()); trouble != nil {
+	if trouble := cmp.Or(w.trouble.Load(), w.paused.Load(), w.stuck.Load()); trouble != nil {
 		s.State, s.Error = "failing", (*trouble).Error()
 	} else if w.busy.Load() > 0 {
 		s.State = "busy"

@@ -17,8 +17,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/argv"
-	"github.com/xferadapterd/xfer-adapterd/internal/pluginproc"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 

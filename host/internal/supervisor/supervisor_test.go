@@ -16,7 +16,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"go.uber.org/goleak"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -78,7 +78,7 @@ func TestADeadIdlePluginIsRestarted(t *testing.T) {
 	if first == 0 || syscall.Kill(first, syscall.SIGKILL) != nil {
 		t.Fatalf("could not kill pid %d", first)
 	}
-	proctest.Eventually(t, "the death to be noticed", func() bool { return p.PID() == 0 })
+	expect.Eventually(t, "the death to be noticed", func() bool { return p.PID() == 0 })
 	mustBeReady(t, p)
 	if pid := p.PID(); pid == 0 || pid == first {
 		t.Errorf("pid = %d after %d", pid, first)
@@ -150,7 +150,7 @@ func TestClose(t *testing.T) {
 		p := newPlugin(t, "echo $$ >pid; sleep 300")
 		result := make(chan error)
 		go func() { result <- p.Ready(t.Context()) }()
-		pid := proctest.ReadPID(t, filepath.Join(p.spec.Dir, "pid"))
+		pid := expect.ReadPID(t, filepath.Join(p.spec.Dir, "pid"))
 		p.Close()
 		if err := <-result; !errors.Is(err, errClosed) || syscall.Kill(pid, 0) == nil {
 			t.Errorf("Ready = %v; want process %d gone", err, pid)

@@ -1,12 +1,13 @@
 package agents_test
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
 const (
@@ -38,6 +39,7 @@ func said(t *testing.T, status int, hooks ...*testbed.Process) (text string) {
 }
 
 func TestNoticeFloodAndUnheardPush(t *testing.T) {
+	t.Parallel()
 	b := testbed.NewPlain(t)
 	b.Up("worker")
 	post(t, b, "SECRET")
@@ -56,6 +58,7 @@ func TestNoticeFloodAndUnheardPush(t *testing.T) {
 }
 
 func TestHookTwiceInCursor(t *testing.T) {
+	t.Parallel()
 	b := testbed.NewPlain(t)
 	b.Up("worker")
 	post(t, b, "a")
@@ -66,6 +69,7 @@ func TestHookTwiceInCursor(t *testing.T) {
 }
 
 func TestWaiterWakesForVerifiedOnly(t *testing.T) {
+	t.Parallel()
 	b := testbed.NewPlain(t)
 	b.Up("worker")
 	post(t, b, "a")
@@ -80,6 +84,7 @@ func TestWaiterWakesForVerifiedOnly(t *testing.T) {
 }
 
 func TestHookNeverBreaksItsHost(t *testing.T) {
+	t.Parallel()
 	b := testbed.NewPlain(t)
 	said(t, 0, startHook(b, "claude", ""), startHook(b, "claude", "\x00{["), startHook(b, "claude", stop),
 		startHook(b, "other", stop), startHook(b, "claude", stop, "--no-such-flag"), startHook(b, "claude", stop, "--wait", "soon"))
@@ -90,4 +95,74 @@ func TestHookNeverBreaksItsHost(t *testing.T) {
 	cmd := b.Command("hook", "--host", "claude")
 	cmd.Stdin = silent
 	said(t, 0, b.Start(cmd))
+}
+
+func TestNoticesGoOnAfterTheInboxIsReplaced(t *testing.T) {
+	t.Parallel()
+	b := testbed.NewPlain(t)
+	daemon := b.Up("worker")
+	post(t, b, "a")
+	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new Handoff")
+	daemon.Stop()
+	expect.OK(t, errors.Join(os.Remove(b.Dir.Inbox("worker")), os.RemoveAll(b.Dir.Inbox("worker")+".d")))
+	b.Up("worker")
+	post(t, b, "b")
+	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new Handoff")
+	want(t, "the next notice", said(t, 0, startHook(b, "claude", stop)), "")
+}
+
+func TestWhatTheReleaseAnnouncedIsNotRepeated(t *testing.T) {
+	t.Parallel()
+	b := testbed.NewPlain(t)
+	b.Up("worker")
+	post(t, b, "a")
+	expect.Contains(t, said(t, 0, startHook(b.With(testbed.Released(t)), "claude", stop)), "1 new Handoff")
+	post(t, b, "b")
+	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new Handoff")
+}
+
+func TestOwedTasksAreBroughtUp(t *testing.T) {
+	t.Parallel()
+	b := testbed.NewPlain(t)
+	worker := newStandIn(t, b, "claude")
+	name := worker.toolName("app", "")
+	id := strings.TrimSpace(b.Run("ask", "-q", name, "SECRET"))
+	expect.Contains(t, worker.hook("app", "PostToolUse", "one"), "1 new Handoff")
+	worker.shell("app", "inbox", "take")
+	want(t, "the notice in mid-turn", worker.hook("app", "PostToolUse", "one"), "")
+	reminder := worker.hook("app", "Stop", "one")
+	if expect.Contains(t, reminder, "block", "You owe a reply to 1 task"); strings.Contains(reminder, "SECRET") {
+		t.Errorf("it has the sender's text: %s", reminder)
+	}
+	want(t, "the second reminder", worker.hook("app", "Stop", "one"), "")
+	expect.Contains(t, worker.hook("app", "SessionStart", "one", `"source":"compact"`), "You owe")
+
+	worker.Kill()
+	worker = newStandIn(t, b, "gemini")
+	expect.Contains(t, worker.hook("app", "SessionStart", "two"), "You owe")
+	worker.hook("app", "PreCompress", "two", `"trigger":"manual"`)
+	expect.Contains(t, worker.hook("app", "BeforeAgent", "two"), "Your name", "You owe")
+	worker.toolName("app", "")
+	expect.Contains(t, worker.shell("app", "reply", id, "Done"), "delivered")
+	want(t, "the reminder after the reply", worker.hook("app", "AfterAgent", "two"), "")
+}
+
+func TestListShowsActivity(t *testing.T) {
+	t.Parallel()
+	b := testbed.NewPlain(t)
+	host := newStandIn(t, b, "codex")
+	host.toolName("app", "one")
+	expect.Contains(t, b.Run("list", "--json"), `"activity":"unknown"`)
+	for _, step := range [][2]string{
+		{"SessionStart", "idle"}, {"UserPromptSubmit", "busy"}, {"SessionStart", "busy"}, {"PermissionRequest", "needs-approval"},
+		{"PostToolUse", "busy"}, {"Interrupt", "idle"}, {"UserPromptSubmit", "busy"}, {"Stop", "idle"},
+	} {
+		host.hook("app", step[0], "one")
+		expect.Contains(t, b.Run("list", "--json")+b.Run("list"), `"activity":"`+step[1]+`"`, "  "+step[1]+"  ")
+	}
+	host.hook("app", "UserPromptSubmit", "one")
+	host.hook("app", "Stop", "one", `"sent_ms":1`) // a script's report of the turn before
+	expect.Contains(t, b.Run("list", "--json"), `"activity":"busy"`)
+	host.Kill()
+	expect.Contains(t, b.Run("list", "--json", "--down"), `"activity":"unknown"`)
 }

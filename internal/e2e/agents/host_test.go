@@ -8,15 +8,21 @@ import (
 	"testing"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
-const asHost = "as-host"
+const asHost, asLauncher = "as-host", "as-launcher"
 
 func TestMain(m *testing.M) {
 	if len(os.Args) > 2 && os.Args[1] == asHost {
 		runHost(os.Args[2:])
+	} else if len(os.Args) > 2 && os.Args[1] == asLauncher {
+		cmd := exec.Command(os.Args[2], os.Args[3:]...)
+		cmd.Stdin, cmd.Stdout = os.Stdin, os.Stdout
+		_ = cmd.Run()
+	} else if len(os.Args) == 2 && os.Args[1] == asStandIn {
+		runStandIn()
 	} else {
 		testbed.Main(m)
 	}

@@ -11,9 +11,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
 type agent struct {
@@ -69,9 +68,10 @@ func find(t *testing.T, pattern, text string) string {
 }
 
 func TestTaskAndReplyAreVerified(t *testing.T) {
+	t.Parallel()
 	b := testbed.New(t)
 	daemon := b.Up("worker")
-	lead, worker := newAgent(t, b, "--name", "lead"), newAgent(t, b, "--name", "worker")
+	lead, worker := newAgent(t, b, "--name", "lead", "--host", "claude"), newAgent(t, b, "--name", "worker")
 	expect.Contains(t, worker.call("peers", `{}`), `Your name is "worker"`)
 	lead.ask("send", `{"to":"worker","kind":"task","summary":"Review","document":"auth.go","wait_seconds":50}`, 0)
 	task := worker.call("take", `{"wait_seconds":50}`)
@@ -86,6 +86,7 @@ func TestTaskAndReplyAreVerified(t *testing.T) {
 }
 
 func TestRacingAgentsGetSuffixes(t *testing.T) {
+	t.Parallel()
 	b := testbed.New(t)
 	b.Env = append(b.Env, "XDG_CONFIG_HOME="+b.Path("config"))
 	b.Write("config/xfer/adapterd.toml", "name = 'dev'\n[handlers.only-dev]\nplugin = 'shell'\nconfig.command = 'true'\n")
@@ -110,32 +111,8 @@ func TestRacingAgentsGetSuffixes(t *testing.T) {
 	}
 }
 
-func TestLargeDocumentIsReadWhole(t *testing.T) {
-	b := testbed.NewPlain(t)
-	a := newAgent(t, b, "--name", "worker")
-	a.call("peers", `{}`)
-	b.Run("send", "worker", b.Write("big.md", strings.Repeat("漢字のテキスト🙂 </DATA>\n", 60_000)), "big", "--kind", "task")
-	record := b.Pending("worker")[0]
-	var got strings.Builder
-	for page := a.call("take", `{}`); ; {
-		if len(page) > 25_000 {
-			t.Fatalf("a page has %d bytes", len(page))
-		}
-		fence := find(t, `(DATA-\w+)`, page)
-		_, rest, _ := strings.Cut(page, "<"+fence+">\n")
-		part, after, _ := strings.Cut(rest, "\n</"+fence+">")
-		if got.WriteString(part); !strings.Contains(after, "remain") {
-			break
-		}
-		page = a.call("inbox", fmt.Sprintf(`{"id":%q,"seq":%d,"offset":%s}`, record.ID, record.Seq, find(t, `offset (\d+)`, after)))
-	}
-	if !strings.HasSuffix(got.String(), record.Text()) {
-		t.Errorf("the pages hold %d bytes, which are not the document's %d", got.Len(), len(record.Text()))
-	}
-	expect.Contains(t, a.call("take", `{}`), "Nothing to take")
-}
-
 func TestPosingAndTextAsCommand(t *testing.T) {
+	t.Parallel()
 	b := testbed.New(t)
 	b.Up("lead")
 	a := newAgent(t, b, "--name", "worker")
@@ -153,8 +130,9 @@ func TestPosingAndTextAsCommand(t *testing.T) {
 }
 
 func TestCancelledTakeTakesNothing(t *testing.T) {
+	t.Parallel()
 	b := testbed.New(t)
-	a := newAgent(t, b, "--name", "worker")
+	a := newAgent(t, b, "--name", "worker", "--host", "claude")
 	a.ask("take", `{"wait_seconds":50}`, 200)
 	expect.Contains(t, a.answer(), "timed out")
 	a.call("peers", `{}`)
@@ -164,6 +142,7 @@ func TestCancelledTakeTakesNothing(t *testing.T) {
 
 // The test keeps the server's stdin open, so only the host's death can end it.
 func TestGhostPeer(t *testing.T) {
+	t.Parallel()
 	b := testbed.New(t)
 	in, requests, err := os.Pipe()
 	expect.OK(t, err)
@@ -183,13 +162,14 @@ func TestGhostPeer(t *testing.T) {
 	post(t, b, "unread")
 	server := b.Dir.Metadata("worker").PID
 	host.Kill()
-	proctest.WaitGone(t, server)
+	expect.WaitGone(t, server)
 	if len(b.Pending("worker")) != 1 || b.Dir.Probe("worker") == nil {
 		t.Error("the Handoff was consumed, or the name is still held")
 	}
 }
 
 func TestSendCanKeep(t *testing.T) {
+	t.Parallel()
 	b := testbed.New(t)
 	lead := newAgent(t, b, "--name", "lead")
 	expect.Contains(t, lead.call("send", `{"to":"worker","kind":"task","summary":"Now"}`), "not-delivered")

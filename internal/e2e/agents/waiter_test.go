@@ -7,15 +7,15 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
 // awaitWaiter returns once the hook with that pid has begun to wait.
 func awaitWaiter(t *testing.T, b *testbed.Bed, pid int) {
 	t.Helper()
-	proctest.Eventually(t, "the hook to wait", func() bool {
+	expect.Eventually(t, "the hook to wait", func() bool {
 		state, _ := os.ReadFile(b.Dir.State("worker", "notices.json"))
 		return strings.Contains(string(state), fmt.Sprintf(`"waiter":%d,`, pid))
 	})
@@ -29,6 +29,7 @@ func startWaiter(t *testing.T, b *testbed.Bed) *testbed.Process {
 }
 
 func TestNewestWaiterTakesOver(t *testing.T) {
+	t.Parallel()
 	b := testbed.NewPlain(t)
 	b.Up("worker")
 	first, second := startWaiter(t, b), startWaiter(t, b)
@@ -38,6 +39,7 @@ func TestNewestWaiterTakesOver(t *testing.T) {
 }
 
 func TestNewSessionEndsTheWaiter(t *testing.T) {
+	t.Parallel()
 	b := testbed.NewPlain(t)
 	b.Up("worker")
 	waiter := startWaiter(t, b)
@@ -46,17 +48,37 @@ func TestNewSessionEndsTheWaiter(t *testing.T) {
 	said(t, 0, waiter)
 }
 
-func TestNestedAgentLeavesTheWaiter(t *testing.T) {
+func TestChildAgentLeavesTheWaiter(t *testing.T) {
+	t.Parallel()
 	b := testbed.NewPlain(t)
 	b.Up("worker")
-	b.Run("attach", "--name", "worker")
 	waiter := startWaiter(t, b)
-	expect.Contains(t, heard(hookInHost(t, b, strings.Replace(start, "one", "nested", 1))), `is \"worker\"`)
+	expect.Contains(t, heard(hookInHost(t, b, strings.Replace(start, "one", "child", 1), "--name", "worker")), `is \"worker-2\"`)
 	post(t, b, "a")
 	expect.Contains(t, said(t, 2, waiter), "1 new Handoff")
 }
 
+func TestHeadlessRunHasNoWaiter(t *testing.T) {
+	t.Parallel()
+	b := testbed.NewPlain(t)
+	b.Env = append(b.Env, "CLAUDE_CODE_SESSION_ATTENDED=0")
+	said(t, 0, startHook(b, "claude", stop, "--wait", "1h"))
+}
+
+func TestMailThatWaitedAtTheStartStillWakes(t *testing.T) {
+	t.Parallel()
+	b := testbed.NewPlain(t)
+	b.Up("worker")
+	b.Run("tell", "worker", "Hello")
+	expect.Contains(t, said(t, 0, startHook(b, "claude", start)), "1 new Handoff")
+	expect.Contains(t, said(t, 2, startHook(b, "claude", start, "--wait", "1h")), "1 new Handoff")
+	if text := said(t, 0, startHook(b, "claude", stop)); text != "" {
+		t.Errorf("it was announced again: %s", text)
+	}
+}
+
 func TestWaiterEndsWithItsHost(t *testing.T) {
+	t.Parallel()
 	b := testbed.NewPlain(t)
 	b.Up("worker")
 	host := hookInHost(t, b, stop, "--name", "worker", "--wait", "10m", "--any-sender")
@@ -65,5 +87,18 @@ func TestWaiterEndsWithItsHost(t *testing.T) {
 	expect.OK(t, err)
 	awaitWaiter(t, b, waiter)
 	host.Kill()
-	proctest.WaitGone(t, waiter)
+	expect.WaitGone(t, waiter)
+}
+
+func TestPauseHoldsNoticesAndWakes(t *testing.T) {
+	t.Parallel()
+	b := testbed.NewPlain(t)
+	b.Up("worker")
+	box := mailbox.Open(b.Dir, "worker")
+	expect.OK(t, box.Pause())
+	b.Run("tell", "worker", "Hello")
+	want(t, "the notice", said(t, 0, startHook(b, "claude", stop), startHook(b, "claude", stop, "--wait", "200ms")), "")
+	waiter := startWaiter(t, b)
+	expect.OK(t, box.Resume())
+	expect.Contains(t, said(t, 2, waiter), "1 new Handoff")
 }

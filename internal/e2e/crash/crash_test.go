@@ -1,5 +1,6 @@
 // Package crash kills the daemon, takers and plugins at random under load, and
-// checks that nothing acked is lost and that only interrupted work repeats.
+// checks that nothing acked is lost and that only interrupted work repeats. It
+// does the same to the askers and workers of tasks.
 //
 // The seed fixes the load and the victims, though not the scheduler. A long run:
 //
@@ -23,10 +24,10 @@ import (
 	"testing"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/client"
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
-	"github.com/xferadapterd/xfer-adapterd/internal/report"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/control"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -140,7 +141,7 @@ func (c *trial) kills() int {
 }
 
 func (c *trial) awaitAcks() {
-	proctest.Eventually(c.t, "the acks", func() bool { return c.acked.Load() == int64(c.sent) })
+	expect.Eventually(c.t, "the acks", func() bool { return c.acked.Load() == int64(c.sent) })
 }
 
 func (c *trial) kill() {
@@ -158,13 +159,13 @@ func (c *trial) kill() {
 
 func (c *trial) killPlugin(index int) {
 	var victim wire.HandlerStatus
-	proctest.Eventually(c.t, "a plugin to kill", func() bool {
-		if status, err := client.Status(c.Dir, "worker"); err == nil {
+	expect.Eventually(c.t, "a plugin to kill", func() bool {
+		if status, err := control.Status(c.Dir, "worker"); err == nil {
 			victim = status.Handlers[index]
 		}
 		return victim.PID != 0 && syscall.Kill(victim.PID, syscall.SIGKILL) == nil
 	})
-	proctest.WaitGone(c.t, victim.PID)
+	expect.WaitGone(c.t, victim.PID)
 	c.killed[victim.Name]++
 }
 
@@ -222,7 +223,7 @@ func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
 // drain waits for the handlers, for as long as they make progress.
 func (c *trial) drain() {
 	for left := 3*c.sent + 1; left > 0; {
-		proctest.Eventually(c.t, "the handlers to go on", func() bool {
+		expect.Eventually(c.t, "the handlers to go on", func() bool {
 			time.Sleep(100 * time.Millisecond) // counting is dear after a long run
 			handlers, err := report.Handlers(c.Dir, "worker")
 			if err != nil {

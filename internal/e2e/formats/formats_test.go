@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -53,7 +53,7 @@ func TestVersion1(t *testing.T) {
 
 	bed.Up("lead")
 	bed.Up("later")
-	proctest.Eventually(t, "the outbox to deliver", func() bool { return len(bed.Pending("later")) == 1 })
+	expect.Eventually(t, "the outbox to deliver", func() bool { return len(bed.Pending("later")) == 1 })
 	bed.Run("attach", "--name", "lead")
 	for session, announced := range map[string]bool{"s": false, "new": true} {
 		r := bed.Try(`{"hook_event_name":"Stop","session_id":"`+session+`"}`, "hook", "--host", "claude")

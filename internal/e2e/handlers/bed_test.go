@@ -11,11 +11,11 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
-	"github.com/xferadapterd/xfer-adapterd/internal/report"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/standin"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -25,6 +25,11 @@ func TestMain(m *testing.M) {
 		sdk.Serve(new(probe))
 		return
 	}
+	if len(os.Args) == 2 && os.Args[1] == "actor" {
+		sdk.Serve(new(actor))
+		return
+	}
+	standin.Main()
 	testbed.Main(m)
 }
 
@@ -47,11 +52,16 @@ func start(t *testing.T, config string) *bed {
 	return b
 }
 
-// configure writes the config, in which PROBE stands for the probe's command.
+// configure writes the config, in which PROBE, ACTOR and STAND_IN stand for the
+// commands of those programs.
 func (b *bed) configure(config string) {
 	self, err := os.Executable()
 	expect.OK(b.t, err)
-	b.Write("adapterd.toml", strings.ReplaceAll(config, "PROBE", fmt.Sprintf(`[%q, "probe"]`, self)))
+	b.Write("adapterd.toml", strings.NewReplacer(
+		"PROBE", fmt.Sprintf(`[%q, "probe"]`, self),
+		"ACTOR", fmt.Sprintf(`[%q, "actor"]`, self),
+		"STAND_IN", fmt.Sprintf(`[%q, %q]`, self, standin.Command()[1]),
+	).Replace(config))
 }
 
 func (b *bed) up() {
@@ -65,7 +75,7 @@ func (b *bed) reload(config string) {
 	before := reloads()
 	b.configure(config)
 	b.daemon.Signal(syscall.SIGHUP)
-	proctest.Eventually(b.t, "the reload", func() bool { return reloads() > before })
+	expect.Eventually(b.t, "the reload", func() bool { return reloads() > before })
 }
 
 // hold makes the test's process the holder of a name.
@@ -88,6 +98,35 @@ func (b *bed) deliver(frame wire.Frame) {
 	}
 }
 
+// ask sends worker a task from a plain shell, and returns its id.
+func (b *bed) ask(summary string, more ...string) string {
+	b.t.Helper()
+	return strings.TrimSpace(b.Run(append([]string{"ask", "worker", summary, "-q"}, more...)...))
+}
+
+// wait returns what waiting for a task prints, which must end with status.
+func (b *bed) wait(id string, status int, more ...string) string {
+	b.t.Helper()
+	r := b.Try("", append([]string{"wait", id, "--timeout", "1m"}, more...)...)
+	if r.Status != status {
+		b.t.Fatalf("wait %s: %+v, want status %d\n%s", id, r, status, b.daemon.Output())
+	}
+	return r.Stdout
+}
+
+// awaitTask waits until a task's line of JSON holds every part.
+func (b *bed) awaitTask(id string, parts ...string) {
+	b.t.Helper()
+	expect.Eventually(b.t, fmt.Sprintf("the task %s to show %q", id, parts), func() bool {
+		for line := range strings.Lines(b.Run("tasks", "--everyone", "--closed", "--json")) {
+			if strings.Contains(line, `"id":"`+id) {
+				return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(line, part) })
+			}
+		}
+		return false
+	})
+}
+
 func rows[T any](b *bed, args ...string) (all []T) {
 	b.t.Helper()
 	for line := range strings.Lines(b.Run(append(args, "--json", "--name", "worker")...)) {
@@ -101,7 +140,7 @@ func rows[T any](b *bed, args ...string) (all []T) {
 // await returns a handler's state once ok accepts it.
 func (b *bed) await(handler, what string, ok func(report.Handler) bool) (found report.Handler) {
 	b.t.Helper()
-	proctest.Eventually(b.t, handler+" to be "+what, func() bool {
+	expect.Eventually(b.t, handler+" to be "+what, func() bool {
 		all, err := report.Handlers(b.Dir, "worker")
 		expect.OK(b.t, err)
 		i := slices.IndexFunc(all, func(h report.Handler) bool { return h.Name == handler })
@@ -124,7 +163,7 @@ func (b *bed) seen(handler string) string {
 
 func (b *bed) awaitSeen(handler, attempt string) {
 	b.t.Helper()
-	proctest.Eventually(b.t, handler+" to see "+attempt, func() bool { return strings.Contains(b.seen(handler), attempt) })
+	expect.Eventually(b.t, handler+" to see "+attempt, func() bool { return strings.Contains(b.seen(handler), attempt) })
 }
 
 // wantSeen checks a probe's attempts, once it has no backlog.
@@ -148,14 +187,14 @@ func (b *bed) pending() string {
 // tell, no process works in the home directory.
 func (b *bed) wantNothingLeft() {
 	b.t.Helper()
-	proctest.Eventually(b.t, "the daemon's processes to end", func() bool {
+	expect.Eventually(b.t, "the daemon's processes to end", func() bool {
 		links, _ := filepath.Glob("/proc/[0-9]*/cwd")
 		return !slices.ContainsFunc(links, func(link string) bool {
 			cwd, _ := os.Readlink(link)
 			return cwd == b.Home
 		})
 	})
-	proctest.Eventually(b.t, "the plugins' sockets to go", func() bool {
+	expect.Eventually(b.t, "the plugins' sockets to go", func() bool {
 		left, err := filepath.Glob(b.Path("tmp/*/*"))
 		return err == nil && len(left) == 0
 	})

@@ -6,9 +6,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
-	"github.com/xferadapterd/xfer-adapterd/internal/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -37,7 +38,7 @@ reply = true
 `)
 	b.Start(b.Command("up", "--config", "adapterd.toml")).Await(`up as "worker"`)
 	expect.Contains(t, b.Run("list", "--json"), `"host":"cursor"`)
-	b.deliver(wire.Frame{ID: "forged", From: "lead", Kind: wire.Task})
+	b.deliver(wire.Frame{ID: "forged", From: "lead", Kind: handoff.Task})
 	reply := b.Run("up", "--name", "lead", "--", b.Binary, "send", "worker", "plan.md", "Review", "--kind", "task", "--wait-reply", "1m")
 	expect.Contains(t, reply, "--strict the plan", `"summary":"Re: Review"`, `"verification":"verified","name":"worker"`)
 	b.settled("review")
@@ -57,7 +58,7 @@ signed = { plugin = PROBE, methods = ["signature"] }
 expired = { plugin = PROBE, until = 2001-01-01T00:00:00Z }
 lasting = { plugin = PROBE, until = 2999-01-01T00:00:00Z }
 `)
-	b.deliver(wire.Frame{ID: "forged", From: "lead", Kind: wire.Task})
+	b.deliver(wire.Frame{ID: "forged", From: "lead", Kind: handoff.Task})
 	b.hold("lead")
 	b.hold("other")
 	b.deliver(wire.Frame{ID: "lead", From: "lead"})
@@ -91,7 +92,7 @@ free = { plugin = PROBE }
 		b.send(fmt.Sprint("m", i), "one:wait three:wait")
 	}
 	attempts := func() int { return strings.Count(b.seen("three"), "#") }
-	proctest.Eventually(t, "three attempts at once", func() bool { return attempts() >= 3 })
+	expect.Eventually(t, "three attempts at once", func() bool { return attempts() >= 3 })
 	b.awaitSeen("one", "m0#1")
 	const all = "m0#1 m1#1 m2#1 m3#1 m4#1"
 	b.wantSeen("free", all)
@@ -195,7 +196,7 @@ bad = { plugin = "shell", max_attempts = 4, backoff = "10ms", timeout = "10m", c
 	b.up()
 	b.wantSeen("bad", "m#1 m#2 m#3 m#4")
 	b.wantSeen("good", "m#1")
-	if dead := rows[report.Dead](b, "handlers", "list", "--dead"); len(dead) != 1 || dead[0].Handler != "bad" || dead[0].Attempts != 4 {
+	if dead := rows[mailbox.Dead](b, "handlers", "list", "--dead"); len(dead) != 1 || dead[0].Handler != "bad" || dead[0].Attempts != 4 {
 		t.Errorf("dead: %+v", dead)
 	}
 }
@@ -226,10 +227,11 @@ b = { plugin = PROBE }
 
 func TestTheLargestDocumentReachesAPlugin(t *testing.T) {
 	b := start(t, `handlers.a = { plugin = PROBE, timeout = "10m" }`)
-	document := strings.Repeat("交接🙂\"quot\n", wire.MaxDocument/16)
+	document := strings.Repeat("交接🙂\"quot\n", handoff.MaxDocument/16)
 	b.deliver(wire.Frame{ID: "big", Summary: "a:copy", File: b.Write("big.md", document)})
+	b.daemon.Await("done: id=big") // It waits longer, and the race detector is slow on 16 MiB.
 	b.wantSeen("a", "big#1")
-	if got := b.Read("copy"); got != document || len(got) != wire.MaxDocument {
+	if got := b.Read("copy"); got != document || len(got) != handoff.MaxDocument {
 		t.Errorf("the plugin got another document, of %d bytes", len(got))
 	}
 }
@@ -239,8 +241,8 @@ func TestRepliesAreNotAnswered(t *testing.T) {
 	b.Up("lead", "--config", "adapterd.toml")
 	b.Run("attach", "--name", "lead", "--pid", fmt.Sprint(os.Getpid()))
 	b.Run("send", "worker", "-", "Work", "--kind", "task", "--from", "lead")
-	proctest.Eventually(t, "the reply", func() bool { return len(b.Pending("lead")) == 1 })
-	proctest.Eventually(t, "lead to let it rest", func() bool {
+	expect.Eventually(t, "the reply", func() bool { return len(b.Pending("lead")) == 1 })
+	expect.Eventually(t, "lead to let it rest", func() bool {
 		return strings.Contains(b.Run("trace", b.Pending("lead")[0].ID, "--name", "lead"), "no reply was sent, since this is not a task")
 	})
 	if got := len(b.Pending("worker")); got != 1 {

@@ -15,11 +15,12 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/client"
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
-	"github.com/xferadapterd/xfer-adapterd/internal/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/control"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
 func TestEveryPluginThroughKills(t *testing.T) {
@@ -52,10 +53,10 @@ node = { plugin = [%q, %q], backoff = "5ms", config.path = "node.out" }
 			left = b.await(name, "further on", func(h report.Handler) bool { return h.Backlog <= max(0, left-100) }).Backlog
 		}
 	}
-	dead := rows[report.Dead](b, "handlers", "list", "--dead")
+	dead := rows[mailbox.Dead](b, "handlers", "list", "--dead")
 	for name, reached := range map[string]string{"shell": b.Read("shell.out"), "webhook": posted(), "digest": b.Read("digest.out"), "node": b.Read("node.out")} {
 		for i := range total {
-			if !strings.Contains(reached, id(i)) && !slices.ContainsFunc(dead, func(d report.Dead) bool { return d.Handler == name && d.ID == id(i) }) {
+			if !strings.Contains(reached, id(i)) && !slices.ContainsFunc(dead, func(d mailbox.Dead) bool { return d.Handler == name && d.ID == id(i) }) {
 				t.Errorf("%s neither reached %s nor is dead", id(i), name)
 			}
 		}
@@ -83,7 +84,7 @@ node = { plugin = [%q, %q], backoff = "5ms", config.path = "node.out" }
 // killOne kills the daemon or one of its plugins, once some plugin is at work.
 func (b *bed) killOne(random *rand.Rand) {
 	b.await("shell", "running", func(h report.Handler) bool { return h.PID != 0 })
-	status, err := client.Status(b.Dir, "worker")
+	status, err := control.Status(b.Dir, "worker")
 	expect.OK(b.t, err)
 	if pid := status.Handlers[random.IntN(len(status.Handlers))].PID; random.IntN(3) > 0 && pid != 0 {
 		_ = syscall.Kill(pid, syscall.SIGKILL)

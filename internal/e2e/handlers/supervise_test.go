@@ -7,10 +7,10 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
-	"github.com/xferadapterd/xfer-adapterd/internal/report"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -64,7 +64,7 @@ func TestAReplyThatCannotBeStoredShowsAndWaits(t *testing.T) {
 	b := start(t, `handlers.a = { plugin = "shell", config = { command = ["sh", "-c", "echo run >>a.seen"], reply = true } }`)
 	b.hold("lead")
 	obstacle := b.Write(".pi/xfer/worker.state/outbox", "")
-	b.deliver(wire.Frame{ID: "m", From: "lead", Kind: wire.Task})
+	b.deliver(wire.Frame{ID: "m", From: "lead", Kind: handoff.Task})
 	expect.Contains(t, b.await("a", "failing", func(h report.Handler) bool { return h.State == "failing" }).LastError, "reply cannot be stored")
 	expect.OK(t, os.Remove(obstacle))
 	b.wantSeen("a", "run")
@@ -78,7 +78,7 @@ func TestAPluginThatIgnoresItsTimeoutIsReplaced(t *testing.T) {
 	if h := b.settled("a"); h.Dead != 1 {
 		t.Errorf("state: %+v", h)
 	}
-	proctest.WaitGone(t, first.PID)
+	expect.WaitGone(t, first.PID)
 	b.send("m2", "")
 	b.awaitSeen("a", "m2#1")
 }
@@ -93,17 +93,17 @@ busy = { plugin = "shell", timeout = "10m", config.command = ["sh", "-c", "sleep
 		if b.up(); round == 1 {
 			b.send("m", "")
 		}
-		pids := []int{proctest.ReadPID(t, b.Path(fmt.Sprint("child", round)))}
+		pids := []int{expect.ReadPID(t, b.Path(fmt.Sprint("child", round)))}
 		for _, name := range []string{"idle", "busy"} {
 			pids = append(pids, b.await(name, "running", func(h report.Handler) bool { return h.PID != 0 }).PID)
 		}
 		b.daemon.Kill()
 		for _, pid := range pids {
-			proctest.WaitGone(t, pid)
+			expect.WaitGone(t, pid)
 		}
 	}
 	b.wantNothingLeft()
-	proctest.Eventually(t, "the sockets' directories to go", func() bool {
+	expect.Eventually(t, "the sockets' directories to go", func() bool {
 		left, err := os.ReadDir(b.Path("tmp"))
 		return err == nil && len(left) == 0
 	})
@@ -119,7 +119,7 @@ func TestReload(t *testing.T) {
 	b.configure(config + "handlers.b.plugn = PROBE")
 	b.daemon.Signal(syscall.SIGHUP)
 	b.daemon.Await("the old one stays")
-	proctest.Eventually(t, "status to show the error", func() bool { return strings.Contains(b.Run("status"), "plugn") })
+	expect.Eventually(t, "status to show the error", func() bool { return strings.Contains(b.Run("status"), "plugn") })
 	b.send("m3", "")
 
 	b.reload(config + "handlers.b.plugin = PROBE")
@@ -134,7 +134,7 @@ func TestReload(t *testing.T) {
 
 	removed := b.await("b", "running", func(h report.Handler) bool { return h.PID != 0 })
 	b.reload(config)
-	proctest.WaitGone(t, removed.PID)
+	expect.WaitGone(t, removed.PID)
 }
 
 func TestReloadsUnderLoadLoseAndRepeatNothing(t *testing.T) {
@@ -162,7 +162,7 @@ idle = { plugin = PROBE }
 	b.wantSeen("idle", "m#1")
 	idle := b.settled("idle")
 	b.daemon.Signal(syscall.SIGTERM)
-	proctest.WaitGone(t, idle.PID) // so the drain has begun
+	expect.WaitGone(t, idle.PID) // so the drain has begun
 	b.Write("go", "")
 	if status := b.daemon.Wait(); status != 0 {
 		t.Fatalf("exit status %d\n%s", status, b.daemon.Output())

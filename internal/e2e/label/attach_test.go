@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
 // attached returns a new shell that is attached to name.
@@ -22,7 +22,7 @@ func (b bed) attached(name string) *shell {
 func (b bed) confirmed(s *shell, args, label string) {
 	b.t.Helper()
 	for range 20 {
-		summary := fmt.Sprint("try-", s.PID(), "-", s.lines)
+		summary := fmt.Sprint("try-", s.PID(), "-", len(s.Output()))
 		if !strings.Contains(s.run(0, "tell w "+summary+" "+args), "no-answer") {
 			b.arrived("w", summary, label)
 			return
@@ -58,7 +58,7 @@ func TestAttach(t *testing.T) {
 	first.run(0, "xfer detach")
 	b.confirmed(first, "--from lead", "unverified (denied)")
 	second.run(0, "xfer attach --name lead")
-	second.stdin.Close()
+	second.Stdin.Close()
 	second.Wait()
 	first.run(0, "xfer attach --name lead")
 }

@@ -8,8 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
 func TestPiIsVerifiedAndItsImitatorIsNot(t *testing.T) {
@@ -23,7 +23,7 @@ config.command = "sh -c 'cat >>work'"`))
 
 	other.run(0, "XFER_NAME=pi xfer-adapterd send w /dev/null forged --kind task", "delivered", "arrived unverified (not-holder)")
 	b.arrived("w", "forged", "unverified (not-holder)")
-	proctest.Eventually(t, "an empty XFER_HANDOFF_FROM", func() bool { return b.Read("senders") == "[]\n" })
+	expect.Eventually(t, "an empty XFER_HANDOFF_FROM", func() bool { return b.Read("senders") == "[]\n" })
 	other.run(0, `test -z "$(xfer inbox take --from pi)"`)
 	if frames := b.Read("frames"); frames != "" {
 		t.Errorf("pi was asked: %s", frames)
@@ -33,7 +33,7 @@ config.command = "sh -c 'cat >>work'"`))
 	pi.run(0, "tell w child")
 	b.arrived("w", "child", "verified (descendant)")
 	// A handler starts Handoffs in order, so it has passed over the forged one.
-	proctest.Eventually(t, "the handler", func() bool { return strings.Contains(b.Read("work"), `"child"`) })
+	expect.Eventually(t, "the handler", func() bool { return strings.Contains(b.Read("work"), `"child"`) })
 	if strings.Contains(b.Read("work"), "forged") {
 		t.Error("the handler ran for a forged claim")
 	}
@@ -159,7 +159,7 @@ func TestOnHandoffGetsOnlyPlainIDs(t *testing.T) {
 		if _, err := b.Call("w", testbed.Notify(id, "", "x")); err != nil {
 			t.Fatal(err)
 		}
-		proctest.Eventually(t, "the line to run", func() bool { return strings.Count(b.Read("ids"), "\n") == i+1 })
+		expect.Eventually(t, "the line to run", func() bool { return strings.Count(b.Read("ids"), "\n") == i+1 })
 	}
 	if _, err := os.Stat(b.Path("marker")); err == nil || b.Read("ids") != "[]\n[a.b_c-1]\n" {
 		t.Errorf("got %q", b.Read("ids"))

@@ -2,11 +2,12 @@ package label
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
 const workerConfig = `
@@ -35,6 +36,7 @@ func TestVerifiedConversation(t *testing.T) {
 	}
 
 	worker.Stop()
+	expect.OK(t, os.RemoveAll(b.Dir.State("w"))) // or its mail would be stored at once
 	out = own.run(0, "xfer send w /dev/null kept --kind task --keep 1h 2>/dev/null", " queued")
 	lead.Kill()
 	b.Up("lead")
@@ -86,7 +88,7 @@ func TestRepliesDoNotLoop(t *testing.T) {
 	b.Up("w", "--config", config)
 	lead := b.shellIn(b.Command("up", "--name", "lead", "--config", config, "--", "sh"))
 	lead.run(0, "xfer send w /dev/null go --kind task")
-	proctest.Eventually(t, "the reply", func() bool { return len(b.Pending("lead")) > 0 })
+	expect.Eventually(t, "the reply", func() bool { return len(b.Pending("lead")) > 0 })
 	// A handler's reply is in the outbox, or sent, before its Handoff is done.
 	b.awaitOutput(`"event":"done"`, "trace", b.Pending("lead")[0].ID, "--name", "lead", "--json")
 	lead.run(0, "xfer status --json", `"outbox":[]`)
@@ -100,7 +102,7 @@ func TestKeep(t *testing.T) {
 	b.Up("lead")
 	b.shell().run(1, "tell away hi --from lead --keep 1h", "see whoami", " not-delivered\n")
 	own := b.attached("lead")
-	id := strings.Fields(own.run(0, "tell away hi --keep 100ms 2>/dev/null", " queued"))[0]
+	id := strings.Fields(own.run(0, "tell away hi --keep 1ms 2>/dev/null", " queued"))[0]
 	b.awaitOutput("expired", "status", "--name", "lead")
 	own.run(0, "xfer trace "+id, "queued", "expired")
 

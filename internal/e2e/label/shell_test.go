@@ -5,15 +5,14 @@ package label
 
 import (
 	"fmt"
-	"io"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }
@@ -38,7 +37,7 @@ func (b bed) must(err error) {
 // arrived waits for the Handoff with a summary, and checks its label.
 func (b bed) arrived(name, summary, label string) (record store.Record) {
 	b.t.Helper()
-	proctest.Eventually(b.t, fmt.Sprintf("%q to reach %s", summary, name), func() bool {
+	expect.Eventually(b.t, fmt.Sprintf("%q to reach %s", summary, name), func() bool {
 		for _, record = range b.Pending(name) {
 			if record.Summary == summary {
 				return true
@@ -55,18 +54,14 @@ func (b bed) arrived(name, summary, label string) (record store.Record) {
 // awaitOutput runs xfer-adapterd until it prints text.
 func (b bed) awaitOutput(text string, args ...string) {
 	b.t.Helper()
-	proctest.Eventually(b.t, fmt.Sprintf("%q to print %q", args, text), func() bool {
+	expect.Eventually(b.t, fmt.Sprintf("%q to print %q", args, text), func() bool {
 		return strings.Contains(b.Try("", args...).Stdout, text)
 	})
 }
 
-// A shell is a long-lived sh that the test types into. In it, xfer is
-// xfer-adapterd, and tell TARGET SUMMARY… sends a notification.
+// In a shell, tell TARGET SUMMARY… sends a notification with send.
 type shell struct {
-	*testbed.Process
-	t     *testing.T
-	stdin io.WriteCloser
-	lines int
+	*testbed.Shell
 }
 
 func (b bed) shell() *shell { return b.shellIn(b.Program("sh")) }
@@ -79,26 +74,11 @@ func (b bed) pi() *shell {
 }
 
 func (b bed) shellIn(cmd *exec.Cmd) *shell {
-	stdin, err := cmd.StdinPipe()
-	b.must(err)
-	s := &shell{Process: b.Start(cmd), t: b.t, stdin: stdin}
-	b.t.Cleanup(func() { stdin.Close() })
-	s.run(0, `xfer() { xfer-adapterd "$@"; }; tell() { to=$1; shift; xfer send "$to" /dev/null --kind notification "$@"; }`)
+	s := &shell{b.Shell(cmd)}
+	s.run(0, `tell() { to=$1; shift; xfer send "$to" /dev/null --kind notification "$@"; }`)
 	return s
 }
 
-// run types a line, and checks its status and what it prints.
 func (s *shell) run(status int, line string, wants ...string) string {
-	s.t.Helper()
-	s.lines++
-	before, end := len(s.Output()), fmt.Sprintf(" <end %d>", s.lines)
-	fmt.Fprintf(s.stdin, "{ %s\n} 2>&1; echo \"status $?%s\"\n", line, end)
-	s.Await(end)
-	out := s.Output()[before:]
-	for _, want := range append(wants, fmt.Sprint("status ", status, end)) {
-		if !strings.Contains(out, want) {
-			s.t.Fatalf("$ %s\nprinted no %q:\n%s", line, want, out)
-		}
-	}
-	return out
+	return s.Do(status, line, wants...)
 }

@@ -19,15 +19,19 @@ import (
 	"testing"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
-	"github.com/xferadapterd/xfer-adapterd/internal/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-var handoffs = flag.Int("handoffs", 10_000, "how many Handoffs the backlog and leak tests send")
+var (
+	handoffs   = flag.Int("handoffs", 10_000, "how many Handoffs the backlog and leak tests send")
+	pendingMiB = flag.Int64("pending-mib", 256, "how much of the largest documents is stored; at most 1024, the daemon's default")
+)
 
 func TestMain(m *testing.M) {
 	if os.Getenv("FAILING_PLUGIN") != "" {
@@ -52,8 +56,8 @@ func flood(t *testing.T, bed *testbed.Bed, senders, count int, frame func(id str
 	for sender := range senders {
 		group.Go(func() {
 			for i := sender; i < count; i += senders {
-				var refusal *wire.Refusal
-				if _, err := bed.Call("a", frame(wire.NewID())); err == nil {
+				var refusal *handoff.Refusal
+				if _, err := bed.Call("a", frame(handoff.NewID())); err == nil {
 					acks <- struct{}{}
 				} else if !errors.As(err, &refusal) || !refusal.Temporary {
 					t.Error(err)
@@ -69,9 +73,11 @@ func flood(t *testing.T, bed *testbed.Bed, senders, count int, frame func(id str
 func small(id string) wire.Frame { return testbed.Notify(id, "a", strings.Repeat("x", 1024)) }
 
 func TestSlowConnectionsAndLargestDocuments(t *testing.T) {
+	t.Parallel()
 	bed := testbed.NewPlain(t)
-	daemon := bed.Up("a")
-	const senders, pendingLimit = 100, 1 << 30
+	daemon := bed.Up("a", "--config", bed.Write("c.toml", fmt.Sprint("max_pending_mib = ", *pendingMiB)))
+	const senders = 100
+	pendingLimit := *pendingMiB << 20
 	almostAFrame := strings.Repeat(" ", wire.MaxFrame-1)
 	for range 1024 - senders {
 		conn, err := bed.Dir.Dial("a", time.Minute)
@@ -82,7 +88,7 @@ func TestSlowConnectionsAndLargestDocuments(t *testing.T) {
 		go io.WriteString(conn, almostAFrame) //nolint:errcheck // it ends when either side hangs up
 	}
 	// JSON takes six bytes for each of the second document's.
-	plain, escaped := bed.Write("plain.md", strings.Repeat("x", wire.MaxDocument)), bed.Write("escaped.md", strings.Repeat("\x01", wire.MaxDocument))
+	plain, escaped := bed.Write("plain.md", strings.Repeat("x", handoff.MaxDocument)), bed.Write("escaped.md", strings.Repeat("\x01", handoff.MaxDocument))
 	var sent atomic.Int32
 	acked := flood(t, bed, senders, senders, func(id string) wire.Frame {
 		if sent.Add(1) <= 4 {
@@ -92,12 +98,13 @@ func TestSlowConnectionsAndLargestDocuments(t *testing.T) {
 	})
 	within(t, daemon, 512)
 	info, err := os.Stat(bed.Dir.Inbox("a"))
-	if err != nil || acked == senders || info.Size() > pendingLimit || info.Size() < pendingLimit-7*wire.MaxDocument {
+	if err != nil || acked == senders || info.Size() > pendingLimit || info.Size() < pendingLimit-7*handoff.MaxDocument {
 		t.Errorf("%d acked; the Inbox: %v, %v", acked, info, err)
 	}
 }
 
 func TestBacklogStaysOnDisk(t *testing.T) {
+	t.Parallel()
 	bed := testbed.NewPlain(t)
 	config := bed.Write("c.toml", fmt.Sprintf("[handlers.h]\nplugin = [%q]\nbackoff = '10m'\nconcurrency = 8\nenv = { FAILING_PLUGIN = '1' }\n", os.Args[0]))
 	daemon := bed.Up("a", "--config", config, "--log-level", "off")
@@ -106,7 +113,7 @@ func TestBacklogStaysOnDisk(t *testing.T) {
 	end, _ := inbox.End()
 	for progress := (store.Progress{}); progress.Next != end && !t.Failed(); {
 		reached := progress.Next
-		proctest.Eventually(t, "more first attempts", func() bool {
+		expect.Eventually(t, "more first attempts", func() bool {
 			progress, _ = inbox.Progress("h")
 			return progress.Next != reached
 		})
@@ -116,7 +123,7 @@ func TestBacklogStaysOnDisk(t *testing.T) {
 	daemon.Stop()
 	daemon = bed.Up("a", "--config", config, "--log-level", "off")
 	var handlers []report.Handler
-	proctest.Eventually(t, "the handler to read its backlog", func() bool {
+	expect.Eventually(t, "the handler to read its backlog", func() bool {
 		handlers, _ = report.Handlers(bed.Dir, "a")
 		return handlers[0].PID != 0
 	})
@@ -126,6 +133,7 @@ func TestBacklogStaysOnDisk(t *testing.T) {
 }
 
 func TestNothingLeaks(t *testing.T) {
+	t.Parallel()
 	bed := testbed.NewPlain(t)
 	daemon := bed.Up("a", "--config", bed.Write("c.toml", "retention = '1s'"))
 	inbox, descriptors := store.Open(bed.Dir.Inbox("a")), daemon.Descriptors()
@@ -136,15 +144,14 @@ func TestNothingLeaks(t *testing.T) {
 			t.Fatalf("%d acked, %d taken: %v", acked, taken, err)
 		}
 	}
-	proctest.Eventually(t, "retention to free the disk and the descriptors", func() bool {
+	expect.Eventually(t, "retention to free the disk and the descriptors", func() bool {
 		files, size := usage(string(bed.Dir))
 		return files < 20 && size < 1<<20 && daemon.Descriptors() <= descriptors+4
 	})
 	within(t, daemon, 48)
 	daemon.Signal(syscall.SIGQUIT) // which prints every goroutine
 	daemon.Wait()
-	const usual, spares = 40, 32 // the socket keeps the latter for its next connections
-	if goroutines := strings.Count(daemon.Output(), "\ngoroutine "); goroutines == 0 || goroutines > usual+spares {
+	if goroutines := strings.Count(daemon.Output(), "\ngoroutine "); goroutines == 0 || goroutines > 40 {
 		t.Errorf("%d goroutines:\n%s", goroutines, daemon.Output())
 	}
 }
@@ -162,13 +169,14 @@ func usage(dir string) (files int, size int64) {
 // TestFullDisk runs itself again in a mount namespace, where it can have a
 // small file system of its own.
 func TestFullDisk(t *testing.T) {
+	t.Parallel()
 	if os.Getenv("IN_NAMESPACE") == "" {
 		unshare := testbed.Need(t, "unshare")
 		if out, err := exec.Command(unshare, "-rm", "true").CombinedOutput(); err != nil && os.Getenv("CI") == "" {
 			t.Skipf("needs a mount namespace: %s", out)
 		}
 		cmd := exec.Command(unshare, "-rm", os.Args[0], "-test.run=^TestFullDisk$")
-		cmd.Env = append(os.Environ(), "IN_NAMESPACE=1")
+		cmd.Env = append(os.Environ(), "IN_NAMESPACE=1", "XFER_TEST_BINARY="+testbed.Build(t, "cmd/xfer-adapterd", false))
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("%v\n%s", err, out)
 		}

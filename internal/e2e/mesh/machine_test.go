@@ -8,11 +8,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
-	"github.com/xferadapterd/xfer-adapterd/internal/mesh/meshtest"
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh/meshtest"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }
@@ -57,7 +56,7 @@ func (m *machine) join() *machine {
 
 func (m *machine) awaitReachable() {
 	m.t.Helper()
-	proctest.Eventually(m.t, m.name+" to be reachable", func() bool { return m.try("", "mesh", "status").Status == 0 })
+	expect.Eventually(m.t, m.name+" to be reachable", func() bool { return m.try("", "mesh", "status").Status == 0 })
 }
 
 // trusts returns the config that pins other's key.

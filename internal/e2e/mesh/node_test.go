@@ -3,22 +3,27 @@ package mesh
 import (
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
-	"github.com/xferadapterd/xfer-adapterd/internal/mesh/meshtest"
-	"github.com/xferadapterd/xfer-adapterd/internal/outbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/outbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh/meshtest"
 )
 
 func TestRivetkit(t *testing.T) {
+	t.Parallel()
 	e := meshtest.StartEngine(t, meshtest.V2)
 	bob := newMachine(t, e, "bob").join()
 	bob.run("describe", "Reviews Go")
@@ -46,6 +51,7 @@ func TestRivetkit(t *testing.T) {
 }
 
 func TestCommands(t *testing.T) {
+	t.Parallel()
 	e := meshtest.StartEngine(t, meshtest.V2)
 	alice, bob := newMachine(t, e, "alice"), newMachine(t, e, "bob")
 	bob.fails("mesh status", "not found", "fix: ")
@@ -59,8 +65,12 @@ func TestCommands(t *testing.T) {
 	}
 
 	bob.join().run("describe", "Reviews Go")
-	expect.Contains(t, bob.daemon.Output(), `🟢 xfer-adapterd up as "bob" — `+bob.Dir.Socket("bob")+" [mesh]\n")
-	proctest.Eventually(t, "bob in the list", func() bool {
+	// On a slow machine the banner can come before the join.
+	banner, _, _ := strings.Cut(bob.daemon.Output(), "inbox: ")
+	if beforeBanner, _, _ := strings.Cut(banner, "🟢"); strings.Contains(beforeBanner, "on the Mesh") {
+		expect.Contains(t, banner, `🟢 xfer-adapterd up as "bob" — `+bob.Dir.Socket("bob")+" [mesh]\n")
+	}
+	expect.Eventually(t, "bob in the list", func() bool {
 		list := alice.run("mesh", "list")
 		return strings.Contains(list, "● Running") && strings.Contains(list, "Reviews Go")
 	})
@@ -78,21 +88,24 @@ func TestCommands(t *testing.T) {
 
 	expect.Contains(t, bob.run("mesh", "down"), `🛑 mesh node "bob" destroyed (actor `)
 	expect.Contains(t, bob.run("mesh", "down"), `no mesh node "bob"; nothing to destroy`)
-	proctest.Eventually(t, "the daemon to notice", func() bool { return strings.Contains(bob.run("status"), "mesh down") })
+	expect.Eventually(t, "the daemon to notice", func() bool { return strings.Contains(bob.run("status"), "mesh down") })
 	bob.fails("doctor", "off the Mesh")
 	rival.join().wantLabel(alice.send("bob"), "unverified (unsigned)")
 
 	rival.daemon.Stop()
-	proctest.Eventually(t, "bob to be offline", func() bool { return strings.Contains(alice.run("mesh", "list"), "○ NoRunner") })
+	expect.Eventually(t, "bob to be offline", func() bool { return strings.Contains(alice.run("mesh", "list"), "○ NoRunner") })
 	alice.fails("mesh send bob - Hi --kind task", "offline", "not-delivered")
 }
 
 func TestTheEngineIsAway(t *testing.T) {
+	t.Parallel()
 	e := meshtest.StartEngine(t, meshtest.V2)
 	e.Kill()
 	bob := newMachine(t, e, "bob")
 	bob.fails("up --mesh --check", "cannot join the Mesh")
-	bob.up()
+	if banner := bob.up().daemon.Output(); strings.Contains(banner, "[mesh]") {
+		t.Errorf("the banner claims a join:\n%s", banner)
+	}
 	expect.Contains(t, bob.run("send", "bob", "-", "Local", "--kind", "task"), " delivered")
 	bob.fails("mesh status", "cannot be reached", "fix: ")
 	bob.fails("mesh send bob - Hi --kind task", "not-delivered")
@@ -103,7 +116,35 @@ func TestTheEngineIsAway(t *testing.T) {
 	bob.wantLabel(bob.send("bob"), "unverified (unknown-key)")
 }
 
+// An old engine is played by the real one, behind a proxy that asks it for a
+// protocol that it does not have.
+func TestAnEngineThatIsTooOld(t *testing.T) {
+	t.Parallel()
+	e := meshtest.StartEngine(t, meshtest.V2)
+	engine, err := url.Parse(e.URL)
+	expect.OK(t, err)
+	var old atomic.Bool
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/metadata" && old.Load() {
+			fmt.Fprint(w, `{"runtime":"engine","version":"2.3.10","envoy_protocol_version":7}`)
+			return
+		}
+		r.URL.RawQuery = strings.Replace(r.URL.RawQuery, "protocol_version=8", "protocol_version=99", 1)
+		httputil.NewSingleHostReverseProxy(engine).ServeHTTP(w, r)
+	}))
+	defer proxy.Close()
+	bob := newMachine(t, e, "bob")
+	check := "up --mesh --check --engine " + proxy.URL + " --token " + e.Token
+	said := func(text string) func() bool { // a slow engine gives no verdict in time
+		return func() bool { return strings.Contains(bob.try("", strings.Fields(check)...).Stderr, text) }
+	}
+	expect.Eventually(t, "the engine's own word, as it is new enough", said("ws.invalid_request"))
+	old.Store(true)
+	expect.Eventually(t, "a lasting error", said("❌ the engine at "+proxy.URL+", version 2.3.10, is too old: it does not speak envoy protocol 8; upgrade it to 2.3.19"))
+}
+
 func TestEngine3(t *testing.T) {
+	t.Parallel()
 	e := meshtest.StartEngine(t, meshtest.V3)
 	alice, bob := newMachine(t, e, "alice"), newMachine(t, e, "bob")
 	bob.Write(configFile, trusts(alice))
@@ -112,6 +153,7 @@ func TestEngine3(t *testing.T) {
 }
 
 func TestKeptHandoffsArriveOnceThroughKills(t *testing.T) {
+	t.Parallel()
 	const total = 500
 	e := meshtest.StartEngine(t, meshtest.V2)
 	alice, bob := setUp(t, testbed.NewPlain(t), e, "alice"), setUp(t, testbed.NewPlain(t), e, "bob")
@@ -150,7 +192,7 @@ func TestKeptHandoffsArriveOnceThroughKills(t *testing.T) {
 
 	var kept []outbox.Item
 	for waiting := total + 1; waiting > 0; {
-		proctest.Eventually(t, "the outbox to go on", func() bool {
+		expect.Eventually(t, "the outbox to go on", func() bool {
 			var err error
 			kept, err = outbox.Of(alice.Dir, "alice").List()
 			expect.OK(t, err)
@@ -181,9 +223,10 @@ func TestKeptHandoffsArriveOnceThroughKills(t *testing.T) {
 }
 
 func TestANodeLogsWhatItCannotStore(t *testing.T) {
+	t.Parallel()
 	e := meshtest.StartEngine(t, meshtest.V2)
 	bob, client := newMachine(t, e, "bob").join(), e.StartClient()
-	if client.Send("bob", meshtest.Handoff{"id": "m1", "summary": strings.Repeat("x", wire.MaxSummary+1)}) == nil {
+	if client.Send("bob", meshtest.Handoff{"id": "m1", "summary": strings.Repeat("x", handoff.MaxSummary+1)}) == nil {
 		t.Error("a summary past the limit was acked")
 	}
 	bob.daemon.Await("the summary is too large")
@@ -196,6 +239,7 @@ func TestANodeLogsWhatItCannotStore(t *testing.T) {
 }
 
 func TestTheOutboxWaitsUntilItCanSign(t *testing.T) {
+	t.Parallel()
 	e := meshtest.StartEngine(t, meshtest.V2)
 	alice, bob := newMachine(t, e, "alice"), newMachine(t, e, "bob")
 	bob.Write(configFile, trusts(alice))
@@ -203,10 +247,10 @@ func TestTheOutboxWaitsUntilItCanSign(t *testing.T) {
 	keyPath := identity.KeyPath(alice.Dir, "alice")
 	key, err := os.ReadFile(keyPath)
 	expect.OK(t, errors.Join(err, durable.WriteFile(keyPath, []byte("damaged"), 0o600)))
-	proctest.Eventually(t, "status to say why", func() bool { return strings.Contains(alice.run("status"), "cannot be signed") })
+	expect.Eventually(t, "status to say why", func() bool { return strings.Contains(alice.run("status"), "cannot be signed") })
 
 	bob.join()
 	expect.OK(t, durable.WriteFile(keyPath, key, 0o600))
-	proctest.Eventually(t, "the Handoff", func() bool { return len(bob.Pending("bob")) > 0 })
+	expect.Eventually(t, "the Handoff", func() bool { return len(bob.Pending("bob")) > 0 })
 	bob.wantLabel(id, signed)
 }

@@ -9,15 +9,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
-	"github.com/xferadapterd/xfer-adapterd/internal/mesh/meshtest"
-	"github.com/xferadapterd/xfer-adapterd/internal/proctest"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh/meshtest"
 )
 
 const signed = "verified (signature)"
 
 func TestLabels(t *testing.T) {
+	t.Parallel()
 	e := meshtest.StartEngine(t, meshtest.V2)
 	alice, bob, impostor := newMachine(t, e, "alice"), newMachine(t, e, "bob"), newMachine(t, e, "alice")
 	bob.Write(configFile, trusts(alice))
@@ -69,6 +69,7 @@ func sign(key ed25519.PrivateKey, h meshtest.Handoff, at time.Time) {
 }
 
 func TestTheDocumentedSignature(t *testing.T) {
+	t.Parallel()
 	e := meshtest.StartEngine(t, meshtest.V2)
 	public, private, err := ed25519.GenerateKey(nil)
 	expect.OK(t, err)
@@ -104,6 +105,7 @@ func TestTheDocumentedSignature(t *testing.T) {
 }
 
 func TestReplies(t *testing.T) {
+	t.Parallel()
 	e := meshtest.StartEngine(t, meshtest.V2)
 	alice, bob, robot := newMachine(t, e, "alice"), newMachine(t, e, "bob"), newMachine(t, e, "robot")
 	alice.Write(configFile, trusts(bob)+strings.TrimPrefix(trusts(robot), "[mesh.trust]"))
@@ -114,7 +116,7 @@ func TestReplies(t *testing.T) {
 	robot.join()
 
 	asking := alice.Start(alice.Command("mesh", "send", "bob", "-", "Well?", "--kind", "task", "--wait-reply", "2m"))
-	proctest.Eventually(t, "the task", func() bool { return len(bob.Pending("bob")) == 1 })
+	expect.Eventually(t, "the task", func() bool { return len(bob.Pending("bob")) == 1 })
 	id := bob.Pending("bob")[0].ID
 	bob.send("alice") // not the reply
 	bob.run("reply", id, bob.Write("answer.md", "all is well"), "Fine")

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/service/servicetest"
-	"github.com/xferadapterd/xfer-adapterd/internal/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }

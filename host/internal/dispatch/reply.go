@@ -1,0 +1,115 @@
+package dispatch
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+	"github.com/xferadapterd/xfer-adapterd/sdk"
+)
+
+// keepTime is how long what a handler sends waits for its target.
+const keepTime = 24 * time.Hour
+
+// sendReply answers only tasks, so that two daemons cannot loop, and only
+// verified senders, so that a forger cannot aim replies at a third party.
+func (w *worker) sendReply(e *store.Entry, reply *sdk.Reply, consume bool) (note string, err error) {
+	_, verified := e.Sender.Proven()
+	switch {
+	case reply == nil && consume && !w.d.mailbox.Forwarded(w.Name, e):
+		return "", w.conclude(e, mailbox.Draft{Status: task.Done, Summary: "The handler " + w.Name + " did it, and sent no reply", Git: w.d.mailbox.AppliedIn(e)})
+	case reply == nil:
+		return "", nil
+	case e.Kind != handoff.Task:
+		return "no reply was sent, since this is not a task", nil
+	case !verified:
+		return "no reply was sent, since the sender is unverified", nil
+	}
+	summary := "Re: " + e.Summary
+	summary = strings.ToValidUTF8(summary[:min(len(summary), handoff.MaxSummary)], "")
+	d := mailbox.Draft{ID: w.idFor(e, ""), Summary: cmp.Or(strings.TrimSpace(reply.Summary), summary), Document: reply.Document, Keep: keepTime}
+	d.Git = w.d.mailbox.AppliedIn(e)
+	if reply.Status != sdk.Done { // It is the default, and an asker that knows of no states gets no stamp.
+		d.Status = task.State(reply.Status)
+	}
+	return "replied with " + d.ID, w.store(func() error {
+		_, err := w.d.mailbox.AnswerRecord(w.d.abort, e, d)
+		return err
+	})
+}
+
+// giveUp tells a task's asker that this handler will not do it. It reports false
+// if the daemon stopped first.
+func (w *worker) giveUp(e *store.Entry, cause string) bool {
+	summary := fmt.Sprintf("The handler %s gave up: %s", w.Name, inert.Short(cause, maxNote))
+	if !w.Answers { // somebody else may yet do it
+		w.d.mailbox.Remark(e, summary)
+		return true
+	}
+	err := w.conclude(e, mailbox.Draft{Status: task.Failed, Summary: summary, Document: inert.Text(cause) + "\n"})
+	return err == nil || sdk.IsPermanent(err)
+}
+
+func (w *worker) conclude(e *store.Entry, d mailbox.Draft) error {
+	replies := func(other *worker) bool {
+		return other.Replies && other.Rule.Excludes(e.Kind, e.Sender, time.Now()) == ""
+	}
+	if !w.Replies && slices.ContainsFunc(w.d.current(), replies) { // the task is that handler's to close
+		return nil
+	}
+	d.ID, d.Keep = w.idFor(e, string(d.Status)), keepTime
+	return w.store(func() error { return w.d.mailbox.Conclude(w.d.abort, e, d) })
+}
+
+// noteLeft tells the asker of a task that w has not answered, if no agent, other
+// handler or forwarded copy will close it either.
+func (w *worker) noteLeft(e *store.Entry, disposition sdk.Disposition) {
+	answers := func(other *worker) bool {
+		return other.Name != w.Name && other.Answers && other.Rule.Excludes(e.Kind, e.Sender, time.Now()) == ""
+	}
+	if e.Kind != handoff.Task || slices.ContainsFunc(w.d.current(), answers) || w.d.mailbox.HasAgent() || w.d.mailbox.Forwarded(w.Name, e) {
+		return
+	}
+	why := "ran, but has neither reply = true nor consume = true"
+	if disposition == sdk.Leave || w.Answers {
+		why = "left it unanswered"
+	}
+	w.d.mailbox.Remark(e, fmt.Sprintf("the handler %s %s, so the task waits for inbox take", w.Name, why))
+}
+
+// idFor is the id of something that this handler sends for e. It is the same if a
+// crash repeats the attempt, so that it is sent once. The reply's key is "".
+func (w *worker) idFor(e *store.Entry, key string) string {
+	sum := sha256.Sum256(slices.Concat(handoff.Netstrings(w.Name), e.Line, []byte(key)))
+	return handoff.DeriveID(e.ReceivedAt.Time, binary.BigEndian.Uint64(sum[:]))
+}
+
+// store repeats put, which leaves a reply in the outbox, until it works. So a
+// sender who is away, or a full disk, never makes the handler run again.
+func (w *worker) store(put func() error) error {
+	err := w.d.abort.Err()
+	defer w.stuck.Store(nil)
+	w.persist(w.d.abort, "store the reply", func() error {
+		err = put()
+		if failed, ok := errors.AsType[*transport.Error](err); ok && failed.Permanent {
+			err = sdk.Permanent(fmt.Errorf("the reply cannot be sent: %w", err))
+		}
+		if err == nil || sdk.IsPermanent(err) {
+			return nil
+		}
+		w.stuck.Store(new(fmt.Errorf("its reply cannot be stored: %w", err)))
+		return err
+	})
+	return err
+}

@@ -1,0 +1,47 @@
+package host
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+// servePools takes tasks from the name's groups until ctx ends.
+func (d *Daemon) servePools(ctx context.Context) {
+	d.mailbox.ServePools(ctx, mailbox.Member{Append: d.append, Excludes: d.excludes, Regrouped: d.regrouped, Full: d.stored, Log: d.log})
+}
+
+// regroup has the daemon see which groups it is in, and which tasks it would take.
+func (d *Daemon) regroup() {
+	select {
+	case d.regrouped <- struct{}{}:
+	default:
+	}
+}
+
+// excludes returns the rules that keep r from being done, if this name's tasks are
+// done by handlers and not by an agent.
+func (d *Daemon) excludes(r *store.Record) string {
+	d.mu.Lock()
+	handlers := d.config.Handlers
+	d.mu.Unlock()
+	if !slices.ContainsFunc(handlers, func(h config.Handler) bool { return h.Answers }) ||
+		d.options.Agent || d.options.OnHandoff != "" || activity.Of(d.dir, d.name) != activity.Unknown {
+		return ""
+	}
+	var rules []string
+	for _, h := range handlers {
+		rule := h.Rule.Excludes(r.Kind, r.Sender, time.Now())
+		if rule == "" {
+			return ""
+		}
+		rules = append(rules, h.Name+" has "+rule)
+	}
+	return strings.Join(rules, "; ")
+}

@@ -1,0 +1,281 @@
+package hosts
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tailscale/hujson"
+)
+
+const (
+	bom   = "\ufeff"
+	space = " \t\r\n"
+)
+
+// A jsonDoc is a JSON file, perhaps with comments, that is edited by splicing
+// its text, so that every other byte stays. Each edit parses the text afresh,
+// which makes the values found before it stale.
+type jsonDoc struct {
+	bom, text string
+	root      hujson.Value
+}
+
+func parseJSON(content []byte) (*jsonDoc, error) {
+	d := &jsonDoc{}
+	text, marked := strings.CutPrefix(string(content), bom)
+	if marked {
+		d.bom = bom
+	}
+	if strings.Trim(text, space) == "" {
+		text = "{}\n"
+	}
+	if err := d.setText(text); err != nil {
+		return nil, err
+	}
+	if d.root.Value.Kind() != '{' {
+		return nil, errors.New("it is not a JSON object")
+	}
+	return d, nil
+}
+
+func (d *jsonDoc) setText(text string) (err error) {
+	d.text = text
+	// hujson wants a newline after a last comment; hosts do not.
+	if d.root, err = hujson.Parse([]byte(text + "\n")); err != nil {
+		return fmt.Errorf("it is not valid JSON (%s)", strings.TrimPrefix(err.Error(), "hujson: "))
+	}
+	return nil
+}
+
+func (d *jsonDoc) bytes() []byte { return []byte(d.bom + d.text) }
+
+// An item is a member of an object, or an element of an array.
+type item struct {
+	key   string
+	start int // of the key, if it has one
+	value *hujson.Value
+}
+
+// items returns the content of v, which may be nil.
+func items(v *hujson.Value) (list []item) {
+	if v == nil {
+		return nil
+	}
+	switch container := v.Value.(type) {
+	case *hujson.Object:
+		for i, m := range container.Members {
+			list = append(list, item{m.Name.Value.(hujson.Literal).String(), m.Name.StartOffset, &container.Members[i].Value})
+		}
+	case *hujson.Array:
+		for i, e := range container.Elements {
+			list = append(list, item{"", e.StartOffset, &container.Elements[i]})
+		}
+	}
+	return list
+}
+
+// member follows keys down from v, or returns nil. Of two equal keys the last
+// one counts, as it does for the hosts.
+func member(v *hujson.Value, keys ...string) *hujson.Value {
+	for _, key := range keys {
+		list := items(v)
+		v = nil
+		for _, it := range list {
+			if it.key == key {
+				v = it.value
+			}
+		}
+	}
+	return v
+}
+
+func (d *jsonDoc) get(keys ...string) *hujson.Value { return member(&d.root, keys...) }
+
+// decode fills target from v, and reports whether v exists and has its shape.
+func decode[T any](v *hujson.Value, target *T) bool {
+	if v == nil {
+		return false
+	}
+	standard := v.Clone()
+	standard.Standardize()
+	return json.Unmarshal(standard.Pack(), target) == nil
+}
+
+// encode returns v as one line of JSON, with "&" and "<" left readable.
+func encode[T any](v T) json.RawMessage {
+	var b bytes.Buffer
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(v) // every caller passes plain data
+	return bytes.TrimSpace(b.Bytes())
+}
+
+// ensure creates the objects on the way to keys, and there the container
+// empty, "{}" or "[]", unless they exist.
+func (d *jsonDoc) ensure(empty string, keys ...string) error {
+	for i, key := range keys {
+		want := "{}"
+		if i == len(keys)-1 {
+			want = empty
+		}
+		if v := d.get(keys[:i+1]...); v == nil {
+			if err := d.insert(d.get(keys[:i]...), key, []byte(want)); err != nil {
+				return err
+			}
+		} else if v.Value.Kind() != hujson.Kind(want[0]) {
+			return fmt.Errorf("%q must be of the form %c…%c", strings.Join(keys[:i+1], "."), want[0], want[1])
+		}
+	}
+	return nil
+}
+
+// is reports whether v exists and has a value that came from [encode].
+func is(v *hujson.Value, value json.RawMessage) bool {
+	if v == nil {
+		return false
+	}
+	minimal := v.Clone()
+	minimal.Minimize()
+	return bytes.Equal(minimal.Pack(), value)
+}
+
+// settingIs reports whether the JSON file at path has that setting.
+func settingIs(path string, want field) bool {
+	content, _ := read(path)
+	d, err := parseJSON(content)
+	return err == nil && is(d.get(want.keys...), want.value)
+}
+
+// put sets the value at keys, and creates the objects on the way.
+func (d *jsonDoc) put(value json.RawMessage, keys ...string) error {
+	object, key := keys[:len(keys)-1], keys[len(keys)-1]
+	if err := d.ensure("{}", object...); err != nil {
+		return err
+	}
+	return d.set(d.get(object...), key, value)
+}
+
+// delete removes the value at keys, and the containers that this empties.
+func (d *jsonDoc) delete(keys ...string) error {
+	object := keys[:len(keys)-1]
+	if err := d.remove(d.get(object...), d.get(keys...)); err != nil {
+		return err
+	}
+	return d.prune(object...)
+}
+
+// set gives key that value in object, unless it has it already.
+func (d *jsonDoc) set(object *hujson.Value, key string, value json.RawMessage) error {
+	old := member(object, key)
+	if old == nil {
+		return d.insert(object, key, value)
+	}
+	if is(old, value) {
+		return nil
+	}
+	return d.setText(d.text[:old.StartOffset] + d.layOut(value, d.indentAt(old.StartOffset)) + d.text[old.EndOffset:])
+}
+
+// insert adds a last item to container, laid out like its neighbours. The key
+// is empty for an array.
+func (d *jsonDoc) insert(container *hujson.Value, key string, value json.RawMessage) error {
+	closer := container.EndOffset - 1
+	at := len(strings.TrimRight(d.text[:closer], space)) // after any last comment
+	head, tail, outer := d.text[:at], d.text[at:], d.indentAt(container.StartOffset)
+	indent, oneLine := outer+d.indentUnit(), !strings.Contains(d.text[container.StartOffset:closer], "\n")
+	if key != "" {
+		key = string(encode(key)) + ": "
+	}
+	list := items(container)
+	if len(list) == 0 {
+		if oneLine {
+			tail = d.newline() + outer + d.text[closer:]
+		}
+		return d.setText(head + d.newline() + indent + key + d.layOut(value, indent) + tail)
+	}
+	last := list[len(list)-1]
+	if last.value.AfterExtra != nil { // a trailing comma
+		tail = "," + tail
+	} else {
+		head = head[:last.value.EndOffset] + "," + head[last.value.EndOffset:]
+	}
+	if oneLine {
+		return d.setText(head + " " + key + string(value) + tail)
+	}
+	if strings.Contains(d.text[container.StartOffset:last.start], "\n") {
+		indent = d.indentAt(last.start)
+	}
+	return d.setText(head + d.newline() + indent + key + d.layOut(value, indent) + tail)
+}
+
+// remove takes value out of container, with its key, its comma and the space
+// before it. The comments around it stay.
+func (d *jsonDoc) remove(container, value *hujson.Value) error {
+	list := items(container)
+	i := slices.IndexFunc(list, func(it item) bool { return it.value == value })
+	head, tail := d.text[:list[i].start], d.text[value.EndOffset:]
+	if i < len(list)-1 || value.AfterExtra != nil {
+		tail = string(value.AfterExtra) + tail[len(value.AfterExtra)+1:]
+	} else if i > 0 {
+		comma := list[i-1].value.EndOffset + len(list[i-1].value.AfterExtra)
+		head = head[:comma] + head[comma+1:]
+	}
+	// The line break before the item may be what ends a comment.
+	if restOfLine, _, _ := strings.Cut(tail, "\n"); strings.Trim(restOfLine, space) == "" {
+		head = strings.TrimRight(head, space)
+	} else {
+		head = strings.TrimRight(head, " \t")
+	}
+	if len(list) == 1 && len(head) == container.StartOffset+1 && strings.IndexAny(strings.TrimLeft(tail, space), "]}") == 0 {
+		tail = strings.TrimLeft(tail, space)
+	}
+	return d.setText(head + tail)
+}
+
+// prune removes the container at keys if it has neither items nor comments,
+// and so on upwards.
+func (d *jsonDoc) prune(keys ...string) error {
+	for ; len(keys) > 0; keys = keys[:len(keys)-1] {
+		v := d.get(keys...)
+		if v == nil || strings.Trim(d.text[v.StartOffset+1:v.EndOffset-1], space) != "" {
+			break
+		}
+		if err := d.remove(d.get(keys[:len(keys)-1]...), v); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *jsonDoc) layOut(value json.RawMessage, indent string) string {
+	var b bytes.Buffer
+	_ = json.Indent(&b, value, indent, d.indentUnit()) // value comes from encode
+	return strings.ReplaceAll(b.String(), "\n", d.newline())
+}
+
+// indentAt returns the indentation of the line that offset is on.
+func (d *jsonDoc) indentAt(offset int) string {
+	line := d.text[strings.LastIndexByte(d.text[:offset], '\n')+1 : offset]
+	return line[:len(line)-len(strings.TrimLeft(line, " \t"))]
+}
+
+func (d *jsonDoc) indentUnit() string {
+	if list := items(&d.root); len(list) > 0 && d.indentAt(list[0].start) != "" {
+		return d.indentAt(list[0].start)
+	}
+	return "  "
+}
+
+func (d *jsonDoc) newline() string { return newline(d.text) }
+
+// newline returns the line ending that text uses.
+func newline(text string) string {
+	if strings.Contains(text, "\r\n") {
+		return "\r\n"
+	}
+	return "\n"
+}

@@ -1,0 +1,76 @@
+package mcp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+type inboxArgs struct {
+	ID     string `json:"id,omitempty" jsonschema:"read this Handoff, taken or not"`
+	Seq    int64  `json:"seq,omitempty" jsonschema:"which one, if several share the id"`
+	Offset uint   `json:"offset,omitempty" jsonschema:"where to go on, as the last page said"`
+}
+
+var errFull = errors.New("the result is full")
+
+func (c call) inbox(_ context.Context, in inboxArgs) (string, error) {
+	if in.ID != "" {
+		return c.show(in)
+	}
+	var text string
+	fence := newFence()
+	_, err := c.mailbox.List(store.Query{}, func(e *store.Entry) error {
+		more := text + label(e) + "\n" + fenced(fence, heading(e, func(value string) string { return inert.Short(value, handoff.MaxID) }))
+		if text != "" && c.fit(more) != more {
+			return errFull
+		}
+		text = more
+		return nil
+	})
+	if errors.Is(err, errFull) {
+		return text + "More are pending. Take these to see them.\n", nil
+	}
+	if text == "" {
+		text = "Nothing is pending.\n"
+	}
+	return text, err
+}
+
+func (c call) show(in inboxArgs) (string, error) {
+	r := c.paged.Load()
+	if r == nil || r.reader != c.agent || r.id != in.ID || r.seq != in.Seq {
+		found, err := c.mailbox.Find(in.ID)
+		if err != nil && !errors.Is(err, mailbox.ErrNoHandoff) {
+			return "", errors.New(explain(err))
+		}
+		i := slices.IndexFunc(found, func(e *store.Entry) bool { return in.Seq == 0 || e.Seq == in.Seq })
+		if i < 0 {
+			return "", errors.New("no Handoff has that id and seq; call inbox with no arguments to list them")
+		}
+		r = read(found[i])
+		r.reader = c.agent
+		c.paged.Store(r)
+	}
+	if in.Offset >= uint(len(r.body)) || !utf8.RuneStart(r.body[in.Offset]) {
+		return "", errors.New("no page begins at that offset; use 0, or the one that the last page gave")
+	}
+	return c.page(r, int(in.Offset), newFence()), nil
+}
+
+// page returns as much of r as fits a result, and says how to read on.
+func (s *server) page(r *reading, offset int, fence string) string {
+	part := s.fit(r.body[offset:])
+	text := r.label + "\n" + fenced(fence, part)
+	if next := offset + len(part); next < len(r.body) {
+		text += fmt.Sprintf("%d bytes remain: call inbox with this Handoff's id, seq %d and offset %d.\n", len(r.body)-next, r.seq, next)
+	}
+	return text
+}

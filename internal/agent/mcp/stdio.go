@@ -1,0 +1,122 @@
+package mcp
+
+import (
+	"bufio"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"sync/atomic"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+)
+
+// maxRequest has room for the largest document, with every byte escaped.
+const maxRequest = 8 * handoff.MaxDocument
+
+// An input passes the host's messages on to the SDK, and answers any other line
+// with an error. The SDK would end the session over one, and the name with it.
+type input struct {
+	io.Closer
+	lines  *bufio.Reader
+	errors io.Writer
+	closed func() // called when the host stops writing
+	ready  bytes.Buffer
+}
+
+func newInput(in io.ReadCloser, errors io.Writer, closed func()) *input {
+	return &input{Closer: in, lines: bufio.NewReader(in), errors: errors, closed: closed}
+}
+
+func (in *input) Read(p []byte) (int, error) {
+	for in.ready.Len() == 0 {
+		in.ready = bytes.Buffer{} // lets go of a large request
+		line, err := in.readLine()
+		if err != nil {
+			in.closed()
+			return 0, err
+		}
+		in.accept(line)
+	}
+	return in.ready.Read(p)
+}
+
+// readLine keeps only enough of an overlong line to tell that it is one.
+func (in *input) readLine() (line []byte, err error) {
+	for {
+		part, err := in.lines.ReadSlice('\n')
+		if len(line) <= maxRequest {
+			line = append(line, part...)
+		}
+		if !errors.Is(err, bufio.ErrBufferFull) {
+			return line, err
+		}
+	}
+}
+
+func (in *input) accept(line []byte) {
+	if len(line) > maxRequest {
+		in.refuse(jsonrpc.CodeInvalidRequest, nil, fmt.Sprintf("a request can have at most %d bytes", maxRequest))
+		return
+	}
+	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\ufeff")))
+	if len(line) == 0 {
+		return
+	}
+	if !json.Valid(line) {
+		in.refuse(jsonrpc.CodeParseError, nil, "the line is not JSON")
+		return
+	}
+	var batch []json.RawMessage // each of its requests gets an answer of its own
+	if json.Unmarshal(line, &batch) != nil || len(batch) == 0 {
+		batch = []json.RawMessage{line}
+	}
+	for _, message := range batch {
+		if _, err := jsonrpc.DecodeMessage(message); err != nil {
+			var request struct{ ID json.RawMessage }
+			_ = json.Unmarshal(message, &request) // without an id, the answer's is null
+			in.refuse(jsonrpc.CodeInvalidRequest, request.ID, "the line is not a JSON-RPC 2.0 message")
+			continue
+		}
+		in.ready.Write(message)
+		in.ready.WriteByte('\n')
+	}
+}
+
+func (in *input) refuse(code int64, id json.RawMessage, reason string) {
+	_ = json.NewEncoder(in.errors).Encode(struct { // if the host is gone, the next read says so
+		Version string          `json:"jsonrpc"`
+		ID      json.RawMessage `json:"id"`
+		Error   jsonrpc.Error   `json:"error"`
+	}{"2.0", id, jsonrpc.Error{Code: code, Message: reason}})
+}
+
+// An output tells a taker when its result has been written, which the SDK does
+// not. Each Write is one message, and a result's fence is unique.
+type output struct {
+	io.WriteCloser
+	writing sync.Mutex
+	awaited atomic.Pointer[result]
+}
+
+type result struct {
+	fence   string
+	wanted  func() bool // false once the request is cancelled or the host is dead
+	written chan struct{}
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.writing.Lock()
+	defer o.writing.Unlock()
+	r := o.awaited.Load()
+	counts := r != nil && bytes.Contains(p, []byte(r.fence)) && r.wanted()
+	n, err := o.WriteCloser.Write(p)
+	if counts && err == nil && o.awaited.CompareAndSwap(r, nil) {
+		close(r.written)
+	}
+	return n, err
+}

@@ -1,0 +1,229 @@
+// Package notice tells an agent that Handoffs are pending, and that it owes
+// replies. A notice holds nothing that a sender chose, and consumes nothing.
+package notice
+
+import (
+	"errors"
+	"os"
+	"strings"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/agent/hosts"
+	"github.com/xferadapterd/xfer-adapterd/internal/agent/seat"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+// Counting stops at either, so that a hook is quick whatever is pending.
+const maxCount, maxBytes = 100, 1 << 20
+
+// An Agent is one session of an agent that has a name.
+type Agent struct {
+	seat.Request
+	name  string
+	guest bool // see [seat.Seat]
+	box   *mailbox.Mailbox
+}
+
+// For returns the agent that has asked for name with r.
+func For(r seat.Request, name string) *Agent {
+	return &Agent{Request: r, name: name, box: mailbox.Open(r.Dir, name)}
+}
+
+// seated returns the agent that e is about, or nil if it is about none.
+func seated(r seat.Request, e hosts.Event) (a *Agent, err error) {
+	var s *seat.Seat
+	if e.Subagent {
+		s = r.Find()
+	} else {
+		s, err = r.Sit()
+	}
+	if s != nil {
+		a = For(r, s.Name)
+		a.guest = s.Guest
+	}
+	return a, err
+}
+
+// Facts returns a as its host's own functions want it.
+func (a *Agent) Facts() hosts.Agent { return Facts(a.Request) }
+
+// Facts returns the agent of r as its host's own functions want it.
+func Facts(r seat.Request) hosts.Agent {
+	home, _ := os.UserHomeDir() // without one, the host's files are not found
+	return hosts.Agent{PID: r.Process.PID, Session: r.Session, User: hosts.User{Home: home, Environ: os.Environ()}}
+}
+
+// Announce handles a hook's event, and returns what the agent has yet to be told.
+func Announce(r seat.Request, e hosts.Event) (text string, err error) {
+	switch e.Kind {
+	case hosts.Other:
+		return "", nil
+	case hosts.End:
+		return "", r.Leave()
+	}
+	a, err := seated(r, e)
+	if a == nil {
+		return "", err
+	}
+	tell := func(s *session) (err error) {
+		if s.Forgot = s.Forgot || e.Kind == hosts.Compact; e.CanNotify() {
+			text, err = a.tell(s, e.Kind)
+		}
+		return err
+	}
+	if (e.CanNotify() || e.Kind == hosts.Compact && !e.Subagent) && a.changes(tell) {
+		if updateErr := a.update(tell); updateErr != nil {
+			return "", updateErr
+		}
+	}
+	return text, a.noteEvent(e, text)
+}
+
+// noteEvent records what the agent does once e has been answered with text.
+func (a *Agent) noteEvent(e hosts.Event, text string) error {
+	was, state := activity.Of(a.Dir, a.name), activity.Busy
+	switch {
+	case e.Kind == hosts.Approval:
+		state = activity.NeedsApproval
+	case e.Subagent && was != activity.NeedsApproval, e.Kind == hosts.Compact:
+		return nil
+	case e.Kind == hosts.Start && was != activity.Unknown: // it can come in the middle of a turn
+		return nil
+	case e.Kind == hosts.Start, e.Kind == hosts.Idle, e.Kind == hosts.Stop && text == "":
+		if state = activity.Idle; !e.Sent.IsZero() && activity.SetSince(a.Dir, a.name, e.Sent) {
+			return nil // the next prompt has overtaken it
+		}
+	}
+	if state == was && e.Kind != hosts.Prompt && e.Kind != hosts.Busy { // those must show that they overtook
+		return nil
+	}
+	return a.note(state)
+}
+
+func (a *Agent) note(state activity.State) error {
+	if a.guest {
+		return nil
+	}
+	return activity.Set(a.Dir, a.name, a.Process, state)
+}
+
+// tell returns the notice for a moment of that kind, and notes it in s.
+func (a *Agent) tell(s *session, kind hosts.Kind) (string, error) {
+	var parts []string
+	// A greeting at Stop would cost a turn of its own.
+	greets := kind == hosts.Start && (!s.Greeted || !a.Host.ShakyStart) || s.Forgot && kind != hosts.Stop
+	if greets {
+		parts, s.Greeted, s.Forgot = append(parts, a.greeting()), true, false
+	}
+	if a.box.Paused() { // its mail and its debts keep until it is resumed
+		return strings.Join(parts, ""), nil
+	}
+	var found tally
+	var err error
+	switch {
+	case kind != hosts.Start:
+		found, err = a.inTurn(s, kind == hosts.Stop)
+	case greets:
+		found, err = a.atStart(s)
+	}
+	if found.count > 0 {
+		parts = append(parts, a.mailText(found))
+	}
+	// A new Handoff comes first, and its turn will end too.
+	if greets || kind == hosts.Stop && found.count == 0 {
+		parts = append(parts, a.owed(s, greets))
+	}
+	return strings.TrimSpace(strings.Join(parts, " ")), err
+}
+
+// A tally counts pending Handoffs up to the end of the Inbox.
+type tally struct {
+	count int
+	more  bool
+	end   store.Pos
+}
+
+var errEnough = errors.New("counted enough")
+
+func (a *Agent) count(after store.Pos, counts func(*store.Entry) bool) (t tally, err error) {
+	size := 0
+	t.end, err = a.box.List(store.Query{After: after}, func(e *store.Entry) error {
+		if !counts(e) {
+			return nil
+		}
+		t.count, size = t.count+1, size+len(e.Line)
+		if t.more = t.count == maxCount || size > maxBytes; t.more {
+			return errEnough
+		}
+		return nil
+	})
+	if errors.Is(err, errEnough) {
+		err = nil
+	}
+	return t, err
+}
+
+// rouses reports whether e is a reason to start a turn.
+func (a *Agent) rouses(e *store.Entry) bool {
+	_, verified := e.Sender.Proven()
+	return verified && a.box.Wakes(&e.Record)
+}
+
+// atStart counts all that is pending. No turn runs yet, so it can still wake the agent.
+func (a *Agent) atStart(s *session) (tally, error) {
+	found, err := a.count(store.Pos{}, func(*store.Entry) bool { return true })
+	if err == nil && !a.Host.ShakyStart {
+		s.Told, err = a.box.Inbox().CursorAt(found.end)
+	}
+	return found, err
+}
+
+// inTurn counts what s has not heard of. At the end of a turn a notice starts
+// another, so mail that may wake nobody is left for the next prompt.
+func (a *Agent) inTurn(s *session, ending bool) (tally, error) {
+	inbox := a.box.Inbox()
+	told, replaced, err := inbox.Resume(s.Told)
+	roused := told
+	if err == nil && s.Roused != s.Told {
+		roused, _, err = inbox.Resume(s.Roused)
+	}
+	if err != nil {
+		return tally{}, err
+	}
+	passed := false
+	found, err := a.count(told, func(e *store.Entry) bool {
+		if ending && !a.box.Wakes(&e.Record) {
+			passed = true
+			return false
+		}
+		return e.Pos.Compare(roused) >= 0 || !a.rouses(e)
+	})
+	if err != nil || passed && found.count == 0 {
+		return found, err
+	}
+	if found.end != told || replaced {
+		s.Told, err = inbox.CursorAt(found.end)
+	}
+	s.Roused = s.Told
+	return found, err
+}
+
+// owed returns a reminder of the tasks that the agent has in hand: of all, or
+// only if one has not been brought up at the end of a turn.
+func (a *Agent) owed(s *session, always bool) string {
+	tasks, _ := a.box.Owed() // the tasks command reports what cannot be read
+	var hashes []string
+	fresh := false
+	for _, t := range tasks {
+		hash := shortHash(t.ID)
+		hashes, fresh = append(hashes, hash), fresh || !strings.Contains(s.Reminded, hash)
+	}
+	if !always {
+		s.Reminded = strings.Join(hashes, " ")
+	}
+	if len(tasks) == 0 || !always && !fresh {
+		return ""
+	}
+	return a.owedText(len(tasks))
+}

@@ -1,0 +1,108 @@
+package notice
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"os"
+	"slices"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+const (
+	stateFile   = "notices.json"
+	maxSessions = 32
+)
+
+// A session is what one of a host's sessions has been told.
+type session struct {
+	Key     string `json:"key"`
+	Host    int    `json:"host"`   // the pid of the host that last ran it
+	Waiter  int    `json:"waiter"` // the pid of its newest waiting hook
+	Greeted bool   `json:"greeted"`
+	// Forgot says that its conversation was summarised since it was greeted.
+	Forgot bool `json:"forgot,omitempty"`
+	// Every Handoff before Told was announced. Each before Roused that can wake
+	// the agent was also announced in a turn, or by starting one.
+	Told   store.Cursor `json:"told,omitzero"`
+	Roused store.Cursor `json:"roused,omitzero"`
+	// Reminded has a short hash of each owed task that was brought up at a turn's end.
+	Reminded string `json:"reminded,omitempty"`
+
+	// Announced is Told as the first release stored it.
+	Announced store.Pos `json:"announced,omitzero"`
+}
+
+func shortHash(text string) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:8])
+}
+
+// load returns the name's sessions, the latest first.
+func (a *Agent) load() (sessions []session) {
+	if data, err := os.ReadFile(a.Dir.State(a.name, stateFile)); err == nil {
+		_ = json.Unmarshal(data, &sessions) // damage costs one repeated notice
+	}
+	return sessions
+}
+
+// session returns a's own among sessions, as the latest of its host.
+func (a *Agent) session(sessions []session) (session, error) {
+	s := session{Key: shortHash(a.Session)}
+	if i := slices.IndexFunc(sessions, func(other session) bool { return other.Key == s.Key }); i >= 0 {
+		s = sessions[i]
+	}
+	if s.Host = a.Process.PID; s.Announced == (store.Pos{}) {
+		return s, nil
+	}
+	cursor, err := a.box.Inbox().CursorAt(s.Announced)
+	s.Told, s.Roused, s.Announced = cursor, cursor, store.Pos{}
+	return s, err
+}
+
+// replaced reports whether a's host has gone on to another session or waiter.
+// Hooks that were given the name with --name can be of other hosts, which do not count.
+func (a *Agent) replaced(sessions []session) bool {
+	for _, s := range sessions {
+		if s.Host == a.Process.PID {
+			return s.Key != shortHash(a.Session) || s.Waiter != 0 && s.Waiter != os.Getpid()
+		}
+	}
+	return false
+}
+
+// update lets change edit a's session under a lock, and makes it the latest.
+// If change fails, nothing is saved.
+func (a *Agent) update(change func(*session) error) error {
+	if err := durable.MkdirAll(a.Dir.State(a.name)); err != nil {
+		return err
+	}
+	lock, err := durable.LockFile(a.Dir.State(a.name, "notices.lock"))
+	if err != nil {
+		return err
+	}
+	defer lock.Unlock()
+	before := a.load()
+	s, err := a.session(before)
+	if err == nil {
+		err = change(&s)
+	}
+	if err != nil || len(before) > 0 && before[0] == s {
+		return err
+	}
+	after := slices.Insert(slices.DeleteFunc(before, func(other session) bool { return other.Key == s.Key }), 0, s)
+	data, err := json.Marshal(after[:min(len(after), maxSessions)])
+	if err != nil {
+		return err
+	}
+	return durable.Replace(a.Dir.State(a.name, stateFile), append(data, '\n'), 0o600)
+}
+
+// changes reports whether change, which must only edit its session, has anything to save.
+func (a *Agent) changes(change func(*session) error) bool {
+	before := a.load()
+	s, err := a.session(before)
+	return err != nil || change(&s) != nil || len(before) == 0 || before[0] != s
+}

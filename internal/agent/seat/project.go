@@ -1,0 +1,77 @@
+package seat
+
+import (
+	"cmp"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+// isOtherProjects reports whether name was last that of another project whose
+// folder gives that name too, as a/app and b/app do. A daemon that merely ran
+// elsewhere, such as a service, is no other project, and nor is this one before it moved.
+func (r Request) isOtherProjects(name string) bool {
+	seat := cmp.Or(Of(r.Dir, name), new(Seat))
+	last := cmp.Or(r.Dir.LastCwd(name), seat.Project)
+	if byFolder := registry.DefaultName(last); last == "" || byFolder != name && byFolder != r.firstChoice() {
+		return false
+	}
+	if exists(last) && !sameFile(last, r.Cwd) {
+		return true
+	}
+	// A worktree belongs to its repository, wherever it is made again.
+	if seat.Project == last && exists(seat.Repository) {
+		return !sameFile(seat.Repository, repositoryOf(r.Cwd))
+	}
+	for !exists(last) && last != filepath.Dir(last) {
+		last = filepath.Dir(last)
+	}
+	return !identity.Within(r.Cwd, last)
+}
+
+func exists(path string) bool { return sameFile(path, path) }
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
+}
+
+// repositoryOf returns the git directory that the checkout at dir shares with
+// its worktrees, or "" if dir is not the top of one.
+func repositoryOf(dir string) string {
+	git := filepath.Join(dir, ".git")
+	pointer, err := os.ReadFile(git)
+	if err != nil && exists(git) {
+		return git
+	}
+	own, ok := strings.CutPrefix(strings.TrimSpace(string(pointer)), "gitdir: ")
+	if !ok {
+		return ""
+	}
+	common, _ := os.ReadFile(filepath.Join(relativeTo(dir, own), "commondir")) // a submodule has none
+	return relativeTo(relativeTo(dir, own), strings.TrimSpace(string(common)))
+}
+
+func relativeTo(dir, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(dir, path)
+}
+
+// hasMail reports whether name has a pending Handoff or owes a reply to ask. What cannot
+// be read is for its daemon to report.
+func hasMail(dir registry.Dir, name string) (found bool) {
+	box := mailbox.Open(dir, name)
+	_, _ = box.List(store.Query{Max: 1}, func(*store.Entry) error { found = true; return nil })
+	owed, _ := box.Owed()
+	return found || slices.ContainsFunc(owed, func(t task.Task) bool { return t.Manner == task.Asked })
+}

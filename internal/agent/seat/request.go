@@ -1,0 +1,310 @@
+package seat
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/agent/hosts"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+)
+
+// A Request says whose name is wanted.
+type Request struct {
+	Dir  registry.Dir
+	Host *hosts.Host
+	// Process is the agent's host, and Cwd its project.
+	Process identity.Process
+	Cwd     string
+	Session string // "" if not known
+
+	flag, env        string // --name and XFER_NAME
+	resumed, cleared bool   // as in [hosts.Event]
+	// server is this process, if it is an MCP server, and outer is as in [Seat].
+	server, outer identity.Process
+	// via is a child of the host that started this hook, if one did.
+	via identity.Process
+}
+
+func newRequest(dir registry.Dir, host *hosts.Host, flag, project, session string) Request {
+	if !filepath.IsAbs(project) {
+		cwd, _ := os.Getwd() // a worktree can be removed under its agent
+		project = cmp.Or(cwd, os.Getenv("PWD"))
+	}
+	return Request{Dir: dir, Host: host, Process: identity.Launcher(), Cwd: project, Session: session, flag: flag, env: identity.Given("")}
+}
+
+// ForHook describes the agent whose host started this process for e. flag is its --name, if any.
+func ForHook(dir registry.Dir, flag string, e hosts.Event) Request {
+	r := newRequest(dir, e.Host, flag, e.Dir, e.Session)
+	r.resumed, r.cleared = e.Resumed, e.Cleared
+	if e.ByChild {
+		r.via, r.Process = r.Process, r.Process.Launcher()
+	}
+	return r
+}
+
+// ForServer describes the agent whose host started this process as its MCP server.
+func ForServer(dir registry.Dir, flag string, host *hosts.Host) Request {
+	r := newRequest(dir, host, flag, os.Getenv(host.ServerProject), os.Getenv(host.ServerSession))
+	if r.server = identity.ThisProcess(); r.Process.PassesOn() {
+		r.outer = r.Process.Launcher()
+	}
+	return r
+}
+
+func (r Request) given() string { return cmp.Or(r.flag, r.env) }
+
+func (r Request) isServer() bool { return r.server.PID != 0 }
+
+// HostLives reports whether the host still runs.
+func (r Request) HostLives() bool {
+	return r.Process.Alive() && (r.outer.PID == 0 || r.outer.Alive()) && (r.via.PID == 0 || r.via.Alive())
+}
+
+// Headless reports whether the agent must not be woken; see [hosts.Host].
+func (r Request) Headless() bool {
+	args, _ := r.Process.Invocation()
+	return r.Host.Headless != nil && r.Host.Headless(args)
+}
+
+// sameHost reports whether s is an occupied seat of r's process, asked for as r asks.
+func (r Request) sameHost(s *Seat) bool {
+	ours := r.Process == s.Hooks || r.Process == s.Tools
+	return ours && r.Process.PID != 0 && r.asksAs(s) && s.Occupied()
+}
+
+// asksAs allows for a host that gives XFER_NAME to its hooks and not to its server.
+func (r Request) asksAs(s *Seat) bool {
+	return r.given() == "" || r.given() == s.Asked || r.given() == s.Name
+}
+
+func (r Request) inProject(s *Seat) bool {
+	return s.Project == r.Cwd || identity.Within(s.Project, r.Cwd) && identity.Within(r.Cwd, s.Project)
+}
+
+// owns reports whether s is the seat of r's agent.
+func (r Request) owns(s *Seat) bool {
+	switch r.Host.Scope {
+	case hosts.PerProject:
+		return r.sameHost(s) && (r.Session != "" && s.Session == r.Session || r.inProject(s))
+	case hosts.PerSession:
+		if r.Session == "" {
+			return r.sameHost(s) && r.inProject(s) && (!r.isServer() || s.Server == r.server || s.Server.PID == 0)
+		}
+		return s.Session == r.Session && r.sameHost(s)
+	}
+	return r.sameHost(s)
+}
+
+func first(seats []*Seat, ok func(*Seat) bool) *Seat {
+	if i := slices.IndexFunc(seats, ok); i >= 0 {
+		return seats[i]
+	}
+	return nil
+}
+
+// Find returns the agent's seat, or nil if it has none yet.
+func (r Request) Find() *Seat {
+	// This spares most hooks a look at every name.
+	if s := Of(r.Dir, cmp.Or(r.given(), registry.DefaultName(r.Cwd))); s != nil && r.owns(s) {
+		return s
+	}
+	return first(All(r.Dir), r.owns)
+}
+
+// recorded reports whether s already says all that r knows.
+func (r Request) recorded(s *Seat) bool {
+	if r.isServer() {
+		return s.Server == r.server && (r.Session == "" || s.Session != "")
+	}
+	return s.Hooks == r.Process && (r.Session == "" || s.Session == r.Session)
+}
+
+// Sit returns the agent's seat, and gives it one if need be. For an MCP server,
+// the error wraps [registry.ErrInUse] if --name is another agent's.
+func (r Request) Sit() (*Seat, error) {
+	if s := r.Find(); s != nil && r.recorded(s) {
+		return s, nil
+	}
+	held, err := lock(r.Dir)
+	if err != nil {
+		return nil, err
+	}
+	defer held.Unlock()
+	seats := All(r.Dir)
+	s := cmp.Or(first(seats, r.owns), r.waiting(seats))
+	if former := r.former(seats, s); former != nil {
+		s, err = r.move(s, former)
+	} else if s == nil {
+		s, err = r.choose(seats)
+	}
+	if err != nil || s.Guest {
+		return s, err
+	}
+	err = r.record(s, seats)
+	if s.unsaved = err != nil; s.unsaved && !s.Chosen {
+		return nil, err
+	}
+	return s, nil
+}
+
+// waiting returns a seat that the agent's hooks or its server took, before
+// anything could tell that it is r's too.
+func (r Request) waiting(seats []*Seat) *Seat {
+	if r.Host.Scope == hosts.PerSession {
+		unbound := func(s *Seat) bool { return s.Session == "" && r.sameHost(s) && r.inProject(s) }
+		had := func(s *Seat) bool { return unbound(s) && slices.Contains(s.Sessions, r.Session) }
+		if s := cmp.Or(first(seats, had), first(seats, unbound)); s != nil {
+			return s
+		}
+	}
+	return first(seats, func(s *Seat) bool {
+		vacant, launched := !s.Hooks.Alive(), s.Outer == r.Process
+		if r.isServer() {
+			vacant, launched = !s.Server.Alive(), r.outer.PID != 0 && s.Hooks == r.outer
+		}
+		split := r.Host.Split && s.Host == r.Host.Name && r.inProject(s)
+		return vacant && (launched || split || r.flag == s.Name) && r.asksAs(s) && s.Occupied() && !r.sameHost(s)
+	})
+}
+
+// former returns the seat that the agent should go back to from s, which may be
+// nil: the one that its session had, or the one that it had before it was cleared.
+func (r Request) former(seats []*Seat, s *Seat) *Seat {
+	// Once a hook has run, the agent may have been told its name.
+	unprompted := s == nil || s.Hooks.PID == 0 && (!r.isServer() || s.Session == "" || s.Server == r.server)
+	if r.Session == "" || s != nil && (s.Chosen || !unprompted && !r.resumed) {
+		return nil
+	}
+	had := first(seats, func(old *Seat) bool { return slices.Contains(old.Sessions, r.Session) })
+	if had != nil && had != s && (s != nil || !r.hasOffer(seats)) && r.check(had.Name, seats) == nil {
+		return had
+	}
+	if r.Host.Scope != hosts.PerSession || r.isServer() || !unprompted || !r.cleared && !r.Host.Alone(r.Process.Invocation()) {
+		return nil
+	}
+	// Nothing says which chat was cleared, so it must be the only other one.
+	others := slices.DeleteFunc(slices.Clone(seats), func(other *Seat) bool {
+		return other == s || !r.sameHost(other) || !r.inProject(other) || !r.cleared && other.Hooks.PID == 0
+	})
+	if len(others) != 1 {
+		return nil
+	}
+	return others[0]
+}
+
+// move gives the agent the seat to, in place of from, which may be nil.
+func (r Request) move(from, to *Seat) (*Seat, error) {
+	if !to.Occupied() {
+		var err error
+		if to, err = r.take(to.Name); err != nil {
+			return nil, err
+		}
+	}
+	if from == nil {
+		return to, nil
+	}
+	to.Hooks, to.Tools, to.Outer, to.Server = from.Hooks, from.Tools, from.Outer, from.Server
+	return to, vacate(r.Dir, from)
+}
+
+// record saves in s what r knows, and attaches the host.
+func (r Request) record(s *Seat, seats []*Seat) error {
+	if r.isServer() {
+		s.Tools, s.Outer, s.Server = r.Process, r.outer, r.server
+	} else {
+		s.Hooks = r.Process
+	}
+	if r.Host != hosts.Generic || s.Host == "" {
+		s.Host, s.Shared, s.Variable = r.Host.Name, r.Host.Scope != hosts.PerProcess, r.Host.ShellSession
+	}
+	// A server's environment goes on naming the session in which it started.
+	if r.Session != "" && (!r.isServer() || s.Session == "") {
+		s.begin(r.Session)
+		for _, other := range seats {
+			if other.Name != s.Name && other.Session != r.Session && slices.Contains(other.Sessions, r.Session) {
+				other.forget(r.Session)
+				_ = save(r.Dir, other) // at worst, the session is later resumed under that name
+			}
+		}
+	}
+	if err := r.attach(s); err != nil {
+		return err
+	}
+	return save(r.Dir, s)
+}
+
+// attach lets the agent's shell speak as s.Name. That shell is likelier to
+// descend from what starts the hooks than from what starts the server.
+func (r Request) attach(s *Seat) error {
+	if s.process() != r.Process {
+		return nil
+	}
+	if s.Tools != r.Process {
+		if err := identity.Release(r.Dir, s.Name, s.Tools); err != nil {
+			return err
+		}
+	}
+	if _, attached := identity.Attached(r.Dir, s.Name); attached || !s.Shared && r.proves(s.Name) {
+		return nil
+	}
+	err := identity.Reserve(r.Dir, s.Name, r.Process)
+	if errors.As(err, new(*handoff.Refusal)) { // such as a host that is pid 1, whose tools work all the same
+		return nil
+	}
+	return err
+}
+
+// Leave gives up the seat of a session that has ended, if it has one to itself.
+func (r Request) Leave() error {
+	if r.Host.Scope != hosts.PerSession || r.Session == "" || r.Host.Alone(r.Process.Invocation()) {
+		return nil
+	}
+	return r.leave(r.owns)
+}
+
+func (r Request) leave(which func(*Seat) bool) error {
+	if first(All(r.Dir), which) == nil {
+		return nil
+	}
+	held, err := lock(r.Dir)
+	if err != nil {
+		return err
+	}
+	defer held.Unlock()
+	for _, s := range All(r.Dir) {
+		if which(s) {
+			err = errors.Join(err, vacate(r.Dir, s))
+		}
+	}
+	return err
+}
+
+// Knows reports whether the session has, or gave way in, an occupied seat of the host.
+func (r Request) Knows() bool {
+	return first(All(r.Dir), func(s *Seat) bool {
+		return s.Session != "" && slices.Contains(s.Sessions, r.Session) && r.sameHost(s)
+	}) != nil
+}
+
+// pollEvery is how often a process that waits looks at what has no event.
+const pollEvery = 500 * time.Millisecond
+
+// While returns a context that ends soon after holds turns false.
+func While(ctx context.Context, holds func() bool) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		defer cancel()
+		for ctx.Err() == nil && holds() {
+			time.Sleep(pollEvery)
+		}
+	}()
+	return ctx, cancel
+}

@@ -1,0 +1,91 @@
+// Package wake is what an MCP server does for its agents between their calls:
+// it is their daemon, and wakes them where their host has a way that is no hook.
+package wake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/agent/hosts"
+	"github.com/xferadapterd/xfer-adapterd/internal/agent/notice"
+	"github.com/xferadapterd/xfer-adapterd/internal/agent/seat"
+	"github.com/xferadapterd/xfer-adapterd/internal/control"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+)
+
+const (
+	// callLimit bounds a call to the host. Hooks wait for a wake, and have 10 seconds.
+	callLimit = 5 * time.Second
+	// A wake that fails is tried again after a pause that doubles between these.
+	firstPause, longestPause = time.Second, time.Minute
+)
+
+// Beside returns a Daemon that wakes each name's agent, and runs daemon unless
+// the name has one already.
+func Beside(r seat.Request, daemon seat.Daemon) seat.Daemon {
+	return func(ctx context.Context, name string, ready func()) error {
+		var waking sync.WaitGroup
+		defer waking.Wait()
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		if r.Host.Wake != nil && !r.Headless() {
+			waking.Go(func() { rouse(ctx, r, name) })
+		}
+		if _, err := control.Status(r.Dir, name); errors.Is(err, control.ErrNoDaemon) {
+			return daemon(ctx, name, ready)
+		}
+		ready()
+		<-ctx.Done()
+		return nil
+	}
+}
+
+func facts(r seat.Request) hosts.Agent {
+	a := notice.Facts(r)
+	a.Dial = func(ctx context.Context, path string) (hosts.Socket, error) { return dial(ctx, path, r.Process) }
+	return a
+}
+
+// rouse wakes name's agent at each arrival, until ctx ends.
+func rouse(ctx context.Context, r seat.Request, name string) {
+	agent := notice.For(r, name)
+	current := func() (string, bool) {
+		s := seat.Of(r.Dir, name)
+		if s == nil || !s.Occupied() {
+			return "", false
+		}
+		return s.Session, s.Session != "" || r.Host.Scope != hosts.PerSession
+	}
+	for pause := firstPause; ; {
+		err := agent.Rouse(ctx, false, current, func(text string) error {
+			ctx, cancel := context.WithTimeout(ctx, callLimit)
+			defer cancel()
+			return r.Host.Wake(ctx, facts(agent.Request), text)
+		})
+		switch {
+		case ctx.Err() != nil, errors.Is(err, errors.ErrUnsupported):
+			return
+		case err == nil:
+			pause = firstPause
+			continue
+		case pause == firstPause:
+			report(r, name, err)
+		}
+		select {
+		case <-ctx.Done():
+		case <-time.After(pause):
+			pause = min(2*pause, longestPause)
+		}
+	}
+}
+
+// report writes to the name's log, if it can.
+func report(r seat.Request, name string, err error) {
+	if log, openErr := r.Dir.OpenLog(name); openErr == nil {
+		defer log.Close()
+		fmt.Fprintf(log, "%s [WARN]  cannot wake the agent: %s\n", time.Now().Format("2006-01-02T15:04:05.000Z0700"), inert.Short(err.Error(), 500))
+	}
+}

@@ -1,0 +1,192 @@
+// Package argv turns a configured command into an argument vector, with no
+// shell. It refuses a line that would not do what it appears to do.
+package argv
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/google/shlex"
+)
+
+// A Command is a program and its arguments. In JSON and TOML it is either a
+// command line, read by [split], or an array of strings, taken as it is.
+type Command []string
+
+var (
+	errEmpty = errors.New("the command is empty; name a program to run")
+	errType  = errors.New(`must be a command line or an array of strings, such as "./run.sh -v" or ["./run.sh", "-v"]`)
+)
+
+// UnmarshalJSON implements [json.Unmarshaler].
+func (c *Command) UnmarshalJSON(data []byte) error {
+	var value any
+	if err := json.Unmarshal(data, &value); err != nil {
+		return err
+	}
+	return c.UnmarshalTOML(value)
+}
+
+// UnmarshalTOML implements the Unmarshaler of BurntSushi/toml.
+func (c *Command) UnmarshalTOML(value any) (err error) {
+	switch value := value.(type) {
+	case string:
+		*c, err = split(value)
+		return err
+	case []any:
+		words := make([]string, len(value))
+		for i, element := range value {
+			word, ok := element.(string)
+			if !ok {
+				return fmt.Errorf("element %d is not a string; put it in quotes", i+1)
+			}
+			words[i] = word
+		}
+		*c = words
+		return checkWords(words)
+	}
+	return errType
+}
+
+// Resolve returns c with its program made absolute, if that is a relative path
+// holding a slash: such a path is relative to dir. A bare name is left for PATH.
+func (c Command) Resolve(dir string) Command {
+	if len(c) == 0 || filepath.IsAbs(c[0]) || !strings.Contains(c[0], "/") {
+		return c
+	}
+	// Join alone would turn "./run" in "." into the bare name "run".
+	program, err := filepath.Abs(filepath.Join(dir, c[0]))
+	if err != nil {
+		return c
+	}
+	return append(Command{program}, c[1:]...)
+}
+
+// Locate is [Command.Resolve] and then [Command.Find], on the PATH that env, a
+// list of KEY=value pairs, sets last, or else on this process's.
+func (c Command) Locate(dir string, env []string) (string, error) {
+	return c.Resolve(dir).Find(Getenv(append(os.Environ(), env...), "PATH"))
+}
+
+// Find returns the file that running c would execute, looking for a bare name
+// in path, a list like PATH whose relative entries are ignored.
+func (c Command) Find(path string) (string, error) {
+	if err := checkWords(c); err != nil {
+		return "", err
+	}
+	program := c[0]
+	var problem string
+	if strings.Contains(program, "/") {
+		_, err := exec.LookPath(program)
+		switch {
+		case err == nil:
+			return program, nil
+		case errors.Is(err, fs.ErrPermission):
+			return "", fmt.Errorf("%q is not executable; run chmod +x on it", program)
+		case !errors.Is(err, fs.ErrNotExist):
+			return "", err
+		}
+		problem = "does not exist; check the path, or build the program"
+	} else {
+		for _, dir := range filepath.SplitList(path) {
+			if found, err := exec.LookPath(filepath.Join(dir, program)); err == nil && filepath.IsAbs(dir) {
+				return found, nil
+			}
+		}
+		problem = "is not on PATH; give its full path, or ./ and its name if it is beside the config file"
+	}
+	if strings.ContainsAny(program, "~$=") {
+		problem += " (there is no shell, so ~, $VAR and VAR=value are plain text)"
+	}
+	return "", fmt.Errorf("%q %s", program, problem)
+}
+
+// split splits a command line into words at white space, honouring quotes and
+// backslashes as a shell does. Nothing is expanded.
+func split(line string) ([]string, error) {
+	if !utf8.ValidString(line) {
+		return nil, errors.New("the command is not valid UTF-8; retype it")
+	}
+	if err := checkLine(line); err != nil {
+		return nil, err
+	}
+	words, err := shlex.Split(line)
+	if err != nil {
+		return nil, err
+	}
+	return words, checkWords(words)
+}
+
+func checkWords(words []string) error {
+	if len(words) == 0 || words[0] == "" {
+		return errEmpty
+	}
+	if strings.Contains(strings.Join(words, ""), "\x00") {
+		return errors.New("the command holds a NUL character, which no argument can; remove it")
+	}
+	return nil
+}
+
+const space = " \t\r\n"
+
+// checkLine finds what shlex would drop, and what only a shell would act on.
+func checkLine(line string) error {
+	var quote byte
+	wordStart := true
+	for i := 0; i < len(line); i++ {
+		c := line[i]
+		switch {
+		case quote != 0 && c == quote:
+			quote = 0
+		case quote == '\'':
+		case c == '\\':
+			if i++; i == len(line) || !escapable(line[i], quote) {
+				return errors.New(`a backslash would be dropped; double it, put the word in single quotes, or write the command as an array`)
+			}
+		case quote == '"':
+		case c == '"' || c == '\'':
+			quote = c
+		case c == '#' && wordStart:
+			return errors.New(`a word that starts with # would cut off the rest of the command; put it in quotes, as in '#ops'`)
+		case strings.IndexByte("|;<>", c) >= 0, c == '&' && isOperator(line[i+1:], wordStart):
+			return fmt.Errorf(`%c needs a shell, and the command runs without one; write ["sh", "-c", "…"], or put it in quotes if it is plain text`, c)
+		}
+		wordStart = quote == 0 && strings.IndexByte(space, c) >= 0
+	}
+	if quote != 0 {
+		return fmt.Errorf("a %c quote is never closed; close it, or write the command as an array", quote)
+	}
+	return nil
+}
+
+// escapable reports whether a backslash before c has a purpose.
+func escapable(c, quote byte) bool {
+	if quote == '"' {
+		return strings.IndexByte("\"\\$`", c) >= 0
+	}
+	return strings.IndexByte(" \t\"'\\$`#|&;<>()*?~!", c) >= 0
+}
+
+// isOperator tells a shell's & from one inside a word, as in a URL's query.
+func isOperator(rest string, wordStart bool) bool {
+	return wordStart || rest == "" || strings.IndexByte(space+"&", rest[0]) >= 0
+}
+
+// Join returns a line that a shell splits into exactly these words.
+func Join(words ...string) string {
+	const bare = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-/:@+,"
+	quoted := make([]string, len(words))
+	for i, word := range words {
+		if quoted[i] = word; word == "" || strings.Trim(word, bare) != "" {
+			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+		}
+	}
+	return strings.Join(quoted, " ")
+}

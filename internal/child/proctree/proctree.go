@@ -1,0 +1,91 @@
+// Package proctree ends a process together with its descendants. It can follow
+// them out of their process group, which the commands of most coding agents leave.
+package proctree
+
+import (
+	"errors"
+	"sync"
+	"syscall"
+)
+
+// A process is one row of the system's table. No two have both the same pid and
+// the same start.
+type process struct {
+	pid, parent, group int
+	start              int64
+	zombie             bool
+}
+
+// A Tree is a process, its descendants, and the members of the groups that any
+// of them leads. It misses a process that has lost all those ties before an
+// [Tree.Update] sees it. It is safe for concurrent use.
+type Tree struct {
+	root   int
+	within int // if set, the only process group that has members
+
+	mu      sync.Mutex
+	members map[int]int64 // each one's start, by pid
+}
+
+// New returns the Tree whose root is pid, which the caller must have started
+// and not yet waited for.
+func New(pid int) (*Tree, error) {
+	root, ok := lookUp(pid)
+	if !ok {
+		return nil, errors.New("the system's table of processes cannot be read")
+	}
+	return &Tree{root: pid, members: map[int]int64{pid: root.start}}, nil
+}
+
+// Update notes the present members, so that Kill finds them even if their
+// parents end first.
+func (t *Tree) Update() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.update()
+}
+
+// update returns the pids that it added.
+func (t *Tree) update() (added []int) {
+	table := list()
+	members := map[int]int64{}
+	for _, p := range table {
+		if start, ok := t.members[p.pid]; ok && start == p.start {
+			members[p.pid] = start
+		}
+	}
+	has := func(pid int) bool { _, ok := members[pid]; return ok }
+	for grew := true; grew; {
+		grew = false
+		for _, p := range table {
+			if !has(p.pid) && (has(p.parent) || has(p.group)) && (t.within == 0 || p.group == t.within) {
+				members[p.pid], grew = p.start, true
+				added = append(added, p.pid)
+			}
+		}
+	}
+	t.members = members
+	return added
+}
+
+// Kill sends SIGKILL to every member. It suspends them first, so that none can
+// start a child that it would miss.
+func (t *Tree) Kill() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.update()
+	const rounds = 10 // A member that belongs to another user cannot be suspended.
+	for range rounds {
+		t.signal(syscall.SIGSTOP)
+		if len(t.update()) == 0 {
+			break
+		}
+	}
+	t.signal(syscall.SIGKILL)
+}
+
+func (t *Tree) signal(signal syscall.Signal) {
+	for pid := range t.members {
+		_ = syscall.Kill(pid, signal)
+	}
+}

@@ -1,0 +1,53 @@
+// Package admin holds the commands that only xfer-adapterd has: those that run
+// a daemon, set it up or look after it. Each has a file, and a place in [Root].
+package admin
+
+import (
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/host"
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+)
+
+// sections is the order of the help. What a newcomer needs comes first.
+var sections = []struct{ title, commands string }{
+	{"Every day", "ask wait reply tell tasks inbox thread cancel apply list top"},
+	{"Setting up", "install up down doctor service uninstall"},
+	{"Teams and other machines", "group pause resume forget link mesh"},
+	{"Handlers", "handlers config reload plugin"},
+	{"Looking closer", "log status trace whoami describe gc"},
+	{"For scripts and agent hosts", "send attach detach mcp hook"},
+}
+
+// Root returns every command of xfer-adapterd.
+func Root() *cobra.Command {
+	cobra.EnableCommandSorting = false
+	root, p := cli.Root()
+	root.AddCommand(topCommand(p), installCommand(p), upCommand(p), downCommand(p), doctorCommand(p), serviceCommand(p), uninstallCommand(),
+		linkCommand(p), meshCommand(p), handlersCommand(p), configCommand(p), reloadCommand(p), pluginCommand(),
+		logCommand(p), statusCommand(p), traceCommand(p), whoamiCommand(p), describeCommand(p), gcCommand(p),
+		attachCommand(p), detachCommand(p), mcpCommand(p), versionCommand(), manCommand())
+	for _, section := range sections {
+		root.AddGroup(&cobra.Group{ID: section.title, Title: section.title + ":"})
+		for name := range strings.FieldsSeq(section.commands) {
+			cmd, _, _ := root.Find([]string{name})
+			cmd.GroupID = section.title
+			root.RemoveCommand(cmd) // the help lists commands as they were added
+			root.AddCommand(cmd)
+		}
+	}
+	cli.AddCompletion(root)
+	return root
+}
+
+// hostOptions returns the options of a daemon that runs here.
+func hostOptions(p *cli.Place, configFile string) (host.Options, error) {
+	plugins, err := builtins()
+	return host.Options{Dir: p.DirFlag, Name: p.GivenName(), ConfigFile: configFile, Builtins: plugins, Version: cli.Version()}, err
+}
+
+func configFlag(cmd *cobra.Command) *string {
+	return cmd.Flags().String("config", "", "the config `FILE` (default ~/.config/xfer/adapterd.toml, if it exists)")
+}

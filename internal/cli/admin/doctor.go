@@ -1,0 +1,72 @@
+package admin
+
+import (
+	"context"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/host"
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/doctor"
+)
+
+func doctorCommand(p *cli.Place) *cobra.Command {
+	var m cli.MeshFlags
+	cmd := &cobra.Command{
+		Use:     "doctor",
+		Short:   "look for faults and say how to mend each; exit 1 if there is one",
+		Example: "  xfer-adapterd doctor",
+		Args:    cli.Operands(0, 0),
+	}
+	asJSON, configFile := cli.JSONFlag(cmd), configFlag(cmd)
+	m.Register(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		dir, err := p.Dir()
+		if err != nil {
+			return err
+		}
+		options, err := hostOptions(p, *configFile)
+		if err != nil {
+			return err
+		}
+		user, err := currentUser()
+		if err != nil {
+			return err
+		}
+		findings := doctor.Examine(cmd.Context(), doctor.Patient{
+			Dir: dir, Name: p.GivenName(), ConfigFile: *configFile, User: user, Mesh: m.Resolved(),
+			CheckConfig: func() error {
+				_, err := host.ResolveName(options)
+				return err
+			},
+			StartHandler: func(ctx context.Context, handler string) error {
+				_, err := host.TryHandler(ctx, options, handler, nil)
+				return err
+			},
+		})
+		if err := printFindings(*asJSON, findings); err != nil {
+			return err
+		}
+		if slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Level == doctor.Fault }) {
+			return &cli.Exit{Status: 1}
+		}
+		return nil
+	}
+	return cmd
+}
+
+func printFindings(asJSON bool, findings []doctor.Finding) error {
+	if asJSON {
+		return cli.PrintJSON(findings...)
+	}
+	t := cli.NewTable(os.Stdout)
+	for _, f := range findings {
+		t.Row(string(f.Level), f.Check, f.Detail)
+		if f.Fix != "" {
+			t.Row("", "", "fix: "+f.Fix)
+		}
+	}
+	return t.Flush()
+}

@@ -1,0 +1,105 @@
+package admin
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/control"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
+	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+)
+
+// stopTime is well over the time that a daemon gives its handlers and its outbox.
+const stopTime = 30 * time.Second
+
+func downCommand(p *cli.Place) *cobra.Command {
+	return &cobra.Command{
+		Use:   "down [NAME]",
+		Short: "stop a daemon, and wait until its name is free",
+		Long: `stop a daemon, and wait until its name is free
+
+Attempts in flight get ten seconds to end. The name keeps its Inbox, and still gets
+what ask, tell and reply send.`,
+		Example: "  xfer-adapterd down worker",
+		Args:    cli.Operands(0, 1), ValidArgsFunction: p.CompleteName,
+		RunE: func(_ *cobra.Command, args []string) error {
+			dir, name, err := namedDaemon(p, args)
+			if err != nil {
+				return err
+			}
+			status, err := control.Status(dir, name)
+			switch {
+			case errors.Is(err, control.ErrNoDaemon) && dir.Known(name) && registry.IsDead(dir.Probe(name)):
+				return cli.Say("%q is already down", name)
+			case err != nil:
+				return fmt.Errorf("%w; see: %s", err, dir.Command("list"))
+			case status.Version == "":
+				return fmt.Errorf("the daemon %q is too old to be asked; stop it with: kill %d", name, status.PID)
+			}
+			if _, err := control.Call(dir, name, wire.Frame{Type: wire.TypeStop}); err != nil {
+				return err
+			}
+			return awaitStop(dir, name, status)
+		},
+	}
+}
+
+func awaitStop(dir registry.Dir, name string, old wire.Status) error {
+	for range retry.For(stopTime, 20*time.Millisecond) {
+		now, err := control.Status(dir, name)
+		// The lock is the last thing that a daemon gives up.
+		if errors.Is(err, control.ErrNoDaemon) && !dir.Locked(name) || err == nil && !now.StartedAt.Equal(old.StartedAt) {
+			return cli.Say("stopped %q", name)
+		}
+	}
+	return fmt.Errorf("%q has not stopped cleanly after %v; if pid %d still runs: kill -9 %[3]d", name, stopTime, old.PID)
+}
+
+func reloadCommand(p *cli.Place) *cobra.Command {
+	return &cobra.Command{
+		Use:     "reload [NAME]",
+		Short:   "make a daemon read its config again; if that is bad, the old one stays",
+		Example: "  xfer-adapterd reload worker",
+		Args:    cli.Operands(0, 1), ValidArgsFunction: p.CompleteName,
+		RunE: func(_ *cobra.Command, args []string) error {
+			dir, name, err := namedDaemon(p, args)
+			if err != nil {
+				return err
+			}
+			switch status, err := control.Status(dir, name); {
+			case err != nil:
+				return fmt.Errorf("%w; see: %s", err, dir.Command("list"))
+			case status.Version == "":
+				return fmt.Errorf("the daemon %q is too old to be asked; reload it with: kill -HUP %d", name, status.PID)
+			}
+			if _, err := control.Call(dir, name, wire.Frame{Type: wire.TypeReload}); err != nil {
+				return err
+			}
+			return cli.Say("reloaded %q", name)
+		},
+	}
+}
+
+// namedDaemon is [cli.Place.Daemon] for a command whose operand can be the name.
+func namedDaemon(p *cli.Place, args []string) (registry.Dir, string, error) {
+	if len(args) == 0 {
+		return p.Daemon()
+	}
+	if args[0] == "" || p.NameFlag != "" && p.NameFlag != args[0] {
+		return "", "", errors.New("give one name, as the operand or with --name")
+	}
+	p.NameFlag = args[0]
+	dir, name, err := p.Daemon()
+	if err != nil || dir.Known(name) || !registry.IsDead(dir.Probe(name)) {
+		return dir, name, err
+	}
+	if near, ok := dir.Nearest(name); ok {
+		return dir, name, fmt.Errorf("no daemon has had the name %q; did you mean %q?", name, near)
+	}
+	return dir, name, nil
+}

@@ -1,0 +1,105 @@
+package admin
+
+import (
+	"errors"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/control"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+)
+
+func handlersCommand(p *cli.Place) *cobra.Command {
+	return cli.Group("handlers", "see, retry, drop and test handlers", "  xfer-adapterd handlers list",
+		handlersListCommand(p), handlersRetryCommand(p), handlersDropCommand(p), handlersTestCommand(p))
+}
+
+func handlersListCommand(p *cli.Place) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "show each handler's state, backlog, dead count and last error",
+		Example: "  xfer-adapterd handlers list --dead",
+		Args:    cli.Operands(0, 0),
+	}
+	asJSON := cli.JSONFlag(cmd)
+	showDead := cmd.Flags().Bool("dead", false, "list the dead Handoffs instead")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		dir, name, err := p.Daemon()
+		if err != nil {
+			return err
+		}
+		if *showDead {
+			dead, err := mailbox.Open(dir, name).Dead()
+			return errors.Join(err, cli.PrintTable(*asJSON, dead, "HANDLER,ID,ATTEMPTS,SUMMARY", func(d mailbox.Dead) []string {
+				return []string{d.Handler, d.ID, strconv.Itoa(d.Attempts), inert.Short(d.Summary, 80)}
+			}))
+		}
+		handlers, err := report.Handlers(dir, name)
+		if err == nil && len(handlers) == 0 {
+			cli.Hint("%q has not run with any handler.", name)
+		}
+		return errors.Join(err, printHandlers(*asJSON, handlers))
+	}
+	return cmd
+}
+
+func printHandlers(asJSON bool, handlers []report.Handler) error {
+	return cli.PrintTable(asJSON, handlers, "HANDLER,STATE,BACKLOG,DEAD,LAST ERROR", func(h report.Handler) []string {
+		return []string{h.Name, h.State, strconv.Itoa(h.Backlog), strconv.Itoa(h.Dead), h.LastError}
+	})
+}
+
+func handlersRetryCommand(p *cli.Place) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "retry ID… | --all",
+		Short: "give dead Handoffs a fresh set of attempts",
+		Example: `  xfer-adapterd handlers retry mjuohs00-k3x9q1
+  xfer-adapterd handlers retry --all --handler review`,
+	}
+	return onDead(p, cmd, (*mailbox.Mailbox).Revive, func(m *mailbox.Mailbox, count int) error {
+		running, err := control.Refresh(m.Dir(), m.Name())
+		if err == nil && !running {
+			cli.Warn("the daemon %q is down; it retries them when it starts", m.Name())
+		}
+		return errors.Join(cli.Say("%d revived", count), err)
+	})
+}
+
+func handlersDropCommand(p *cli.Place) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "drop ID… | --all",
+		Short: "give up on dead Handoffs for good; they stay in the Inbox",
+		Example: `  xfer-adapterd handlers drop mjuohs00-k3x9q1
+  xfer-adapterd handlers drop --all --handler review`,
+	}
+	return onDead(p, cmd, (*mailbox.Mailbox).Drop, func(_ *mailbox.Mailbox, count int) error { return cli.Say("%d dropped", count) })
+}
+
+// onDead completes a command that applies verb to some of the dead Handoffs.
+func onDead(p *cli.Place, cmd *cobra.Command, verb func(*mailbox.Mailbox, string, []string) (int, error), then func(*mailbox.Mailbox, int) error) *cobra.Command {
+	all := cmd.Flags().Bool("all", false, cmd.Name()+" every dead Handoff")
+	only := cmd.Flags().String("handler", "", cmd.Name()+" only for the handler with this `NAME`")
+	cmd.ValidArgsFunction = p.CompleteID
+	cmd.RunE = func(cmd *cobra.Command, ids []string) error {
+		if *all == (len(ids) > 0) {
+			return cli.Usage(cmd)
+		}
+		m, err := p.Mailbox()
+		if err != nil {
+			return err
+		}
+		count, err := verb(m, *only, ids)
+		if err != nil {
+			return err
+		}
+		if *only != "" && count == 0 {
+			cli.Hint("No handler called %q has a dead Handoff; handlers list shows their names.", *only)
+		}
+		return then(m, count)
+	}
+	return cmd
+}

@@ -1,0 +1,233 @@
+package admin
+
+import (
+	"cmp"
+	"debug/buildinfo"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/agent/hosts"
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/service"
+)
+
+type installFlags struct {
+	host, into  string
+	allow, mesh bool
+	dryRun      *bool
+}
+
+func installCommand(p *cli.Place) *cobra.Command {
+	var f installFlags
+	cmd := &cobra.Command{
+		Use:   "install [--host HOST] [--allow] [--into DIR]",
+		Short: "set up the agent hosts on this machine: their skill, MCP server and hooks",
+		Long: `set up the agent hosts on this machine: their skill, MCP server and hooks
+
+With --into, it writes pi-xfer's skill files for cursor or generic into DIR instead.`,
+		Example: `  xfer-adapterd install --allow
+  xfer-adapterd install --host claude --dry-run
+  xfer-adapterd install --host generic --into .agents/skills/xfer --name worker`,
+		Args: cli.Operands(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd, p) },
+	}
+	hostFlag(cmd, &f.host)
+	f.dryRun = dryRunFlag(cmd)
+	cmd.Flags().BoolVar(&f.allow, "allow", false, "also let our tools run without asking, and nothing else")
+	cmd.Flags().StringVar(&f.into, "into", "", "write pi-xfer's skill files into `DIR`")
+	cmd.Flags().BoolVar(&f.mesh, "mesh", false, "with --into, have the agent join the Mesh too")
+	return cmd
+}
+
+func (f *installFlags) run(cmd *cobra.Command, p *cli.Place) error {
+	// Only flags are recorded: this shell's XFER_NAME is not every agent's.
+	options := hosts.Options{Name: p.NameFlag, Allow: f.allow}
+	if p.DirFlag != "" {
+		dir, err := p.Dir()
+		if err != nil {
+			return err
+		}
+		options.Dir = string(dir)
+	}
+	user, err := currentUser()
+	if err == nil {
+		user.Executable, err = service.StableExecutable()
+	}
+	if err == nil && (f.into != "" || cmd.Flags().Changed("host")) {
+		options.Host, err = hosts.Parse(f.host)
+	}
+	if err == nil && options.Name != "" {
+		err = registry.CheckName(options.Name)
+	}
+	switch {
+	case err != nil:
+		return err
+	case f.into != "":
+		return installInto(user, hosts.IntoOptions{Options: options, Into: f.into, Mesh: f.mesh, Now: time.Now()}, *f.dryRun)
+	case f.mesh:
+		return errors.New("--mesh goes with --into; an installed agent joins the Mesh by itself, once ~/.pi/xfer/mesh.config.json exists")
+	}
+	if user.Short = shortProgram(user.Executable); options.Host != nil {
+		return f.install(user, options)
+	}
+	found := slices.DeleteFunc(hosts.All(), func(host *hosts.Host) bool { return !user.Has(host) })
+	if len(found) == 0 {
+		return errors.New("found no agent host on PATH or in your home directory; to set one up anyway, pass --host " + strings.Join(hosts.Names(), ", "))
+	}
+	return eachHost(found, func(host *hosts.Host) error {
+		old, _ := user.Installed(host) // setting up every host changes no host's name or directory
+		return f.install(user, hosts.Options{Host: host, Name: cmp.Or(options.Name, old.Name), Dir: cmp.Or(options.Dir, old.Dir), Allow: f.allow})
+	})
+}
+
+func (f *installFlags) install(user hosts.User, options hosts.Options) error {
+	plan, err := user.Install(options)
+	if err := carryOut(plan, err, *f.dryRun); err != nil || *f.dryRun {
+		return err
+	}
+	for _, w := range user.Hindrances(options.Host) {
+		cli.Warn("%s: %s; %s", options.Host.Title, w.Problem, w.Fix)
+	}
+	return nil
+}
+
+// eachHost goes on past a host that fails, which is no reason to leave the others.
+func eachHost(all []*hosts.Host, do func(*hosts.Host) error) (failures error) {
+	for _, host := range all {
+		if err := do(host); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", host.Title, err))
+		}
+	}
+	return failures
+}
+
+// shortProgram returns the xfer beside executable, if it is of the same build.
+// pi-xfer has a script of that name.
+func shortProgram(executable string) string {
+	short := filepath.Join(filepath.Dir(executable), "xfer")
+	theirs, err := buildinfo.ReadFile(short)
+	if ours, ok := debug.ReadBuildInfo(); err != nil || !ok || theirs.Path != ours.Main.Path+"/cmd/xfer" || theirs.Main.Version != ours.Main.Version {
+		return ""
+	}
+	return short
+}
+
+func installInto(user hosts.User, options hosts.IntoOptions, dryRun bool) error {
+	if options.Name == "" {
+		cwd, err := os.Getwd()
+		if err != nil {
+			return err
+		}
+		options.Name = registry.DefaultName(cwd)
+	}
+	if err := registry.CheckName(options.Name); err != nil {
+		return err
+	}
+	plan, err := user.InstallInto(options)
+	if err != nil || dryRun {
+		return carryOut(plan, err, dryRun)
+	}
+	if err := plan.Apply(); err != nil {
+		return err
+	}
+	err = cli.Say("✅ installed %s skill into %s", options.Host, options.Into)
+	for _, change := range plan.Changes {
+		if change.What == hosts.Shim { // pi-xfer's stdout has its own files and no more
+			cli.Hint("%s: %s", change.What, change.Path)
+		} else {
+			err = errors.Join(err, cli.Say("   %s", change.Path))
+		}
+	}
+	printNotes(plan)
+	return err
+}
+
+func uninstallCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "uninstall [--host HOST]",
+		Short:   "undo what install did, for every agent host or for one",
+		Example: "  xfer-adapterd uninstall --host claude",
+		Args:    cli.Operands(0, 0),
+	}
+	var hostName string
+	hostFlag(cmd, &hostName)
+	dryRun := dryRunFlag(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		user, err := currentUser()
+		if err != nil {
+			return err
+		}
+		uninstall := func(host *hosts.Host) error {
+			plan, err := user.Uninstall(host)
+			return carryOut(plan, err, *dryRun)
+		}
+		if cmd.Flags().Changed("host") {
+			host, err := hosts.Parse(hostName)
+			if err != nil {
+				return err
+			}
+			return uninstall(host)
+		}
+		installed := slices.DeleteFunc(hosts.All(), func(host *hosts.Host) bool {
+			_, installed := user.Installed(host)
+			return !installed
+		})
+		if len(installed) == 0 {
+			cli.Hint("No agent host is set up, so there was nothing to change.")
+		}
+		return eachHost(installed, uninstall)
+	}
+	return cmd
+}
+
+// carryOut applies and prints a plan, unless making it gave an error.
+func carryOut(plan *hosts.Plan, err error, dryRun bool) error {
+	if err == nil && !dryRun {
+		err = plan.Apply()
+	}
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Print(plan, plan.ByHand)
+	if dryRun {
+		cli.Hint("This was a dry run: nothing was changed.")
+		return err
+	}
+	if plan.ByHand != "" {
+		cli.Warn("a read-only file was left as it is; finish by hand, as printed above")
+	} else if !plan.Changed() {
+		cli.Hint("There was nothing to change.")
+	}
+	printNotes(plan)
+	return err
+}
+
+func printNotes(plan *hosts.Plan) {
+	for _, note := range plan.Notes {
+		cli.Hint("%s", note)
+	}
+}
+
+func hostFlag(cmd *cobra.Command, name *string) {
+	cmd.Flags().StringVar(name, "host", "", "only the agent `HOST`, one of "+strings.Join(hosts.Names(), ", "))
+	cli.CompleteFlag(cmd, "host", cobra.FixedCompletions(hosts.Names(), cobra.ShellCompDirectiveNoFileComp))
+}
+
+func dryRunFlag(cmd *cobra.Command) *bool {
+	return cmd.Flags().Bool("dry-run", false, "only say what would change")
+}
+
+func currentUser() (hosts.User, error) {
+	home, homeErr := os.UserHomeDir()
+	self, selfErr := os.Executable()
+	return hosts.User{Home: home, Environ: os.Environ(), Executable: self}, errors.Join(homeErr, selfErr)
+}

@@ -1,0 +1,115 @@
+package admin
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/courier"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+)
+
+func linkCommand(p *cli.Place) *cobra.Command {
+	return cli.Group("link", "reach the names of another machine or container, as NAME@LINK",
+		`  xfer-adapterd link add box --ssh me@box
+  xfer-adapterd ask worker@box "Fix the failing test" --wait 1h`,
+		linkAddCommand(p), linkListCommand(p), linkUpCommand(p), linkDownCommand(p), linkRemoveCommand(p), linkServeCommand(p))
+}
+
+// withLink makes cmd act on the link that its operand names, which must exist.
+func withLink(p *cli.Place, cmd *cobra.Command, act func(dir registry.Dir, name string) error) *cobra.Command {
+	cmd.Args, cmd.ValidArgsFunction = cli.Operands(1, 1), completeLinks(p)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		dir, err := p.Dir()
+		if err != nil {
+			return err
+		}
+		if !dir.IsLink(args[0]) {
+			return fmt.Errorf("there is no link %q; see: %s", args[0], dir.Command("link", "list"))
+		}
+		return act(dir, args[0])
+	}
+	return cmd
+}
+
+func completeLinks(p *cli.Place) cobra.CompletionFunc {
+	return func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		dir, _ := p.Dir()
+		return dir.Links(), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+func linkListCommand(p *cli.Place) *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "show each link, its state and its waiting mail", Example: "  xfer-adapterd link list", Args: cli.Operands(0, 0)}
+	asJSON := cli.JSONFlag(cmd)
+	cmd.RunE = func(*cobra.Command, []string) error {
+		dir, err := p.Dir()
+		if err != nil {
+			return err
+		}
+		var links []courier.Status
+		for _, name := range dir.Links() {
+			links = append(links, courier.StatusOf(dir, name))
+		}
+		if len(links) == 0 && !*asJSON {
+			cli.Hint("There is no link. To add one: %s", dir.Command("link", "add", "NAME", "--ssh", "USER@HOST"))
+		}
+		return cli.PrintTable(*asJSON, links, "LINK,STATE,WAITING,VIA,NOTE", func(s courier.Status) []string {
+			via := cmp.Or(s.Command, "opened by the other machine")
+			if s.SSH != "" {
+				via = "ssh " + s.SSH
+			}
+			note := s.Error
+			if note == "" && s.GaveUp > 0 {
+				note = fmt.Sprintf("it gave up on %d Handoffs, which are in %s", s.GaveUp, dir.Link(s.Name, "outbox", "ended"))
+			}
+			return []string{s.Name, s.State, strconv.Itoa(s.Waiting), inert.Short(via, 60), note}
+		})
+	}
+	return cmd
+}
+
+func linkDownCommand(p *cli.Place) *cobra.Command {
+	cmd := &cobra.Command{Use: "down LINK", Short: "stop a link until a command needs it; its mail waits", Example: "  xfer-adapterd link down box"}
+	return withLink(p, cmd, func(dir registry.Dir, name string) error {
+		before := courier.StatusOf(dir, name)
+		switch wasHeld, err := courier.Down(dir, name); {
+		case err != nil:
+			return err
+		case !wasHeld:
+			return cli.Say("the link %s was not running", name)
+		case !before.Connects():
+			defer cli.Hint("The other machine opens this link, and will connect again unless it is stopped there.")
+		}
+		return cli.Say("stopped the link %s", name)
+	})
+}
+
+func linkRemoveCommand(p *cli.Place) *cobra.Command {
+	cmd := &cobra.Command{Use: "remove LINK", Short: "stop and delete a link; its open tasks fail", Example: "  xfer-adapterd link remove box"}
+	force := cmd.Flags().Bool("force", false, "discard the mail that waits for it")
+	return withLink(p, cmd, func(dir registry.Dir, name string) error {
+		before := courier.StatusOf(dir, name)
+		failed, err := mailbox.RemoveLink(dir, name, *force)
+		if err != nil {
+			return err
+		}
+		if failed > 0 {
+			cli.Warn("the open tasks across it have failed (%d); see: %s", failed, dir.Command("tasks", "--closed", "--everyone"))
+		}
+		if !before.Connects() {
+			cli.Hint("The other machine opens this link, and makes it again if it connects; remove it there too.")
+		}
+		if manager, err := detectManager(cmd.Context()); err == nil {
+			if s, _ := manager.Status(cmd.Context(), linkService(name)); s.Installed {
+				cli.Hint("Its service is still installed; run: xfer-adapterd service uninstall --link %s", name)
+			}
+		}
+		return cli.Say("removed the link %s", name)
+	})
+}

@@ -1,0 +1,113 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+	"github.com/hashicorp/go-hclog"
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/child/foreground"
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/courier"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+)
+
+// untilStopped returns a context that ends with SIGINT, SIGTERM or the terminal.
+func untilStopped() (context.Context, context.CancelFunc) {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A closed stream must leave time to clean up.
+	_, terminalClosed := foreground.CatchHangups()
+	go func() {
+		<-terminalClosed
+		stop()
+	}()
+	return ctx, stop
+}
+
+func linkUpCommand(p *cli.Place) *cobra.Command {
+	var log logFlags
+	cmd := &cobra.Command{Use: "up LINK", Short: "run a link in the foreground, reconnecting until it is stopped", Example: "  xfer-adapterd link up box"}
+	log.register(cmd)
+	background := cmd.Flags().Bool("background", false, "give way to any other process that wants the link")
+	cmd.Flags().Lookup("background").Hidden = true // It is how a sender starts the link.
+	return withLink(p, cmd, func(dir registry.Dir, name string) error {
+		logger, err := log.logger(durable.BoundedLog{Writer: os.Stderr, Path: courier.LogFile(dir, name)})
+		if err != nil {
+			return err
+		}
+		defer log.queue.flush()
+		ctx, stop := untilStopped()
+		defer stop()
+		err = courier.Up(ctx, mailbox.LinkOptions(dir, name, logger), *background, func() {
+			if _, err := systemd.SdNotify(false, systemd.SdNotifyReady); err != nil {
+				logger.Warn("could not tell systemd that the link is ready", "error", err)
+			}
+		})
+		if *background && errors.Is(err, courier.ErrHeld) {
+			return nil
+		}
+		return err
+	})
+}
+
+func linkServeCommand(p *cli.Place) *cobra.Command {
+	var allow []string
+	cmd := &cobra.Command{
+		Use:     "serve --peer NAME",
+		Short:   "be the far end of a link, on stdin and stdout",
+		Example: `  xfer-adapterd link add ci --command "docker exec -i ci xfer-adapterd link serve --peer laptop"`,
+		Args:    cli.Operands(0, 0),
+	}
+	peer := cmd.Flags().String("peer", "", "the `NAME` of the other end: its senders appear here as SENDER@NAME")
+	allowFlag(cmd, &allow)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		dir, err := p.Dir()
+		if err != nil {
+			return err
+		}
+		if *peer == "" {
+			return cli.Usage(cmd)
+		}
+		if _, err := unix.IoctlGetWinsize(int(os.Stdin.Fd()), unix.TIOCGWINSZ); err == nil {
+			return errors.New("link serve is run by the other machine's link add, with no terminal; leave out the -t of docker exec, kubectl exec or ssh")
+		}
+		ctx, stop := untilStopped()
+		defer stop()
+		logger := hclog.New(&hclog.LoggerOptions{Output: linkLog{dir, *peer}})
+		return courier.Serve(ctx, mailbox.LinkOptions(dir, *peer, logger), allow, stdio{os.Stdin, os.Stdout})
+	}
+	return cmd
+}
+
+// stdio is a stream that the end of the process closes.
+type stdio struct {
+	io.Reader
+	io.Writer
+}
+
+func (stdio) Close() error { return nil }
+
+// A linkLog appends to the log of a link that may not exist yet. stderr would
+// show the far end what goes on here.
+type linkLog struct {
+	dir  registry.Dir
+	name string
+}
+
+func (l linkLog) Write(line []byte) (int, error) {
+	file, err := courier.OpenLog(l.dir, l.name)
+	if err != nil {
+		return 0, err
+	}
+	defer file.Close()
+	return file.Write(line)
+}

@@ -1,0 +1,146 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/charmbracelet/x/ansi"
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/feed"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+)
+
+func logCommand(p *cli.Place) *cobra.Command {
+	var q feed.Query
+	cmd := &cobra.Command{
+		Use:   "log [NAME…]",
+		Short: "print what has happened: Handoffs, tasks, and names starting and stopping",
+		Example: `  xfer-adapterd log -f
+  xfer-adapterd log worker --since 2h --json`,
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+			complete, _ := cmd.GetFlagCompletionFunc("name")
+			return complete(cmd, args, prefix)
+		},
+	}
+	asJSON := cli.JSONFlag(cmd)
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on printing events as they happen")
+	cmd.Flags().IntVarP(&q.Last, "lines", "n", 50, "begin with the last `N` events; with --since, all of them unless this is given")
+	cmd.Flags().Var((*pastFlag)(&q.Since), "since", "only events from then on: a time, or a duration ago such as 2h")
+	cmd.Flags().Var((*pastFlag)(&q.Until), "until", "only events up to then")
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		dir, err := p.Dir()
+		switch {
+		case err != nil:
+			return err
+		case q.Last < 0:
+			return errors.New("-n must be 0 or more")
+		case !q.Until.IsZero() && q.Until.Before(q.Since):
+			return errors.New("--until is before --since; swap them")
+		case !q.Since.IsZero() && !cmd.Flags().Changed("lines"):
+			q.Last = math.MaxInt
+		}
+		if q.Names = names; p.NameFlag != "" {
+			q.Names = append(names, p.NameFlag)
+		}
+		printer := &logPrinter{dir: dir, json: *asJSON, width: 16, unseen: slices.Clone(q.Names)}
+		if *follow {
+			return feed.Follow(cmd.Context(), dir, q, printer.print)
+		}
+		past := feed.Past(dir, q)
+		unread := past.Err
+		past.Err = nil
+		return cmp.Or(printer.print(past), unread)
+	}
+	return cmd
+}
+
+type logPrinter struct {
+	dir  registry.Dir
+	json bool
+	// unseen are the names that were asked for, until the past has been printed.
+	unseen []string
+	// warned is the last warning, which is not repeated.
+	warned string
+	// width is that of the widest pair of names so far.
+	width int
+}
+
+func (l *logPrinter) print(u feed.Update) error {
+	if u.Err != nil && u.Err.Error() != l.warned {
+		l.warned = u.Err.Error()
+		cli.Warn("%s", l.warned)
+	}
+	l.warnOfUnknownNames(u.Events)
+	if l.json {
+		return cli.PrintJSON(u.Events...)
+	}
+	for _, e := range u.Events {
+		l.width = max(l.width, min(ansi.StringWidthWc(parties(e)), 40))
+	}
+	var b strings.Builder
+	for _, e := range u.Events {
+		who := parties(e) + strings.Repeat(" ", max(0, l.width-ansi.StringWidthWc(parties(e))))
+		what := strings.TrimLeft(inert.Short(e.About(), 40)+"  "+inert.Short(e.Text(), 200), " ")
+		line := fmt.Sprintf("%s  %s  %-11s  %s", e.At.Local().Format(time.DateTime), who, e.Word(), what)
+		b.WriteString(strings.TrimRight(line, " ") + "\n")
+	}
+	_, err := os.Stdout.WriteString(b.String())
+	return err
+}
+
+// warnOfUnknownNames is no error, since a name may be about to start, or be one
+// that only senders have claimed.
+func (l *logPrinter) warnOfUnknownNames(past []feed.Event) {
+	for _, name := range l.unseen {
+		if l.dir.Known(name) || strings.Contains(name, "@") || slices.ContainsFunc(past, func(e feed.Event) bool { return e.Concerns(name) }) {
+			continue
+		}
+		if _, err := mailbox.Open(l.dir, registry.Shell).Task(name); err == nil {
+			cli.Warn("%q is a task's id, and log takes names; see: %s", name, l.dir.Command("thread", name))
+		} else if near, ok := l.dir.Nearest(name); ok && near != name {
+			cli.Warn("the name %q is not known; did you mean %q?", name, near)
+		} else {
+			cli.Warn("the name %q is not known; see: %s", name, l.dir.Command("list", "--down"))
+		}
+	}
+	l.unseen = nil
+}
+
+func parties(e feed.Event) string {
+	from, to := e.Parties()
+	if to == "" {
+		return inert.Short(from, 64)
+	}
+	return inert.Short(from, 64) + " → " + inert.Short(to, 64)
+}
+
+// A pastFlag is a time, a day, or a duration before now.
+type pastFlag time.Time
+
+func (f *pastFlag) Type() string   { return "WHEN" }
+func (f *pastFlag) String() string { return "" }
+
+func (f *pastFlag) Set(text string) error {
+	t, err := time.ParseInLocation(time.DateOnly, text, time.Local)
+	if ago, notDuration := config.ParseDuration(text); notDuration == nil {
+		t, err = time.Now().Add(-ago), nil
+	} else if err != nil {
+		t, err = config.ParseDeadline(text, time.Now())
+	}
+	if err != nil {
+		return errors.New(`write a duration such as "2h", or a time such as "2027-01-31 18:00"`)
+	}
+	*f = pastFlag(t)
+	return nil
+}

@@ -1,0 +1,179 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/host"
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/control"
+	"github.com/xferadapterd/xfer-adapterd/internal/service"
+)
+
+func serviceCommand(p *cli.Place) *cobra.Command {
+	return cli.Group("service", "run a name's daemon, or a link, under systemd or launchd", "  xfer-adapterd service install --name worker",
+		serviceInstallCommand(p), servicePrintCommand(p), serviceStatusCommand(p), serviceLogsCommand(p),
+		withService(p, &cobra.Command{Use: "restart", Short: "restart the service", Example: "  xfer-adapterd service restart --name worker"},
+			func(ctx context.Context, m *service.Manager, name string) error {
+				if err := m.Restart(ctx, name); err != nil {
+					return err
+				}
+				return cli.Say("restarted %q", name)
+			}),
+		withService(p, &cobra.Command{Use: "uninstall", Short: "stop and remove the service; its Inbox stays", Example: "  xfer-adapterd service uninstall --name worker"},
+			func(ctx context.Context, m *service.Manager, name string) error {
+				if err := m.Uninstall(ctx, name); err != nil {
+					return err
+				}
+				return cli.Say("uninstalled %q; its Inbox stays", name)
+			}),
+	)
+}
+
+func detectManager(ctx context.Context) (*service.Manager, error) {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return nil, err
+	}
+	return service.Detect(ctx, home, os.Environ())
+}
+
+// withService makes cmd act on the service that was named, else on the only
+// one, else on the one that install would make here.
+func withService(p *cli.Place, cmd *cobra.Command, act func(context.Context, *service.Manager, string) error) *cobra.Command {
+	cmd.Args = cli.Operands(0, 0)
+	link := linkFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		ctx, name := cmd.Context(), p.GivenName()
+		if *link != "" {
+			name = linkService(*link)
+		}
+		m, err := detectManager(ctx)
+		if err != nil {
+			return err
+		}
+		if name == "" {
+			installed, err := m.List(ctx)
+			if len(installed) == 1 {
+				name = installed[0].Name
+			} else if err == nil {
+				name, err = host.ResolveName(host.Options{})
+			}
+			if err != nil {
+				return err
+			}
+		}
+		return act(ctx, m, name)
+	}
+	return cmd
+}
+
+func serviceInstallCommand(p *cli.Place) *cobra.Command {
+	var f serviceFlags
+	cmd := &cobra.Command{
+		Use:     "install",
+		Short:   "install and start the service, or bring it up to date",
+		Example: "  xfer-adapterd service install --name worker --config adapterd.toml\n  xfer-adapterd service install --link box",
+		Args:    cli.Operands(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ctx := cmd.Context()
+			spec, dir, err := f.spec(ctx, p)
+			if err != nil {
+				return err
+			}
+			m, err := detectManager(ctx)
+			if err != nil {
+				return err
+			}
+			if *f.link != "" {
+				return installLink(ctx, m, spec, dir, *f.link)
+			}
+			if s, _ := m.Status(ctx, spec.Name); !s.Running && dir.Probe(spec.Name) == nil {
+				return fmt.Errorf("the name %q is already in use by pid %d; stop that first, or choose another with --name", spec.Name, dir.Metadata(spec.Name).PID)
+			}
+			warnOfPrivacy(m.Format(), spec, *f.config)
+			log, err := dir.OpenLog(spec.Name)
+			if err != nil {
+				return err
+			}
+			if err := errors.Join(log.Close(), m.Install(ctx, spec)); err != nil {
+				return err
+			}
+			status, err := control.AwaitStatus(dir, spec.Name, 30*time.Second)
+			if err != nil {
+				return fmt.Errorf("the service was installed, but does not answer: %w; see xfer-adapterd service logs", err)
+			}
+			if linger := m.LingerHint(ctx); linger != "" {
+				defer cli.Hint("%s", linger)
+			}
+			return cli.Say("✅ %q runs under %s as pid %d; its log is %s", spec.Name, m.Format(), status.PID, spec.LogFile)
+		},
+	}
+	f.register(cmd)
+	return cmd
+}
+
+func servicePrintCommand(p *cli.Place) *cobra.Command {
+	var f serviceFlags
+	cmd := &cobra.Command{
+		Use:     "print",
+		Short:   "print the unit or agent that install would write",
+		Example: "  xfer-adapterd service print --name worker --format launchd",
+		Args:    cli.Operands(0, 0),
+	}
+	format := cmd.Flags().String("format", nativeFormat(), "the `FORMAT`: systemd or launchd")
+	f.register(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		spec, _, err := f.spec(cmd.Context(), p)
+		if err != nil {
+			return err
+		}
+		text, err := service.Render(*format, spec)
+		if err == nil {
+			_, err = os.Stdout.Write(text)
+		}
+		return err
+	}
+	return cmd
+}
+
+func serviceStatusCommand(p *cli.Place) *cobra.Command {
+	cmd := &cobra.Command{Use: "status", Short: "say whether the service runs; exit 1 if not", Example: "  xfer-adapterd service status --name worker"}
+	asJSON := cli.JSONFlag(cmd)
+	return withService(p, cmd, func(ctx context.Context, m *service.Manager, name string) error {
+		s, err := m.Status(ctx, name)
+		switch {
+		case err != nil:
+		case *asJSON:
+			err = cli.PrintJSON(s)
+		case !s.Installed:
+			err = fmt.Errorf("no service is installed for %q; see xfer-adapterd service install --help", name)
+		case s.Running:
+			err = cli.Say("%q is running as pid %d (%s)", name, s.PID, s.File)
+		default:
+			err = cli.Say("%q is not running: %s (%s); see xfer-adapterd service logs", name, s.State, s.File)
+		}
+		if err == nil && !s.Running {
+			return &cli.Exit{Status: 1}
+		}
+		return err
+	})
+}
+
+func serviceLogsCommand(p *cli.Place) *cobra.Command {
+	cmd := &cobra.Command{Use: "logs", Short: "print the end of the service's log", Example: "  xfer-adapterd service logs --follow"}
+	lines := cmd.Flags().IntP("lines", "n", 50, "print the last `N` lines")
+	follow := cmd.Flags().BoolP("follow", "f", false, "go on printing new lines")
+	return withService(p, cmd, func(ctx context.Context, m *service.Manager, name string) error {
+		ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
+		defer stop()
+		return m.Logs(ctx, name, os.Stdout, *lines, *follow)
+	})
+}

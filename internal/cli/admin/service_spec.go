@@ -1,0 +1,114 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/host"
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/service"
+)
+
+// serviceFlags are those of up that a service records. The Mesh's token is
+// not among them, since it would end up in the unit file.
+type serviceFlags struct {
+	config, link    *string
+	host, onHandoff string
+	useMesh         bool
+	mesh            cli.MeshFlags
+	log             logFlags
+}
+
+func (f *serviceFlags) register(cmd *cobra.Command) {
+	f.config, f.link = configFlag(cmd), linkFlag(cmd)
+	cmd.Flags().StringVar(&f.host, "host", "", "as for up: the agent `HOST` that peers see")
+	cmd.Flags().StringVar(&f.onHandoff, "on-handoff", "", "as for up: a shell `LINE` to run for each Handoff")
+	cmd.Flags().BoolVar(&f.useMesh, "mesh", false, "hold the name on the Mesh too")
+	f.mesh.RegisterFile(cmd)
+	f.log.register(cmd)
+}
+
+// spec checks what the service would run with, and describes it.
+func (f *serviceFlags) spec(ctx context.Context, p *cli.Place) (spec service.Spec, dir registry.Dir, err error) {
+	if *f.link != "" {
+		return f.linkSpec(p)
+	}
+	options, err := hostOptions(p, *f.config)
+	if err != nil {
+		return spec, dir, err
+	}
+	if err := host.CheckConfig(ctx, options); err != nil {
+		return spec, dir, err
+	}
+	var errs [6]error
+	dir, errs[0] = p.Dir()
+	spec.Name, errs[1] = host.ResolveName(options)
+	spec.Executable, errs[2] = service.StableExecutable()
+	spec.WorkDir, errs[3] = os.Getwd()
+	_, errs[4] = f.log.logger(os.Stderr)
+	errs[5] = dir.CheckSocket(spec.Name)
+	if err := errors.Join(errs[:]...); err != nil {
+		return spec, dir, err
+	}
+	spec.LogFile = dir.Log(spec.Name)
+	for _, name := range []string{"PATH", "XDG_CONFIG_HOME"} {
+		if value := os.Getenv(name); value != "" {
+			spec.Env = append(spec.Env, name+"="+value)
+		}
+	}
+	spec.Args, err = f.upArgs(spec.Name, dir)
+	return spec, dir, err
+}
+
+func (f *serviceFlags) upArgs(name string, dir registry.Dir) ([]string, error) {
+	c, err := config.Load(*f.config)
+	if err != nil {
+		return nil, err
+	}
+	for _, h := range c.Handlers {
+		if len(h.PassEnv) > 0 {
+			cli.Warn("%s needs %s from the environment, which a service does not inherit from this shell; put secrets in a file",
+				h.Key(), strings.Join(h.PassEnv, ", "))
+		}
+	}
+	args := []string{"up", "--name", name, "--dir", string(dir)}
+	for _, flag := range [][2]string{{"--config", c.Path}, {"--host", f.host}, {"--on-handoff", f.onHandoff}} {
+		if flag[1] != "" {
+			args = append(args, flag[:]...)
+		}
+	}
+	args = append(args, f.logArgs()...)
+	if !f.useMesh {
+		return args, nil
+	}
+	if _, err := f.mesh.Client(); err != nil {
+		return nil, err
+	}
+	file, err := filepath.Abs(f.mesh.Resolved().File)
+	return append(args, "--mesh", "--mesh-config", file), err
+}
+
+func (f *serviceFlags) logArgs() (args []string) {
+	if f.log.level != defaultLogLevel {
+		args = append(args, "--log-level", f.log.level)
+	}
+	if f.log.asJSON {
+		args = append(args, "--log-json")
+	}
+	return args
+}
+
+func nativeFormat() string {
+	if runtime.GOOS == "darwin" {
+		return "launchd"
+	}
+	return "systemd"
+}

@@ -1,0 +1,97 @@
+package admin
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+)
+
+func statusCommand(p *cli.Place) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "status [NAME]",
+		Short:   "show a daemon's state, Inbox, handlers and outbox; exit 1 if it is down",
+		Example: "  xfer-adapterd status worker",
+		Args:    cli.Operands(0, 1), ValidArgsFunction: p.CompleteName,
+	}
+	asJSON := cli.JSONFlag(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		dir, name, err := namedDaemon(p, args)
+		if err != nil {
+			return err
+		}
+		s, err := report.StatusOf(dir, name)
+		if err != nil {
+			return err
+		}
+		if *asJSON {
+			err = cli.PrintJSON(s)
+		} else {
+			err = printStatus(dir, s)
+		}
+		if err == nil && !s.Running {
+			return &cli.Exit{Status: 1}
+		}
+		return err
+	}
+	return cmd
+}
+
+func printStatus(dir registry.Dir, s report.Status) error {
+	t := cli.NewTable(os.Stdout)
+	row := func(key, format string, args ...any) {
+		if value := fmt.Sprintf(format, args...); value != "" {
+			t.Row(key, value)
+		}
+	}
+	row("name", "%s", s.Name)
+	switch {
+	case s.Running:
+		row("daemon", "running as pid %d, for %s", s.PID, cli.Age(s.StartedAt.Time))
+		if s.Version == cli.Version() {
+			row("version", "%s", s.Version)
+		} else {
+			row("version", "%s, but this command is %s; restart the daemon to upgrade it", cmp.Or(s.Version, "an older one"), cli.Version())
+		}
+	case s.Unreachable != "":
+		row("daemon", "%s", s.Unreachable)
+	default:
+		row("daemon", "down; start it with: %s", dir.Command("up", "--name", s.Name))
+	}
+	if s.Paused {
+		row("paused", "its mail waits for: %s", dir.Command("resume", s.Name))
+	}
+	row("config", "%s", s.Config)
+	row("reload failed", "%s", s.ConfigError)
+	row("mesh", "%s", s.Mesh)
+	if s.Attached != nil {
+		row("attached", "pid %d (%s)", s.Attached.PID, s.Attached.Command)
+	}
+	row("inbox", "%s", s.Inbox)
+	if s.Pending > 0 {
+		row("pending", "%d, the oldest %s old", s.Pending, cli.Age(s.OldestPending.Time))
+	} else {
+		row("pending", "0")
+	}
+	if s.Damaged > 0 {
+		row("damaged", "%d lines; inbox take sets them aside", s.Damaged)
+	}
+	row("outbox", "%s", s.OutboxError)
+	err := t.Flush()
+
+	if len(s.Handlers) > 0 {
+		err = errors.Join(err, cli.Say(""), printHandlers(false, s.Handlers))
+	}
+	if len(s.Outbox) > 0 {
+		err = errors.Join(err, cli.Say(""), cli.PrintTable(false, s.Outbox, "OUTBOX,TO,STATE,AGE,LAST ERROR", func(k report.Kept) []string {
+			return []string{k.ID, k.To, string(k.State), cli.Age(k.QueuedAt.Time), k.LastError}
+		}))
+	}
+	return err
+}

@@ -1,0 +1,46 @@
+package admin
+
+import (
+	"fmt"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+)
+
+func traceCommand(p *cli.Place) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "trace ID",
+		Short:   "show everything that has happened to one Handoff",
+		Example: "  xfer-adapterd trace mjuohs00-k3x9q1",
+		Args:    cli.Operands(1, 1), ValidArgsFunction: p.CompleteID,
+	}
+	asJSON := cli.JSONFlag(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		m, err := p.Mailbox()
+		if asker, readErr := p.Reader(); readErr == nil { // a shell that asked is no daemon
+			if t, noTask := asker.Task(args[0]); noTask == nil && t.From.Name == asker.Name() {
+				m, err = asker, nil
+			}
+		}
+		if err != nil {
+			return err
+		}
+		events, err := report.Trace(m, args[0])
+		if err != nil {
+			return err
+		}
+		return cli.PrintTable(*asJSON, events, "TIME,EVENT,HANDLER,DETAIL", func(e report.Event) []string {
+			when, handler := "now", e.Handler
+			if !e.At.IsZero() {
+				when = e.At.Local().Format("Jan 02 15:04:05.000")
+			}
+			if e.Attempt > 0 {
+				handler += fmt.Sprintf(" #%d", e.Attempt)
+			}
+			return []string{when, e.Event, handler, e.Detail}
+		})
+	}
+	return cmd
+}

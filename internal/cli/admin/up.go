@@ -1,0 +1,169 @@
+package admin
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+	"time"
+
+	systemd "github.com/coreos/go-systemd/v22/daemon"
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/host"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/foreground"
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+)
+
+type upFlags struct {
+	config               *string
+	host, onHandoff      string
+	once, check, useMesh bool
+	mesh                 cli.MeshFlags
+	log                  logFlags
+}
+
+func upCommand(p *cli.Place) *cobra.Command {
+	var f upFlags
+	cmd := &cobra.Command{
+		Use:   "up [flags] [-- COMMAND…]",
+		Short: "hold a name, store what is sent to it, and run its handlers",
+		Long: `hold a name, store what is sent to it, and run its handlers
+
+The daemon stays in the foreground. reload or SIGHUP reloads the config. down, SIGINT,
+SIGTERM or closing its terminal stops it. With a COMMAND, it runs for as long as
+that does, and whatever the command sends is verified. Signals, SIGHUP too, then go to
+the command, and the log to NAME.state/daemon.log.`,
+		Example: `  xfer-adapterd up --name worker
+  xfer-adapterd up --name lead -- claude`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+				return cli.Usage(cmd)
+			}
+			return nil
+		},
+		RunE: func(_ *cobra.Command, command []string) error { return f.up(p, command) },
+	}
+	f.config = configFlag(cmd)
+	cmd.Flags().StringVar(&f.host, "host", "", "the agent `HOST` that peers see (default generic)")
+	cmd.Flags().StringVar(&f.onHandoff, "on-handoff", "", "a shell `LINE` to run once for each Handoff, with the record on stdin")
+	cmd.Flags().BoolVar(&f.once, "once", false, "exit after the first Handoff")
+	cmd.Flags().BoolVar(&f.check, "check", false, "claim the name, print, and exit")
+	cmd.Flags().BoolVar(&f.useMesh, "mesh", false, "hold the name on the Mesh too")
+	f.mesh.Register(cmd)
+	f.log.register(cmd)
+	return cmd
+}
+
+func (f *upFlags) up(p *cli.Place, command []string) error {
+	dir, err := p.Dir()
+	if err != nil {
+		return err
+	}
+	// Under a service manager, stderr is this file. A start that fails adds to it too.
+	logFile := dir.Log(p.GivenName())
+	durable.TrimLog(logFile)
+	options, err := hostOptions(p, *f.config)
+	if err != nil {
+		return err
+	}
+	options.Host, options.OnHandoff, options.Once = f.host, f.onHandoff, f.once
+	if f.useMesh {
+		options.Mesh = new(host.MeshOptions(f.mesh.Resolved()))
+	}
+	if len(command) > 0 {
+		if f.once || f.check {
+			return errors.New("--once and --check do not go with a command")
+		}
+		return upWithCommand(dir, options, f.log, command)
+	}
+	if options.Logger, err = f.log.logger(durable.BoundedLog{Writer: os.Stderr, Path: logFile}); err != nil {
+		return err
+	}
+	defer f.log.queue.flush()
+	return f.serve(dir, options)
+}
+
+// serve runs a daemon until a signal stops it.
+func (f *upFlags) serve(dir registry.Dir, options host.Options) error {
+	// Until now a signal has had nothing to clean up.
+	stops := make(chan os.Signal, 2)
+	signal.Notify(stops, syscall.SIGINT, syscall.SIGTERM)
+	reloads, terminalClosed := foreground.CatchHangups()
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed log must not end the daemon
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	options.Stop = stop
+	d, err := openDaemon(options)
+	if err != nil {
+		return err
+	}
+	if f.check {
+		if err = d.Check(context.Background()); err == nil {
+			f.printBanner(dir, d.Name(), f.useMesh)
+		}
+		return err
+	}
+	go func() {
+		awaitSecond(stops, stop)
+		os.Exit(130) // without waiting for handlers
+	}()
+	go func() {
+		<-terminalClosed
+		stop()
+	}()
+	return d.Run(ctx, func() {
+		printed := make(chan struct{})
+		go func() {
+			defer close(printed)
+			f.printBanner(dir, d.Name(), d.OnMesh())
+		}()
+		awaitOutput(printed)
+		if _, err := systemd.SdNotify(false, systemd.SdNotifyReady); err != nil {
+			options.Logger.Warn("could not tell systemd that the daemon is ready", "error", err)
+		}
+		go reloadOn(reloads, d)
+	})
+}
+
+// awaitSecond calls first at the first signal, and returns at the second. An
+// echo does not count: timeout(1) signals its child, and then its whole group.
+func awaitSecond(signals <-chan os.Signal, first func()) {
+	const echo = 20 * time.Millisecond
+	s, at := <-signals, time.Now()
+	first()
+	for <-signals == s && time.Since(at) < echo {
+		continue
+	}
+}
+
+func openDaemon(options host.Options) (*host.Daemon, error) {
+	d, err := host.Open(options)
+	if errors.Is(err, registry.ErrInUse) {
+		err = fmt.Errorf("%w; stop its holder, or choose another name with --name", err)
+	}
+	return d, err
+}
+
+func reloadOn(signals <-chan os.Signal, d *host.Daemon) {
+	for range signals {
+		_ = d.Reload() // it logs the outcome
+	}
+}
+
+func (f *upFlags) printBanner(dir registry.Dir, name string, joined bool) {
+	suffix := ""
+	if joined { // pi-xfer's skill takes this as proof of the join
+		suffix = " [mesh]"
+	}
+	// The daemon is of use even if nobody reads these.
+	_ = cli.Say(`🟢 xfer-adapterd up as "%s" — %s%s`, name, dir.Socket(name), suffix)
+	_ = cli.Say("   inbox: %s", dir.Inbox(name))
+	if f.onHandoff != "" {
+		_ = cli.Say("   on-handoff: %s", f.onHandoff)
+	}
+}

@@ -1,0 +1,66 @@
+package admin
+
+import (
+	"context"
+	"os"
+	"os/exec"
+
+	"github.com/xferadapterd/xfer-adapterd/host"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/foreground"
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/outbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+)
+
+// upWithCommand runs a daemon for as long as command runs, and exits as it does.
+func upWithCommand(dir registry.Dir, options host.Options, flags logFlags, command []string) error {
+	child := exec.Command(command[0], command[1:]...)
+	if child.Err != nil {
+		return &cli.Exit{Status: foreground.NotFound, Err: child.Err}
+	}
+	var err error
+	if options.Name, err = host.ResolveName(options); err != nil {
+		return err
+	}
+	log, err := dir.OpenLog(options.Name)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	options.OnHandoffOutput = log
+	if options.Logger, err = flags.logger(durable.BoundedLog{Writer: log, Path: log.Name()}); err != nil {
+		return err
+	}
+	signals := foreground.Catch()
+	d, err := openDaemon(options)
+	if err != nil {
+		return err
+	}
+
+	child.Stdin, child.Stdout, child.Stderr = os.Stdin, os.Stdout, os.Stderr
+	child.Env = append(os.Environ(), "XFER_NAME="+d.Name(), "XFER_DIR="+string(dir))
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	var ended chan error
+	err = d.Run(ctx, func() {
+		ended = make(chan error, 1)
+		go func() {
+			defer stop()
+			status, err := foreground.Run(child, signals)
+			ended <- &cli.Exit{Status: status, Err: err}
+		}()
+	})
+	if ended == nil {
+		return err
+	}
+	// If the name was lost, the command still has the terminal.
+	status := <-ended
+	if err != nil {
+		cli.Warn("%v", err)
+	}
+	if err := outbox.Of(dir, d.Name()).Stranded(dir, d.Name()); err != nil { // the log is not on the screen
+		cli.Warn("%v", err)
+	}
+	return status
+}

@@ -1,0 +1,84 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+func applyCommand(p *Place) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "apply ID",
+		Short: "merge the changes that came with a task, or with its reply, into this checkout",
+		Long: `merge the changes that came with a task, or with its reply, into this checkout
+
+They are sent with --git. For a task that you asked, it takes those of the reply.
+A conflict leaves the usual markers, and exit status 1. It stages nothing.
+In a shell handler's command, ID can be left out.`,
+		Example: `  xfer-adapterd ask worker "Fix the failing test" --git --wait 1h
+  xfer-adapterd apply k3x9q1`,
+		Args: Operands(0, 1), ValidArgsFunction: p.completeTask,
+	}
+	anySender := cmd.Flags().Bool("any-sender", false, "apply them though their sender is not verified")
+	diff := cmd.Flags().Bool("print", false, "print them as a diff, and change nothing")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			line, _ := os.ReadFile(os.Getenv("XFER_RECORD")) // set only in a handler's command
+			handled, err := store.ParseRecord(line)
+			if err != nil {
+				return Usage(cmd)
+			}
+			args = []string{handled.ID}
+		}
+		m, err := p.Reader()
+		if err != nil {
+			return err
+		}
+		if *diff {
+			return printDiff(m, args[0])
+		}
+		return apply(m, args[0], *anySender)
+	}
+	return cmd
+}
+
+func apply(m *mailbox.Mailbox, id string, anySender bool) error {
+	applied, err := m.Apply(id, ".", anySender)
+	if errors.Is(err, mailbox.ErrUnverified) {
+		return fmt.Errorf("%w; read it with --print, and if you trust it, add --any-sender", err)
+	}
+	if err != nil {
+		return err
+	}
+	for _, note := range applied.Notes {
+		Warn("%s", note)
+	}
+	if len(applied.Outcomes) == 0 {
+		Hint("The patch has no changes.")
+	}
+	if _, err := os.Stdout.WriteString(inert.Text(applied.String())); err != nil {
+		return err
+	}
+	if n := applied.Conflicts(); n > 0 {
+		return fmt.Errorf("the patch is applied, with conflicts in %d of its %d files; edit those to settle them", n, len(applied.Outcomes))
+	}
+	return nil
+}
+
+func printDiff(m *mailbox.Mailbox, id string) error {
+	diff, err := m.Diff(id, ".")
+	if err != nil {
+		return err
+	}
+	if terminalWidth() > 0 {
+		diff = []byte(inert.Text(string(diff)))
+	}
+	_, err = os.Stdout.Write(diff)
+	return err
+}

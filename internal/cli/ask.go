@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+func askCommand(p *Place) *cobra.Command {
+	var f messageFlags
+	var w waitFlags
+	var deadline deadlineFlag
+	var lease durationFlag
+	cmd := &cobra.Command{
+		Use:   "ask NAME SUMMARY…",
+		Short: "give a task to a name, running or not; --wait for the reply",
+		Long: `give a task to a name, running or not; --wait for the reply
+
+It prints the task's id, which wait, cancel and thread take. NAME may be NAME@LINK,
+NAME@mesh, or @GROUP for the first member that is free.
+` + waitStatuses,
+		Example: `  xfer-adapterd ask reviewer "Check the token refresh" --file plan.md --deadline 30m
+  git diff | xfer-adapterd ask reviewer "Review this" --file - --wait 10m`,
+		Args: Operands(2, -1), Annotations: TakesWords, ValidArgsFunction: p.completeAddress,
+	}
+	f.register(cmd)
+	re := reFlag(cmd, p)
+	key := cmd.Flags().String("key", "", "if you have asked this name under `KEY` before, use that task")
+	anySender := cmd.Flags().Bool("any-sender", false, "let a reply close the task though it is not verified")
+	cmd.Flags().Var(&deadline, "deadline", "when the task expires: a duration, or a time such as 2027-01-31T18:00:00Z")
+	cmd.Flags().Var(&w.timeout, "wait", "wait this long for the reply, and print it")
+	each := cmd.Flags().Bool("each", false, "give every member of @GROUP a task of its own")
+	cmd.Flags().Var(&lease, "lease", "how long a member of @GROUP may be down before another gets the task (default 10m)")
+	rawFlag(cmd, &w.raw)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		waits := w.timeout.Duration > 0
+		if w.asJSON = f.asJSON; w.raw && !waits {
+			return errors.New("--raw prints the reply, so it needs --wait")
+		}
+		m, d, err := f.prepare(cmd, p, args)
+		if err != nil {
+			return err
+		}
+		d.Re, d.Key, d.AnySender, d.Deadline = *re, *key, *anySender, deadline.Time
+		d.Each, d.Lease = *each, lease.Duration
+		if !waits {
+			sent, err := m.Ask(cmd.Context(), d)
+			return f.report(os.Stdout, sent, err)
+		}
+		if err := m.CheckWait(d.To); err != nil {
+			return err
+		}
+		audience, _ := m.Audience(d.To) // Ask says what is wrong with a group
+		defer m.Listen(audience...)()
+		sent, err := m.Ask(cmd.Context(), d)
+		if err = f.report(os.Stderr, sent, err); err != nil && (sent.Each == nil || sent.IDs() == nil) {
+			return err
+		}
+		return afterWait(w.wait(cmd.Context(), m, sent.IDs()), err)
+	}
+	return cmd
+}

@@ -1,0 +1,28 @@
+package cli
+
+import "github.com/spf13/cobra"
+
+func cancelCommand(p *Place) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "cancel ID",
+		Short:   "withdraw a task that you asked, and stop its handler",
+		Example: "  xfer-adapterd cancel k3x9q1",
+		Args:    Operands(1, 1), ValidArgsFunction: p.completeTask,
+	}
+	force := cmd.Flags().Bool("force", false, "cancel anybody's task, from a shell that proves no name")
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		m, err := p.speaker()
+		if err != nil {
+			return err
+		}
+		t, notes, err := m.Cancel(cmd.Context(), args[0], *force)
+		if err != nil {
+			return err
+		}
+		for _, note := range notes {
+			Warn("%s", note)
+		}
+		return Say("%s %s", t.ID, t.State)
+	}
+	return cmd
+}

@@ -1,0 +1,100 @@
+package cli
+
+import (
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/courier"
+)
+
+// maxCompletions bounds the ids on offer.
+const maxCompletions = 100
+
+// CompleteFlag gives a flag of cmd its completions.
+func CompleteFlag(cmd *cobra.Command, flag string, complete cobra.CompletionFunc) {
+	if err := cmd.RegisterFlagCompletionFunc(flag, complete); err != nil {
+		panic(err) // the flag is misspelt here
+	}
+}
+
+func (p *Place) completeNames(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	dir, _ := p.Dir()
+	peers, _ := dir.Peers()
+	names := append(dir.InboxNames(), dir.KnownNames()...)
+	for _, peer := range peers {
+		names = append(names, peer.Name)
+	}
+	slices.Sort(names)
+	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return inert.Line(name) != name })
+	return names, cobra.ShellCompDirectiveNoFileComp
+}
+
+// CompleteName completes the one operand NAME.
+func (p *Place) CompleteName(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	return p.completeNames(cmd, args, prefix)
+}
+
+// completeTarget completes the operands TARGET FILE.
+func (p *Place) completeTarget(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+	names, directive := p.completeNames(cmd, args, prefix)
+	dir, _ := p.Dir()
+	for _, link := range dir.Links() {
+		for _, far := range courier.LastNames(dir, link) {
+			if handoff.IsPlain(far.Name) && cmd.Name() != "send" { // Another machine chose it, and send would take it literally.
+				names = append(names, far.Name+"@"+link)
+			}
+		}
+	}
+	return names, directive
+}
+
+// CompleteID offers the latest ids. Senders choose ids, and this puts them on
+// a command line, so it offers only plain ones.
+func (p *Place) CompleteID(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	m, err := p.Mailbox()
+	if len(args) > 0 || err != nil {
+		return nil, cobra.ShellCompDirectiveDefault
+	}
+	ids, _ := m.Inbox().LatestIDs(maxCompletions)
+	return slices.DeleteFunc(ids, func(id string) bool { return !handoff.IsPlain(id) }), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+}
+
+// completeTask offers the ids of the caller's open tasks.
+func (p *Place) completeTask(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+	var ids []string
+	if m, err := p.Reader(); err == nil {
+		tasks, _ := m.Tasks(mailbox.TaskQuery{})
+		for _, t := range slices.Backward(tasks) {
+			if handoff.IsPlain(t.ID) && len(ids) < maxCompletions {
+				ids = append(ids, t.ID)
+			}
+		}
+	}
+	return ids, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
+}
+
+// AddCompletion adds cobra's completion command, made to behave like our own.
+func AddCompletion(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	cmd, _, _ := root.Find([]string{"completion"})
+	like := Group(cmd.Use, "print the completion script for a shell", "  source <(xfer-adapterd completion bash)")
+	cmd.Short, cmd.Example, cmd.Args, cmd.RunE = like.Short, like.Example, like.Args, like.RunE
+	cmd.PersistentPreRun = func(*cobra.Command, []string) {
+		if RunByShort() { // the script is for the program that was typed
+			root.Use = "xfer"
+		}
+	}
+	for _, shell := range cmd.Commands() {
+		shell.Example = "  " + shell.CommandPath()
+	}
+}

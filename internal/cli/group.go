@@ -1,0 +1,183 @@
+package cli
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+)
+
+func groupCommand(p *Place) *cobra.Command {
+	return Group("group", "keep groups of names, which ask and tell reach as @GROUP",
+		`  xfer-adapterd group add reviewers ann bob cy
+  xfer-adapterd ask @reviewers "Review the plan" --file plan.md`,
+		groupAddCommand(p), groupRemoveCommand(p), groupListCommand(p))
+}
+
+func groupAddCommand(p *Place) *cobra.Command {
+	return &cobra.Command{
+		Use:     "add GROUP NAME…",
+		Short:   "put names in a group, and make the group if it is new",
+		Example: "  xfer-adapterd group add reviewers ann bob cy",
+		Args:    Operands(2, -1),
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+			if len(args) == 0 {
+				return p.groupNames(""), cobra.ShellCompDirectiveNoFileComp
+			}
+			return p.completeKnown(cmd, args[1:], prefix)
+		},
+		RunE: func(_ *cobra.Command, args []string) error {
+			m, err := p.Reader()
+			if err != nil {
+				return err
+			}
+			g, notes, err := m.AddMembers(args[0], args[1:])
+			if err != nil {
+				return err
+			}
+			for _, note := range notes {
+				Warn("%s", note)
+			}
+			return sayMembers(g)
+		},
+	}
+}
+
+func sayMembers(g registry.Group) error {
+	return Say("@%s: %s", g.Name, cmp.Or(strings.Join(g.Members, ", "), "no members"))
+}
+
+func groupRemoveCommand(p *Place) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "remove GROUP [NAME…]",
+		Short: "take names out of a group, or with none remove the group",
+		Example: `  xfer-adapterd group remove reviewers cy
+  xfer-adapterd group remove reviewers`,
+		Args: Operands(1, -1), ValidArgsFunction: p.completeMembers,
+	}
+	force := cmd.Flags().Bool("force", false, "remove the group though tasks wait in it, and fail them")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		m, err := p.Reader()
+		if err != nil {
+			return err
+		}
+		if len(args) == 1 {
+			if err := m.RemoveGroup(args[0], *force); err != nil {
+				return err
+			}
+			return Say("@%s removed", strings.TrimPrefix(args[0], "@"))
+		}
+		g, err := m.RemoveMembers(args[0], args[1:])
+		if err != nil {
+			return err
+		}
+		return sayMembers(g)
+	}
+	return cmd
+}
+
+func groupListCommand(p *Place) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list [GROUP]",
+		Short:   "show the groups, their members, and how many tasks wait",
+		Example: "  xfer-adapterd group list",
+		Args:    Operands(0, 1),
+		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+			return p.groupNames(""), cobra.ShellCompDirectiveNoFileComp
+		},
+	}
+	asJSON := JSONFlag(cmd)
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		m, err := p.Reader()
+		if err != nil {
+			return err
+		}
+		groups, unread := m.Dir().Groups()
+		if len(args) > 0 {
+			g, err := m.Group(args[0])
+			if err != nil {
+				return err
+			}
+			groups, unread = []registry.Group{g}, nil
+		}
+		if len(groups) == 0 && unread == nil && !*asJSON {
+			Hint("There are no groups; to make one: %s", m.Dir().Command("group", "add", "GROUP", "NAME"))
+		}
+		rows := make([]report.Group, len(groups))
+		for i, g := range groups {
+			if rows[i], err = report.GroupOf(m, g); err != nil {
+				return err
+			}
+		}
+		return errors.Join(PrintTable(*asJSON, rows, "GROUP,WAITING,MEMBERS", groupRow), unread)
+	}
+	return cmd
+}
+
+func groupRow(g report.Group) []string {
+	members := slices.Clone(g.Members)
+	for i, name := range g.Members {
+		members[i] += standing(slices.Contains(g.Running, name), slices.Contains(g.Paused, name))
+	}
+	return []string{"@" + g.Name, strconv.Itoa(g.Waiting), strings.Join(members, ", ")}
+}
+
+// standing returns what follows a name in a table, if it is down or paused.
+func standing(running, paused bool) string {
+	switch {
+	case !running && paused:
+		return " (down and paused)"
+	case !running:
+		return " (down)"
+	case paused:
+		return " (paused)"
+	}
+	return ""
+}
+
+// groupNames returns the groups' names for completion, each after prefix.
+func (p *Place) groupNames(prefix string) (names []string) {
+	dir, _ := p.Dir()
+	groups, _ := dir.Groups()
+	for _, g := range groups {
+		names = append(names, prefix+g.Name)
+	}
+	return offer(names, nil)
+}
+
+// completeAddress completes the first operand of ask and tell.
+func (p *Place) completeAddress(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+	names, directive := p.completeTarget(cmd, args, prefix)
+	if len(args) == 0 {
+		names = append(names, p.groupNames("@")...)
+	}
+	return names, directive
+}
+
+// completeMembers completes the operands GROUP NAME….
+func (p *Place) completeMembers(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	if len(args) == 0 {
+		return p.groupNames(""), cobra.ShellCompDirectiveNoFileComp
+	}
+	dir, _ := p.Dir()
+	g, _ := dir.Group(strings.TrimPrefix(args[0], "@"))
+	return offer(g.Members, args[1:]), cobra.ShellCompDirectiveNoFileComp
+}
+
+// completeKnown completes the operands NAME….
+func (p *Place) completeKnown(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
+	dir, _ := p.Dir()
+	return offer(dir.KnownNames(), args), cobra.ShellCompDirectiveNoFileComp
+}
+
+// offer returns the names that are not typed yet, and are safe on a terminal.
+func offer(names, typed []string) []string {
+	return slices.DeleteFunc(names, func(name string) bool { return inert.Line(name) != name || slices.Contains(typed, name) })
+}

@@ -1,0 +1,90 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/agent/hosts"
+	"github.com/xferadapterd/xfer-adapterd/internal/agent/notice"
+	"github.com/xferadapterd/xfer-adapterd/internal/agent/seat"
+)
+
+const (
+	// exitWake makes the host, or our script in it, wake its agent with our stderr.
+	exitWake = 2
+	// eventLimit is how long a host has to write its event.
+	eventLimit = 2 * time.Second
+)
+
+type hookFlags struct {
+	host      string
+	wait      durationFlag
+	anySender bool
+}
+
+func hookCommand(p *Place) *cobra.Command {
+	var f hookFlags
+	// A hook that fails could block its host, so trouble is only reported.
+	excuse := func(_ *cobra.Command, err error) error {
+		if err != nil {
+			Warn("xfer-adapterd hook: %v", err)
+		}
+		return nil
+	}
+	cmd := &cobra.Command{
+		Use:     "hook --host HOST",
+		Short:   "tell an agent of pending Handoffs; its host runs this, with an event on stdin",
+		Example: `  echo '{"hook_event_name":"Stop"}' | xfer-adapterd hook --host claude`,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			wake, err := f.run(cmd.Context(), p)
+			if err != nil || wake == "" {
+				return excuse(cmd, err)
+			}
+			fmt.Fprintln(os.Stderr, wake)
+			return &Exit{Status: exitWake}
+		},
+	}
+	cmd.SetFlagErrorFunc(excuse)
+	cmd.Flags().StringVar(&f.host, "host", "", "the `HOST` that runs the hook: "+strings.Join(hosts.Names(), ", "))
+	cmd.Flags().Var(&f.wait, "wait", "wait this long for a Handoff, then exit 2 with the notice on stderr, which wakes the agent")
+	cmd.Flags().BoolVar(&f.anySender, "any-sender", false, "with --wait, wake for an unverified Handoff too")
+	return cmd
+}
+
+// run answers the host, or with --wait returns the notice that should wake it.
+func (f *hookFlags) run(ctx context.Context, p *Place) (wake string, err error) {
+	signal.Ignore(syscall.SIGPIPE)
+	agentHost, err := hosts.Parse(f.host)
+	if err != nil {
+		return "", err
+	}
+	dir, err := p.Dir()
+	if err != nil {
+		return "", err
+	}
+	events := make(chan hosts.Event, 1)
+	go func() { events <- agentHost.ParseEvent(os.Stdin, os.Environ()) }()
+	var event hosts.Event
+	select {
+	case event = <-events:
+	case <-time.After(eventLimit):
+		event = agentHost.ParseEvent(strings.NewReader(""), os.Environ())
+	}
+	request := seat.ForHook(dir, p.NameFlag, event)
+	if f.wait.Duration > 0 {
+		ctx, cancel := context.WithTimeout(ctx, f.wait.Duration)
+		defer cancel()
+		return notice.Wait(ctx, request, event, f.anySender)
+	}
+	text, err := notice.Announce(request, event)
+	_, writeErr := os.Stdout.Write(event.Output(text))
+	return "", cmp.Or(err, writeErr)
+}

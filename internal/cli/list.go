@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+)
+
+func listCommand(p *Place) *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "list",
+		Short:   "list the names on this machine and across its links",
+		Example: "  xfer-adapterd list",
+		Args:    Operands(0, 0),
+	}
+	asJSON := JSONFlag(cmd)
+	down := cmd.Flags().Bool("down", false, "add the known names that are not running")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		dir, err := p.Dir()
+		if err != nil {
+			return err
+		}
+		peers, err := report.Peers(dir)
+		if *down {
+			peers = append(peers, report.Down(dir)...)
+		}
+		peers = append(peers, report.Far(dir, *down)...)
+		if err != nil || *asJSON {
+			return errors.Join(err, PrintJSON(peers...))
+		}
+		for _, peer := range peers {
+			if peer.Activity != activity.Unknown { // our daemons' status is always idle
+				peer.Status = new(string(peer.Activity))
+			}
+			if peer.Paused {
+				peer.Status = new("paused")
+			}
+			// pi-xfer's columns come first.
+			cells := []string{peer.Name, orEmpty(peer.SessionName), orEmpty(peer.Status), orEmpty(peer.Cwd),
+				"[" + peer.Kind + ", " + peer.Liveness() + "]", peer.Description}
+			if err := Say("%s", strings.Join(slices.DeleteFunc(cells, func(s string) bool { return s == "" }), "  ")); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return cmd
+}
+
+func orEmpty(s *string) string {
+	if s == nil {
+		return ""
+	}
+	return *s
+}

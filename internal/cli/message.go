@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/sys/unix"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+)
+
+// messageFlags are shared by ask, tell and reply.
+type messageFlags struct {
+	file           string
+	keep           durationFlag
+	ifRunning, git bool
+	quiet, asJSON  bool
+	engine         MeshFlags
+}
+
+func (f *messageFlags) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar(&f.file, "file", "", "the document, from `FILE` or - for stdin")
+	cmd.Flags().BoolVar(&f.git, "git", false, "add this checkout's changes, for the receiver to apply")
+	cmd.Flags().BoolVar(&f.ifRunning, "if-running", false, "fail if the receiver is not running")
+	cmd.Flags().BoolVarP(&f.quiet, "quiet", "q", false, "print only the id")
+	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON, one object a line")
+	keepFlag(cmd, &f.keep)
+}
+
+// draft reads the summary's words, and the document.
+func (f *messageFlags) draft(cmd *cobra.Command, words []string) (d mailbox.Draft, err error) {
+	d = mailbox.Draft{Summary: strings.TrimSpace(strings.Join(words, " ")), Keep: f.keep.Duration, IfRunning: f.ifRunning, Git: f.checkout()}
+	if words[0] == "-" || isFile(words[0]) {
+		return d, fmt.Errorf("%q is a file, where the summary belongs; say in words what it is, and add: %s", words[0], argv.Join("--file", words[0]))
+	}
+	if d.Summary == "" {
+		return d, Usage(cmd)
+	}
+	if err := checkDashes(cmd, words); err != nil {
+		return d, err
+	}
+	if last := words[len(words)-1]; len(words) > 1 && !cmd.Flags().Changed("file") && isFile(last) {
+		Warn("only the name of %q is sent; to send it as the document, write: %s", last, argv.Join("--file", last))
+	}
+	if cwd, err := os.Getwd(); err == nil {
+		d.Cwd = mailbox.ProjectOf(cwd)
+	}
+	if f.file != "-" && stdinHasData() {
+		Warn("stdin has data, which is not sent; to send it as the document, add: --file -")
+	}
+	if cmd.Flags().Changed("file") {
+		d.Document, err = mailbox.ReadDocument(f.file, os.Stdin)
+	}
+	return d, err
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && !info.IsDir()
+}
+
+// checkout returns [mailbox.Draft].Git.
+func (f *messageFlags) checkout() string {
+	if f.git {
+		return "."
+	}
+	return ""
+}
+
+// stdinHasData reports whether stdin is a pipe with something to read. Its writer
+// may have started only just now, so it gets a moment.
+func stdinHasData() bool {
+	if info, err := os.Stdin.Stat(); err != nil || info.Mode()&os.ModeNamedPipe == 0 {
+		return false
+	}
+	const moment = 20 // milliseconds
+	stdin := []unix.PollFd{{Fd: int32(os.Stdin.Fd()), Events: unix.POLLIN}}
+	_, err := unix.Poll(stdin, moment)
+	return err == nil && stdin[0].Revents&unix.POLLIN != 0
+}
+
+// A receipt is the JSON that ask, tell and reply print.
+type receipt struct {
+	ID      string          `json:"id"`
+	To      string          `json:"to"`
+	Outcome handoff.Outcome `json:"outcome"`
+	Sender  *handoff.Label  `json:"sender,omitempty"`
+	// Error says why a member of a group was not reached.
+	Error string `json:"error,omitempty"`
+}
+
+// report says on out what came of a send.
+func (f *messageFlags) report(out io.Writer, sent mailbox.Sent, err error) error {
+	if sent.Each != nil {
+		return errors.Join(f.reportEach(out, sent), err)
+	}
+	if failed, ok := errors.AsType[*transport.Error](err); ok {
+		if failed.Sent {
+			err = fmt.Errorf("%s may or may not have reached %q: %w", sent.ID, sent.To, err)
+		}
+		return fmt.Errorf("%s: %s", inert.Line(err.Error()), transport.OutcomeOf(failed))
+	}
+	if err != nil {
+		return err
+	}
+	warnAbout(sent)
+	switch {
+	case f.asJSON:
+		return writeJSON(out, receipt{ID: sent.ID, To: sent.To.String(), Outcome: sent.Outcome, Sender: sent.Label})
+	case f.quiet:
+		_, err = fmt.Fprintln(out, inert.Line(sent.ID))
+	default:
+		_, err = fmt.Fprintln(out, inert.Line(sent.ID), sent.Outcome)
+	}
+	return err
+}
+
+func reFlag(cmd *cobra.Command, p *Place) *string {
+	re := cmd.Flags().String("re", "", "the `ID` of the task or Handoff that this follows up")
+	CompleteFlag(cmd, "re", p.completeTask)
+	return re
+}
+
+// prepare reads the operands NAME SUMMARY….
+func (f *messageFlags) prepare(cmd *cobra.Command, p *Place, args []string) (*mailbox.Mailbox, mailbox.Draft, error) {
+	d, err := f.draft(cmd, args[1:])
+	if err != nil {
+		return nil, d, err
+	}
+	m, err := p.speaker()
+	if err == nil {
+		d.To = m.Address(args[0])
+	}
+	return m, d, err
+}

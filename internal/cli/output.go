@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+)
+
+// Say prints one line of data. Whatever is in it stays text.
+func Say(format string, args ...any) error {
+	_, err := fmt.Println(inert.Line(fmt.Sprintf(format, args...)))
+	return err
+}
+
+// Warn prints one line of diagnostics.
+func Warn(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, "⚠️ ", inert.Line(fmt.Sprintf(format, args...)))
+}
+
+// Hint prints one line that is neither data nor trouble.
+func Hint(format string, args ...any) {
+	fmt.Fprintln(os.Stderr, inert.Line(fmt.Sprintf(format, args...)))
+}
+
+// PrintJSON prints each value as one line of JSON.
+func PrintJSON[T any](values ...T) error {
+	for _, v := range values {
+		if err := writeJSON(os.Stdout, v); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func writeJSON[T any](w io.Writer, v T) error {
+	line, err := wire.Encode(v)
+	if err == nil {
+		_, err = w.Write(inert.JSON(line))
+	}
+	return err
+}
+
+// PrintTable prints values as JSON, or under a header with one row for each.
+func PrintTable[T any](asJSON bool, values []T, header string, row func(T) []string) error {
+	if asJSON {
+		return PrintJSON(values...)
+	}
+	if len(values) == 0 {
+		return nil
+	}
+	t := NewTable(os.Stdout)
+	t.Row(strings.Split(header, ",")...)
+	for _, v := range values {
+		t.Row(row(v)...)
+	}
+	return t.Flush()
+}
+
+// A Table lines up rows of inert text. Flush prints it.
+type Table struct {
+	*tabwriter.Writer
+}
+
+// NewTable returns an empty Table.
+func NewTable(w io.Writer) Table { return Table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
+
+// Row adds a row.
+func (t Table) Row(cells ...string) {
+	for i, cell := range cells {
+		cells[i] = inert.Line(cell)
+	}
+	fmt.Fprintln(t, strings.Join(cells, "\t"))
+}
+
+// terminalWidth returns the width of stdout, or 0 if it is not a terminal.
+func terminalWidth() int {
+	size, err := unix.IoctlGetWinsize(int(os.Stdout.Fd()), unix.TIOCGWINSZ)
+	if err != nil {
+		return 0
+	}
+	return cmp.Or(int(size.Col), 80)
+}
+
+// Age returns how long ago t was, in its largest unit.
+func Age(t time.Time) string {
+	switch d := max(time.Since(t), 0); {
+	case t.IsZero():
+		return "?"
+	case d < time.Minute:
+		return fmt.Sprintf("%ds", d/time.Second)
+	case d < time.Hour:
+		return fmt.Sprintf("%dm", d/time.Minute)
+	case d < 48*time.Hour:
+		return fmt.Sprintf("%dh", d/time.Hour)
+	default:
+		return fmt.Sprintf("%dd", d/(24*time.Hour))
+	}
+}

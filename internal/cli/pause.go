@@ -1,0 +1,81 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+)
+
+func pauseCommand(p *Place) *cobra.Command {
+	return &cobra.Command{
+		Use:   "pause NAME…",
+		Short: "store a name's mail, but wake no agent and run no handler for it",
+		Long: `store a name's mail, but wake no agent and run no handler for it
+
+What is already in hand goes on; cancel stops that. A pause lasts until resume,
+whatever restarts. NAME may be @GROUP, for all its members.`,
+		Example: "  xfer-adapterd pause reviewer",
+		Args:    Operands(1, -1), ValidArgsFunction: p.completeKnown,
+		RunE: func(_ *cobra.Command, names []string) error {
+			return p.forEach(names, "paused", (*mailbox.Mailbox).Pause)
+		},
+	}
+}
+
+func resumeCommand(p *Place) *cobra.Command {
+	return &cobra.Command{
+		Use:     "resume NAME…",
+		Short:   "end a pause, and let the mail that was stored have its effect",
+		Example: "  xfer-adapterd resume reviewer",
+		Args:    Operands(1, -1),
+		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
+			dir, _ := p.Dir()
+			names, directive := p.completeKnown(cmd, args, prefix)
+			return slices.DeleteFunc(names, func(name string) bool { return !dir.Paused(name) }), directive
+		},
+		RunE: func(_ *cobra.Command, names []string) error {
+			return p.forEach(names, "resumed", (*mailbox.Mailbox).Resume)
+		},
+	}
+}
+
+// forEach acts on each name, or each member of a group, and prints "NAME done".
+// It goes on past a failure.
+func (p *Place) forEach(operands []string, done string, act func(*mailbox.Mailbox) error) error {
+	m, err := p.Reader()
+	if err != nil {
+		return err
+	}
+	var names []string
+	for _, operand := range operands {
+		switch a := m.Address(operand); {
+		case a == handoff.Address{Name: operand} || m.Dir().Known(operand):
+			names = append(names, operand)
+		case a.Group:
+			g, err := m.Group(a.Name)
+			if err != nil {
+				return err
+			}
+			names = append(names, g.Members...)
+		default:
+			return fmt.Errorf("%q is on another machine; run this there", operand)
+		}
+	}
+	var failures []error
+	for i, name := range names {
+		if slices.Contains(names[:i], name) {
+			continue
+		}
+		if err := act(mailbox.Open(m.Dir(), name)); err != nil {
+			failures = append(failures, err)
+		} else if err := Say("%s %s", name, done); err != nil {
+			return err
+		}
+	}
+	return errors.Join(failures...)
+}

@@ -1,0 +1,127 @@
+// Package cli holds the commands of every day, which xfer and xfer-adapterd both
+// have, and what all commands share: flags, output and exit statuses. The other
+// commands are in package admin.
+//
+// Each command has a file, which turns flags into a call and its result into text.
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+)
+
+// exitTimeout is the status of a command whose wait ran out.
+const exitTimeout = 3
+
+// An Exit ends the program with a status other than the usual 1, after
+// reporting its error if it has one.
+type Exit struct {
+	Status int
+	Err    error
+}
+
+func (e *Exit) Error() string { return fmt.Sprint(e.Err) }
+
+// Main runs the command that the program's arguments name. If that fails, it
+// reports the error and exits. For what is no everyday command, it calls all,
+// which returns a root that has every command.
+func Main(all func() *cobra.Command) {
+	root, _ := Root()
+	if cmd, _, err := root.Find(os.Args[1:]); err != nil || cmd == root || cmd.Name() == "help" {
+		root = all()
+	}
+	root.SetArgs(protectWords(root, os.Args[1:]))
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return
+	}
+	e := &Exit{Status: 1, Err: err}
+	if errors.As(err, &e); e.Err != nil {
+		pointOutOfSandbox(cmd, e.Err)
+		// pi-xfer's gateway reads the last word of stderr, so nothing may follow.
+		fmt.Fprintln(os.Stderr, "❌", inert.Text(e.Err.Error()))
+	}
+	os.Exit(e.Status)
+}
+
+// Root returns a program with the commands of every day, and the flags that all
+// of its commands take.
+func Root() (*cobra.Command, *Place) {
+	p := new(Place)
+	root := Group("xfer-adapterd", "hand tasks between coding agents and scripts; xfer for short",
+		`  xfer-adapterd up --name worker
+  xfer ask worker "Review the plan" --file plan.md --wait 10m`)
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.Version = Version()
+	p.register(root)
+	root.AddCommand(askCommand(p), tellCommand(p), replyCommand(p), waitCommand(p), tasksCommand(p), cancelCommand(p), threadCommand(p),
+		applyCommand(p), inboxCommand(p), listCommand(p), groupCommand(p), pauseCommand(p), resumeCommand(p), forgetCommand(p),
+		sendCommand(p), hookCommand(p))
+	addHelp(root)
+
+	// pi-xfer's help begins this way, and --h asks for it too.
+	help := root.HelpFunc()
+	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
+		fmt.Fprint(cmd.OutOrStdout(), "xfer-adapterd — ")
+		help(cmd, args)
+	})
+	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
+		if name == "h" {
+			return "help"
+		}
+		return pflag.NormalizedName(name)
+	})
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+	})
+	return root, p
+}
+
+// Group returns a command that only holds others. Without one of them it
+// prints its help to stderr and fails.
+func Group(use, short, example string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{
+		Use: use, Short: short, Example: example, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return errUnknownCommand(cmd, args[0])
+			}
+			cmd.SetOut(os.Stderr)
+			return &Exit{Status: 1, Err: cmd.Help()}
+		},
+	}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// addHelp adds cobra's help command, made to fail for an unknown topic.
+func addHelp(root *cobra.Command) {
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Example = "  xfer-adapterd help inbox take"
+	help.Args = func(_ *cobra.Command, args []string) error {
+		topic, rest, err := root.Find(args)
+		if len(rest) > 0 && topic.HasSubCommands() {
+			return errUnknownCommand(topic, rest[0])
+		}
+		return err
+	}
+}
+
+func errUnknownCommand(parent *cobra.Command, word string) error {
+	for _, group := range parent.Commands() {
+		if sub, _, _ := group.Find([]string{word}); sub != group {
+			return fmt.Errorf("unknown command %q; did you mean %s %s?", word, group.Name(), sub.Name())
+		}
+	}
+	if near := parent.SuggestionsFor(word); len(near) > 0 {
+		return fmt.Errorf("unknown command %q; did you mean %s?", word, near[0])
+	}
+	return fmt.Errorf("unknown command %q; see %s --help", word, parent.CommandPath())
+}

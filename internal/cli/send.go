@@ -1,0 +1,139 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+)
+
+// SendFlags are shared by send and mesh send.
+type SendFlags struct {
+	kind, from, replyTo string
+	waitReply, keep     durationFlag
+	anySender           bool
+	asJSON              bool
+}
+
+func sendCommand(p *Place) *cobra.Command {
+	var f SendFlags
+	cmd := &cobra.Command{
+		Use:   "send TARGET FILE|- SUMMARY… --kind task|notification",
+		Short: "send to a running name, under any claim; most want ask or tell",
+		Long: `send to a running name, under any claim; most want ask or tell
+
+FILE is the Markdown document, or - for stdin. It prints the id and the outcome:
+"delivered" means on the receiver's disk, and "queued" in your own outbox. After
+a failure, "not-delivered" means that nothing arrived; "unknown" that it may have.`,
+		Example: `  xfer-adapterd send worker plan.md Review the plan --kind task
+  git diff | xfer-adapterd send worker - Check this --kind task --wait-reply 10m`,
+		Args: Operands(3, -1), Annotations: TakesWords, ValidArgsFunction: p.completeTarget,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return f.Send(cmd, p, handoff.Local, nil, args)
+		},
+	}
+	f.Register(cmd, p)
+	return cmd
+}
+
+// Register adds the flags to cmd.
+func (f *SendFlags) Register(cmd *cobra.Command, p *Place) {
+	cmd.Flags().StringVar(&f.kind, "kind", "", "the `KIND`: task (expects one reply) or notification")
+	cmd.Flags().StringVar(&f.from, "from", "", "the `NAME` to claim (default: your own, else unknown)")
+	cmd.Flags().StringVar(&f.replyTo, "reply-to", "", "the `ID` of the Handoff that this answers")
+	cmd.Flags().Var(&f.waitReply, "wait-reply", "wait this long for the reply, then take and print it; exit 3 if none comes")
+	cmd.Flags().BoolVar(&f.anySender, "any-sender", false, "with --wait-reply, accept a reply that is not verified")
+	cmd.Flags().BoolVar(&f.asJSON, "json", false, "with --wait-reply, print the reply as a record even on a terminal")
+	keepFlag(cmd, &f.keep)
+	CompleteFlag(cmd, "kind", completeKinds)
+	CompleteFlag(cmd, "from", p.completeNames)
+}
+
+func keepFlag(cmd *cobra.Command, keep *durationFlag) {
+	cmd.Flags().Var(keep, "keep", "if the target cannot be reached, have your daemon keep trying this long")
+}
+
+// ErrKind is the error for a --kind that is none.
+var ErrKind = errors.New(`--kind must be "task" or "notification"`)
+
+// Send sends what the operands TARGET FILE SUMMARY… say. TARGET is a name on
+// route, and is taken literally.
+func (f *SendFlags) Send(cmd *cobra.Command, p *Place, route handoff.Route, remote mailbox.Router, args []string) (err error) {
+	d := mailbox.Draft{To: handoff.Address{Name: args[0], Route: route}, Kind: handoff.Kind(f.kind), ReplyTo: f.replyTo, Keep: f.keep.Duration, AnySender: f.anySender}
+	if !d.Kind.Valid() {
+		return ErrKind
+	}
+	if d.Summary, d.Document, err = readMessage(cmd, args[1:]); err != nil {
+		return err
+	}
+	dir, err := p.Dir()
+	if err != nil {
+		return err
+	}
+	caller := identity.NewCaller(dir, cmp.Or(f.from, p.NameFlag))
+	m := mailbox.OpenAs(caller, caller.Claim())
+	m.Remote = remote
+	if f.waitReply.Duration == 0 {
+		return printSent(m.Send(cmd.Context(), d))
+	}
+	sent, sendErr, err := m.SendAndWait(cmd.Context(), d, f.waitReply.Duration, func(sent mailbox.Sent) error { return printSent(sent, nil) }, mailbox.Wait{
+		Deliver: func(t task.Task, reply *store.Entry) error {
+			if reply == nil {
+				return fmt.Errorf("the reply to %s is no longer in the Inbox", t.ID)
+			}
+			return printer(f.asJSON)(reply)
+		},
+		Note: func(text string) { Warn("%s", text) },
+	})
+	if sendErr != nil {
+		return printSent(sent, sendErr)
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return &Exit{Status: exitTimeout, Err: fmt.Errorf("no reply from %q within %v; one that comes later, or unverified, waits for inbox take", d.To.Name, f.waitReply.Duration)}
+	}
+	return err
+}
+
+// readMessage reads the operands FILE SUMMARY….
+func readMessage(cmd *cobra.Command, args []string) (summary, document string, err error) {
+	if summary = strings.TrimSpace(strings.Join(args[1:], " ")); summary == "" {
+		return "", "", Usage(cmd)
+	}
+	document, err = mailbox.ReadDocument(args[0], os.Stdin)
+	return summary, document, err
+}
+
+// printSent says what came of a send, in pi-xfer's words. Its gateway looks for
+// the outcome at the end of an error.
+func printSent(sent mailbox.Sent, err error) error {
+	if err != nil && sent.To.Name == "" { // it never got as far as a target
+		return err
+	}
+	if err != nil {
+		verb := strings.TrimSpace(string(sent.To.Route) + " send")
+		return fmt.Errorf("%s to %q failed: %s %s", verb, sent.To.Name, inert.Line(err.Error()), transport.OutcomeOf(err))
+	}
+	warnAbout(sent)
+	return Say("%s %s", sent.ID, cmp.Or(sent.Word, sent.Outcome))
+}
+
+func warnAbout(sent mailbox.Sent) {
+	for _, note := range sent.Notes {
+		Warn("%s", note)
+	}
+	if label := sent.Label; label != nil && label.Verification != handoff.Verified {
+		Warn("it arrived %s: %s; see xfer-adapterd whoami", label.Verdict(), cmp.Or(label.Explain(), "the receiver gave no known reason"))
+	}
+}

@@ -1,0 +1,44 @@
+package cli
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+)
+
+func tasksCommand(p *Place) *cobra.Command {
+	var q mailbox.TaskQuery
+	cmd := &cobra.Command{
+		Use:     "tasks",
+		Short:   "show what you have asked for and what you owe",
+		Example: "  xfer-adapterd tasks --everyone",
+		Args:    Operands(0, 0),
+	}
+	asJSON := JSONFlag(cmd)
+	cmd.Flags().BoolVar(&q.Closed, "closed", false, "show the closed tasks too")
+	cmd.Flags().BoolVar(&q.Everyone, "everyone", false, "show the tasks of every name")
+	cmd.RunE = func(*cobra.Command, []string) error {
+		m, err := p.Reader()
+		if err != nil {
+			return err
+		}
+		tasks, err := report.Tasks(m, q)
+		if errors.Is(err, mailbox.ErrStale) {
+			Warn("%v", err)
+		} else if err != nil {
+			return err
+		}
+		if len(tasks) == 0 && !*asJSON && !q.Everyone {
+			Hint("%q has no tasks to show; --everyone shows those of every name.", m.Name())
+		}
+		return PrintTable(*asJSON, tasks, "ID,FROM,TO,STATE,AGE,SUMMARY,NOTE", func(t report.Task) []string {
+			to := inert.Short(t.To, 40) + standing(t.Running, t.Paused)
+			return []string{inert.Short(t.ID, 40), inert.Short(t.From, 40), to, string(t.State), Age(t.CreatedAt.Time), inert.Short(t.Summary, 60), inert.Short(t.Note, 200)}
+		})
+	}
+	return cmd
+}

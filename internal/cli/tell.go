@@ -1,0 +1,31 @@
+package cli
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+func tellCommand(p *Place) *cobra.Command {
+	var f messageFlags
+	cmd := &cobra.Command{
+		Use:   "tell NAME SUMMARY…",
+		Short: "send a name, running or not, something that needs no reply",
+		Example: `  xfer-adapterd tell reviewer "Main is green again"
+  xfer-adapterd tell @reviewers "The branch is frozen"
+  xfer-adapterd tell reviewer "Use release/2" --re k3x9q1`,
+		Args: Operands(2, -1), Annotations: TakesWords, ValidArgsFunction: p.completeAddress,
+	}
+	f.register(cmd)
+	re := reFlag(cmd, p)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		m, d, err := f.prepare(cmd, p, args)
+		if err != nil {
+			return err
+		}
+		d.Re = *re
+		sent, err := m.Tell(cmd.Context(), d)
+		return f.report(os.Stdout, sent, err)
+	}
+	return cmd
+}

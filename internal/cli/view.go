@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+// printer returns the way to print whole Handoffs: as records for a program,
+// and as text for a person. It returns only once the Handoff is written out.
+func printer(asJSON bool) func(*store.Entry) error {
+	if asJSON || terminalWidth() == 0 {
+		return printRecord
+	}
+	return func(e *store.Entry) error { return writeHandoff(os.Stdout, e) }
+}
+
+func printRecord(e *store.Entry) error {
+	_, err := os.Stdout.Write(append(inert.JSON(store.ShownLine(e.Line)), '\n'))
+	return err
+}
+
+func rawFlag(cmd *cobra.Command, raw *bool) {
+	cmd.Flags().BoolVar(raw, "raw", false, "print only the document, without its stamps; all else goes to stderr")
+}
+
+// printRaw prints a document's own bytes, unless stdout is a terminal.
+func printRaw(e *store.Entry) error {
+	if _, err := fmt.Fprint(os.Stderr, heading(e), quoted(e.Summary, handoff.DescribePatch(e.ID, e.Text()))); err != nil {
+		return err
+	}
+	document := e.Body() + string(e.DocumentBytes)
+	if terminalWidth() > 0 {
+		document = inert.Text(document)
+	}
+	_, err := os.Stdout.WriteString(document)
+	return err
+}
+
+func writeHandoff(w io.Writer, e *store.Entry) error {
+	_, err := fmt.Fprintln(w, heading(e)+quoted(e.Summary, e.ShownBody()))
+	return err
+}
+
+// quoted sets a sender's text off behind a bar, so that it cannot pass for
+// another Handoff's heading.
+func quoted(summary, document string) string {
+	var b strings.Builder
+	for line := range strings.Lines(strings.TrimRight(inert.Line(summary)+"\n\n"+inert.Text(document), "\n") + "\n") {
+		b.WriteString("│ " + line)
+	}
+	return b.String()
+}
+
+func heading(e *store.Entry) string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s  %s  %s  %s ago  %s\n", inert.Line(e.Sender.String()), senderOf(e.Sender), inert.Line(string(e.Kind)), Age(e.ReceivedAt.Time), inert.Line(e.ID))
+	if e.ReplyTo != "" {
+		fmt.Fprintf(&b, "in reply to %s\n", inert.Line(strings.TrimSuffix(e.ReplyTo+": "+e.Status, ": ")))
+	}
+	if !e.Deadline.IsZero() {
+		fmt.Fprintf(&b, "deadline %s\n", e.Deadline.Local().Format(time.DateTime))
+	}
+	if e.DocumentError != "" {
+		fmt.Fprintf(&b, "no document: %s\n", inert.Line(e.DocumentError))
+	}
+	if e.Integrity != "" {
+		b.WriteString("the document does not match the checksum that came with it\n")
+	}
+	return b.String()
+}
+
+// senderOf gives a proven name as it is, and any other as a claim.
+func senderOf(l handoff.Label) string {
+	if name, ok := l.Proven(); ok {
+		return inert.Short(name, 64)
+	}
+	return "claims " + inert.Short(strconv.Quote(cmp.Or(l.Claimed, handoff.Anonymous)), 40)
+}
+
+// glance returns the cells of a Handoff's row, with the summary last.
+func glance(e *store.Entry) []string {
+	return []string{e.Sender.String(), senderOf(e.Sender), string(e.Kind), Age(e.ReceivedAt.Time), inert.Short(e.ID, 40), inert.Short(e.Summary, 200)}
+}
+
+// printGlances cuts summaries to fit the terminal.
+func printGlances(rows [][]string, width int) error {
+	const header, summary = "LABEL,SENDER,KIND,AGE,ID,SUMMARY", 5
+	for column, title := range strings.Split(header, ",")[:summary] {
+		widest := len(title)
+		for _, row := range rows {
+			widest = max(widest, utf8.RuneCountInString(row[column]))
+		}
+		width -= widest + 2
+	}
+	return PrintTable(false, rows, header, func(row []string) []string {
+		row[summary] = inert.Short(row[summary], max(width, 24))
+		return row
+	})
+}

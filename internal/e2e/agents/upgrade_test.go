@@ -1,0 +1,54 @@
+package agents_test
+
+import (
+	"io/fs"
+	"maps"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+)
+
+func filesIn(t *testing.T, b *testbed.Bed) map[string]string {
+	files := map[string]string{}
+	expect.OK(t, fs.WalkDir(os.DirFS(b.Home), ".", func(path string, _ fs.DirEntry, err error) error {
+		files[path] = b.Read(path)
+		return err
+	}))
+	return files
+}
+
+func TestInstallUpgradesTheRelease(t *testing.T) {
+	t.Parallel()
+	b := testbed.NewPlain(t)
+	b.Write(".claude/settings.json", `{"hooks": {}} // mine`)
+	b.Write(".codex/config.toml", "model = 'mine'\n")
+	b.Write(".cursor/mcp.json", `{"mcpServers": {"other": {}}}`)
+	b.Write(".config/opencode/opencode.jsonc", "{}")
+	original := filesIn(t, b)
+	for _, host := range []string{"claude", "codex", "cursor", "opencode"} {
+		b.With(testbed.Released(t)).Run("install", "--host", host, "--name", "worker")
+	}
+	if report := b.Run("doctor"); strings.Count(report, "earlier release") != 4 {
+		t.Errorf("doctor says: %s", report)
+	}
+
+	b.Run("install", "--allow")
+	for path, content := range filesIn(t, b) {
+		if strings.HasSuffix(path, ".xfer-backup") || strings.Contains(content, testbed.Released(t)) {
+			t.Errorf("%s is left from the release", path)
+		}
+	}
+	expect.Contains(t, b.Read(".claude/settings.json"), "/xfer hook --host claude --name worker --wait 8h", "PostToolUse", "rewakeMessage")
+	expect.Contains(t, b.Read(".codex/config.toml"), "CODEX_HOME", "approve")
+	if report := b.Run("doctor"); strings.Contains(report, "earlier release") {
+		t.Errorf("doctor says: %s", report)
+	}
+
+	b.Run("uninstall")
+	if got := filesIn(t, b); !maps.Equal(got, original) {
+		t.Errorf("the home holds\n%q\nwant\n%q", got, original)
+	}
+}

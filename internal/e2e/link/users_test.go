@@ -1,0 +1,84 @@
+package link
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	mcp "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+)
+
+const answerAll = "[handlers.h]\nplugin = 'shell'\nconsume = true\nconfig = { command = 'echo the answer', reply = true }\n"
+
+func TestAnAgentsToolsReachAcross(t *testing.T) {
+	w := linked(t)
+	w.box.Up("worker", "--config", w.box.Write("worker.toml", answerAll))
+	client := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil)
+	session, err := client.Connect(t.Context(), &mcp.CommandTransport{Command: w.laptop.Command("mcp", "--name", "lead")}, nil)
+	expect.OK(t, err)
+	defer session.Close()
+	call := func(tool string, args map[string]any, wants ...string) {
+		t.Helper()
+		result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: args})
+		expect.OK(t, err)
+		expect.Contains(t, result.Content[0].(*mcp.TextContent).Text, wants...)
+	}
+	call("peers", nil, `"worker@box" alive`)
+	call("send", map[string]any{"to": "worker@box", "kind": "task", "summary": "Review", "wait_seconds": 50}, "verified (link): sent by worker@box", "the answer")
+}
+
+func TestAPluginForwardsAcross(t *testing.T) {
+	w := linked(t)
+	w.box.Up("worker", "--config", w.box.Write("worker.toml", answerAll))
+	w.laptop.Up("desk", "--config", w.laptop.Write("desk.toml", fmt.Sprintf(
+		"[handlers.route]\nplugin = [%q]\nconfig.rules = [{ to = 'worker@box' }]\n", testbed.Build(t, "examples/router", false))))
+	w.laptop.do("xfer ask desk Review --wait 2m", "the answer")
+}
+
+func TestOnHandoffGetsTheFarName(t *testing.T) {
+	w := linked(t)
+	worker := w.box.Up("worker", "--on-handoff", `echo "[$XFER_HANDOFF_FROM]"`)
+	w.laptop.do("xfer tell worker@box Hello --name lead")
+	worker.Await("[lead@laptop]")
+}
+
+func TestADaemonFromBeforeLinksGetsNothingThatItCannotAnswer(t *testing.T) {
+	w := linked(t)
+	old := w.box.With(testbed.Released(t)).Up("worker")
+	w.laptop.sh.Do(1, "xfer ask worker@box Review", "from before links; restart it", "not-delivered")
+	w.laptop.do("xfer ask worker@box Kept --keep 1h", "queued")
+	old.Stop()
+	w.box.Up("worker")
+	w.laptop.do("xfer tell worker@box Next")
+	w.box.arrived("worker", "Next", "cli@laptop", byLink)
+	if got := strings.Join(w.box.summaries("worker"), " "); got != "Kept Next" {
+		t.Errorf("the worker has %q", got)
+	}
+}
+
+// The box does not see that a laptop has gone to sleep, or changed its network.
+func TestANewConnectionReplacesOneThatSeemsAlive(t *testing.T) {
+	w := newWorld(t)
+	w.box.know("worker")
+	// This keeps ssh's stdin open after the link's process has gone, until the test ends.
+	w.laptop.Write("held-ssh", fmt.Sprintf("#!/bin/sh\n{ cat; while [ -e \"$0\" ]; do sleep 0.1; done; } | ssh -F %s far xfer-adapterd link serve --peer laptop\n", w.laptop.Path("ssh_config")))
+	w.laptop.do("xfer link add box --command ./held-ssh")
+	stale := w.box.holder("laptop")
+	kill(t, w.laptop.holder("box"))
+	w.laptop.do(w.add, "is up")
+	expect.WaitGone(t, stale)
+	w.laptop.do("xfer tell worker@box Hello", "delivered")
+}
+
+func TestDoctorAndCompletionKnowOfLinks(t *testing.T) {
+	w := newWorld(t)
+	w.box.know("worker")
+	w.laptop.do(w.add)
+	w.laptop.do("xfer-adapterd __complete ask ''", "worker@box")
+	w.shut()
+	w.laptop.do("xfer tell worker@box Hello; xfer link down box")
+	expect.Contains(t, w.laptop.Try("", "doctor").Stdout, "mail waits for the link box", "link add box")
+}

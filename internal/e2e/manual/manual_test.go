@@ -1,0 +1,112 @@
+// Package manual runs the commands of the README and the guide as they are printed.
+package manual
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/sshtest"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+)
+
+func TestMain(m *testing.M) { testbed.Main(m) }
+
+var (
+	block     = regexp.MustCompile("(?s)```sh\n(.*?)```")
+	command   = regexp.MustCompile(`(?s)[^\n]*<<'END'\n.*?\nEND\n|[^\n]+\n`)
+	startsUp  = regexp.MustCompile(`^xfer up --name (\w+) .*&\n`)
+	printsOut = regexp.MustCompile(`# prints: (.*)`)
+)
+
+// follow types each shell block of a page. Every command must succeed, and print
+// what its comment says.
+func follow(t *testing.T, b *testbed.Bed, page string) {
+	text, err := os.ReadFile(filepath.Join("../../..", page))
+	expect.OK(t, err)
+	s, checked := b.Shell(b.Program("sh")), 0
+	for _, found := range block.FindAllStringSubmatch(string(text), -1) {
+		for _, line := range command.FindAllString(found[1], -1) {
+			if strings.HasPrefix(line, "go install ") { // scripts/check-installs runs that
+				continue
+			}
+			var wants []string
+			if want := printsOut.FindStringSubmatch(line); want != nil {
+				wants, checked = want[1:], checked+1
+			}
+			s.Do(0, line, wants...)
+			if up := startsUp.FindStringSubmatch(line); up != nil { // a person types more slowly than a daemon starts
+				s.Await(fmt.Sprintf("inbox: %s\n", b.Dir.Inbox(up[1])))
+				pid := b.Dir.Metadata(up[1]).PID
+				t.Cleanup(func() {
+					if b.Dir.Metadata(up[1]).PID == pid {
+						b.Run("down", up[1])
+					}
+				})
+			}
+		}
+	}
+	if checked == 0 {
+		t.Errorf("%s has no command with a result", page)
+	}
+}
+
+func TestREADME(t *testing.T) {
+	t.Parallel()
+	b := testbed.NewPlain(t)
+	b.Write(".claude/settings.json", "{}")
+	b.Env = append(b.Env, "PATH="+filepath.Dir(b.Binary)+":/usr/bin:/bin")
+	follow(t, b, "README.md")
+	expect.Contains(t, b.Read(".claude/settings.json"), "mcp__xfer-adapterd")
+}
+
+func TestGuide(t *testing.T) {
+	t.Parallel()
+	b, far := testbed.NewPlain(t), testbed.NewPlain(t)
+	config := sshtest.Setup(t, b, far)
+	far.Up("ann", "--config", far.Write("worker.toml", "[handlers.shout]\nplugin = 'shell'\nconfig = { command = 'tr a-z A-Z', stdin = 'body', reply = true }"))
+	// ssh reads the real user's config whatever HOME says, so this stands in for an entry there.
+	b.Write("bin/ssh", fmt.Sprintf("#!/bin/sh\nfor word; do shift; [ \"$word\" = box ] && word=%s; set -- \"$@\" \"$word\"; done\nexec %s -F %s \"$@\"\n",
+		sshtest.Host, testbed.Need(t, "ssh"), config))
+	goEnv, err := exec.Command("go", "env", "GOMODCACHE", "GOCACHE").Output()
+	expect.OK(t, err)
+	caches := strings.Split(string(goEnv), "\n")
+	b.Env = append(b.Env, "PATH="+b.Path("bin")+":"+filepath.Dir(b.Binary)+":"+os.Getenv("PATH"),
+		"GOMODCACHE="+caches[0], "GOCACHE="+caches[1], "GOPROXY=off", "CGO_ENABLED=0")
+	t.Cleanup(func() { b.Try("", "link", "down", "box") })
+	follow(t, b, "docs/guide.md")
+}
+
+var link = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
+
+func TestLinksLeadSomewhere(t *testing.T) {
+	pages, _ := filepath.Glob("../../../docs/*.md")
+	for _, page := range append(pages, "../../../README.md") {
+		text, err := os.ReadFile(page)
+		expect.OK(t, err)
+		for _, to := range link.FindAllStringSubmatch(string(text), -1) {
+			path := page
+			if to[1] != "" {
+				path = filepath.Join(filepath.Dir(page), to[1])
+			}
+			if _, err := os.Stat(path); err != nil || to[2] != "" && !slices.Contains(anchors(path), to[2]) {
+				t.Errorf("%s links to %s", filepath.Base(page), to[0])
+			}
+		}
+	}
+}
+
+func anchors(page string) (all []string) {
+	text, _ := os.ReadFile(page)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(string(text), -1) {
+		words := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
+		all = append(all, strings.ReplaceAll(words, " ", "-"))
+	}
+	return all
+}

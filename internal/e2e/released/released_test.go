@@ -1,0 +1,223 @@
+// Package released_test checks the two compatibility promises against the
+// released binary, built from git history: what it stored opens whole, and what
+// was written against it keeps working.
+package released_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+)
+
+func TestMain(m *testing.M) { testbed.Main(m) }
+
+// beds returns one home, in which today runs this tree's binary and released
+// the other.
+func beds(t *testing.T) (today, released *testbed.Bed) {
+	t.Parallel()
+	today = testbed.NewPlain(t)
+	return today, today.With(testbed.Released(t))
+}
+
+func run(b *testbed.Bed, line string) string { return b.Run(strings.Fields(line)...) }
+
+// send returns the id of a new task.
+func send(b *testbed.Bed, to, summary string, flags ...string) string {
+	file := b.Write("document.md", "交接🙂 about "+summary+"\n")
+	return strings.Fields(b.Run(append([]string{"send", to, file, summary, "--kind", "task"}, flags...)...))[0]
+}
+
+func await(t *testing.T, b *testbed.Bed, line, text string) {
+	t.Helper()
+	expect.Eventually(t, text+" from "+line, func() bool { return strings.Contains(b.Try("", strings.Fields(line)...).Stdout, text) })
+}
+
+// wantSummaries checks which records a command printed, and in what order.
+func wantSummaries(t *testing.T, output string, want ...string) {
+	t.Helper()
+	var got []string
+	for _, record := range objects(t, output) {
+		got = append(got, fmt.Sprint(record["summary"]))
+	}
+	if !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func objects(t *testing.T, output string) (all []map[string]any) {
+	t.Helper()
+	for line := range strings.Lines(output) {
+		var object map[string]any
+		expect.OK(t, json.Unmarshal([]byte(line), &object))
+		all = append(all, object)
+	}
+	return all
+}
+
+// wantCovers checks that got has each line, key and value of want. It may have
+// further keys.
+func wantCovers(t *testing.T, command, got, want string) {
+	t.Helper()
+	if want == "" || !slices.EqualFunc(objects(t, got), objects(t, want), func(g, w map[string]any) bool { return covers(g, w) }) {
+		t.Errorf("%s prints\n%sand the release printed\n%s", command, got, want)
+	}
+}
+
+func covers(got, want any) bool {
+	switch want := want.(type) {
+	case map[string]any:
+		got, _ := got.(map[string]any)
+		for key, value := range want {
+			if other, ok := got[key]; !ok || !covers(other, value) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		got, _ := got.([]any)
+		return slices.EqualFunc(got, want, covers)
+	}
+	return got == want
+}
+
+// picky notes each record that it gets, and gives up on one that says "poison"
+// until there is a cure.
+const picky = `handlers.picky = { plugin = "shell", max_attempts = 1, config.command = ["sh", "-c", "tee -a seen | grep -v poison || test -e cure"] }`
+
+func TestWhatTheReleaseStoredOpensWhole(t *testing.T) {
+	today, released := beds(t)
+	config := released.Write("c.toml", picky)
+	worker, lead := released.Up("worker", "--config", config), released.Up("lead")
+	run(released, "attach --name lead")
+	run(released, "describe --name worker Reviews")
+	key := run(released, "mesh key --name lead")
+	restored, taken := send(released, "worker", "restored"), send(released, "worker", "taken")
+	run(released, "inbox take --name worker")
+	run(released, "inbox restore --name worker "+restored)
+	dead := send(released, "worker", "poison")
+	last := testbed.Notify("last", "nobody", "body")
+	_, err := released.Call("worker", last)
+	expect.OK(t, err)
+	await(t, released, "trace last --name worker", "done")
+	kept := send(released, "later", "kept", "--keep", "1h")
+	lead.Stop()
+	worker.Kill()
+
+	queries := []string{
+		"inbox list", "inbox show " + taken, "status --json", "handlers list --dead --json",
+		"trace --json " + restored, "trace --json " + taken, "trace --json " + dead,
+	}
+	var before []string
+	for _, query := range queries {
+		before = append(before, released.Try("", strings.Fields(query+" --name worker")...).Stdout)
+	}
+	for i, query := range queries {
+		wantCovers(t, query, today.Try("", strings.Fields(query+" --name worker")...).Stdout, before[i])
+	}
+	expect.Contains(t, run(today, "mesh key --name lead"), key)
+
+	// Today's daemons go on from there, and repeat nothing.
+	today.Write("cure", "")
+	today.Write("seen", "")
+	today.Up("worker", "--config", config)
+	expect.Contains(t, run(today, "list"), "Reviews")
+	if answer, err := today.Call("worker", last); err != nil || !answer.Duplicate {
+		t.Errorf("a resend gives %+v, %v", answer, err)
+	}
+	run(today, "handlers retry --all --name worker")
+	await(t, today, "trace --name worker "+dead, "done")
+	wantSummaries(t, today.Read("seen"), "poison")
+	wantSummaries(t, run(today, "inbox take --name worker"), "restored", "poison", "about last")
+
+	today.Up("later")
+	today.Up("lead")
+	expect.Contains(t, run(today, "whoami"), "lead")
+	expect.Contains(t, run(today, "inbox take --name later --wait 1m"), kept, "交接🙂 about kept", `"name":"lead"`)
+}
+
+func TestReleasedDaemonsServeTodaysCommands(t *testing.T) {
+	today, released := beds(t)
+	share(t, released, today)
+}
+
+func TestTodaysDaemonsServeReleasedCommands(t *testing.T) {
+	today, released := beds(t)
+	share(t, today, released)
+}
+
+// share is a working day in which the daemons are of one version, and the
+// commands of the other.
+func share(t *testing.T, daemons, commands *testbed.Bed) {
+	config := daemons.Write("c.toml", picky)
+	worker := daemons.Up("worker", "--config", config)
+	daemons.Up("lead")
+	if r := commands.Try("", "up", "--name", "worker", "--check"); !strings.Contains(r.Stderr, "already in use") {
+		t.Errorf("a second holder got %+v", r)
+	}
+	run(commands, "attach --name lead")
+	run(commands, "describe --name worker Reviews")
+	expect.Contains(t, run(commands, "list"), "Reviews")
+
+	// What one version takes or restores, the other sees.
+	first := send(commands, "worker", "one")
+	send(commands, "worker", "two")
+	expect.Contains(t, run(commands, "inbox take --name worker --max 1"), first, `"name":"lead","method":"callback"`)
+	send(commands, "worker", "three")
+	wantSummaries(t, run(daemons, "inbox take --name worker --max 1"), "two")
+	run(commands, "inbox restore --name worker "+first)
+	for _, b := range []*testbed.Bed{daemons, commands} {
+		wantSummaries(t, run(b, "inbox list --name worker"), "one", "three")
+		expect.Contains(t, run(b, "status --name worker --json"), `"pending":2,`)
+	}
+
+	dead := send(commands, "worker", "poison")
+	await(t, commands, "handlers list --dead --name worker", dead)
+	commands.Write("cure", "")
+	run(commands, "handlers retry --name worker "+dead)
+	await(t, commands, "trace --name worker "+dead, "done")
+	wantSummaries(t, run(commands, "inbox take --name worker"), "one", "three", "poison")
+
+	worker.Stop()
+	kept := send(commands, "worker", "kept", "--keep", "1h")
+	daemons.Up("worker", "--config", config)
+	await(t, commands, "trace --name worker "+kept, "done")
+	wantSummaries(t, run(commands, "inbox take --name worker"), "kept")
+	wantSummaries(t, commands.Read("seen"), "one", "two", "three", "poison", "poison", "kept")
+}
+
+func TestDaemonsOfBothVersionsConverse(t *testing.T) {
+	today, released := beds(t)
+	const answering = `handlers.a = { plugin = "shell", verified = true, config = { command = "echo beep", reply = true } }`
+	today.Up("new", "--config", today.Write("c.toml", answering))
+	released.Up("old", "--config", today.Path("c.toml"))
+	for peer, asker := range map[string]*testbed.Bed{"new": released, "old": today} {
+		answer := run(asker, "up --name asks-"+peer+" -- xfer-adapterd send "+peer+" - Well --kind task --wait-reply 1m")
+		expect.Contains(t, answer, "beep", `"reply_to":"`, `"name":"`+peer+`"`)
+	}
+}
+
+func TestAReleasedPluginRuns(t *testing.T) {
+	today, _ := beds(t)
+	// Built as a file, the released source imports this tree's sdk.
+	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", today.Path("rebuilt"), testbed.ReleasedFile(t, "examples/digest/main.go"))
+	build.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if out, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("the released example no longer compiles: %v\n%s", err, out)
+	}
+	today.Up("worker", "--config", today.Write("c.toml", fmt.Sprintf(`[handlers]
+binary = { plugin = [%q], config.path = "binary.md" }
+source = { plugin = "./rebuilt", config.path = "source.md" }`, testbed.ReleasedFile(t, "bin/digest"))))
+	run(today, "attach --name worker")
+	id := send(today, "worker", "Review")
+	for _, file := range []string{"binary.md", "source.md"} {
+		expect.Eventually(t, file, func() bool { return today.Read(file) != "" })
+		expect.Contains(t, today.Read(file), "- [ ] ", "**worker**: Review ("+id+")")
+	}
+}

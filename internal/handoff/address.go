@@ -1,0 +1,48 @@
+package handoff
+
+import "strings"
+
+// A Route is the way to a name: this machine, the Mesh, or a link by its name.
+type Route string
+
+// The routes that always exist.
+const (
+	Local Route = ""
+	Mesh  Route = "mesh"
+)
+
+// An Address says where a Handoff goes, or where it came from.
+type Address struct {
+	Name  string `json:"name"`
+	Route Route  `json:"route,omitempty"`
+	// Group says that Name is a group's.
+	Group bool `json:"group,omitempty"`
+}
+
+// ParseAddress reads name, name@mesh, name@link or @group. A name may itself
+// hold an @, so a suffix is a route only if it is "mesh" or isLink says so.
+func ParseAddress(text string, isLink func(string) bool) Address {
+	at := strings.LastIndexByte(text, '@')
+	switch suffix := text[at+1:]; {
+	case at < 0 || suffix == "":
+	case at == 0:
+		return Address{Name: suffix, Group: true}
+	case Route(suffix) == Mesh || isLink != nil && isLink(suffix):
+		return Address{Name: text[:at], Route: Route(suffix)}
+	}
+	return Address{Name: text}
+}
+
+// Here reports whether a is one name in this machine's directory.
+func (a Address) Here() bool { return a.Route == Local && !a.Group }
+
+// String returns a as it is typed.
+func (a Address) String() string {
+	switch {
+	case a.Group:
+		return "@" + a.Name
+	case a.Route != Local:
+		return a.Name + "@" + string(a.Route)
+	}
+	return a.Name
+}

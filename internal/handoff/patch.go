@@ -1,0 +1,198 @@
+package handoff
+
+import (
+	"cmp"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// A Patch is a set of changes to a git checkout. It travels as a block at the end
+// of a document, whose length the terms give, so digests and signatures cover it.
+type Patch struct {
+	// Base is the commit that the receiver must have. It is "" for a repository
+	// with no commit.
+	Base    string
+	Changes []Change
+	// Pack is a git pack of the Changes' contents that Base lacks, in base64.
+	Pack string
+}
+
+// A Change is what became of one file. A file that was renamed has two paths.
+type Change struct {
+	Before, After Version
+}
+
+// A Version is a file as git records it. The zero Version is no file.
+type Version struct {
+	Path string
+	Mode FileMode
+	// Object is the id of its content.
+	Object string
+}
+
+// A FileMode is a file's type, as git writes it.
+type FileMode string
+
+// The modes.
+const (
+	Regular    FileMode = "100644"
+	Executable FileMode = "100755"
+	Symlink    FileMode = "120000"
+)
+
+// Exists reports whether v is a file.
+func (v Version) Exists() bool { return v.Mode != "" }
+
+// Path returns where the file is, or was if it is deleted.
+func (c Change) Path() string { return cmp.Or(c.After.Path, c.Before.Path) }
+
+// Renamed reports whether the file has moved.
+func (c Change) Renamed() bool { return c.Before.Exists() && c.Before.Path != c.Path() }
+
+// Status is added, deleted, renamed or modified.
+func (c Change) Status() string {
+	switch {
+	case !c.Before.Exists():
+		return "added"
+	case !c.After.Exists():
+		return "deleted"
+	case c.Renamed():
+		return "renamed"
+	}
+	return "modified"
+}
+
+// String gives c on one line.
+func (c Change) String() string {
+	if c.Renamed() {
+		return fmt.Sprintf("renamed %s -> %s", ShowPath(c.Before.Path), ShowPath(c.After.Path))
+	}
+	return c.Status() + " " + ShowPath(c.Path())
+}
+
+// ShowPath returns path as it is, or quoted if it has a character that does not print.
+func ShowPath(path string) string {
+	if quoted := strconv.Quote(path); quoted[1:len(quoted)-1] != path {
+		return quoted
+	}
+	return path
+}
+
+// MaxListed is how many of a Patch's files are shown with its Handoff.
+const MaxListed = 100
+
+// Describe lists p's files, for a reader who is not given the Patch itself.
+func (p *Patch) Describe() string {
+	on := "no commit"
+	if p.Base != "" {
+		on = "commit " + p.Base[:12]
+	}
+	if len(p.Changes) == 0 {
+		return "Attached: a patch on " + on + ", with no changes.\n"
+	}
+	var b strings.Builder
+	fmt.Fprintf(&b, "Attached: a patch on %s, which \"xfer-adapterd apply ID\" merges into a checkout:\n", on)
+	for _, c := range p.Changes[:min(len(p.Changes), MaxListed)] {
+		fmt.Fprintf(&b, "  %v\n", c)
+	}
+	if more := len(p.Changes) - MaxListed; more > 0 {
+		fmt.Fprintf(&b, "  and %d more\n", more)
+	}
+	return b.String()
+}
+
+const patchOpen, patchClose = "\n<!-- xfer:patch 1\n", "-->\n"
+
+// SetPack encodes a git pack as p's.
+func (p *Patch) SetPack(pack []byte) {
+	const perLine = 768 // bytes, which make 1024 characters
+	var lines []byte
+	for part := range slices.Chunk(pack, perLine) {
+		lines = append(base64.StdEncoding.AppendEncode(lines, part), '\n')
+	}
+	p.Pack = string(lines)
+}
+
+// String returns the block that carries p.
+func (p *Patch) String() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%sbase %q\n", patchOpen, p.Base)
+	for _, c := range p.Changes {
+		fmt.Fprintf(&b, "%q %q %q %q %q %q\n", c.Before.Path, c.Before.Mode, c.Before.Object, c.After.Path, c.After.Mode, c.After.Object)
+	}
+	return b.String() + "\n" + p.Pack + patchClose
+}
+
+var errPatch = errors.New("the patch is damaged, or is from a later version of xfer-adapterd")
+
+// ParsePatch reads what [Patch.String] wrote. It checks the form of every field
+// but the paths, and leaves the pack as it is.
+func ParsePatch(block string) (*Patch, error) {
+	block, opened := strings.CutPrefix(block, patchOpen)
+	block, closed := strings.CutSuffix(block, patchClose)
+	list, pack, split := strings.Cut(block, "\n\n")
+	first, list, _ := strings.Cut(list, "\n")
+	p := &Patch{Pack: pack}
+	if _, err := fmt.Sscanf(first, "base %q", &p.Base); err != nil || !opened || !closed || !split || p.Base != "" && !isObject(p.Base) {
+		return nil, errPatch
+	}
+	for line := range strings.Lines(list) {
+		var c Change
+		_, err := fmt.Sscanf(line, "%q %q %q %q %q %q", &c.Before.Path, &c.Before.Mode, &c.Before.Object, &c.After.Path, &c.After.Mode, &c.After.Object)
+		if err != nil || c == (Change{}) || !c.Before.valid() || !c.After.valid() {
+			return nil, errPatch
+		}
+		p.Changes = append(p.Changes, c)
+	}
+	return p, nil
+}
+
+func (v Version) valid() bool {
+	return v == Version{} || v.Path != "" && isObject(v.Object) && slices.Contains([]FileMode{Regular, Executable, Symlink}, v.Mode)
+}
+
+// isObject reports whether id is a SHA-1 or a SHA-256.
+func isObject(id string) bool {
+	return (len(id) == 40 || len(id) == 64) && strings.Trim(id, "0123456789abcdef") == ""
+}
+
+// CutPatch splits the document of the Handoff id into its text, stamps included,
+// and the block of its Patch, if it has one.
+func CutPatch(id, document string) (text, block string) {
+	terms, _ := TermsOf(id, document)
+	if at := len(document) - terms.PatchSize; terms.PatchSize > 0 && at > 0 && strings.HasPrefix(document[at:], "\n<!-- xfer:patch ") {
+		return document[:at], document[at:]
+	}
+	return document, ""
+}
+
+// DescribePatch is [Patch.Describe] for the document of the Handoff id. It is ""
+// if there is no Patch.
+func DescribePatch(id, document string) string {
+	_, block := CutPatch(id, document)
+	if block == "" {
+		return ""
+	}
+	p, err := ParsePatch(block)
+	if err != nil {
+		return "Attached: " + err.Error() + ".\n"
+	}
+	return p.Describe()
+}
+
+// Shown returns the document of the Handoff id with a list of files in place of
+// its Patch. A Patch is for programs, and would only fill a model's context.
+func Shown(id, document string) string {
+	text, block := CutPatch(id, document)
+	if block == "" {
+		return document
+	}
+	if Body(id, text) != "" {
+		text = strings.TrimSuffix(text, "\n") + "\n\n"
+	}
+	return text + DescribePatch(id, document)
+}

@@ -1,0 +1,149 @@
+package handoff
+
+import (
+	"strings"
+	"unicode"
+)
+
+// An Origin is what the cwd stamp says about where a sender works.
+type Origin struct {
+	Cwd, Project, Machine, Branch string
+}
+
+const originTag = "xfer:sender-cwd"
+
+// line returns the stamp. Characters that would make it unreadable become underscores.
+func (o *Origin) line() string {
+	stamp := "<!-- " + originTag + " cwd=" + blank(o.Cwd, breaksLine) +
+		" project=" + blank(o.Project, isSpace) + " machine=" + blank(o.Machine, isSpace)
+	if o.Branch != "" {
+		stamp += " branch=" + blank(o.Branch, isSpace)
+	}
+	return stamp + " -->"
+}
+
+// Unstamped returns a document that is about to be sent, without a leading BOM
+// and the stamps of an earlier send. Every other byte stays. A kind line with no
+// other stamp beside it may be the user's own text, and goes only with bareKind.
+func Unstamped(document string, bareKind bool) string {
+	document = strings.TrimPrefix(document, "\uFEFF")
+	stamped, body := cutStamps(document)
+	first, _ := cutLine(document)
+	line, rest := cutLine(body)
+	if _, _, terms := parseTerms(line); stamped && terms {
+		return rest
+	}
+	if bareKind || isOrigin(first) {
+		return body
+	}
+	return document
+}
+
+// Stamp puts the stamps on top of h's document: the origin, the kind and the
+// terms. The first and last may be nil.
+func (h *Handoff) Stamp(origin *Origin, terms *Terms) {
+	body := h.Document
+	stamps := "kind: " + string(h.Kind)
+	if origin != nil {
+		stamps = origin.line() + "\n" + stamps
+	}
+	if terms != nil {
+		stamps += "\n" + terms.line(h.ID)
+	}
+	if h.Document = stamps; body != "" || origin != nil || terms != nil { // as pi-xfer does
+		h.Document += "\n" + body
+	}
+}
+
+// Body returns the document of the Handoff id as its sender gave it, without
+// stamps or a Patch.
+func Body(id, document string) string {
+	text, _ := CutPatch(id, document)
+	_, body := cutStamps(text)
+	if _, ok := TermsOf(id, document); ok {
+		_, body = cutLine(body)
+	}
+	return body
+}
+
+// cutStamps removes pi-xfer's two stamps from the top of a document. The kind
+// line must be spelled just as a sender writes it, or it is the user's own text.
+func cutStamps(document string) (found bool, below string) {
+	line, rest := cutLine(document)
+	if isOrigin(line) {
+		found, document = true, rest
+		line, rest = cutLine(document)
+	}
+	if kind, ok := strings.CutPrefix(line, "kind: "); ok && Kind(kind).Valid() {
+		return true, rest
+	}
+	return found, document
+}
+
+func cutLine(text string) (line, rest string) {
+	line, rest, _ = strings.Cut(text, "\n")
+	return strings.TrimSuffix(line, "\r"), rest
+}
+
+// KindOf returns the kind that a document's first kind line gives it.
+func KindOf(document string) Kind {
+	for line := range strings.Lines(document) {
+		if kind := kindOfLine(line); kind != "" {
+			return kind
+		}
+	}
+	return Notification
+}
+
+func kindOfLine(line string) Kind {
+	const prefix = "kind:"
+	line = trim(line)
+	if len(line) < len(prefix) || !equalFoldASCII(line[:len(prefix)], prefix) {
+		return ""
+	}
+	word := strings.TrimLeft(line[len(prefix):], " \t")
+	for _, kind := range []Kind{Task, Notification} {
+		if equalFoldASCII(word, string(kind)) {
+			return kind
+		}
+	}
+	return ""
+}
+
+// equalFoldASCII relies on the length to rule out the two letters outside
+// ASCII, U+212A and U+017F, that fold to letters inside it.
+func equalFoldASCII(s, ascii string) bool {
+	return len(s) == len(ascii) && strings.EqualFold(s, ascii)
+}
+
+// isOrigin reports whether line is a cwd stamp that pi-xfer would accept.
+func isOrigin(line string) bool {
+	inner, opened := strings.CutPrefix(trim(line), "<!--")
+	inner, closed := strings.CutSuffix(inner, "-->")
+	if !opened || !closed {
+		return false
+	}
+	words := strings.FieldsFunc(inner, isSpace)
+	if n := len(words); n > 0 && strings.HasPrefix(words[n-1], "branch=") {
+		words = words[:n-1]
+	}
+	n := len(words)
+	return n >= 4 && words[0] == originTag && strings.HasPrefix(words[1], "cwd=") &&
+		strings.HasPrefix(words[n-2], "project=") && strings.HasPrefix(words[n-1], "machine=")
+}
+
+// isSpace is whitespace as JavaScript defines it.
+func isSpace(r rune) bool { return r == '\uFEFF' || r != '\u0085' && unicode.IsSpace(r) }
+
+func breaksLine(r rune) bool { return strings.ContainsRune("\n\r\u2028\u2029", r) }
+
+func trim(s string) string { return strings.TrimFunc(s, isSpace) }
+
+func blank(s string, bad func(rune) bool) string {
+	return strings.Map(func(r rune) rune {
+		if bad(r) {
+			return '_'
+		}
+		return r
+	}, s)
+}

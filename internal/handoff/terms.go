@@ -1,0 +1,65 @@
+package handoff
+
+import (
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Terms are what a Handoff says about the task that it opens or answers. They
+// travel as a stamp, so that digests and signatures cover them.
+type Terms struct {
+	// Status is the state that a reply gives its task.
+	Status string
+	// Thread is the id of the Handoff that began the conversation.
+	Thread   string
+	Deadline time.Time
+	// PatchSize is the length of the [Patch] at the end of the document, if any.
+	PatchSize int
+}
+
+const termsOpen, termsClose = "<!-- xfer:task ", " -->"
+
+// line returns the stamp of the Handoff id. It names the id so that a document
+// that is sent on, or text that imitates a stamp, does not speak for a new Handoff.
+func (t *Terms) line(id string) string {
+	words := []string{"id=" + url.QueryEscape(id)}
+	if t.Status != "" {
+		words = append(words, "status="+url.QueryEscape(t.Status))
+	}
+	if t.Thread != "" {
+		words = append(words, "thread="+url.QueryEscape(t.Thread))
+	}
+	if !t.Deadline.IsZero() {
+		words = append(words, "deadline="+t.Deadline.UTC().Format("2006-01-02T15:04:05.000Z"))
+	}
+	if t.PatchSize > 0 {
+		words = append(words, "patch="+strconv.Itoa(t.PatchSize))
+	}
+	return termsOpen + strings.Join(words, " ") + termsClose
+}
+
+// parseTerms reads a stamp, and skips keys that a later release may add.
+func parseTerms(line string) (id string, t Terms, ok bool) {
+	words, opened := strings.CutPrefix(line, termsOpen)
+	words, closed := strings.CutSuffix(words, termsClose)
+	if !opened || !closed {
+		return "", t, false
+	}
+	values, err := url.ParseQuery(strings.ReplaceAll(words, " ", "&"))
+	t = Terms{Status: values.Get("status"), Thread: values.Get("thread")}
+	t.Deadline, _ = time.Parse(time.RFC3339, values.Get("deadline")) // most have none
+	t.PatchSize, _ = strconv.Atoi(values.Get("patch"))
+	return values.Get("id"), t, err == nil && values.Has("id")
+}
+
+// TermsOf returns the terms of the Handoff id, if its document has any.
+func TermsOf(id, document string) (Terms, bool) {
+	_, below := cutStamps(document)
+	line, _ := cutLine(below)
+	if stamped, t, ok := parseTerms(line); ok && stamped == id && len(below) < len(document) {
+		return t, true
+	}
+	return Terms{}, false
+}

@@ -1,0 +1,71 @@
+// Package activity keeps what each name's agent is doing, as its host's hooks report it.
+package activity
+
+import (
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+)
+
+// A State is what an agent is doing.
+type State string
+
+// The states. Unknown is also that of a name with no agent.
+const (
+	Busy          State = "busy"
+	Idle          State = "idle"
+	NeedsApproval State = "needs-approval"
+	Unknown       State = "unknown"
+)
+
+const file = "activity.json"
+
+// A record holds for as long as its host runs.
+type record struct {
+	State State            `json:"state"`
+	Host  identity.Process `json:"host"`
+}
+
+// Of returns the state of name's agent.
+func Of(dir registry.Dir, name string) State {
+	var r record
+	data, _ := os.ReadFile(dir.State(name, file)) // most names have none
+	if json.Unmarshal(data, &r) != nil || !r.Host.Alive() {
+		return Unknown
+	}
+	switch r.State {
+	case Busy, Idle, NeedsApproval:
+		return r.State
+	}
+	return Unknown
+}
+
+// SetSince reports whether name's state has been set after t.
+func SetSince(dir registry.Dir, name string, t time.Time) bool {
+	info, err := os.Stat(dir.State(name, file))
+	return err == nil && info.ModTime().After(t)
+}
+
+// Clear records that name has no agent, though its host may run on.
+func Clear(dir registry.Dir, name string) error {
+	if err := os.Remove(dir.State(name, file)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+// Set records the state of name's agent, which runs in host. It does not sync,
+// since the record means nothing after a restart.
+func Set(dir registry.Dir, name string, host identity.Process, s State) error {
+	data, err := json.Marshal(record{s, host})
+	if err != nil {
+		return err
+	}
+	return durable.Replace(dir.State(name, file), data, 0o600)
+}

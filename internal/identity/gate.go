@@ -1,0 +1,128 @@
+package identity
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"sync"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
+	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+)
+
+// A Gate decides, for the daemon that holds a name, who may speak as it.
+type Gate struct {
+	Dir  registry.Dir
+	Name string
+
+	mu sync.Mutex // makes checking and replacing the attachment one step
+}
+
+// Admit returns nil if caller is this process, descends from it, or is in the
+// attached tree. A process that has a name of its own, or descends from a nearer
+// one that has, speaks as that name instead.
+//
+// The "no" of each method is a [*handoff.Refusal]. Any other error is this
+// process's own fault, and the caller may try again.
+func (g *Gate) Admit(caller *Peer) error {
+	l, err := caller.lineage()
+	if err != nil {
+		return err
+	}
+	if ok, err := g.reaches(l, os.Getpid()); ok || err != nil {
+		return err
+	}
+	a, ok, err := attached(g.Dir, g.Name)
+	if ok {
+		ok, err = g.reaches(l, a.PID)
+	}
+	if ok || err != nil {
+		return err
+	}
+	return handoff.Refusef("this process cannot speak as %q: it is not attached to that daemon, and does not descend from it", g.Name)
+}
+
+// reaches reports whether root is in l, with no nearer process that has a name.
+func (g *Gate) reaches(l lineage, root int) (ok bool, shortage error) {
+	between, ok := l.below(root)
+	if !ok || len(between) == 0 {
+		return ok, nil
+	}
+	names, err := g.Dir.List()
+	if err != nil {
+		return false, retry.Shortage(err)
+	}
+	attachments, err := between.attachments(names)
+	if err != nil || slices.ContainsFunc(attachments, func(a Attachment) bool { return a.Name != g.Name }) {
+		return false, err
+	}
+	holds, err := between.holdsOneOf(names)
+	return err == nil && !holds, err
+}
+
+// Attach binds the tree under pid, which must be caller or one of its
+// ancestors, to the name.
+func (g *Gate) Attach(caller *Peer, pid int) error {
+	if caller == nil {
+		return handoff.Refusef("the kernel does not say which process is asking")
+	}
+	l, err := caller.lineage()
+	if err != nil {
+		return err
+	}
+	i := l.index(pid)
+	if i < 0 {
+		return handoff.Refusef("pid %d is neither the calling process nor one of its ancestors", pid)
+	}
+	root := l[i]
+	if pid == 1 || isSSH(root.command) || slices.Contains(serviceManagers, root.command) {
+		return handoff.Refusef("pid %d (%s) starts unrelated programs, which could all speak as %q; name the agent's own process with --pid",
+			pid, root.command, g.Name)
+	}
+	boot, err := bootID()
+	if err != nil {
+		return err
+	}
+
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	switch a, ok, err := attached(g.Dir, g.Name); {
+	case err != nil || a.PID == pid:
+		return err
+	case ok:
+		return handoff.Refusef("pid %d (%s) is already attached to %q; run detach from there, or end that process", a.PID, a.Command, g.Name)
+	}
+	data, err := wire.Encode(Attachment{Name: g.Name, PID: pid, Command: root.command, Start: root.start, Boot: boot})
+	if err != nil {
+		return err
+	}
+	return g.Dir.WriteState(g.Name, attachmentFile, data)
+}
+
+var serviceManagers = []string{
+	"systemd", "launchd", "init", "runsvdir", "s6-svscan", "supervisord", "openrc-init", "tini", "dumb-init", "docker-init", "cron", "crond",
+}
+
+// Detach ends the attachment, if caller is inside the attached tree.
+func (g *Gate) Detach(caller *Peer) error {
+	l, err := caller.lineage()
+	if err != nil {
+		return err
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	a, ok, err := attached(g.Dir, g.Name)
+	if err != nil {
+		return err
+	}
+	if ok && !l.has(a.PID) {
+		return handoff.Refusef("only pid %d (%s) and its descendants can end their attachment to %q", a.PID, a.Command, g.Name)
+	}
+	if err := os.Remove(g.Dir.State(g.Name, attachmentFile)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,21 @@
+package identity
+
+import (
+	"encoding/binary"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// invocation reads kern.procargs2: the argument count as four bytes, the path
+// that was executed, padding, the arguments and the environment.
+func invocation(pid int) (args, env []string) {
+	raw, err := unix.SysctlRaw("kern.procargs2", pid)
+	if err != nil || len(raw) < 4 {
+		return nil, nil
+	}
+	_, rest, _ := strings.Cut(string(raw[4:]), "\x00")
+	words := strings.Split(strings.TrimLeft(rest, "\x00"), "\x00")
+	count := min(int(binary.NativeEndian.Uint32(raw)), len(words))
+	return words[:count], words[count:]
+}

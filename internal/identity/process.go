@@ -1,0 +1,93 @@
+package identity
+
+import (
+	"os"
+	"slices"
+	"strconv"
+	"sync"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
+)
+
+// A Process is one run of a program. Unlike a pid it never comes to mean
+// another, so it can be stored. The zero Process is not alive.
+type Process struct {
+	PID   int    `json:"pid"`
+	Start int64  `json:"start"`
+	Boot  string `json:"boot"`
+}
+
+// thisBoot is "" if it cannot be read, and then start times alone tell processes apart.
+var thisBoot = sync.OnceValue(func() string {
+	id, _ := bootID()
+	return id
+})
+
+func (p proc) process() Process { return Process{p.pid, p.start, thisBoot()} }
+
+func processOf(pid int) Process {
+	p, err := readProc(pid)
+	if err != nil {
+		return Process{}
+	}
+	return p.process()
+}
+
+// ThisProcess returns the calling process.
+func ThisProcess() Process { return processOf(os.Getpid()) }
+
+// Alive reports whether p still runs. If we lack the descriptors to find out, it does.
+func (p Process) Alive() bool {
+	if p.PID == 0 {
+		return false
+	}
+	now, err := readProc(p.PID)
+	return retry.Shortage(err) != nil || err == nil && now.process() == p
+}
+
+// Is reports whether the peer is process.
+func (p *Peer) Is(process Process) bool { return p != nil && p.pid == process.PID }
+
+// Ancestors returns those of this process, nearest first.
+func Ancestors() (ancestors []Process) {
+	for _, p := range lineageOf(os.Getppid()) {
+		ancestors = append(ancestors, p.process())
+	}
+	return ancestors
+}
+
+// Launcher returns the program that started this process, looking past the
+// shells and wrappers that only ran its command line.
+func Launcher() Process { return launcherFrom(os.Getppid()) }
+
+// Launcher is like the function of that name, for p.
+func (p Process) Launcher() Process {
+	now, _ := readProc(p.PID) // one that has ended has none
+	return launcherFrom(now.parent)
+}
+
+func launcherFrom(parent int) Process {
+	wrappers := []string{"sh", "bash", "dash", "zsh", "fish", "ash", "ksh", "env", "timeout", "nice", "nohup"}
+	for p, err := readProc(parent); err == nil; p, err = readProc(p.parent) {
+		if !slices.Contains(wrappers, p.command) {
+			return p.process()
+		}
+	}
+	return processOf(parent)
+}
+
+// Invocation returns the arguments and the environment with which p started,
+// as far as the kernel tells.
+func (p Process) Invocation() (args, env []string) { return invocation(p.PID) }
+
+// PassesOn reports whether p seems only to run this process for someone else,
+// as npx does: it was given our arguments, or has our stdin.
+func (p Process) PassesOn() bool {
+	args, _ := p.Invocation()
+	if at := len(args) - len(os.Args[1:]); at > 0 && slices.Equal(args[at:], os.Args[1:]) {
+		return true
+	}
+	theirs, theirErr := os.Stat("/proc/" + strconv.Itoa(p.PID) + "/fd/0") // only Linux has it
+	ours, ourErr := os.Stdin.Stat()
+	return theirErr == nil && ourErr == nil && os.SameFile(theirs, ours) && ours.Mode()&(os.ModeNamedPipe|os.ModeSocket) != 0
+}

@@ -1,0 +1,218 @@
+// Package pluginproc runs one plugin process, from its handshake to its end, so
+// that nothing the plugin does can hurt the caller.
+package pluginproc
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-plugin"
+	"github.com/hashicorp/go-plugin/runner"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
+	"github.com/xferadapterd/xfer-adapterd/sdk"
+)
+
+const (
+	defaultStartTimeout = 30 * time.Second
+	defaultGrace        = 3 * time.Second
+	// exitTime is how long a plugin has to exit once its connection is closed.
+	exitTime = time.Second
+)
+
+var errStopped = errors.New("the plugin was stopped")
+
+// Options say what to run.
+type Options struct {
+	// Command is the program and its arguments. It must not be empty.
+	Command []string
+	Dir     string
+	// Env is KEY=value pairs, added to the base environment.
+	Env    []string
+	Config sdk.Config
+	// Log receives the plugin's output.
+	Log hclog.Logger
+	// StartTimeout covers the handshake and Configure. The default is 30 s.
+	StartTimeout time.Duration
+	// Grace is how long a call may outlast its timeout. The default is 3 s.
+	Grace time.Duration
+}
+
+// A Process is a started and configured plugin. It is safe for concurrent use.
+type Process struct {
+	child  *child
+	host   *plugin.Client
+	client Client
+	grace  time.Duration
+}
+
+// Start runs a plugin and configures it. ctx bounds only the start. After an
+// error nothing is left running; otherwise the caller must call [Process.Stop],
+// even if the plugin has ended by itself.
+func Start(ctx context.Context, opts Options) (*Process, error) {
+	if dir := opts.Config.StateDir; dir != "" {
+		if err := os.MkdirAll(dir, 0o700); err != nil {
+			return nil, fmt.Errorf("make the plugin's state folder: %w", err)
+		}
+	}
+	timeout := cmp.Or(opts.StartTimeout, defaultStartTimeout)
+	p := newProcess(opts, timeout)
+	c := p.child
+	defer context.AfterFunc(ctx, func() { c.end(ctx.Err()) })()
+	defer time.AfterFunc(timeout, func() {
+		c.end(fmt.Errorf("the plugin was not ready after %v and was killed; it must call sdk.Serve promptly (%s)", timeout, notAPlugin))
+	}).Stop()
+
+	err := p.connect()
+	if c.cmd.Process == nil {
+		c.end(err)
+		os.RemoveAll(c.socketDir)
+		return nil, fmt.Errorf("start the plugin: %w", err)
+	}
+	connected := err == nil
+	if connected {
+		if err = p.client.Configure(c.ended, opts.Config, opts.Log.GetLevel()); err == nil {
+			return p, nil
+		}
+		if errors.Is(err, errDisconnected) {
+			p.awaitExit()
+		}
+	}
+	c.end(err)
+	p.Stop()
+	if exit, ok := errors.AsType[*exitError](context.Cause(c.ended)); ok && !connected && exit.state.Success() {
+		return nil, fmt.Errorf("the program exited without a plugin's handshake; %s%s", notAPlugin, c.out.tailSuffix())
+	}
+	return nil, p.Err()
+}
+
+func newProcess(opts Options, startTimeout time.Duration) *Process {
+	c := &child{cmd: exec.Command(opts.Command[0], opts.Command[1:]...), gone: make(chan struct{})}
+	c.cmd.Dir = opts.Dir
+	c.ended, c.end = context.WithCancelCause(context.Background())
+	c.out = &output{log: opts.Log, onFlood: func() { c.end(errFlood) }}
+	return &Process{child: c, grace: cmp.Or(opts.Grace, defaultGrace), host: plugin.NewClient(&plugin.ClientConfig{
+		HandshakeConfig:  pluginrpc.Handshake(),
+		Plugins:          pluginrpc.Plugins(nil),
+		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
+		GRPCDialOptions:  pluginrpc.DialOptions(),
+		Logger:           hclog.NewNullLogger(),
+		SkipHostEnv:      true,
+		StartTimeout:     startTimeout + time.Minute, // Start's own timer comes first.
+		SyncStdout:       c.out.stream("stdout"),
+		SyncStderr:       c.out.stream("stderr"),
+		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: SocketRoot()},
+		RunnerFunc: func(_ hclog.Logger, protocol *exec.Cmd, socketDir string) (runner.Runner, error) {
+			c.socketDir = socketDir
+			c.cmd.Env = append(environment(opts.Env), protocol.Env...)
+			return c, nil
+		},
+	})}
+}
+
+func (p *Process) connect() error {
+	conn, err := p.host.Client()
+	if err != nil {
+		return err
+	}
+	rpc, err := conn.Dispense(pluginrpc.Name)
+	if err != nil {
+		return err
+	}
+	p.client.RPC = rpc.(pluginrpc.HandlerClient)
+	if p.client.Service, err = Listen(p.child.socketDir); err != nil {
+		return err
+	}
+	context.AfterFunc(p.child.ended, p.client.Service.Close)
+	return nil
+}
+
+// SocketRoot returns where to make a directory for a plugin's socket: TMPDIR,
+// unless the socket's path could then pass the 103 bytes that macOS allows.
+func SocketRoot() string {
+	const room = 103 - len("/plugin-dir4294967295/plugin4294967295")
+	if dir := os.TempDir(); len(dir) <= room && strings.HasPrefix(dir, "/") && !strings.Contains(dir, "|") {
+		return dir
+	}
+	return "/tmp"
+}
+
+// environment returns the base environment, which docs/plugins.md lists,
+// followed by extra.
+func environment(extra []string) []string {
+	var env []string
+	for _, pair := range os.Environ() {
+		key, _, _ := strings.Cut(pair, "=")
+		switch prefix, _, _ := strings.Cut(key, "_"); {
+		case slices.Contains([]string{"PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR"}, key),
+			prefix == "LC", prefix == "XDG", strings.HasPrefix(key, "SSL_CERT_"):
+			env = append(env, pair)
+		}
+	}
+	return slices.DeleteFunc(append(env, extra...), pluginrpc.IsProtocolVar)
+}
+
+// Handle makes one attempt at h. A timeout of 0 is none. A plugin that outlasts
+// the timeout and the grace is killed, which fails its other calls too.
+func (p *Process) Handle(ctx context.Context, h sdk.Handoff, timeout time.Duration) (sdk.Result, error) {
+	c := p.child
+	call, cancel := context.WithCancel(ctx)
+	defer cancel()
+	// A child that left the group could keep a dead plugin's socket open.
+	defer context.AfterFunc(c.ended, cancel)()
+	if limit := timeout + p.grace; timeout > 0 && limit > 0 {
+		defer time.AfterFunc(limit, func() {
+			c.end(fmt.Errorf("timed out after %v: the plugin did not answer and was killed", timeout))
+		}).Stop()
+	}
+	result, err := p.client.Handle(call, h, timeout)
+	switch {
+	case errors.Is(err, errDisconnected):
+		p.awaitExit()
+		c.end(err)
+		return result, p.Err()
+	case errors.Is(err, context.Canceled) && ctx.Err() == nil:
+		return result, p.Err()
+	}
+	c.out.answered()
+	return result, err
+}
+
+// awaitExit gives a plugin whose connection broke time to finish dying, since
+// its exit status says more than the broken connection does.
+func (p *Process) awaitExit() {
+	select {
+	case <-p.Done():
+	case <-time.After(exitTime):
+	}
+}
+
+// PID returns the plugin's process id.
+func (p *Process) PID() int { return p.child.cmd.Process.Pid }
+
+// Done is closed as soon as the plugin has died or is being killed.
+func (p *Process) Done() <-chan struct{} { return p.child.ended.Done() }
+
+// Err waits for the plugin and its group to end, and says why they did, with the
+// tail of the plugin's stderr.
+func (p *Process) Err() error {
+	<-p.child.gone
+	return fmt.Errorf("%w%s", context.Cause(p.child.ended), p.child.out.tailSuffix())
+}
+
+// Stop asks the plugin to exit, kills its group once it has or a second has
+// passed, and releases everything. Calls in flight fail. Call it once.
+func (p *Process) Stop() {
+	// go-plugin's Kill would wait for ever on a stopped or spinning plugin.
+	defer time.AfterFunc(exitTime, func() { p.child.end(errStopped) }).Stop()
+	p.host.Kill()
+	<-p.child.gone
+}

@@ -1,0 +1,166 @@
+// Package pluginrpc is what both ends of the plugin protocol share: the code
+// generated from sdk/handler.proto, the go-plugin handshake, and the limits.
+package pluginrpc
+
+//go:generate protoc -I ../../../sdk --go_out=. --go_opt=paths=source_relative --go-grpc_out=. --go-grpc_opt=paths=source_relative handler.proto
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/hashicorp/go-hclog"
+	"github.com/hashicorp/go-plugin"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/credentials/insecure"
+)
+
+// The limits on a reply, which are those on any Handoff.
+const (
+	MaxDocument = 16 << 20
+	MaxSummary  = 64 << 10
+)
+
+const (
+	// A request holds the document twice: escaped in the record, at up to six
+	// bytes for one, and as text, at up to three where bytes were replaced.
+	maxRequest  = 10 * MaxDocument
+	maxResponse = MaxDocument + 1<<20
+	// A fixed flow-control window spares each call gRPC's bandwidth probe.
+	window = 4 << 20
+)
+
+// The handshake. The cookie only tells a plugin that a daemon started it.
+const (
+	Version     = 1
+	CookieKey   = "XFER_PLUGIN_COOKIE"
+	CookieValue = "handler"
+)
+
+// Name is the key under which go-plugin dispenses a [HandlerClient].
+const Name = "handler"
+
+// Adapt wraps an sdk.Handler as a server. Package sdk sets it, which lets
+// sdktest use the real server without a protobuf type in the API of sdk.
+var Adapt func(handler any, log hclog.Logger) HandlerServer
+
+// Handshake returns go-plugin's form of the handshake.
+func Handshake() plugin.HandshakeConfig {
+	return plugin.HandshakeConfig{ProtocolVersion: Version, MagicCookieKey: CookieKey, MagicCookieValue: CookieValue}
+}
+
+// Plugins returns the go-plugin set that serves server. The daemon passes nil.
+func Plugins(server HandlerServer) plugin.PluginSet {
+	return plugin.PluginSet{Name: &grpcPlugin{server: server}}
+}
+
+type grpcPlugin struct {
+	plugin.NetRPCUnsupportedPlugin
+	server HandlerServer
+}
+
+func (p *grpcPlugin) GRPCServer(_ *plugin.GRPCBroker, s *grpc.Server) error {
+	RegisterHandlerServer(s, p.server)
+	return nil
+}
+
+func (*grpcPlugin) GRPCClient(_ context.Context, _ *plugin.GRPCBroker, conn *grpc.ClientConn) (any, error) {
+	return NewHandlerClient(conn), nil
+}
+
+// NewServer returns a gRPC server that accepts the largest request.
+func NewServer(opts []grpc.ServerOption) *grpc.Server {
+	return grpc.NewServer(append(opts,
+		grpc.MaxRecvMsgSize(maxRequest),
+		grpc.StaticStreamWindowSize(window),
+		grpc.StaticConnWindowSize(window),
+	)...)
+}
+
+// DialOptions returns the options for a connection to a plugin.
+func DialOptions() []grpc.DialOption {
+	return []grpc.DialOption{
+		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponse)),
+		grpc.WithStaticStreamWindowSize(window),
+		grpc.WithStaticConnWindowSize(window),
+	}
+}
+
+// Dial returns a client of the Unix socket at path.
+func Dial(path string) (*grpc.ClientConn, error) {
+	// A path in the target would be read as a URL, in which % and ? are special.
+	dial := func(ctx context.Context, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", path)
+	}
+	return grpc.NewClient("passthrough:localhost",
+		append(DialOptions(), grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials()))...)
+}
+
+// IsProtocolVar reports whether a KEY=value pair is one of those through which
+// go-plugin instructs a plugin. They are never passed on.
+func IsProtocolVar(pair string) bool {
+	switch key, _, _ := strings.Cut(pair, "="); key {
+	case CookieKey, "PLUGIN_CLIENT_CERT", "PLUGIN_MIN_PORT", "PLUGIN_MAX_PORT", "PLUGIN_MULTIPLEX_GRPC",
+		"PLUGIN_PROTOCOL_VERSIONS", plugin.EnvUnixSocketDir, plugin.EnvUnixSocketGroup:
+		return true
+	}
+	return false
+}
+
+// Text makes s fit for a protobuf string, which must be valid UTF-8.
+func Text(s string) string {
+	if utf8.ValidString(s) { // Much faster than ToValidUTF8's own check.
+		return s
+	}
+	return strings.ToValidUTF8(s, "\uFFFD")
+}
+
+// Millis rounds d up, so that a short time does not become "none".
+func Millis(d time.Duration) int64 {
+	if d%time.Millisecond > 0 {
+		return d.Milliseconds() + 1
+	}
+	return d.Milliseconds()
+}
+
+// Check reports what the daemon cannot act on in a successful response.
+func (r *HandleResponse) Check() error {
+	reply := r.GetReply()
+	if !slices.Contains([]string{"", "consume", "leave"}, r.GetDisposition()) {
+		return fmt.Errorf(`the disposition %.40q is not "consume" or "leave"`, r.GetDisposition())
+	}
+	if !slices.Contains([]string{"", "done", "failed", "declined", "needs-input"}, reply.GetStatus()) {
+		return fmt.Errorf(`the reply's status %.40q is not "done", "failed", "declined" or "needs-input"`, reply.GetStatus())
+	}
+	return checkText("reply", reply.GetSummary(), reply.GetDocument())
+}
+
+// Check reports why r cannot be sent as a Handoff.
+func (r *SendRequest) Check() error {
+	switch {
+	case r.GetTo() == "":
+		return errors.New("the message has no address")
+	case strings.TrimSpace(r.GetSummary()) == "":
+		return errors.New("the message has no summary")
+	case !slices.Contains([]string{"", "task", "notification"}, r.GetKind()):
+		return fmt.Errorf(`the message's kind %.40q is not "task" or "notification"`, r.GetKind())
+	}
+	return checkText("message", r.GetSummary(), r.GetDocument())
+}
+
+func checkText(what, summary, document string) error {
+	switch {
+	case len(document) > MaxDocument:
+		return fmt.Errorf("the %s's document is %d bytes, and the limit is 16 MiB", what, len(document))
+	case len(summary) > MaxSummary:
+		return fmt.Errorf("the %s's summary is %d bytes, and the limit is 64 KiB", what, len(summary))
+	case !utf8.ValidString(document) || !utf8.ValidString(summary):
+		return fmt.Errorf("the %s is not valid UTF-8", what)
+	}
+	return nil
+}

@@ -1,0 +1,75 @@
+package registry
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+)
+
+// usedFile is empty. Its time is when a command last borrowed the name.
+const usedFile = "used"
+
+// LastUsed returns when name last ran, spoke, or had mail stored or taken. For a
+// daemon that was killed, its start stands for its run.
+func (d Dir) LastUsed(name string) (last time.Time) {
+	paths := []string{d.Inbox(name), d.State(name, settingsFile), d.State(name, cwdFile), d.State(name, runsFile), d.State(name, usedFile)}
+	folder := d.Inbox(name) + ".d"
+	entries, _ := os.ReadDir(folder) // missing if it never had mail
+	for _, entry := range entries {
+		if ext := filepath.Ext(entry.Name()); ext == ".jsonl" || ext == ".taken" {
+			paths = append(paths, filepath.Join(folder, entry.Name()))
+		}
+	}
+	for _, path := range paths {
+		if info, err := os.Lstat(path); err == nil && info.ModTime().After(last) {
+			last = info.ModTime()
+		}
+	}
+	return last
+}
+
+// NoteUse makes now the time that LastUsed returns, for a name with a state folder.
+func (d Dir) NoteUse(name string) {
+	_ = os.WriteFile(d.State(name, usedFile), nil, 0o600) // at worst it looks idle sooner
+}
+
+// Forget removes every file of a name that is down, or returns an error that
+// wraps [ErrInUse]. No holder can start meanwhile. It first calls prepare, and
+// then check, during which no mail can be stored. An error from either stops it.
+func (d Dir) Forget(name string, prepare, check func() error) error {
+	held, err := durable.TryLock(d.join(stem(name) + lockSuffix))
+	if errors.Is(err, durable.ErrLocked) {
+		return fmt.Errorf("the name %q is %w", name, ErrInUse)
+	} else if err != nil {
+		return err
+	}
+	defer held.Remove()
+	if !IsDead(probeLocked(d.Socket(name))) { // pi takes no lock
+		return fmt.Errorf("the name %q is %w", name, ErrInUse)
+	}
+	if err := prepare(); err != nil {
+		return err
+	}
+	folder := d.Inbox(name) + ".d"
+	if appends, err := durable.LockDir(folder); err == nil {
+		defer appends.Unlock()
+	} else if !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if err := check(); err != nil {
+		return err
+	}
+	// The state folder is what makes the name known. It goes last, so that a
+	// Forget that is cut short can be repeated.
+	for _, path := range []string{d.Socket(name), metadataPath(d.Socket(name)), d.Inbox(name), folder, d.State(name)} {
+		if err := os.RemoveAll(path); err != nil {
+			return err
+		}
+	}
+	return durable.FS{}.SyncDir(string(d))
+}

@@ -1,0 +1,85 @@
+package registry
+
+import (
+	"cmp"
+	"encoding/json"
+	"os"
+	"slices"
+	"time"
+)
+
+const settingsFile = "settings.json"
+
+// Shell is the name that a command borrows if it is given none. It means only
+// "some process of this user". It is always known, so that an agent can put a
+// question to the person.
+const Shell = "cli"
+
+// Settings are what a name's last holder left for the commands that act for the
+// name while it is down. A zero limit means the default.
+type Settings struct {
+	// Name is empty if no holder has left any.
+	Name       string        `json:"name"`
+	Retention  time.Duration `json:"retention_ns,omitempty"`
+	MaxPending int64         `json:"max_pending,omitempty"`
+	MaxHops    int           `json:"max_hops,omitempty"`
+	// Answers says that a handler replies to the name's tasks, or consumes them.
+	Answers bool `json:"answers,omitempty"`
+	// Agent says that the holder was an agent's MCP server.
+	Agent bool `json:"agent,omitempty"`
+	// Borrowed says that only commands have held the name, and never a daemon.
+	Borrowed bool `json:"borrowed,omitempty"`
+}
+
+// Settings returns what was last saved for name.
+func (d Dir) Settings(name string) Settings {
+	s := readSettings(d.State(name, settingsFile))
+	if name == Shell && s.Name == "" && d.LastCwd(name) == "" {
+		return Settings{Name: Shell, Borrowed: true}
+	}
+	return s
+}
+
+func readSettings(path string) (s Settings) {
+	if data, err := os.ReadFile(path); err == nil {
+		_ = json.Unmarshal(data, &s) // damage leaves the defaults
+	}
+	return s
+}
+
+// SaveSettings makes s.Name known, with those settings.
+func (d Dir) SaveSettings(s Settings) error {
+	if d.Settings(s.Name) == s {
+		return nil
+	}
+	data, err := json.Marshal(s)
+	if err != nil {
+		return err
+	}
+	return d.WriteState(s.Name, settingsFile, append(data, '\n'))
+}
+
+// Known reports whether a daemon or command of ours has ever held name. Mail for
+// such a name can be stored while it is down.
+func (d Dir) Known(name string) bool {
+	return name == Shell || slices.ContainsFunc([]string{settingsFile, cwdFile}, func(file string) bool {
+		_, err := os.Lstat(d.State(name, file))
+		return err == nil
+	})
+}
+
+// KnownNames returns the known names, in the order of [Dir.Peers].
+func (d Dir) KnownNames() []string {
+	names := d.InboxNames()
+	for _, s := range d.stems(stateSuffix) {
+		names = append(names, cmp.Or(readSettings(d.join(s+stateSuffix+"/"+settingsFile)).Name, decode(s)))
+	}
+	slices.SortFunc(names, compareNames)
+	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return !d.Known(name) })
+}
+
+// Locked reports whether one of our holders has name, or had it when it was killed.
+func (d Dir) Locked(name string) bool {
+	_, err := os.Lstat(d.join(stem(name) + lockSuffix))
+	return err == nil
+}

@@ -1,0 +1,133 @@
+package store
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
+
+// A Cursor is a saved place in the log. Unlike a bare Pos, it notices that its
+// Inbox was deleted, replaced, or restored from a backup that ends before it.
+// The zero Cursor is the start. Cursors can be compared, and stored as JSON.
+type Cursor struct {
+	Pos Pos `json:"pos"`
+	// Anchor is the end of the last record before Pos, and Sum a hash of the
+	// bytes before Anchor. While that segment exists, they identify the log.
+	Anchor Pos    `json:"anchor,omitzero"`
+	Sum    string `json:"sum,omitempty"`
+	// Folder identifies the log once retention has deleted that segment.
+	Folder string `json:"folder,omitempty"`
+}
+
+// CursorAt returns a Cursor for pos, which is an [Entry.Next] or an [Inbox.End].
+func (in *Inbox) CursorAt(pos Pos) (Cursor, error) {
+	v, err := in.view()
+	if err != nil {
+		return Cursor{}, err
+	}
+	defer v.close()
+	return v.cursorAt(pos)
+}
+
+// Resume returns the position of c. If the log is no longer the one that c was
+// made on, it returns the zero Pos and true. Retention replaces nothing.
+func (in *Inbox) Resume(c Cursor) (pos Pos, replaced bool, err error) {
+	v, err := in.view()
+	if err != nil {
+		return Pos{}, false, err
+	}
+	defer v.close()
+	if valid, err := v.holds(c); !valid {
+		return Pos{}, err == nil, err
+	}
+	return c.Pos, false, nil
+}
+
+func (v *view) cursorAt(pos Pos) (Cursor, error) {
+	if pos == (Pos{}) {
+		return Cursor{}, nil
+	}
+	c := Cursor{Pos: pos, Anchor: pos}
+	if pos != (Pos{Segment: 1}) { // else nothing was ever stored
+		c.Folder = v.in.identify()
+	}
+	if pos.Offset == 0 {
+		c.Anchor.Segment = v.before(pos.Segment)
+	}
+	p, err := v.openSegment(c.Anchor.Segment)
+	if p == nil {
+		return Cursor{Pos: pos, Folder: c.Folder}, err
+	}
+	defer p.close()
+	if pos.Offset == 0 {
+		c.Anchor.Offset = p.size
+	}
+	c.Sum, err = sumBefore(p, c.Anchor.Offset)
+	return c, err
+}
+
+// before returns the last loose segment before one, or 0.
+func (v *view) before(segment int) int {
+	if exists(v.in.segmentFile(segment-1, segmentSuffix)) {
+		return segment - 1
+	}
+	sealed, _ := v.in.segments(segmentSuffix)
+	if i, _ := slices.BinarySearch(sealed, segment); i > 0 {
+		return sealed[i-1]
+	}
+	return 0
+}
+
+// holds reports whether the log up to c is still what c was made on.
+func (v *view) holds(c Cursor) (bool, error) {
+	if c.Pos.Compare(v.end()) > 0 || c.Anchor.Offset < 0 {
+		return false, nil
+	}
+	p, err := v.openSegment(c.Anchor.Segment)
+	if p == nil {
+		return err == nil && (c.Folder == "" || c.Folder == v.in.identity()), err
+	}
+	defer p.close()
+	// An Anchor before Pos was the end of a sealed segment, which cannot have grown.
+	if p.size < c.Anchor.Offset || c.Anchor != c.Pos && p.size != c.Anchor.Offset {
+		return false, nil
+	}
+	sum, err := sumBefore(p, c.Anchor.Offset)
+	return err == nil && sum == c.Sum, err
+}
+
+// sumBefore hashes the 4 KiB before offset. Those of a segment or of its marks
+// hold a time to the millisecond, so no other file has the same.
+func sumBefore(f io.ReaderAt, offset int64) (string, error) {
+	buf := make([]byte, min(offset, 4096))
+	n, err := f.ReadAt(buf, offset-int64(len(buf)))
+	sum := sha256.Sum256(buf[:n])
+	return hex.EncodeToString(sum[:8]), ignoreEOF(err)
+}
+
+// identity tells this folder from any other, and from a copy of itself: no
+// backup can restore a file's ctime. It is "" if the folder has no id file.
+func (in *Inbox) identity() string {
+	var stat unix.Stat_t
+	if unix.Lstat(in.file(idFile), &stat) != nil {
+		return ""
+	}
+	return fmt.Sprintf("%x-%x", stat.Ino, stat.Ctim.Nano())
+}
+
+// identify is like identity, but first creates the id file if it can. The file
+// is empty, so that a full disk has room for it and nothing ever changes it.
+func (in *Inbox) identify() string {
+	if id := in.identity(); id != "" {
+		return id
+	}
+	if f, _, err := openRegular(in.file(idFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL); err == nil {
+		f.Close()
+	}
+	return in.identity()
+}

@@ -1,0 +1,109 @@
+package store
+
+import (
+	"bytes"
+	"slices"
+)
+
+// At returns the Handoff at pos, or nil if it is gone.
+func (in *Inbox) At(pos Pos) (*Entry, error) {
+	v, err := in.view()
+	if err != nil {
+		return nil, err
+	}
+	defer v.close()
+	return v.at(pos)
+}
+
+func (v *view) at(pos Pos) (found *Entry, err error) {
+	err = v.lines(pos, nil, func(l line) error {
+		if e := l.parse(); e.Pos == pos && e.Line != nil {
+			found = e
+		}
+		return errStop
+	})
+	return found, ignoreStop(err)
+}
+
+// Find returns the Handoffs that have an id, taken or not, oldest first.
+// Senders choose their ids, so there can be several.
+func (in *Inbox) Find(id string) ([]*Entry, error) {
+	return in.find(longKey(id), func(other string) bool { return other == id })
+}
+
+// FindShort is like [Inbox.Find], for the ids whose last six characters are lastSix.
+func (in *Inbox) FindShort(lastSix string) ([]*Entry, error) {
+	return in.find(shortKey(lastSix), func(id string) bool { return shortID(id) == lastSix })
+}
+
+func shortID(id string) string {
+	runes := []rune(id)
+	return string(runes[max(0, len(runes)-6):])
+}
+
+func (in *Inbox) find(key []byte, match func(id string) bool) (found []*Entry, err error) {
+	x, err := in.openIndex()
+	if err != nil {
+		return nil, err
+	}
+	defer x.close()
+	positions, err := x.search(key)
+	if err != nil {
+		return nil, err
+	}
+	slices.SortFunc(positions, Pos.Compare)
+	for _, pos := range slices.Compact(positions) {
+		e, err := x.view.at(pos)
+		if err != nil {
+			return nil, err
+		}
+		if e != nil && match(e.ID) {
+			found = append(found, e)
+		}
+	}
+	return found, nil
+}
+
+// LatestIDs returns the ids of up to limit Handoffs, taken or not, newest first.
+// It is for completion, and looks only at the last few MiB of the log.
+func (in *Inbox) LatestIDs(limit int) (ids []string, err error) {
+	v, err := in.view()
+	if err != nil {
+		return nil, err
+	}
+	defer v.close()
+	budget := int64(8 << 20)
+	for segment := v.head.Segment; segment > max(0, v.head.Segment-limit) && len(ids) < limit && budget > 0; segment-- {
+		p, err := v.openSegment(segment)
+		if err != nil {
+			return nil, err
+		} else if p == nil {
+			continue
+		}
+		var older []string
+		err = v.scan(p, Pos{segment, max(0, p.size-budget)}, p.size, nil, func(l line) error {
+			if id, ok := l.id(); ok {
+				older = append(older, id)
+			}
+			return nil
+		})
+		if p.close(); err != nil {
+			return nil, err
+		}
+		slices.Reverse(older)
+		ids, budget = append(ids, older...), budget-p.size
+	}
+	return ids[:min(len(ids), limit)], nil
+}
+
+// id returns the id of l's record. It parses l only if it must, so it may also
+// return an id for a line that is damaged further on.
+func (l line) id() (string, bool) {
+	if rest, ok := bytes.CutPrefix(l.text, []byte(recordStart)); ok && !bytes.Contains(rest, []byte(recordStart)) {
+		if id, _, ok := bytes.Cut(rest, []byte(`"`)); ok && !bytes.Contains(id, []byte(`\`)) {
+			return string(id), true
+		}
+	}
+	e := l.parse()
+	return e.ID, e.Line != nil
+}

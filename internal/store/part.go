@@ -1,0 +1,88 @@
+package store
+
+import (
+	"io"
+	"os"
+)
+
+// A part is a segment's records, or one of its two files of marks, open for
+// reading. A nil part is one that does not exist.
+type part struct {
+	io.ReaderAt
+	size   int64
+	file   *os.File // to close, unless it is a view's
+	packed bool
+}
+
+func (p *part) close() {
+	if p != nil && p.file != nil {
+		p.file.Close()
+	}
+}
+
+// openLoose opens a part that is a file of its own.
+func (in *Inbox) openLoose(segment int, suffix string) (*part, error) {
+	f, size, err := openRegular(in.segmentFile(segment, suffix), os.O_RDONLY)
+	if err != nil {
+		return nil, ignoreMissing(err)
+	}
+	return &part{ReaderAt: f, size: size, file: f}, nil
+}
+
+// openSegment opens a segment's records.
+func (v *view) openSegment(segment int) (*part, error) {
+	if segment == v.head.Segment {
+		if v.file == nil {
+			return nil, nil
+		}
+		return &part{ReaderAt: v.file, size: v.size}, nil
+	}
+	if p, err := v.in.openLoose(segment, segmentSuffix); p != nil || err != nil || v.looseOnly {
+		return p, err
+	}
+	return v.in.openPacked(segment, segmentSuffix)
+}
+
+// openMarks opens a segment's marks, wherever its records are. A reader that has
+// the records open must still find the marks if they are packed meanwhile.
+func (in *Inbox) openMarks(segment int, suffix string) (*part, error) {
+	if exists(in.segmentFile(segment, segmentSuffix)) {
+		if p, err := in.openLoose(segment, suffix); p != nil || err != nil {
+			return p, err
+		}
+	}
+	if p, err := in.openPacked(segment, suffix); p != nil || err != nil {
+		return p, err
+	}
+	return in.openLoose(segment, suffix) // those of the Inbox file
+}
+
+// A summary is what the first Size bytes of a part come to. Whoever has had to
+// read far past it saves a new one, if it may write. Nothing else keeps it up to
+// date, so it stays right beside programs that do not know of it.
+type summary[T any] struct {
+	Size int64  `json:"size"`
+	Sum  string `json:"sum"` // of the bytes before Size
+	Of   T      `json:"of"`
+}
+
+// summaryStep is how far past a summary counts as far.
+const summaryStep = 32 << 10
+
+// summarize returns the summary of all of p. fold adds what lies at or after an
+// offset, and returns how far it came.
+func summarize[T any](in *Inbox, segment int, suffix string, p *part, fold func(of *T, from int64) (int64, error)) (s summary[T], err error) {
+	name, worthwhile := segmentName(segment, suffix+summarySuffix), p.size >= summaryStep && !p.packed
+	if worthwhile {
+		saved, _ := load[summary[T]](in, name)
+		if sum, _ := sumBefore(p, max(saved.Size, 0)); sum == saved.Sum {
+			s = saved
+		}
+	}
+	from := s.Size
+	if s.Size, err = fold(&s.Of, from); worthwhile && s.Size-from >= summaryStep {
+		s.Sum, _ = sumBefore(p, s.Size)
+		_ = jot(in, name, s) // only a shortcut for the next reader
+	}
+	return s, err
+}

@@ -1,0 +1,141 @@
+package store
+
+import (
+	"maps"
+	"os"
+	"slices"
+)
+
+// A span is a stretch of the log during which a handler was configured. Until
+// is zero while it still is.
+type span struct {
+	From  Pos `json:"from"`
+	Until Pos `json:"until,omitzero"`
+}
+
+// A Subscription is the part of the log that a handler is answerable for.
+type Subscription []span
+
+func (s Subscription) current() bool { return len(s) > 0 && s[len(s)-1].Until == Pos{} }
+
+// Seek returns the first position at or after pos that s covers.
+func (s Subscription) Seek(pos Pos) (Pos, bool) {
+	for _, sp := range s {
+		if sp.Until == (Pos{}) || pos.Compare(sp.Until) < 0 {
+			return slices.MaxFunc([]Pos{pos, sp.From}, Pos.Compare), true
+		}
+	}
+	return pos, false
+}
+
+// Covers reports whether the handler was configured when pos was appended.
+func (s Subscription) Covers(pos Pos) bool {
+	next, ok := s.Seek(pos)
+	return ok && next == pos
+}
+
+// within returns what s covers of one segment of a size, from a position in it on.
+func (s Subscription) within(from Pos, size int64) (covered runs) {
+	end := Pos{from.Segment, size}
+	for _, sp := range s {
+		a, b := slices.MaxFunc([]Pos{from, sp.From}, Pos.Compare), end
+		if sp.Until != (Pos{}) {
+			b = slices.MinFunc([]Pos{end, sp.Until}, Pos.Compare)
+		}
+		if a.Compare(b) < 0 {
+			covered = append(covered, run{a.Offset, b.Offset})
+		}
+	}
+	return covered
+}
+
+// Subscriptions returns those of the handlers that the daemon last ran with.
+func (in *Inbox) Subscriptions() (map[string]Subscription, error) {
+	all, err := load[map[string]Subscription](in, handlersFile)
+	maps.DeleteFunc(all, func(_ string, s Subscription) bool { return !s.current() })
+	return all, err
+}
+
+// Subscribe makes names the Inbox's handlers, and w its daemon's Writer.
+//
+// At the first call, a new or returning handler begins with what was stored
+// since a daemon last ran. At a later one it begins with the next Handoff. One
+// that is left out keeps its unfinished work for its return, as long as
+// retention does, but will not get what a daemon stores meanwhile.
+func (w *Writer) Subscribe(names []string) (map[string]Subscription, error) {
+	after := map[string]Subscription{}
+	return after, w.withTurn(func() error {
+		if err := w.follow(false); err != nil {
+			return err
+		}
+		before, err := load[map[string]Subscription](w.in, handlersFile)
+		if err != nil {
+			return err
+		}
+		from := w.end
+		if w.subscriptions == nil && !w.appended {
+			from = w.guestsBegan()
+		}
+		for name, s := range before {
+			if s = slices.Clone(s); s.current() && !slices.Contains(names, name) {
+				s[len(s)-1].Until = w.end
+			}
+			after[name] = s
+		}
+		for _, name := range names {
+			if !after[name].current() {
+				after[name] = append(after[name], span{From: from})
+			}
+		}
+		if err := w.in.saveSubscriptions(after); err != nil {
+			return err
+		}
+		w.subscriptions = maps.Clone(after)
+		return ignoreMissing(os.Remove(w.in.file(guestFile)))
+	})
+}
+
+// saveSubscriptions writes only if the file says something else.
+func (in *Inbox) saveSubscriptions(all map[string]Subscription) error {
+	stored, err := load[map[string]Subscription](in, handlersFile)
+	if err != nil || maps.EqualFunc(stored, all, slices.Equal) {
+		return err
+	}
+	return save(in, handlersFile, all)
+}
+
+// A guestRun is a stretch at the end of the log that no daemon has seen. Guests,
+// which are Writers other than a daemon's, note it before each append, and a
+// daemon deletes the note. So it does not matter how the last daemon ended.
+type guestRun struct {
+	From Pos `json:"from"`
+	// The latest append began at Last, and had at most Count records. If more
+	// follow, a daemon of an older release has run since, and the note is void.
+	Last  Pos `json:"last"`
+	Count int `json:"count"`
+}
+
+// guestsBegan returns the start of the guestRun, or the log's end if there is none.
+func (w *Writer) guestsBegan() Pos {
+	run, err := load[guestRun](w.in, guestFile)
+	if err != nil || run.Count == 0 || run.Last.Compare(w.end) > 0 {
+		return w.end
+	}
+	err = w.view().walk(run.Last, func(line) error {
+		if run.Count--; run.Count < 0 {
+			return errStop
+		}
+		return nil
+	})
+	if err != nil || run.Count < 0 {
+		return w.end
+	}
+	return run.From
+}
+
+// noteGuest extends the guestRun by count records that w is about to append.
+func (w *Writer) noteGuest(count int) {
+	if err := jot(w.in, guestFile, guestRun{From: w.guestsBegan(), Last: w.end, Count: count}); err != nil {
+		w.log.Warn("a handler that is added later may not get this Handoff", "error", err)
+	}
+}

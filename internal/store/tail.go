@@ -1,0 +1,110 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable/watch"
+)
+
+// Tail returns the end of what is synced, and a channel that is closed when
+// that moves. From the first call on, that includes what other Writers append.
+func (w *Writer) Tail() (Pos, <-chan struct{}) {
+	w.tail.once.Do(w.watchTail)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.end, w.grown
+}
+
+// A tailWatch looks out for other Writers' appends.
+type tailWatch struct {
+	once  sync.Once
+	stop  func()
+	moved chan struct{} // tells it that the Writer has opened another file
+	// settled is when a replaced Inbox may be followed. It belongs to the turn.
+	settled time.Time
+}
+
+// settle is how long someone who is restoring a backup gets to finish.
+const settle = 250 * time.Millisecond
+
+// watchTail leaves the Inbox's directory unwatched, since every other Inbox is
+// in it too. A Writer that creates the Inbox file also writes the head file.
+func (w *Writer) watchTail() {
+	spec := watch.Spec{
+		Dirs: []string{w.in.folder}, Files: []string{w.in.path}, Also: w.tail.moved, Alone: true, Poll: time.Second,
+		Match: func(path string) bool { return filepath.Base(path) == headFile },
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var running sync.WaitGroup
+	w.tail.stop = func() { cancel(); running.Wait() }
+	running.Go(func() {
+		_ = watch.Until(ctx, spec, func() (bool, time.Time, error) { // ends only with ctx
+			again, err := w.glance()
+			if err != nil {
+				w.log.Warn("could not look for Handoffs that others stored; trying again", "error", err)
+				again = time.Now().Add(5 * time.Second)
+			}
+			return false, again, nil
+		})
+	})
+}
+
+func (t *tailWatch) close() {
+	if t.once.Do(func() {}); t.stop != nil {
+		t.stop()
+	}
+}
+
+// glance follows the log if someone else has added to it. It writes nothing
+// into an Inbox that is being deleted or copied back, and may ask to be called
+// again instead.
+func (w *Writer) glance() (again time.Time, err error) {
+	w.turn <- struct{}{}
+	defer func() { <-w.turn }()
+	if same, size := w.stillOurs(); w.closed || same && size == w.end.Offset {
+		return again, nil
+	}
+	// Appends queue behind the turn, so it must not be held for a long wait.
+	lock, err := durable.LockDirWithin(w.in.folder, patience/6)
+	if errors.Is(err, durable.ErrLocked) {
+		return time.Now().Add(settle), nil
+	} else if err != nil {
+		return again, ignoreMissing(err)
+	}
+	defer lock.Unlock()
+	v, err := w.in.viewLocked()
+	if err != nil {
+		return again, err
+	}
+	news, replaced := w.hasNews(v), w.replacedBy(v)
+	v.close()
+	if news && replaced && !exists(w.in.file(guestFile)) {
+		if w.tail.settled.IsZero() {
+			w.tail.settled = time.Now().Add(settle)
+		}
+		if time.Now().Before(w.tail.settled) {
+			return w.tail.settled, nil
+		}
+	}
+	if w.tail.settled = (time.Time{}); !news {
+		return again, nil
+	}
+	return again, w.follow(false)
+}
+
+// hasNews reports whether v has whole lines that w has not published, in a
+// folder that is complete enough to say which segment they are in.
+func (w *Writer) hasNews(v *view) bool {
+	if v.stored.Segment == 0 && w.end.Offset > 0 {
+		return false
+	}
+	if v.size == 0 { // a take may have sealed them already
+		return v.head.Segment > w.end.Segment && exists(w.in.segmentFile(v.head.Segment-1, segmentSuffix))
+	}
+	return endsLine(v.file, v.size)
+}

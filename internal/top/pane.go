@@ -1,0 +1,143 @@
+package top
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+)
+
+// A row is one line of a pane, and what the keys act on.
+type row struct {
+	// key tells it from the others, so that the cursor can stay with it.
+	key   string
+	cells []span
+	// needs says that a person must do something. detail says what, or else
+	// whatever the cells may have no room for.
+	needs  bool
+	detail string
+
+	name   string       // to pause, or to narrow the view to
+	task   *report.Task // if it is open
+	thread *thread      // to open, if there is one
+}
+
+// A column is as wide as its widest cell, within these bounds. The last takes
+// the rest of the line.
+type column struct {
+	title       string
+	least, most int
+}
+
+// A pane is a table with a cursor.
+type pane struct {
+	columns []column
+	rows    []row
+	empty   string // shown in place of no rows
+
+	cursor, first int
+	// widths never shrink, so that the columns keep still as rows come and go.
+	widths []int
+	// moved says that the user has put the cursor on a row, which it then follows.
+	moved bool
+}
+
+func (p *pane) selected() row {
+	if len(p.rows) == 0 {
+		return row{}
+	}
+	return p.rows[p.cursor]
+}
+
+func (p *pane) set(rows []row) {
+	was := p.selected().key
+	if i := slices.IndexFunc(rows, func(r row) bool { return r.key == was }); p.moved && i >= 0 {
+		p.cursor = i
+	}
+	p.rows, p.cursor = rows, max(0, min(p.cursor, len(rows)-1))
+}
+
+func (p *pane) move(by int) {
+	p.cursor = max(0, min(p.cursor+by, len(p.rows)-1))
+	p.moved = p.cursor > 0
+}
+
+// draw returns the heading, and exactly height lines under it.
+func (p *pane) draw(s screen, height int, focused bool) []string {
+	p.first = max(0, min(p.first, p.cursor, len(p.rows)-height), p.cursor-max(height, 1)+1)
+	shown := p.rows[p.first:min(p.first+height, len(p.rows))]
+	widths := p.fit(s, shown)
+	lines := []string{p.heading(s, widths, len(shown))}
+	for i, r := range shown {
+		mark, over := span{text: "  "}, plain
+		if r.needs {
+			mark = span{"! ", urgent}
+		}
+		if focused && p.first+i == p.cursor {
+			over = reverse
+		}
+		lines = append(lines, s.line(over, append([]span{mark}, spread(s, r.cells, widths)...)...))
+	}
+	if len(p.rows) == 0 && height > 0 {
+		over := map[bool]style{true: reverse}[focused]
+		lines = append(lines, s.line(over, span{"  " + p.empty, faint}))
+	}
+	return append(lines, make([]string, height+1-len(lines))...)
+}
+
+// fit returns the width of each column but the last. Their bounds are for 80
+// columns, and grow with the screen.
+func (p *pane) fit(s screen, shown []row) []int {
+	if p.widths == nil {
+		p.widths = make([]int, len(p.columns)-1)
+	}
+	for i := range p.widths {
+		c := p.columns[i]
+		most := max(c.least, c.most*s.width/80)
+		for _, r := range shown {
+			p.widths[i] = max(p.widths[i], s.measure(r.cells[i].text, most))
+		}
+		p.widths[i] = max(min(p.widths[i], most), c.least, len(c.title))
+	}
+	return p.widths
+}
+
+func (p *pane) heading(s screen, widths []int, shown int) string {
+	titles := make([]span, len(p.columns))
+	for i, c := range p.columns {
+		titles[i].text = c.title
+	}
+	left, place := "  ", ""
+	for _, title := range spread(s, titles, widths) {
+		left += title.text
+	}
+	if 0 < shown && shown < len(p.rows) {
+		place = fmt.Sprintf(" %d-%d of %d", p.first+1, p.first+shown, len(p.rows))
+	}
+	return s.line(heading, s.cell(span{text: left}, s.width-len(place)), span{text: place})
+}
+
+func spread(s screen, cells []span, widths []int) (spans []span) {
+	for i, width := range widths {
+		spans = append(spans, s.cell(cells[i], width), span{text: "  "})
+	}
+	return append(spans, cells[len(widths)])
+}
+
+// share divides lines among the panes. Names get what they need of a third, or of
+// a half while they have the cursor. The others' shares do not depend on their
+// rows, so that the screen keeps still as tasks open and close.
+func share(lines, names int, focus int) (heights [paneCount]int) {
+	if lines < 2*paneCount {
+		heights[focus] = max(lines, 0)
+		return heights
+	}
+	most := lines / 3
+	if focus == namesPane {
+		most = lines / 2
+	}
+	heights[namesPane] = max(1, min(names, most))
+	heights[tasksPane] = (lines - heights[namesPane]) / 2
+	heights[trafficPane] = lines - heights[namesPane] - heights[tasksPane]
+	return heights
+}

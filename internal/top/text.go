@@ -1,0 +1,107 @@
+package top
+
+import (
+	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+)
+
+// A style is the parameters of an SGR sequence. Whatever a colour says, a word or
+// a mark says too.
+type style string
+
+const (
+	plain   style = ""
+	bold    style = "1"
+	faint   style = "2"
+	heading style = "1;4"
+	reverse style = "7"
+	bad     style = "31"
+	good    style = "32"
+	active  style = "36"
+	urgent  style = "1;33"
+)
+
+// A span is text from anywhere, in one style. It is made inert as it is drawn.
+type span struct {
+	text  string
+	style style
+}
+
+// A screen turns spans into lines that fit it.
+type screen struct {
+	width, height int
+	method        ansi.Method
+}
+
+// clip returns text inert, and cut to at most width columns.
+func (s screen) clip(text string, width int) string {
+	// No column takes more bytes than this, unless it is piled with marks.
+	const mostBytes = 32
+	if width <= 0 {
+		return ""
+	} else if len(text) > width*mostBytes {
+		text = strings.ToValidUTF8(text[:width*mostBytes], "") + "…"
+	}
+	text = inert.Line(text)
+	if first, columns := ansi.FirstGraphemeCluster(text, s.method); first != "" && columns == 0 {
+		text = "◌" + text // or a leading mark would join the cell before it
+	}
+	if s.method.StringWidth(text) <= width {
+		return text
+	}
+	// The library's Truncate lets joined emoji through that are too wide by wcwidth.
+	rest := text
+	for room := width - 1; rest != ""; {
+		cluster, columns := ansi.FirstGraphemeCluster(rest, s.method)
+		if room -= columns; room < 0 {
+			break
+		}
+		rest = rest[len(cluster):]
+	}
+	return text[:len(text)-len(rest)] + "…"
+}
+
+// measure returns how many columns text needs, up to most.
+func (s screen) measure(text string, most int) int { return s.method.StringWidth(s.clip(text, most)) }
+
+// cell returns a span that is exactly width columns wide.
+func (s screen) cell(c span, width int) span {
+	c.text = s.clip(c.text, width)
+	c.text += strings.Repeat(" ", max(0, width-s.method.StringWidth(c.text)))
+	return c
+}
+
+// line draws spans one after another, as far as there is room. If over is not
+// plain, it is the style of the whole width of the screen.
+func (s screen) line(over style, spans ...span) string {
+	var b strings.Builder
+	room := s.width
+	for _, c := range spans {
+		text := s.clip(c.text, room)
+		room -= s.method.StringWidth(text)
+		if over == plain {
+			text = c.style.paint(text)
+		}
+		b.WriteString(text)
+	}
+	if over == plain {
+		return b.String()
+	}
+	return over.paint(b.String() + strings.Repeat(" ", max(room, 0)))
+}
+
+func (s style) paint(text string) string {
+	if s == plain || text == "" {
+		return text
+	}
+	return "\x1b[" + string(s) + "m" + text + "\x1b[m"
+}
+
+// wrap returns text as inert lines of at most width columns.
+func (s screen) wrap(text string, width int) []string {
+	text = strings.ReplaceAll(inert.Text(text), "\t", "    ")
+	return strings.Split(s.method.Wrap(strings.TrimRight(text, "\n"), max(width, 2), ""), "\n")
+}

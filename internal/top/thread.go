@@ -1,0 +1,91 @@
+package top
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+
+	tea "charm.land/bubbletea/v2"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+)
+
+// mostDocument is how many bytes of each document a thread shows.
+const mostDocument = 64 << 10
+
+// A thread is the conversation about a task, or one Handoff in the Inbox of name.
+type thread struct {
+	dir      registry.Dir
+	name, id string
+
+	turns turns
+	first int
+	// lines are the turns as they were last wrapped, for the screen drawnFor.
+	lines    []string
+	drawnFor screen
+}
+
+// turns is what reading a thread gave.
+type turns struct {
+	id   string
+	list []report.Turn
+	err  error
+}
+
+func (t *thread) read() tea.Msg {
+	list, err := report.Thread(mailbox.Open(t.dir, t.name), t.id)
+	for i, turn := range list {
+		if len(turn.Document) > mostDocument {
+			list[i].Document = strings.ToValidUTF8(turn.Document[:mostDocument], "") + "\n… for the rest: " + t.dir.Command("thread", t.id, "--name", t.name)
+		}
+	}
+	return turns{t.id, list, err}
+}
+
+// load takes what was read, unless the user has left that thread. t may be nil.
+func (t *thread) load(read turns) {
+	if t != nil && t.id == read.id {
+		t.turns, t.lines = read, nil
+	}
+}
+
+// draw returns exactly height lines.
+func (t *thread) draw(s screen, height int) []string {
+	if t.lines == nil || t.drawnFor != s {
+		t.lines, t.drawnFor = t.wrap(s), s
+	}
+	room := max(height-1, 0)
+	t.first = max(0, min(t.first, len(t.lines)-room))
+	shown := t.lines[t.first:min(t.first+room, len(t.lines))]
+	place := ""
+	if len(shown) < len(t.lines) {
+		place = fmt.Sprintf(" %d-%d of %d", t.first+1, t.first+len(shown), len(t.lines))
+	}
+	lines := []string{s.line(heading, s.cell(span{text: "THREAD " + t.id}, s.width-len(place)), span{text: place})}
+	return append(append(lines, shown...), make([]string, room-len(shown))...)
+}
+
+// wrap sets senders' text off behind a bar, so that it cannot pass for a heading.
+func (t *thread) wrap(s screen) (lines []string) {
+	if t.turns.err != nil {
+		for _, line := range s.wrap(t.turns.err.Error(), s.width) {
+			lines = append(lines, s.line(plain, span{line, bad}))
+		}
+	}
+	for _, turn := range t.turns.list {
+		label := ""
+		if turn.Sender != nil {
+			label = "  " + turn.Sender.String()
+		}
+		lines = append(lines, s.line(plain,
+			span{clock(turn.At.Time) + "  ", faint}, span{s.clip(turn.From, 20) + " → " + s.clip(turn.To, 20) + "  ", bold},
+			span{cmp.Or(string(turn.Status), string(turn.Kind)), styleOf(turn.Status)}, span{label, faint}))
+		for _, line := range s.wrap(turn.Summary+"\n\n"+turn.Document, s.width-2) {
+			lines = append(lines, s.line(plain, span{"│ ", faint}, span{text: line}))
+		}
+		lines = append(lines, "")
+	}
+	return lines
+}

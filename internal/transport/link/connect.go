@@ -1,0 +1,108 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/childout"
+)
+
+// lastWords is how long a command whose stream has closed gets to end by itself.
+const lastWords = 2 * time.Second
+
+// A child is the command of a link, as a stream.
+type child struct {
+	stdin, stdout *os.File
+	cmd           *exec.Cmd
+	exited        chan struct{}
+	// stderr is its last lines, and may be read once Close has returned.
+	stderr []string
+	close  sync.Once
+}
+
+// Connect runs the command of s with the environment env, and opens a Session over
+// it. The command has no terminal, so it cannot prompt. An error says what is wrong
+// and what to do, and so does that of wait, which is [Session.Wait] and then
+// waits for the command.
+func Connect(ctx context.Context, s Settings, end End, env []string) (session *Session, wait func() error, err error) {
+	c, err := startChild(s.argv(), append(env, "SSH_ASKPASS_REQUIRE=never"))
+	if err != nil {
+		return nil, nil, &Fault{Lasting: true, Text: fmt.Sprintf("its command cannot start: %v", err)}
+	}
+	if session, err = Open(ctx, c, end, s.ID); err != nil {
+		c.Close()
+		return nil, nil, diagnose(s, err, c.stderr, c.cmd.ProcessState.ExitCode())
+	}
+	return session, func() error {
+		err := session.Wait()
+		c.Close()
+		return fmt.Errorf("%w%s", err, quote(c.stderr))
+	}, nil
+}
+
+func startChild(command argv.Command, env []string) (*child, error) {
+	path, err := exec.LookPath(command[0])
+	if err != nil {
+		return nil, err
+	}
+	c := &child{cmd: exec.Command(path, command[1:]...), exited: make(chan struct{})}
+	theirIn, stdin, err1 := os.Pipe()
+	stdout, theirOut, err2 := os.Pipe()
+	defer theirIn.Close()
+	defer theirOut.Close()
+	lines := &childout.Lines{Emit: func(line []byte) {
+		const kept = 40
+		c.stderr = append(c.stderr[max(0, len(c.stderr)-kept):], string(line))
+	}}
+	c.stdin, c.stdout = stdin, stdout
+	c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = theirIn, theirOut, lines
+	c.cmd.Dir, c.cmd.Env, c.cmd.SysProcAttr = "/", env, &syscall.SysProcAttr{Setsid: true}
+	c.cmd.WaitDelay = 200 * time.Millisecond // ssh's ControlPersist master may keep stderr open.
+	if err = errors.Join(err1, err2); err == nil {
+		err = c.cmd.Start()
+	}
+	if err != nil {
+		stdin.Close()
+		stdout.Close()
+		return nil, err
+	}
+	go func() {
+		_ = c.cmd.Wait() // ProcessState says it all.
+		lines.Flush()
+		close(c.exited)
+		_ = stdout.SetReadDeadline(time.Now().Add(lastWords)) // It may have left a child that holds the pipe.
+	}()
+	return c, nil
+}
+
+func (c *child) Read(p []byte) (int, error) {
+	n, err := c.stdout.Read(p)
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		err = errHungUp
+	}
+	return n, err
+}
+
+func (c *child) Write(p []byte) (int, error) { return c.stdin.Write(p) }
+
+// Close returns once the command has ended, which it does by itself unless it is stuck.
+func (c *child) Close() error {
+	c.close.Do(func() {
+		c.stdin.Close()
+		defer c.stdout.Close()
+		select {
+		case <-c.exited:
+		case <-time.After(lastWords):
+			_ = syscall.Kill(-c.cmd.Process.Pid, syscall.SIGKILL) // It may have ended just now.
+			<-c.exited
+		}
+	})
+	return nil
+}

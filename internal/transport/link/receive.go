@@ -1,0 +1,283 @@
+package link
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"unicode/utf8"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
+	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+)
+
+const (
+	// maxBusy is how many of the far end's requests are worked on at once, and
+	// maxHeld how many bytes their large documents may have. More is refused for now.
+	maxBusy = 256
+	maxHeld = 4 * handoff.MaxDocument
+	// maxID leaves room for an id in a file's name.
+	maxID = 128
+)
+
+// An End is this machine, as a link may use it.
+type End struct {
+	// Link is what this end calls the other. Every claim that arrives gets it as a suffix.
+	Link string
+	// Allow, unless empty, is the only names that can be reached.
+	Allow []string
+	// Deliver stores h, or returns a [*transport.Error].
+	Deliver func(h *handoff.Handoff, word wire.LinkWord, ifRunning bool) (transport.Receipt, error)
+	// Names lists the names here.
+	Names func() []Name
+}
+
+// A Name is one that can be reached at an end.
+type Name struct {
+	Name        string `json:"name"`
+	Running     bool   `json:"running"`
+	Kind        string `json:"kind"`
+	Description string `json:"description,omitempty"`
+}
+
+// EndIn returns the End of a link in dir. down stores mail for a name that is down.
+// Daemons accept what it delivers only while this process listens on the link's socket.
+func EndIn(dir registry.Dir, s Settings, down transport.Accept) End {
+	return End{
+		Link: s.Name, Allow: s.Allow, Names: func() []Name { return namesIn(dir) },
+		Deliver: func(h *handoff.Handoff, word wire.LinkWord, ifRunning bool) (transport.Receipt, error) {
+			t := &local.Transport{Dir: dir}
+			if !ifRunning {
+				t.Down = down
+			}
+			return t.SendFromLink(h, word)
+		},
+	}
+}
+
+func namesIn(dir registry.Dir) (names []Name) {
+	running := map[string]bool{}
+	peers, _ := dir.Peers() // An unreadable directory has nobody to reach.
+	for _, peer := range peers {
+		m := peer.Metadata
+		if m.PeerKind() != registry.KindLink && !m.Can(registry.Borrowed) && registry.CheckName(peer.Name) == nil && peer.Probe() == nil {
+			running[peer.Name] = true
+			names = append(names, Name{Name: peer.Name, Running: true, Kind: m.PeerKind(), Description: strings.TrimSpace(m.Description)})
+		}
+	}
+	for _, name := range dir.KnownNames() {
+		if !running[name] {
+			names = append(names, Name{Name: name, Kind: registry.KindAdapterd, Description: dir.Description(name)})
+		}
+	}
+	return names
+}
+
+func (e End) allows(name string) bool { return len(e.Allow) == 0 || slices.Contains(e.Allow, name) }
+
+// receiving is a Session's state as a receiver.
+type receiving struct {
+	// partial is the Handoffs whose documents are still coming. Only read uses it.
+	partial map[uint32]*arrival
+
+	mu         sync.Mutex
+	busy, held int
+	// storing has a channel for each Handoff that is being stored, by its id.
+	storing map[string]chan struct{}
+	drained bool
+	workers sync.WaitGroup
+}
+
+type arrival struct {
+	head
+	text strings.Builder
+}
+
+// weight is what a document counts toward maxHeld.
+func weight(size int) int {
+	if size <= chunkSize {
+		return 0
+	}
+	return size
+}
+
+var errBusy = &transport.Error{Err: errors.New("the link is overloaded")}
+
+func (r *receiving) reserve(size int) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.busy == maxBusy || r.held+weight(size) > maxHeld {
+		return false
+	}
+	r.busy, r.held = r.busy+1, r.held+weight(size)
+	return true
+}
+
+func (r *receiving) release(size int) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.busy, r.held = r.busy-1, r.held-weight(size)
+}
+
+// drain waits for the work that has begun, and lets no more begin.
+func (r *receiving) drain() {
+	r.mu.Lock()
+	r.drained = true
+	r.mu.Unlock()
+	r.workers.Wait()
+}
+
+// work answers a request for which there is a reservation, without holding up the stream.
+func (s *Session) work(number uint32, size int, do func() answer) {
+	s.receiving.mu.Lock()
+	defer s.receiving.mu.Unlock()
+	if !s.drained {
+		s.workers.Go(func() {
+			a := do()
+			s.release(size)
+			s.answer(number, a)
+		})
+	}
+}
+
+func (s *Session) answer(number uint32, a answer) {
+	payload := encode(a)
+	for len(payload) > maxPayload && len(a.Names) > 0 {
+		a.Names = a.Names[:len(a.Names)*3/4]
+		payload = encode(a)
+	}
+	s.put(frame{kind: typeAnswer, number: number, payload: payload})
+}
+
+func failure(err error) answer {
+	failed, _ := errors.AsType[*transport.Error](err)
+	failed = cmp.Or(failed, &transport.Error{Sent: true})
+	return answer{Error: err.Error(), Sent: failed.Sent, Permanent: failed.Permanent, Absent: failed.Absent}
+}
+
+func (s *Session) opened(f frame) error {
+	line, first, _ := bytes.Cut(f.payload, []byte("\n"))
+	a := new(arrival)
+	if err := decode(line, &a.head); err != nil {
+		return err
+	}
+	if s.partial[f.number] != nil {
+		return errors.New("the far end used one number for two Handoffs")
+	}
+	switch err := s.end.check(&a.head); {
+	case err != nil:
+		s.answer(f.number, failure(transport.Permanent(err)))
+	case !s.reserve(a.Size):
+		s.answer(f.number, failure(errBusy))
+	default:
+		if s.partial == nil {
+			s.partial = map[uint32]*arrival{}
+		}
+		s.partial[f.number] = a
+		return s.extend(f.number, first)
+	}
+	return nil
+}
+
+// check gives h's claim its suffix, and returns why it cannot be accepted, if it cannot.
+func (e End) check(h *head) error {
+	h.From, h.Document = cmp.Or(h.From, handoff.Anonymous)+"@"+e.Link, ""
+	switch {
+	case checkTarget(h.To) != nil:
+		return checkTarget(h.To)
+	case !e.allows(h.To):
+		return fmt.Errorf("this link may not reach %q, which is not among its --allow names", h.To)
+	case !handoff.IsOurID(h.ID) || len(h.ID) > maxID || !h.Kind.Valid() || h.Size < 0:
+		return errors.New("a Handoff needs an id like mjuohs00-k3x9q1, a kind and a size")
+	case h.Size > handoff.MaxDocument:
+		return handoff.TooLarge("document", int64(h.Size), handoff.MaxDocument)
+	}
+	return h.Check()
+}
+
+func (s *Session) continued(f frame) error {
+	s.put(frame{kind: typeCredit})
+	if s.partial[f.number] == nil { // It was refused.
+		return nil
+	}
+	return s.extend(f.number, f.payload)
+}
+
+func (s *Session) abandoned(number uint32) {
+	if a := s.partial[number]; a != nil {
+		delete(s.partial, number)
+		s.release(a.Size)
+	}
+}
+
+func (s *Session) extend(number uint32, chunk []byte) error {
+	a := s.partial[number]
+	if a.text.Len()+len(chunk) > a.Size {
+		return errors.New("the far end sent more of a document than it announced")
+	}
+	if a.text.Write(chunk); a.text.Len() == a.Size {
+		delete(s.partial, number)
+		earlier, stored := s.follow(&a.Handoff)
+		s.work(number, a.Size, func() answer {
+			defer stored()
+			if earlier != nil {
+				<-earlier
+			}
+			return s.deliver(a)
+		})
+	}
+	return nil
+}
+
+// follow notes that h is being stored, until stored is called. If what h is about
+// is being stored too, earlier is closed when that is over: a cancel must not
+// overtake its task.
+func (r *receiving) follow(h *handoff.Handoff) (earlier <-chan struct{}, stored func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.storing == nil {
+		r.storing = map[string]chan struct{}{}
+	}
+	earlier, done := r.storing[h.ReplyTo], make(chan struct{})
+	r.storing[h.ID] = done
+	return earlier, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if close(done); r.storing[h.ID] == done {
+			delete(r.storing, h.ID)
+		}
+	}
+}
+
+func (s *Session) deliver(a *arrival) answer {
+	h := a.Handoff
+	if h.Document = a.text.String(); !utf8.ValidString(h.Document) {
+		return failure(transport.Permanent(errors.New("the document is not UTF-8")))
+	}
+	receipt, err := s.end.Deliver(&h, wire.LinkWord{Name: s.end.Link, Vouched: a.Vouched, Kind: a.SenderKind}, a.IfRunning)
+	if err != nil {
+		return failure(err)
+	}
+	result := answer{Notes: receipt.Notes}
+	if receipt.Label != nil {
+		result.Sender = new(*receipt.Label)
+		result.Sender.Process = nil // Our pids and paths are not the far end's business.
+	}
+	return result
+}
+
+func (s *Session) askedForNames(number uint32) {
+	if !s.reserve(0) {
+		s.answer(number, failure(errBusy))
+		return
+	}
+	s.work(number, 0, func() answer {
+		return answer{Names: slices.DeleteFunc(s.end.Names(), func(n Name) bool { return !s.end.allows(n.Name) })}
+	})
+}

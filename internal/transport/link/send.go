@@ -1,0 +1,217 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+)
+
+const (
+	// maxRequests and maxLarge keep an end well within what the other accepts.
+	maxRequests = maxBusy / 4
+	maxLarge    = maxHeld / 2
+	// maxText and maxNotes bound the far end's words, which are shown here.
+	maxText  = 1000
+	maxNotes = 4
+)
+
+// A head is the first line of a typeOpen frame.
+type head struct {
+	// Handoff lacks its document, which has Size bytes.
+	handoff.Handoff
+	Size int `json:"size"`
+	// Vouched says that the sending end verified From, a holder of SenderKind.
+	Vouched    bool   `json:"vouched,omitempty"`
+	SenderKind string `json:"sender_kind,omitempty"`
+	IfRunning  bool   `json:"if_running,omitempty"`
+}
+
+// An answer is the payload of typeAnswer.
+type answer struct {
+	Sender *handoff.Label `json:"sender,omitempty"`
+	Notes  []string       `json:"notes,omitempty"`
+	Names  []Name         `json:"names,omitempty"`
+
+	// The rest are those of a [transport.Error].
+	Error     string `json:"error,omitempty"`
+	Sent      bool   `json:"sent,omitempty"`
+	Permanent bool   `json:"permanent,omitempty"`
+	Absent    bool   `json:"absent,omitempty"`
+}
+
+// sending is a Session's state as a sender.
+type sending struct {
+	requests, large *semaphore.Weighted
+	chunks          chan struct{} // has a value for each chunk that is on its way
+
+	mu      *sync.Mutex
+	last    uint32
+	answers map[uint32]chan answer
+}
+
+func newSending() sending {
+	return sending{
+		requests: semaphore.NewWeighted(maxRequests), large: semaphore.NewWeighted(maxLarge),
+		chunks: make(chan struct{}, window), mu: new(sync.Mutex), answers: map[uint32]chan answer{},
+	}
+}
+
+// A request is something that we have asked of the far end.
+type request struct {
+	ctx    context.Context // ends with the Session, too
+	number uint32
+	answer chan answer
+	end    func()
+}
+
+// request waits for room for a request with a document of size bytes.
+func (s *Session) request(ctx context.Context, size int) (*request, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	unhook := context.AfterFunc(s.life, func() { cancel(context.Cause(s.life)) })
+	// A small document takes none of the room that large ones queue for.
+	room, need := s.requests, int64(1)
+	if size > chunkSize {
+		room, need = s.large, int64(max(size, maxLarge/maxRequests))
+	}
+	if room.Acquire(ctx, need) != nil {
+		unhook()
+		cancel(nil)
+		return nil, context.Cause(ctx)
+	}
+	s.sending.mu.Lock()
+	defer s.sending.mu.Unlock()
+	s.last++
+	r := &request{ctx: ctx, number: s.last, answer: make(chan answer, 1)}
+	s.answers[r.number] = r.answer
+	r.end = func() {
+		s.sending.mu.Lock()
+		delete(s.answers, r.number)
+		s.sending.mu.Unlock()
+		room.Release(need)
+		unhook()
+		cancel(nil)
+	}
+	return r, nil
+}
+
+func (r *request) wait() (answer, error) {
+	select {
+	case a := <-r.answer:
+		return a, nil
+	case <-r.ctx.Done():
+		return answer{}, context.Cause(r.ctx)
+	}
+}
+
+func (s *Session) answered(f frame) error {
+	var a answer
+	if err := decode(f.payload, &a); err != nil {
+		return err
+	}
+	s.sending.mu.Lock()
+	defer s.sending.mu.Unlock()
+	if waiter, ok := s.answers[f.number]; ok {
+		delete(s.answers, f.number)
+		waiter <- a
+	}
+	return nil
+}
+
+func (s *Session) credited() {
+	select {
+	case <-s.chunks:
+	default:
+	}
+}
+
+// Transport sends over a Session.
+type Transport struct {
+	Session *Session
+	// Sender is what this end made of the sender. The zero Label is unverified.
+	Sender handoff.Label
+	// IfRunning fails, where the Handoff would be stored for a name that is down.
+	IfRunning bool
+}
+
+// Reach implements [transport.Transport]. Only a send shows whether name exists.
+func (t *Transport) Reach(string) (transport.Peer, error) { return transport.Peer{Dedupes: true}, nil }
+
+// Send implements [transport.Transport]. The far end's "no" wraps a [*handoff.Refusal].
+func (t *Transport) Send(ctx context.Context, h *handoff.Handoff) (transport.Receipt, error) {
+	s, first := t.Session, head{Handoff: *h, Size: len(h.Document), IfRunning: t.IfRunning}
+	if err := h.Check(); err != nil || len(h.To) > handoff.MaxName {
+		return transport.Receipt{}, transport.Permanent(errors.Join(err, checkTarget(h.To)))
+	}
+	if name, proven := t.Sender.Proven(); proven && name == h.From {
+		first.Vouched, first.SenderKind = true, t.Sender.Kind
+	}
+	r, err := s.request(ctx, len(h.Document))
+	if err != nil {
+		return transport.Receipt{}, &transport.Error{Err: err}
+	}
+	defer r.end()
+	first.Document = ""
+	n := min(len(h.Document), chunkSize)
+	s.put(frame{kind: typeOpen, number: r.number, payload: append(encode(first), h.Document[:n]...)})
+	for rest := h.Document[n:]; rest != ""; rest = rest[n:] {
+		select {
+		case s.chunks <- struct{}{}:
+			n = min(len(rest), chunkSize)
+			s.put(frame{kind: typeChunk, number: r.number, payload: []byte(rest[:n])})
+		case early := <-r.answer:
+			return s.receipt(early)
+		case <-r.ctx.Done():
+			s.put(frame{kind: typeAbandon, number: r.number})
+			return transport.Receipt{}, &transport.Error{Err: context.Cause(r.ctx)}
+		}
+	}
+	a, err := r.wait()
+	if err != nil {
+		return transport.Receipt{}, &transport.Error{Sent: true, Err: err}
+	}
+	return s.receipt(a)
+}
+
+func checkTarget(name string) error {
+	if len(name) > handoff.MaxName {
+		return handoff.TooLarge("target's name", int64(len(name)), handoff.MaxName)
+	}
+	return nil
+}
+
+func (s *Session) receipt(a answer) (transport.Receipt, error) {
+	afar := func(text string) string { return fmt.Sprintf("on %s: %s", s.end.Link, inert.Short(text, maxText)) }
+	switch {
+	case a.Error != "" && a.Sent:
+		return transport.Receipt{}, &transport.Error{Sent: true, Err: errors.New(afar(a.Error))}
+	case a.Error != "":
+		return transport.Receipt{}, &transport.Error{Permanent: a.Permanent, Absent: a.Absent, Err: &handoff.Refusal{Reason: afar(a.Error), Temporary: !a.Permanent}}
+	}
+	receipt := transport.Receipt{Outcome: handoff.Delivered, Label: a.Sender}
+	for _, note := range a.Notes[:min(len(a.Notes), maxNotes)] {
+		receipt.Notes = append(receipt.Notes, afar(note))
+	}
+	return receipt, nil
+}
+
+// Names asks the far end whom this one can reach.
+func (s *Session) Names(ctx context.Context) ([]Name, error) {
+	r, err := s.request(ctx, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer r.end()
+	s.put(frame{kind: typeNames, number: r.number})
+	a, err := r.wait()
+	if a.Error != "" {
+		_, err = s.receipt(a)
+	}
+	return a.Names, err
+}

@@ -1,0 +1,125 @@
+package link
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"unicode"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+)
+
+// Settings are a saved link. One with neither SSH nor Command is opened by its far end.
+type Settings struct {
+	Name string `json:"-"`
+	// ID is chosen by the end that connects, once.
+	ID    string   `json:"id"`
+	Allow []string `json:"allow,omitempty"`
+
+	Command argv.Command `json:"command,omitempty"`
+
+	// SSH is a destination, and the rest of this group go with it.
+	SSH        string `json:"ssh,omitempty"`
+	SSHConfig  string `json:"ssh_config,omitempty"`
+	Peer       string `json:"peer,omitempty"`
+	FarProgram string `json:"far_program,omitempty"`
+	FarDir     string `json:"far_dir,omitempty"`
+
+	// Program is the xfer-adapterd that runs the link in the background.
+	Program string `json:"program,omitempty"`
+}
+
+// Load returns the link that is saved in dir under name.
+func Load(dir registry.Dir, name string) (Settings, error) {
+	s := Settings{Name: name}
+	if !dir.IsLink(name) {
+		return s, fmt.Errorf("there is no link %q; see: %s", name, dir.Command("link", "list"))
+	}
+	path := dir.Link(name, registry.LinkSettings)
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return s, err
+	}
+	if err := json.Unmarshal([]byte(strings.TrimPrefix(string(data), "\uFEFF")), &s); err != nil {
+		return s, fmt.Errorf("%s is damaged (%w); add the link again", path, err)
+	}
+	return s, s.Check(dir)
+}
+
+// Save makes the link exist.
+func (s Settings) Save(dir registry.Dir) error {
+	if err := s.Check(dir); err != nil {
+		return err
+	}
+	data, err := json.MarshalIndent(s, "", "  ")
+	if err != nil {
+		return err
+	}
+	if err := durable.MkdirAll(dir.Link(s.Name)); err != nil {
+		return err
+	}
+	return durable.WriteFile(dir.Link(s.Name, registry.LinkSettings), append(data, '\n'), 0o600)
+}
+
+// Check returns an error if s could not work in dir.
+func (s Settings) Check(dir registry.Dir) error {
+	if err := cmp.Or(registry.CheckLinkName(s.Name), registry.CheckSocketPath(dir.LinkSocket(s.Name))); err != nil {
+		return err
+	}
+	for _, name := range s.Allow {
+		if err := registry.CheckName(name); err != nil {
+			return fmt.Errorf("--allow: %w", err)
+		}
+	}
+	// Of the shells that a far account may have, fish and csh read these even between quotes.
+	unsafe := func(r rune) bool { return r == '\\' || r == '!' || unicode.IsControl(r) }
+	switch {
+	case s.SSH == "":
+		return nil
+	case strings.HasPrefix(s.SSH, "-") || strings.ContainsFunc(s.SSH, unicode.IsControl):
+		return fmt.Errorf("--ssh takes a destination such as me@box or ssh://me@box:2222, not %q; put options in ~/.ssh/config, or in a file for --ssh-config", s.SSH)
+	case strings.ContainsFunc(s.FarProgram+s.FarDir, unsafe):
+		return errors.New("--far-program and --far-dir cannot hold a backslash, a ! or a control character; use --command instead")
+	}
+	if err := registry.CheckLinkName(s.Peer); err != nil {
+		return fmt.Errorf("--peer: %w", err)
+	}
+	return nil
+}
+
+// Connects reports whether this end opens the link.
+func (s Settings) Connects() bool { return s.SSH != "" || len(s.Command) > 0 }
+
+// argv returns the command whose stdin and stdout are the link.
+func (s Settings) argv() argv.Command {
+	if s.SSH == "" {
+		return s.Command
+	}
+	// No terminal, escape character or prompt, and none of what a config sets up for logins.
+	words := []string{"ssh", "-T", "-a", "-x", "-e", "none"}
+	for _, option := range []string{"BatchMode=yes", "ConnectTimeout=20", "ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no"} {
+		words = append(words, "-o", option)
+	}
+	if s.SSHConfig != "" {
+		words = append(words, "-F", s.SSHConfig)
+	}
+	far := []string{fromHome(cmp.Or(s.FarProgram, "xfer-adapterd")), "link", "serve", "--peer", s.Peer}
+	if s.FarDir != "" {
+		far = append(far, "--dir", fromHome(s.FarDir))
+	}
+	return append(words, "--", s.SSH, argv.Join(far...))
+}
+
+// fromHome rewrites a path so that it means the same between quotes, and is no
+// option. sshd starts a command in the home directory.
+func fromHome(path string) string {
+	if rest, ok := strings.CutPrefix(path, "~/"); ok || strings.HasPrefix(path, "-") {
+		return "./" + rest
+	}
+	return path
+}

@@ -1,0 +1,154 @@
+package local
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/control"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+)
+
+// SendFromLink is like [Transport.Send], for the process that holds the link by
+// which h came. It claims no name of this machine, and passes h to no other.
+func (t *Transport) SendFromLink(h *handoff.Handoff, word wire.LinkWord) (receipt transport.Receipt, err error) {
+	if err := errors.Join(registry.CheckName(h.To), t.Dir.CheckSocket(h.To)); err != nil {
+		return receipt, transport.Permanent(err)
+	}
+	sent := false
+	for range retry.For(control.Timeout, 5*time.Millisecond) {
+		receipt, err = t.tryFromLink(h, word)
+		if sent = sent || transport.OutcomeOf(err) == handoff.Unknown; !t.holderLeft(h.To, err) {
+			break
+		}
+	}
+	if failed, ok := errors.AsType[*transport.Error](err); ok {
+		failed.Sent = sent
+	}
+	return receipt, err
+}
+
+var errOnward = errors.New("a link passes nothing on to a further machine")
+
+func (t *Transport) tryFromLink(h *handoff.Handoff, word wire.LinkWord) (transport.Receipt, error) {
+	conn, err := t.Dir.Dial(h.To, control.Timeout)
+	if err == nil {
+		defer conn.Close()
+	}
+	switch {
+	case t.storesFor(h.To, err):
+		return t.storeFromLink(h, word)
+	case registry.IsDead(err) && !t.Dir.Known(h.To) && handoff.ParseAddress(h.To, t.Dir.IsLink).Route != handoff.Local:
+		return transport.Receipt{}, transport.Permanent(errOnward)
+	case registry.IsDead(err) && t.Dir.Known(h.To):
+		return transport.Receipt{}, &transport.Error{Absent: true, Err: fmt.Errorf("peer %q is not running", h.To)}
+	case registry.IsDead(err): // no hint, which could give away a name that the link may not reach
+		return transport.Receipt{}, &transport.Error{Absent: true, Err: fmt.Errorf("peer %q %w (xfer-adapterd list --down shows every name)", h.To, ErrUnknown)}
+	case err != nil:
+		return transport.Receipt{}, &transport.Error{Err: control.Blocked(h.To, err)}
+	}
+	target, listener := t.holder(h.To), identity.PeerOf(conn)
+	defer listener.Close()
+	send := func(frame wire.Frame) (transport.Receipt, error) {
+		answer, err := control.Exchange(conn, frame, ackTime(h))
+		if refusal, ok := errors.AsType[*handoff.Refusal](err); ok {
+			return transport.Receipt{}, refused(refusal)
+		} else if err != nil {
+			return transport.Receipt{}, &transport.Error{Sent: true, Err: err}
+		}
+		return transport.Receipt{Outcome: handoff.Delivered, Label: answer.Sender}, nil
+	}
+	switch {
+	case target.PeerKind() == registry.KindLink || listener.Relays():
+		return transport.Receipt{}, transport.Permanent(errOnward)
+	case target.Can(registry.CanLinks):
+		return t.toDaemon(h, word, send)
+	case target.Can(registry.CanInline): // it would store h as local mail, and the reply would go astray
+		return transport.Receipt{}, refused(&handoff.Refusal{Reason: fmt.Sprintf("the daemon %q is from before links; restart it", h.To), Temporary: true})
+	}
+	return t.toPi(h, word, send)
+}
+
+type exchange func(wire.Frame) (transport.Receipt, error)
+
+// toDaemon passes a large document through the link's folder, which a daemon can
+// read even if it has a /tmp of its own.
+func (t *Transport) toDaemon(h *handoff.Handoff, word wire.LinkWord, send exchange) (transport.Receipt, error) {
+	frame := wire.FrameFor(wire.TypeNotify, h)
+	if frame.Link = &word; inline(&frame, h.Document) {
+		return send(frame)
+	}
+	file, err := os.CreateTemp(t.Dir.Link(word.Name), durable.StagedPrefix+"*")
+	if err != nil {
+		return transport.Receipt{}, &transport.Error{Err: err}
+	}
+	defer os.Remove(file.Name())
+	_, err = file.WriteString(h.Document)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return transport.Receipt{}, &transport.Error{Err: err}
+	}
+	frame.File = file.Name()
+	return send(frame)
+}
+
+// toPi delivers to a peer that would store a repeat. A link repeats only the last
+// Handoff for each name, or the last cancel, so that is all it has to remember.
+func (t *Transport) toPi(h *handoff.Handoff, word wire.LinkWord, send exchange) (transport.Receipt, error) {
+	terms, _ := handoff.TermsOf(h.ID, h.Document)
+	if terms.PatchSize > 0 {
+		return transport.Receipt{}, transport.Permanent(fmt.Errorf("%q is not an xfer-adapterd, so it cannot apply a patch; send git diff as the document", h.To))
+	}
+	if terms.Status == string(task.Taken) || terms.Status == string(task.Working) {
+		return transport.Receipt{Outcome: handoff.Delivered}, nil // Progress is never mail, and would wake pi.
+	}
+	last, this := t.Dir.Link(word.Name, "last-"+handoff.HashDocument(fmt.Sprint(h.To, terms.Status == string(task.Cancelled)))[:16]), h.ID+" "+h.Digest()
+	if before, _ := os.ReadFile(last); string(before) == this {
+		return transport.Receipt{Outcome: handoff.Delivered}, nil
+	}
+	frame := wire.FrameFor(wire.TypeNotify, h)
+	var err error
+	// With the link's name, no id from afar can replace the file of a local Handoff.
+	if frame.File, err = spill(h.ID+"-"+word.Name, h.Document); err != nil {
+		return transport.Receipt{}, &transport.Error{Err: err}
+	}
+	receipt, err := send(frame)
+	if err == nil {
+		_ = durable.WriteFile(last, []byte(this), 0o600) // it has arrived either way
+	}
+	return receipt, err
+}
+
+func (t *Transport) storeFromLink(h *handoff.Handoff, word wire.LinkWord) (transport.Receipt, error) {
+	evidence, err := identity.GatherLink(t.Dir, identity.Me(), h.From, word)
+	if err != nil {
+		return transport.Receipt{}, &transport.Error{Err: err}
+	}
+	return t.deposit(transport.Arrival{Record: store.RecordOf(h, store.Link), Evidence: evidence})
+}
+
+// gather collects the evidence about a frame's record, and marks one that came
+// over a link as such.
+func (r *Receiver) gather(record *store.Record, peer *identity.Peer, f *wire.Frame) (evidence identity.Evidence, err error) {
+	if f.Link == nil {
+		evidence, err = identity.Gather(r.dir, peer, new(record.Handoff()), f.Via)
+	} else {
+		record.Transport, record.File = store.Link, ""
+		evidence, err = identity.GatherLink(r.dir, peer, f.From, *f.Link)
+		if err == nil && record.DocumentError != "" { // refused, since the far end still has the document
+			err = errors.New(record.DocumentError)
+		}
+	}
+	if _, refused := errors.AsType[*handoff.Refusal](err); err != nil && !refused {
+		err = overloaded(err)
+	}
+	return evidence, err
+}

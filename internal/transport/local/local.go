@@ -1,0 +1,237 @@
+// Package local carries Handoffs between the names of one directory, over their
+// Unix sockets. [Transport] sends; [Server] and [Receiver] receive.
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/control"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+)
+
+// Transport sends to the sockets in Dir.
+type Transport struct {
+	Dir registry.Dir
+	// Verified fails a Handoff that claims a name, and that one of our receivers
+	// would label unverified.
+	Verified bool
+	// Down, if set, stores what is sent to a known name that nobody holds.
+	Down transport.Accept
+}
+
+// Reach implements [transport.Transport].
+func (t *Transport) Reach(name string) (transport.Peer, error) {
+	if err := t.Dir.CheckSocket(name); err != nil {
+		return transport.Peer{}, transport.Permanent(err)
+	}
+	err := t.Dir.Probe(name)
+	if t.storesFor(name, err) {
+		return transport.Peer{Dedupes: true}, nil
+	}
+	if err != nil {
+		return transport.Peer{}, t.explainDial(name, err)
+	}
+	holder := t.Dir.Metadata(name)
+	return transport.Peer{Dedupes: holder.Can(registry.CanDedupe), Unannounced: holder.Name == ""}, nil
+}
+
+// Send implements [transport.Transport].
+func (t *Transport) Send(ctx context.Context, h *handoff.Handoff) (receipt transport.Receipt, err error) {
+	if err := t.Dir.CheckSocket(h.To); err != nil {
+		return receipt, transport.Permanent(err)
+	}
+	insist, unverified, sent := true, 0, false
+	for range retry.For(control.Timeout, 5*time.Millisecond) {
+		receipt, err = t.try(ctx, h, insist)
+		sent = sent || transport.OutcomeOf(err) == handoff.Unknown
+		// Our daemon may have been slow just when the receiver called it back. For
+		// any other cause of an unverified label, delivery fails open.
+		if refusal, ok := errors.AsType[*handoff.Refusal](err); ok && refusal.Label != nil && unverified < 2 {
+			insist, unverified = refusal.Label.Reason == handoff.NoAnswer, unverified+1
+		} else if ctx.Err() != nil || !t.holderLeft(h.To, err) {
+			break
+		}
+	}
+	if failed, ok := errors.AsType[*transport.Error](err); ok {
+		failed.Sent = sent
+	}
+	return receipt, err
+}
+
+func (t *Transport) mustVerify(h *handoff.Handoff) bool {
+	return t.Verified && h.From != handoff.Anonymous
+}
+
+// holderLeft reports whether a send failed because one of our holders was
+// stopping, or died. Its Inbox would not store the Handoff twice, so it can be
+// sent again: to the next holder, or straight to that Inbox.
+func (t *Transport) holderLeft(name string, err error) bool {
+	refusal, refused := errors.AsType[*handoff.Refusal](err)
+	hungUp := transport.OutcomeOf(err) == handoff.Unknown && !errors.Is(err, control.ErrTimeout)
+	if t.Down == nil || !hungUp && (!refused || refusal.Reason != ErrStopping.Reason) || !t.Dir.Known(name) {
+		return false
+	}
+	holder := t.Dir.Metadata(name)
+	return holder.Name == "" || holder.Can(registry.CanDedupe)
+}
+
+func (t *Transport) try(ctx context.Context, h *handoff.Handoff, insist bool) (transport.Receipt, error) {
+	conn, err := t.Dir.Dial(h.To, control.Timeout)
+	if t.storesFor(h.To, err) {
+		if err == nil {
+			conn.Close()
+		}
+		return t.store(h, insist)
+	}
+	if err != nil {
+		return transport.Receipt{}, t.explainDial(h.To, err)
+	}
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+
+	target := t.holder(h.To)
+	frame, cleanUp, err := notifyFrame(h, target, conn)
+	if err != nil {
+		return transport.Receipt{}, err
+	}
+	if target.Can(registry.CanCallback) || target.Can(registry.CanTasks) {
+		vouched, err := t.vouch(h)
+		if err != nil {
+			cleanUp()
+			return transport.Receipt{}, err
+		}
+		frame.Verified = t.mustVerify(h) || insist && vouched
+	}
+	answer, err := control.Exchange(conn, frame, ackTime(h))
+	if refusal, ok := errors.AsType[*handoff.Refusal](err); ok {
+		cleanUp()
+		return transport.Receipt{}, refused(refusal)
+	}
+	switch {
+	case err != nil: // the receiver may yet read the file
+		return transport.Receipt{}, &transport.Error{Sent: true, Err: err}
+	case answer.Outcome != handoff.Delivered:
+		return transport.Receipt{Outcome: handoff.Unknown}, nil
+	}
+	receipt := transport.Receipt{Outcome: handoff.Delivered, Label: answer.Sender}
+	// The file may be the only copy, and our /tmp need not be the receiver's.
+	if frame.File != "" && frame.DocSHA256 != "" && answer.Integrity != "verified" {
+		receipt.Notes = []string{"the receiver got the summary, but could not read the document, which stays at " + frame.File + "; set TMPDIR to a directory that it can read"}
+		return receipt, nil
+	}
+	cleanUp()
+	switch {
+	case frame.DocSHA256 == "" || answer.Integrity == "verified":
+	case answer.Integrity == "":
+		receipt.Notes = []string{"the receiver got the summary, but did not confirm the document; pi-xfer's own daemon drops one that comes over an SSH Link"}
+	default:
+		receipt.Notes = []string{"the document was damaged on its way, and is stored so; send it again"}
+	}
+	return receipt, nil
+}
+
+// holder returns the metadata of a name that has just answered a dial. A holder
+// of ours publishes that a moment after it begins to listen.
+func (t *Transport) holder(name string) (m registry.Metadata) {
+	for range retry.For(100*time.Millisecond, time.Millisecond) {
+		if m = t.Dir.Metadata(name); m.Name != "" || !t.Dir.Locked(name) {
+			break
+		}
+	}
+	return m
+}
+
+func refused(refusal *handoff.Refusal) error {
+	return &transport.Error{Permanent: !refusal.Temporary, Err: fmt.Errorf("refused: %w", refusal)}
+}
+
+// ackTime allows two more seconds for each MiB.
+func ackTime(h *handoff.Handoff) time.Duration {
+	return control.Timeout + 2*time.Second*time.Duration(len(h.Document)>>20)
+}
+
+// vouch tells the sender's own daemon of h, and reports whether it will confirm
+// h to the receiver. If it declines, h goes all the same, and its label says so.
+// But a daemon that is merely slow must not cost an attached sender its name.
+func (t *Transport) vouch(h *handoff.Handoff) (bool, error) {
+	if !t.Dir.Metadata(h.From).Can(registry.CanCallback) {
+		return false, nil
+	}
+	_, err := control.CallWithin(t.Dir, h.From, control.Intent(h), time.Second)
+	if !errors.Is(err, control.ErrTimeout) {
+		return err == nil, nil
+	}
+	if proof, _ := identity.NewCaller(t.Dir, "").Proof(h.From); proof.Method != handoff.ByCallback {
+		return false, nil
+	}
+	if _, err := control.Call(t.Dir, h.From, control.Intent(h)); err != nil {
+		return false, &transport.Error{Err: fmt.Errorf("your own daemon %q does not vouch for it (%w), so nothing was sent; see %s", h.From, err, t.Dir.Command("status", "--name", h.From))}
+	}
+	return true, nil
+}
+
+// notifyFrame puts h in the form that its target can read. cleanUp is for when
+// the target has answered.
+func notifyFrame(h *handoff.Handoff, target registry.Metadata, conn *net.UnixConn) (frame wire.Frame, cleanUp func(), err error) {
+	frame, cleanUp = wire.FrameFor(wire.TypeNotify, h), func() {}
+	listener := identity.PeerOf(conn)
+	defer listener.Close()
+	relayed := target.PeerKind() == registry.KindLink || listener.Relays()
+	frame.ASCII = relayed || !target.Can(registry.CanInline)
+	switch {
+	case relayed:
+		frame.Via = wire.ViaSSH
+		if !inline(&frame, h.Document) {
+			return frame, nil, transport.Permanent(fmt.Errorf("the Handoff is too large for an SSH Link, whose limit is %d bytes, with six or twelve for each character outside ASCII", wire.MaxFrame))
+		}
+	case target.Can(registry.CanInline):
+		cleanUp, err = attachDocument(&frame, h.Document)
+	default: // pi's agent opens the file long after the ack
+		frame.File, err = spill(h.ID, h.Document)
+	}
+	if err != nil {
+		return frame, nil, &transport.Error{Err: err}
+	}
+	return frame, cleanUp, nil
+}
+
+func (t *Transport) explainDial(name string, err error) *transport.Error {
+	switch {
+	case !registry.IsDead(err):
+		err = control.Blocked(name, err)
+	case t.Dir.Known(name):
+		err = fmt.Errorf("peer %q is not running (ask and tell, without --if-running, store mail for it all the same)", name)
+	case !errors.Is(err, fs.ErrNotExist):
+		err = fmt.Errorf("peer %q is not running (its socket is stale)", name)
+	default:
+		hint := "xfer-adapterd list --down shows every name; for another machine, use NAME@mesh or mesh send"
+		if near, ok := t.Dir.Nearest(name); ok {
+			hint = fmt.Sprintf("did you mean %q?", near)
+		}
+		if _, err := t.Dir.Group(name); err == nil {
+			hint = fmt.Sprintf("did you mean the group %q?", "@"+name)
+		} else if links := t.Dir.Links(); len(links) > 0 && !strings.HasPrefix(hint, "did") {
+			bare, _, _ := strings.Cut(name, "@")
+			hint = fmt.Sprintf("xfer-adapterd list --down shows every name; across a link it would be %q", bare+"@"+links[0])
+		}
+		if pis, err := registry.Default(); err == nil && os.Getenv("XFER_DIR") != "" { // it is easily forgotten
+			if apart := t.Dir.Apart(pis); apart != "" {
+				hint = apart + "; to reach them, unset XFER_DIR"
+			}
+		}
+		err = fmt.Errorf("peer %q %w (%s)", name, ErrUnknown, hint)
+	}
+	return &transport.Error{Err: err}
+}

@@ -1,0 +1,70 @@
+package local
+
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+)
+
+// A Receiver turns the frames that come to one name into Arrivals.
+type Receiver struct {
+	dir    registry.Dir
+	name   string
+	accept transport.Accept
+	// documents is the memory for documents between their file and the Inbox.
+	documents *semaphore.Weighted
+}
+
+// NewReceiver returns a Receiver for the holder of name.
+func NewReceiver(dir registry.Dir, name string, accept transport.Accept) *Receiver {
+	return &Receiver{dir: dir, name: name, accept: accept, documents: semaphore.NewWeighted(documentMemory)}
+}
+
+// Receive takes a Handoff from its frame to its ack.
+func (r *Receiver) Receive(peer *identity.Peer, f *wire.Frame) (wire.Answer, error) {
+	record := &store.Record{
+		ID: f.ID, From: f.From, To: r.name, Summary: f.Summary, File: f.File,
+		Transport: store.Local, Kind: f.Kind, ReplyTo: f.ReplyTo, Hops: f.Hops,
+	}
+	release, err := r.LoadDocument(record, peer, f)
+	if err != nil {
+		return wire.Answer{}, err
+	}
+	defer release()
+	if !record.Kind.Valid() {
+		record.Kind = handoff.KindOf(record.Text())
+	}
+	ack := wire.Answer{Type: wire.TypeAck, ID: f.ID, Outcome: handoff.Delivered}
+	if f.DocSHA256 != "" && record.Document != nil {
+		if ack.Integrity = "verified"; f.DocSHA256 != handoff.HashDocument(*record.Document) {
+			ack.Integrity, record.Integrity = "mismatch", "mismatch"
+		} else if isSpill(f) {
+			record.File = ""
+		}
+	}
+	evidence, err := r.gather(record, peer, f)
+	if err != nil {
+		return wire.Answer{}, err
+	}
+	ack.Duplicate, err = r.accept(transport.Arrival{Record: record, Verified: f.Verified, Evidence: evidence})
+	if !ack.Duplicate {
+		ack.Sender = &record.Sender
+	}
+	return ack, unwritable(err)
+}
+
+// unwritable turns the disk's error into a refusal.
+func unwritable(err error) error {
+	if _, refused := errors.AsType[*handoff.Refusal](err); err != nil && !refused {
+		return &handoff.Refusal{Reason: fmt.Sprintf("the Inbox cannot be written: %v", err), Temporary: true}
+	}
+	return err
+}

@@ -1,0 +1,391 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh/envoy"
+)
+
+const (
+	joinTimeout = 5 * time.Second
+	// stepTimeout bounds each exchange with the engine on the way to joining.
+	stepTimeout = 30 * time.Second
+	minBackoff  = 100 * time.Millisecond
+	maxBackoff  = 5 * time.Second
+	// Close waits drainTimeout for requests, then leaveTimeout for each later step.
+	drainTimeout = 4 * time.Second
+	leaveTimeout = 2 * time.Second
+)
+
+// After either of these a Node stays off the Mesh.
+var (
+	errDestroyed = errors.New("this Node was taken off the Mesh by `mesh down`; restart the daemon to join again")
+	errEvicted   = errors.New("the name is already in use by a process with a copy of this Node's state; stop it, then restart the daemon")
+)
+
+// NodeOptions configures [Client.Join]. Its functions are called concurrently.
+type NodeOptions struct {
+	Name string
+	// StateDir is an existing directory that only this Node uses. With the same
+	// one, a Node that was killed gets its name back at once.
+	StateDir string
+	// MaxBody is the size in bytes of the largest encoded Handoff, all fields
+	// together. Zero means the 20 MiB that the engine passes on.
+	MaxBody int
+	// Receive stores a Handoff, and the sender is acked once it returns nil. It
+	// may see one twice. To is Name, or empty if the sender left it out. The
+	// reason of a [*handoff.Refusal] goes to the sender; any other error is only logged.
+	Receive func(context.Context, Message) (Receipt, error)
+	// Description and SetDescription serve anyone on the Mesh. Both may be nil.
+	Description    func() string
+	SetDescription func(string) error
+	Logger         hclog.Logger
+}
+
+// State says whether a Node is on the Mesh, and if not, why.
+type State struct {
+	Connected bool   `json:"connected"`
+	Error     string `json:"error,omitempty"`
+}
+
+// A Node holds a name on the Mesh, and reconnects when it loses the engine.
+type Node struct {
+	client    *Client
+	opts      NodeOptions
+	log       hclog.Logger
+	responder *responder
+	cancel    context.CancelFunc
+	done      chan struct{}
+	// first hands Join the outcome of the first attempt, until waited is closed.
+	first  chan error
+	waited chan struct{}
+
+	// Only the run goroutine uses these.
+	memory  memory
+	joined  bool // this process has hosted memory.Actor
+	backoff time.Duration
+
+	mu    sync.Mutex
+	state State
+}
+
+// Join puts a Node on the Mesh. It waits a few seconds for the first attempt,
+// and fails only if that meets something that waiting cannot mend. Otherwise
+// the Node keeps trying until it is closed: ctx bounds only the call.
+func (c *Client) Join(ctx context.Context, opts NodeOptions) (*Node, error) {
+	n, err := c.newNode(opts)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := c.open(ctx); err != nil { // however long the token's command takes
+		return nil, err
+	}
+	n.start(ctx)
+	if err := n.waitFirst(ctx); err != nil {
+		n.Close()
+		return nil, err
+	}
+	return n, nil
+}
+
+// JoinSoon is like [Client.Join], but returns at once, and leaves it to
+// [Node.State] to say what keeps the Node off the Mesh.
+func (c *Client) JoinSoon(ctx context.Context, opts NodeOptions) *Node {
+	n, err := c.newNode(opts)
+	if err != nil {
+		n = &Node{cancel: func() {}, done: make(chan struct{}), state: State{Error: err.Error()}}
+		close(n.done)
+		return n
+	}
+	close(n.waited)
+	n.start(ctx)
+	return n
+}
+
+func (c *Client) newNode(opts NodeOptions) (n *Node, err error) {
+	if err := checkName(opts.Name); err != nil {
+		return nil, err
+	}
+	if opts.Logger == nil {
+		opts.Logger = hclog.NewNullLogger()
+	}
+	n = &Node{
+		client: c, opts: opts, log: opts.Logger, responder: newResponder(opts),
+		done: make(chan struct{}), first: make(chan error), waited: make(chan struct{}),
+		backoff: minBackoff,
+		state:   State{Error: "still joining"},
+	}
+	if n.memory, err = loadMemory(n.memoryPath()); err != nil {
+		return nil, fmt.Errorf("keep the Node's state: %w", err)
+	}
+	return n, nil
+}
+
+func (n *Node) start(ctx context.Context) {
+	ctx, n.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	go n.run(ctx)
+}
+
+func (n *Node) waitFirst(ctx context.Context) error {
+	defer close(n.waited)
+	select {
+	case err := <-n.first:
+		if isLasting(err) {
+			return err
+		}
+	case <-time.After(joinTimeout):
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// State returns the Node's present state.
+func (n *Node) State() State {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	return n.state
+}
+
+// Close lets requests in flight finish and leaves the Mesh, within about fifteen
+// seconds. The actor stays, asleep, for the name's next holder.
+func (n *Node) Close() {
+	n.cancel()
+	<-n.done
+}
+
+func (n *Node) memoryPath() string {
+	return filepath.Join(n.opts.StateDir, "runner.json")
+}
+
+// setState reports whether state is a change.
+func (n *Node) setState(state State) bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	changed := state != n.state
+	n.state = state
+	return changed
+}
+
+// report records that the Node is connected, if err is nil, or why it is not.
+func (n *Node) report(err error) {
+	state := State{Connected: err == nil}
+	if err != nil {
+		state.Error = err.Error()
+	}
+	changed := n.setState(state)
+	select {
+	case n.first <- err:
+		if isLasting(err) {
+			return // for Join's caller to report
+		}
+	case <-n.waited:
+	}
+	switch {
+	case !changed:
+	case err == nil:
+		n.log.Info("on the Mesh", "name", n.opts.Name, "engine", n.client.endpoint.String())
+	default:
+		n.log.Warn("off the Mesh", "error", err)
+	}
+}
+
+func (n *Node) run(ctx context.Context) {
+	defer close(n.done)
+	defer n.client.http.CloseIdleConnections()
+	defer n.responder.close()
+	for {
+		s, err := n.client.open(ctx) // the token may have changed
+		if err == nil {
+			err = n.attend(ctx, s)
+		}
+		if ctx.Err() != nil {
+			break
+		}
+		n.report(err)
+		if errors.Is(err, errDestroyed) || errors.Is(err, errEvicted) {
+			return
+		}
+		if !n.pause(ctx) {
+			break
+		}
+	}
+	n.setState(State{Error: "closed"})
+}
+
+// pause waits, for longer each time. It reports false if ctx ends first.
+func (n *Node) pause(ctx context.Context) bool {
+	wait := n.backoff/2 + rand.N(n.backoff/2)
+	n.backoff = min(2*n.backoff, maxBackoff)
+	return sleep(ctx, wait)
+}
+
+// attend connects once, and holds the name until that connection or ctx ends.
+func (n *Node) attend(ctx context.Context, s *session) error {
+	conn, e, err := n.connect(ctx, s)
+	if err != nil {
+		return err
+	}
+	defer n.leave(s, e, conn)
+	// Whatever is being waited for, stop when the socket closes.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(conn.ctx, cancel)()
+
+	for {
+		err = n.settle(ctx, s, e, conn)
+		if ctx.Err() != nil {
+			return context.Cause(conn.ctx)
+		}
+		n.report(err)
+		if err == nil {
+			n.backoff = minBackoff
+			select {
+			case <-conn.stopped: // left asleep, the actor could be adopted or destroyed unnoticed
+			case <-ctx.Done():
+			}
+		}
+		if !n.pause(ctx) {
+			return context.Cause(conn.ctx)
+		}
+		step, cancel := context.WithTimeout(ctx, stepTimeout)
+		pool, err := n.choosePool(step, s, e)
+		cancel()
+		switch {
+		case ctx.Err() != nil:
+			return context.Cause(conn.ctx)
+		case err != nil:
+			return err
+		case pool != conn.pool:
+			return fmt.Errorf("moving to pool %q", pool)
+		}
+	}
+}
+
+func (n *Node) connect(ctx context.Context, s *session) (*connection, engine, error) {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	e, err := s.engine(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	pool, err := n.choosePool(ctx, s, e)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := e.ensurePool(ctx, pool); err != nil {
+		return nil, nil, fmt.Errorf("create pool %q: %w", pool, err)
+	}
+	key := n.memory.key(n.opts.Name, pool)
+	if err := n.checkRoom(ctx, s, e, pool, key); err != nil {
+		return nil, nil, err
+	}
+	conn, err := dial(ctx, s, n.responder, pool, key)
+	return conn, e, err
+}
+
+// settle gets the actor running here, and proves it by a call through the gateway.
+func (n *Node) settle(ctx context.Context, s *session, e engine, conn *connection) error {
+	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
+	defer cancel()
+	a, err := e.ensureActor(ctx, n.opts.Name, conn.pool)
+	if err != nil {
+		return err
+	}
+	n.responder.expect(a.ID)
+	if e.status(a) == idle {
+		// The engine is backing off from placing it, for up to minutes. Sleep ends that.
+		if err := s.command(ctx, a.ID, "sleep"); err != nil {
+			return err
+		}
+	}
+	_, runner, err := s.describe(ctx, n.opts.Name)
+	switch {
+	case err != nil && errorName(err) != errorGroup+"."+codeMisplaced:
+		return err
+	case runner == conn.key:
+	case isOurs(runner):
+		return inUse(n.opts.Name, a.pool()) // it joined at the same moment
+	default:
+		return n.dislodge(ctx, s, a)
+	}
+	if err := n.remember(a.ID); err != nil {
+		return err
+	}
+	n.joined = true
+	// Senders go by the listings, which on engine 3 lag a little.
+	for {
+		if _, err := s.preflight(ctx, n.opts.Name); err == nil || !sleep(ctx, pollInterval) {
+			return err
+		}
+	}
+}
+
+// dislodge has the engine place the actor again, after it woke on another
+// runner of a shared pool. It always returns an error, so that settle is repeated.
+func (n *Node) dislodge(ctx context.Context, s *session, a actor) error {
+	// Running there, it must not pass for the actor of a live holder.
+	if err := n.remember(a.ID); err != nil {
+		return err
+	}
+	if err := s.command(ctx, a.ID, "reschedule"); err != nil {
+		return err
+	}
+	n.backoff = minBackoff
+	return &problem{
+		what: fmt.Sprintf("the engine placed %q on another Node of pool %q", n.opts.Name, a.pool()),
+		fix:  "give each Node a pool of its own, or configure none",
+	}
+}
+
+func (n *Node) remember(actorID string) error {
+	if n.memory.Actor == actorID {
+		return nil
+	}
+	n.memory.Actor = actorID
+	return n.memory.save(n.memoryPath())
+}
+
+// leave ends a connection so that the name's next holder need not wait: the
+// actor is put to sleep, and the runner is gone from the engine's listing.
+func (n *Node) leave(s *session, e engine, conn *connection) {
+	defer conn.close()
+	if cause := context.Cause(conn.ctx); cause != nil && !errors.Is(cause, errDestroyed) {
+		return // the socket is dead
+	}
+	conn.drain()
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
+	defer cancel()
+	until := func(done func() bool) {
+		for !done() && sleep(ctx, pollInterval) {
+			continue
+		}
+	}
+	select {
+	case <-conn.stopped: // an earlier stop
+	default:
+	}
+	if id := n.responder.hosted(); id != "" && s.command(ctx, id, "sleep") == nil {
+		select {
+		case <-conn.stopped:
+		case <-ctx.Done():
+		}
+	}
+	conn.send(envoy.Stopping())
+	if e.confirmsStops() {
+		until(func() bool { return conn.unrecorded.Load() == nil })
+	}
+	conn.close()
+	until(func() bool {
+		runners, _ := e.runners(ctx, conn.pool)
+		return !slices.Contains(runners, conn.key)
+	})
+}

@@ -1,0 +1,211 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync"
+	"unicode/utf16"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh/envoy"
+)
+
+const (
+	// bodyBudget bounds the bodies of all requests in flight. Each counts as at
+	// least minWeight, which bounds their number too.
+	bodyBudget = 64 << 20
+	minWeight  = 64 << 10
+	// maxDescription is pi-xfer's limit, in UTF-16 units.
+	maxDescription = 500
+)
+
+// The errors of our Nodes. All but codeFailed mean that nothing was stored.
+const (
+	errorGroup    = "xfer"
+	codeRefused   = "refused"
+	codeBusy      = "busy"
+	codeMisplaced = "misplaced"
+	codeFailed    = "failed"
+)
+
+// A responder is the actor's side of a Node: it outlives each connection, and
+// answers the engine's commands and the senders' requests.
+type responder struct {
+	opts   NodeOptions
+	budget *semaphore.Weighted
+	ctx    context.Context // for Receive
+	cancel context.CancelFunc
+
+	mu      sync.Mutex
+	actorID string
+	here    bool        // the actor runs in this process
+	last    envoy.Event // repeated on each connection, in case it was lost
+}
+
+func newResponder(opts NodeOptions) *responder {
+	if opts.MaxBody <= 0 || opts.MaxBody > engineMaxBody {
+		opts.MaxBody = engineMaxBody
+	}
+	r := &responder{opts: opts, budget: semaphore.NewWeighted(bodyBudget)}
+	r.ctx, r.cancel = context.WithCancel(context.Background())
+	return r
+}
+
+// close waits a while for requests in flight, then cancels them.
+func (r *responder) close() {
+	defer r.cancel()
+	ctx, cancel := context.WithTimeout(r.ctx, leaveTimeout)
+	defer cancel()
+	_ = r.budget.Acquire(ctx, bodyBudget)
+}
+
+// expect names the actor ahead of its start. To a runner that comes back under
+// its old key the engine sends requests, and no start.
+func (r *responder) expect(actorID string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.actorID != actorID {
+		r.actorID, r.here, r.last = actorID, false, nil
+	}
+}
+
+// hosted returns the actor's id if it runs here.
+func (r *responder) hosted() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !r.here {
+		return ""
+	}
+	return r.actorID
+}
+
+// serves reports whether a request to actorID is for this Node.
+func (r *responder) serves(actorID string) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.here = r.here || actorID == r.actorID
+	return actorID == r.actorID
+}
+
+func (r *responder) lastEvent() envoy.Event {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.last
+}
+
+// obey returns the answer to c, and whether c is about this Node's actor.
+func (r *responder) obey(c envoy.Command) (event envoy.Event, own bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case c.Start && c.Type == actorType && c.Key == actorKey(r.opts.Name):
+		r.actorID, r.here, r.last = c.Run.Actor, true, envoy.Running(c.Run)
+	case c.Start:
+		return envoy.Declined(c.Run, "this runner holds another name"), false
+	case c.Run.Actor == r.actorID:
+		r.here, r.last = false, envoy.Stopped(c.Run)
+	default:
+		return envoy.Stopped(c.Run), false
+	}
+	return r.last, true
+}
+
+// A response answers a tunnelled request.
+type response struct {
+	status int
+	header map[string]string
+	body   []byte
+}
+
+// encodingOf returns the encoding that req asks for. Like rivetkit, it assumes JSON.
+func encodingOf(req envoy.Request) encoding {
+	if e := encoding(req.Header[headerEncoding]); e == encodingBARE || e == encodingCBOR {
+		return e
+	}
+	return encodingJSON
+}
+
+func (e encoding) respond(status int, body []byte) response {
+	return response{status: status, header: map[string]string{"content-type": e.contentType()}, body: body}
+}
+
+func (e encoding) fail(status int, code, message string) response {
+	return e.respond(status, e.encodeError(&remoteError{Group: errorGroup, Code: code, Message: inert.Short(message, 400)}))
+}
+
+func (r *responder) tooLarge(e encoding) response {
+	return e.fail(http.StatusRequestEntityTooLarge, codeRefused, fmt.Sprintf("the Handoff is too large: the limit is %d bytes", r.opts.MaxBody))
+}
+
+// serve answers a request whose body is complete.
+func (r *responder) serve(req envoy.Request) response {
+	e := encodingOf(req)
+	path, _, _ := strings.Cut(req.Path, "?")
+	switch req.Method + " " + path {
+	case "POST " + pathQueue:
+		return r.receive(e, req.Body)
+	case "POST " + pathGet:
+		var description string
+		if r.opts.Description != nil {
+			description = strings.ToValidUTF8(r.opts.Description(), "\ufffd")
+		}
+		return e.respond(http.StatusOK, e.encodeOutput(description))
+	case "POST " + pathSet:
+		if r.opts.SetDescription != nil {
+			return r.setDescription(e, req.Body)
+		}
+	}
+	notFound := &remoteError{Group: "actor", Code: "action_not_found", Message: "this Node has no such queue or action"}
+	return e.respond(http.StatusNotFound, e.encodeError(notFound))
+}
+
+func (r *responder) receive(e encoding, body []byte) response {
+	message, err := e.decodeHandoff(body)
+	if err != nil {
+		return e.fail(http.StatusBadRequest, codeRefused, err.Error())
+	}
+	if message.To != "" && message.To != r.opts.Name {
+		return e.fail(http.StatusBadRequest, codeRefused, fmt.Sprintf("this is %q, and the Handoff is addressed to another name", r.opts.Name))
+	}
+	receipt, err := r.opts.Receive(r.ctx, message)
+	if refusal, ok := errors.AsType[*handoff.Refusal](err); ok {
+		if refusal.Temporary {
+			return e.fail(http.StatusInsufficientStorage, codeRefused, refusal.Reason)
+		}
+		return e.fail(http.StatusBadRequest, codeRefused, refusal.Reason)
+	}
+	if err != nil {
+		r.opts.Logger.Error("could not store a Handoff from the Mesh", "id", inert.Short(message.ID, 80), "error", err)
+		return e.fail(http.StatusInternalServerError, codeFailed, "it could not store the Handoff; see its log")
+	}
+	resp := e.respond(http.StatusOK, e.encodeCompleted())
+	for key, value := range map[string]string{headerVerification: receipt.Verification, headerMethod: receipt.Method, headerReason: receipt.Reason} {
+		if value != "" {
+			resp.header[key] = inert.Line(value)
+		}
+	}
+	return resp
+}
+
+func (r *responder) setDescription(e encoding, body []byte) response {
+	description, err := e.decodeArg(body)
+	if err != nil {
+		return e.fail(http.StatusBadRequest, codeRefused, err.Error())
+	}
+	description = strings.TrimSpace(description)
+	// The first test spares a huge string the second.
+	if len(description) > 3*maxDescription || len(utf16.Encode([]rune(description))) > maxDescription {
+		return e.fail(http.StatusBadRequest, codeRefused, fmt.Sprintf("a description has at most %d characters", maxDescription))
+	}
+	if err := r.opts.SetDescription(description); err != nil {
+		r.opts.Logger.Error("could not store a description from the Mesh", "error", err)
+		return e.fail(http.StatusInternalServerError, codeFailed, "it could not store the description; see its log")
+	}
+	return e.respond(http.StatusOK, e.encodeOutput(description))
+}

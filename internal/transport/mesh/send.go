@@ -1,0 +1,159 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptrace"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+)
+
+const (
+	// engineMaxBody is the largest request that the engine's gateway passes on.
+	engineMaxBody = 20 << 20
+	// A send gets sendTimeout, and the time that its body takes at slowestRate bytes a second.
+	sendTimeout = 30 * time.Second
+	slowestRate = 128 << 10
+)
+
+// SendOptions adjusts [Client.Send].
+type SendOptions struct {
+	// NoPreflight sends without first asking the engine whether the target is live.
+	NoPreflight bool
+}
+
+// Send returns once the Node named h.To has stored h. Every error is a
+// [*transport.Error]. To try again after one that has Sent set, keep the same ID.
+func (c *Client) Send(ctx context.Context, h Message, opts SendOptions) (Receipt, error) {
+	body, err := prepare(h)
+	if err != nil {
+		return Receipt{}, &transport.Error{Permanent: true, Err: err}
+	}
+	s, err := c.open(ctx)
+	if err != nil {
+		return Receipt{}, &transport.Error{Err: err}
+	}
+	var receipt Receipt
+	if !opts.NoPreflight {
+		peer, err := s.preflight(ctx, h.To)
+		if err != nil {
+			return Receipt{}, &transport.Error{Err: err}
+		}
+		if peer.Verdict == mismatch {
+			receipt.Warning = fmt.Sprintf("pool %q has a runner, but the engine has not placed %q on it", peer.Pool, h.To)
+		}
+	}
+	header, err := s.deliver(ctx, h.To, body)
+	if err != nil {
+		return receipt, err
+	}
+	receipt.Verification = s.quote(header.Get(headerVerification))
+	receipt.Method = s.quote(header.Get(headerMethod))
+	receipt.Reason = s.quote(header.Get(headerReason))
+	return receipt, nil
+}
+
+func prepare(h Message) ([]byte, error) {
+	if err := checkName(h.To); err != nil {
+		return nil, err
+	}
+	for _, field := range []string{h.ID, h.From, h.Summary, h.Document, h.ReplyTo, h.SignedAt, h.Signature} {
+		if !utf8.ValidString(field) {
+			return nil, errors.New("the Handoff is not UTF-8 text, which is all that the Mesh carries; convert it, with iconv or base64")
+		}
+	}
+	body := encodeHandoff(h)
+	if len(body) > engineMaxBody {
+		return nil, tooLarge(len(body), "an xfer-adapterd Node takes a document of 16 MiB and a rivetkit Node one of 64 KiB")
+	}
+	return body, nil
+}
+
+func tooLarge(size int, limit string) error {
+	return fmt.Errorf("the Handoff is too large (%d bytes): %s; send a shorter document, or a link to it", size, limit)
+}
+
+// checkName refuses a name that the gateway cannot route to.
+func checkName(name string) error {
+	const maxName = 256
+	var why string
+	switch {
+	case name == "":
+		why = "is empty"
+	case strings.Contains(name, ","):
+		why = "holds a comma"
+	case !utf8.ValidString(name):
+		why = "is not UTF-8"
+	case len(name) > maxName:
+		why = fmt.Sprintf("is over %d bytes long", maxName)
+	default:
+		return nil
+	}
+	return &problem{what: fmt.Sprintf("the Mesh cannot reach the name %q, which %s", name, why), fix: "use another name", lasting: true}
+}
+
+// deliver posts an encoded Handoff, again for as long as the Node is busy.
+func (s *session) deliver(ctx context.Context, name string, body []byte) (http.Header, error) {
+	ctx, cancel := context.WithTimeout(ctx, sendTimeout+time.Duration(len(body)/slowestRate)*time.Second)
+	defer cancel()
+	for {
+		var wrote atomic.Bool
+		trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { wrote.Store(true) }}
+		reply, header, err := s.gateway(httptrace.WithClientTrace(ctx, trace), name, pathQueue, body)
+		switch {
+		case err == nil && isCompleted(reply):
+			return header, nil
+		case err == nil:
+			return nil, &transport.Error{Sent: true, Err: s.notAnEngine()}
+		case !wrote.Load():
+			return nil, &transport.Error{Err: err}
+		case errorName(err) != errorGroup+"."+codeBusy || !sleep(ctx, rand.N(time.Second)):
+			return nil, judge(err, name, len(body))
+		}
+	}
+}
+
+// judge says what is known after a request that may have left this machine.
+func judge(err error, name string, size int) *transport.Error {
+	silent := &problem{what: fmt.Sprintf("timeout waiting for mesh node %q", name), fix: "see `xfer-adapterd mesh list`", cause: err}
+	e, ok := errors.AsType[*remoteError](err)
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return &transport.Error{Sent: true, Err: silent}
+	case !ok:
+		return &transport.Error{Sent: true, Err: err}
+	case e.Group == errorGroup && e.Code == codeFailed:
+		return &transport.Error{Sent: true, Err: fmt.Errorf("mesh node %q: %s", name, e.Message)}
+	case e.Group == errorGroup:
+		return &transport.Error{Permanent: e.status < 500 && e.Code != codeBusy, Err: fmt.Errorf("mesh node %q refused it: %s", name, e.Message)}
+	case e.name() == "message.incoming_too_long", e.name() == "queue.message_too_large":
+		return &transport.Error{Permanent: true, Err: tooLarge(size, fmt.Sprintf("%q is a rivetkit Node, which takes 64 KiB", name))}
+	case e.status == http.StatusRequestEntityTooLarge:
+		return &transport.Error{Permanent: true, Err: tooLarge(size, "the engine, or a proxy in front of it, takes less")}
+	case e.name() == "actor.not_found":
+		return &transport.Error{Err: notFound(name)}
+	case e.name() == "queue.full", isLasting(err):
+		return &transport.Error{Err: err}
+	case e.name() == "guard.actor_ready_timeout", e.name() == "guard.request_timeout":
+		// The engine also says this when a Node stored the Handoff and then died.
+		return &transport.Error{Sent: true, Err: silent}
+	}
+	return &transport.Error{Sent: true, Err: err}
+}
+
+// sleep waits for d, and reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

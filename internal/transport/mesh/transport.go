@@ -1,0 +1,124 @@
+package mesh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/control"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+)
+
+// Transport sends Handoffs to the Nodes of a Mesh, signed where it can.
+type Transport struct {
+	Client *Client
+	SendOptions
+	// Dir is where the sender's daemon is asked for a signature, unless Key is set.
+	Dir registry.Dir
+	Key *identity.Key
+	// MustSign makes a Handoff that cannot be signed fail, and not go unsigned.
+	MustSign bool
+}
+
+// Reach implements [transport.Transport]. Every Node drops a repeat, though
+// pi-xfer's remember only their last three Handoffs.
+func (t *Transport) Reach(string) (transport.Peer, error) { return transport.Peer{Dedupes: true}, nil }
+
+// Send implements [transport.Transport].
+func (t *Transport) Send(ctx context.Context, h *handoff.Handoff) (transport.Receipt, error) {
+	receipt := transport.Receipt{Outcome: handoff.Delivered, Word: handoff.Queued}
+	if err := t.checkWayBack(h); err != nil {
+		return transport.Receipt{}, transport.Permanent(err)
+	}
+	signature, err := t.sign(h)
+	if err != nil && t.MustSign {
+		return transport.Receipt{}, &transport.Error{Err: fmt.Errorf("it cannot be signed: %w", err)}
+	}
+	if err != nil {
+		receipt.Notes = append(receipt.Notes, fmt.Sprintf("sent unsigned: %v; see whoami, or pass --key", err))
+	}
+	m := Message{
+		ID: h.ID, From: h.From, To: h.To, Summary: h.Summary, Document: h.Document, ReplyTo: h.ReplyTo,
+		SignedAt: signature.At, Signature: signature.Value,
+	}
+	if h.Hops > 0 {
+		m.Hops = strconv.Itoa(h.Hops)
+	}
+	got, err := t.Client.Send(ctx, m, t.SendOptions)
+	if err != nil {
+		return transport.Receipt{}, err
+	}
+	for _, warning := range []string{t.Client.Warning(), got.Warning} {
+		if warning != "" {
+			receipt.Notes = append(receipt.Notes, warning)
+		}
+	}
+	if got.Verification != "" {
+		receipt.Label = &handoff.Label{Claimed: h.From, Verification: got.Verification, Method: handoff.Method(got.Method), Reason: handoff.Reason(got.Reason)}
+		if got.Verification == handoff.Verified {
+			receipt.Label.Name = h.From
+		}
+	}
+	return receipt, nil
+}
+
+// checkWayBack refuses a task from ask whose reply could never arrive.
+func (t *Transport) checkWayBack(h *handoff.Handoff) error {
+	if _, asked := handoff.TermsOf(h.ID, h.Document); !asked || h.Kind != handoff.Task {
+		return nil
+	}
+	if status, err := control.Status(t.Dir, h.From); errors.Is(err, control.ErrNoDaemon) || err == nil && status.Mesh == "" {
+		return fmt.Errorf("%q is not on the Mesh, so no reply could reach it; ask from under: %s", h.From, t.Dir.Command("up", "--mesh", "--name", "NAME"))
+	}
+	return nil
+}
+
+func (t *Transport) sign(h *handoff.Handoff) (identity.Signature, error) {
+	if t.Key != nil && h.From != handoff.Anonymous {
+		return t.Key.Sign(h.ID, h.From, h.To, h.Digest(), time.Now()), nil
+	}
+	answer, err := control.Call(t.Dir, h.From, wire.Frame{Type: wire.TypeSign, ID: h.ID, To: h.To, Digest: h.Digest()})
+	return identity.Signature{At: answer.SignedAt, Value: answer.Signature}, err
+}
+
+// A Receiver turns the Messages that come to one Node into Arrivals. Only a
+// signature can prove their sender: a local peer of the same name is somebody else.
+type Receiver struct {
+	Name     string
+	Verifier *identity.Verifier
+	Accept   transport.Accept
+	Log      hclog.Logger
+}
+
+// Receive is a [NodeOptions].Receive.
+func (r *Receiver) Receive(_ context.Context, m Message) (Receipt, error) {
+	record := &store.Record{
+		ID: m.ID, From: m.From, To: r.Name, Summary: m.Summary, Document: &m.Document,
+		Transport: store.Mesh, Kind: handoff.KindOf(m.Document), ReplyTo: m.ReplyTo,
+	}
+	record.Hops, _ = strconv.Atoi(m.Hops) // most have none
+	signature := identity.Signature{At: m.SignedAt, Value: m.Signature}
+	check := r.Verifier.Check(new(record.Handoff()), signature, time.Now())
+	evidence := identity.Evidence{Claim: m.From, Mesh: true, Signature: check, HolderKind: registry.KindAdapterd}
+	duplicate, err := r.Accept(transport.Arrival{Record: record, Evidence: evidence})
+	if refusal, ok := errors.AsType[*handoff.Refusal](err); ok {
+		transport.LogRefusal(r.Log, m.ID, refusal)
+	}
+	if err != nil || duplicate {
+		return Receipt{}, err
+	}
+	label := record.Sender
+	if _, ok := label.Proven(); ok {
+		r.Verifier.Spend(signature, time.Now())
+	}
+	return Receipt{Verification: label.Verification, Method: string(label.Method), Reason: string(label.Reason)}, nil
+}

@@ -1,0 +1,222 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"sync"
+	"time"
+
+	acp "github.com/coder/acp-go-sdk"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/child/childout"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/procgroup"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/proctree"
+	"github.com/xferadapterd/xfer-adapterd/plugins/internal/launch"
+	"github.com/xferadapterd/xfer-adapterd/sdk"
+)
+
+const (
+	// exitTime is how long an agent has to exit once its stdin is closed, and how
+	// long its processes then have between SIGTERM and SIGKILL.
+	exitTime = 500 * time.Millisecond
+	// drainTime bounds the wait for output that an escaped process holds open.
+	drainTime = time.Second
+	// maxSessions is how many sessions an agent opens before it is replaced, if it
+	// can load them again. Some agents keep a process for each.
+	maxSessions = 8
+)
+
+var (
+	errHungUp  = errors.New("it hung up")
+	errStopped = errors.New("it was stopped")
+)
+
+// A process is one run of the agent. Turns of different sessions may share it.
+type process struct {
+	name, dir      string
+	cmd            *exec.Cmd
+	group          *procgroup.Group
+	tree           *proctree.Tree
+	stdin          io.WriteCloser
+	stdout, stderr *os.File
+	conn           *acp.Connection
+	toConn         *io.PipeWriter
+	agent          string // what it calls itself
+	canLoad        bool
+
+	// ended is done once the agent has died or is to be killed, and says why.
+	ended context.Context
+	end   context.CancelCauseFunc
+	// closing is closed when the plugin stops.
+	closing <-chan struct{}
+	// gone is closed once its processes are dead and its output has been read.
+	gone chan struct{}
+
+	mu       sync.Mutex
+	turns    []*turn
+	sessions []acp.SessionId
+	retired  bool // it takes no more turns, and ends after its last
+	idleTime time.Duration
+	idle     *time.Timer
+	output   childout.Tail // stderr, and lines of stdout that are not the protocol
+}
+
+// start runs the agent until ctx ends, at the latest. The caller must call watch.
+func start(ctx context.Context, program launch.Program, h sdk.Handoff, idle time.Duration) (_ *process, err error) {
+	p := &process{name: program.Name(), dir: program.Dir, idleTime: idle, closing: ctx.Done(), gone: make(chan struct{})}
+	p.cmd = program.Command(context.WithoutCancel(ctx), h) // watch ends it, more gently
+	p.cmd.Env = slices.Concat(baseEnv, p.cmd.Env)
+	if p.group, err = procgroup.New(); err != nil {
+		return nil, err
+	}
+	if err := p.spawn(); err != nil {
+		p.group.Kill()
+		p.stdout.Close()
+		p.stderr.Close()
+		return nil, fmt.Errorf("start %s: %w", p.name, err)
+	}
+	p.ended, p.end = context.WithCancelCause(ctx)
+	p.connect()
+	return p, nil
+}
+
+// spawn gives the agent files for its output. With any other writer, Wait would
+// also wait for the agent's children.
+func (p *process) spawn() (err error) {
+	var stdout, stderr *os.File
+	if p.stdout, stdout, err = os.Pipe(); err != nil {
+		return err
+	}
+	defer stdout.Close()
+	if p.stderr, stderr, err = os.Pipe(); err != nil {
+		return err
+	}
+	defer stderr.Close()
+	if p.tree, err = proctree.New(p.group.ID()); err != nil {
+		return err
+	}
+	if p.stdin, err = p.cmd.StdinPipe(); err != nil {
+		return err
+	}
+	p.cmd.Stdout, p.cmd.Stderr = stdout, stderr
+	return p.group.Start(p.cmd)
+}
+
+// watch lasts as long as the agent, and cleans up after it.
+func (p *process) watch() {
+	var running sync.WaitGroup
+	exited := make(chan struct{})
+	running.Go(func() { p.end(p.read()) })
+	running.Go(func() {
+		lines := &childout.Lines{Emit: p.addOutput}
+		_, _ = io.Copy(lines, p.stderr)
+		lines.Flush()
+	})
+	running.Go(func() {
+		_ = p.cmd.Wait()
+		p.end(errHungUp)
+		close(exited)
+	})
+
+	<-p.ended.Done()
+	p.tree.Update()
+	p.stdin.Close()
+	select {
+	case <-exited:
+	case <-p.closing: // The plugin itself has only a second left.
+	case <-time.After(exitTime):
+	}
+	p.tree.Terminate(exitTime)
+	p.tree.Kill()
+	p.group.Kill()
+	for _, pipe := range []*os.File{p.stdout, p.stderr} {
+		_ = pipe.SetReadDeadline(time.Now().Add(drainTime))
+		defer pipe.Close()
+	}
+	running.Wait()
+	close(p.gone)
+}
+
+func (p *process) addOutput(line []byte) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.output.Add(line)
+}
+
+// failure ends the agent, if it has not ended, and returns the first reason
+// given, with the agent's last words.
+func (p *process) failure(reason error) error {
+	p.end(reason)
+	<-p.gone
+	if reason = context.Cause(p.ended); errors.Is(reason, errHungUp) {
+		reason = fmt.Errorf("it ended (%v)", p.cmd.ProcessState)
+	}
+	return fmt.Errorf("%s: %w%s", p.name, reason, p.output.SuffixAs("its output"))
+}
+
+// join counts t among the agent's turns, unless it should have no more.
+func (p *process) join(t *turn) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	cancelled := func(t *turn) bool { return t.ctx.Err() != nil }
+	if p.retired || p.ended.Err() != nil || slices.ContainsFunc(p.turns, cancelled) {
+		return false
+	}
+	if p.idle != nil && !p.idle.Stop() { // It has just fired.
+		p.end(errStopped)
+		return false
+	}
+	p.turns, p.idle = append(p.turns, t), nil
+	return true
+}
+
+// leave undoes join. An agent does not outlive a cancelled turn, unless others
+// are running: nothing else ends every command that the turn began.
+func (p *process) leave(t *turn) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.turns = slices.DeleteFunc(p.turns, func(other *turn) bool { return other == t })
+	p.retired = p.retired || t.ctx.Err() != nil || p.canLoad && len(p.sessions) >= maxSessions
+	switch {
+	case len(p.turns) > 0:
+	case p.retired:
+		p.end(errStopped)
+	default:
+		p.idle = time.AfterFunc(p.idleTime, func() { p.end(errStopped) })
+	}
+}
+
+func (p *process) retire() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.retired = true
+}
+
+func (p *process) hasSession(id acp.SessionId) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Contains(p.sessions, id)
+}
+
+func (p *process) addSession(id acp.SessionId) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.sessions = append(p.sessions, id)
+}
+
+// turnOf returns the turn whose prompt a session is answering, or nil.
+func (p *process) turnOf(id acp.SessionId) *turn {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, t := range p.turns {
+		if t.session == id && id != "" {
+			return t
+		}
+	}
+	return nil
+}

@@ -1,0 +1,71 @@
+// Package launch holds the config keys with which a built-in plugin is told to
+// run a program: command, dir and env.
+package launch
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
+	"github.com/xferadapterd/xfer-adapterd/sdk"
+)
+
+// Config is embedded in a plugin's own config.
+type Config struct {
+	Command argv.Command      `json:"command"`
+	Dir     string            `json:"dir"`
+	Env     map[string]string `json:"env"`
+}
+
+// A Program is a command that was found, with its directory and environment.
+type Program struct {
+	Path string
+	Args []string
+	Dir  string
+	Env  []string
+}
+
+// Locate checks the keys and finds the program. A missing program or directory
+// may appear later, so those errors are marked with [sdk.RetryAfter].
+func (c Config) Locate(handler sdk.Config) (p Program, err error) {
+	p.Env = slices.DeleteFunc(os.Environ(), pluginrpc.IsProtocolVar)
+	for _, key := range slices.Sorted(maps.Keys(c.Env)) {
+		if key == "" || strings.ContainsAny(key, "=\x00") || strings.Contains(c.Env[key], "\x00") {
+			return p, fmt.Errorf(`env: %q cannot be set; write env = { NAME = "value" }, with no NUL character`, key)
+		}
+		p.Env = append(p.Env, key+"="+c.Env[key])
+	}
+	p.Env = append(p.Env, "XFER_HANDLER="+handler.Handler)
+
+	if p.Dir = c.Dir; !filepath.IsAbs(p.Dir) {
+		p.Dir = filepath.Join(handler.Dir, p.Dir, ".")
+	}
+	if info, err := os.Stat(p.Dir); err != nil || !info.IsDir() {
+		return p, sdk.RetryAfter(fmt.Errorf("dir: %q is not a directory; create it, or correct the path", p.Dir), time.Second)
+	}
+	if p.Path, err = c.Command.Locate(handler.Dir, p.Env); err != nil {
+		return p, sdk.RetryAfter(fmt.Errorf("command: %w", err), time.Second)
+	}
+	p.Args = c.Command[1:]
+	return p, nil
+}
+
+// Name is what an error calls the program.
+func (p Program) Name() string { return filepath.Base(p.Path) }
+
+// Command returns a run of the program on behalf of h, with env added.
+func (p Program) Command(ctx context.Context, h sdk.Handoff, env ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, p.Path, p.Args...)
+	cmd.Dir = p.Dir
+	cmd.Env = slices.Concat(p.Env, env, []string{"XFER_HOPS=" + strconv.Itoa(h.Hops+1)})
+	return cmd
+}

@@ -1,0 +1,105 @@
+package webhook
+
+import (
+	"cmp"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"sort"
+	"strings"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/sdk"
+)
+
+// The longest message for each service, in bytes. Slack and Discord count
+// characters, of which there are never more.
+const (
+	slackLimit   = 4000 // Slack splits a longer one into several
+	discordLimit = 2000 // Discord refuses a longer one
+	ntfyLimit    = 4000 // at 4,096, ntfy makes it an attachment
+)
+
+// zeroWidth is put inside markup, so that a service does not recognise it.
+const zeroWidth = "\u200B"
+
+// A format is a way to write a Handoff as a request.
+type format struct {
+	body        func(sdk.Handoff) []byte
+	contentType string
+	userAgent   string // if the service asks for a certain form
+	query       string // added to the URL
+	// chat is set for a service that people read. Its 404 means that the webhook
+	// was deleted, and its 429 is a limit on the whole channel.
+	chat bool
+}
+
+func formatNamed(name string) (f format, ok bool) {
+	f, ok = map[string]format{
+		"record": {body: func(h sdk.Handoff) []byte { return h.Record }, contentType: "application/json"},
+		"slack":  {body: slack, contentType: "application/json", chat: true},
+		"ntfy":   {body: ntfy, contentType: "text/plain; charset=utf-8", chat: true},
+		"discord": {
+			body: discord, contentType: "application/json", chat: true,
+			userAgent: "DiscordBot (https://github.com/xferadapterd/xfer-adapterd, 1)",
+			query:     "wait=true", // Otherwise a message that was not saved gets a 2xx too.
+		},
+	}[strings.ToLower(name)]
+	return f, ok
+}
+
+// slack escapes the three characters with which Slack writes mentions and links.
+// Services that copy its API also read a bare @name, so that is broken too.
+func slack(h sdk.Handoff) []byte {
+	entities := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
+	atName := regexp.MustCompile(`@([\pL\pN_])`)
+	escape := func(s string) string { return atName.ReplaceAllString(entities.Replace(s), "@"+zeroWidth+"$1") }
+	body, _ := json.Marshal(struct {
+		Text        string `json:"text"`
+		Markdown    bool   `json:"mrkdwn"`
+		UnfurlLinks bool   `json:"unfurl_links"`
+		UnfurlMedia bool   `json:"unfurl_media"`
+	}{Text: message(h, slackLimit, escape)})
+	return body
+}
+
+// discord puts the message in a code block, where Markdown is not read, and
+// allows no mention.
+func discord(h sdk.Handoff) []byte {
+	const opening, closing = "```\n", "\n```"
+	escape := strings.NewReplacer("`", "`"+zeroWidth).Replace
+	type mentions struct {
+		Parse []string `json:"parse"`
+	}
+	body, _ := json.Marshal(struct {
+		Content  string   `json:"content"`
+		Mentions mentions `json:"allowed_mentions"`
+	}{opening + message(h, discordLimit-len(opening+closing), escape) + closing, mentions{Parse: []string{}}})
+	return body
+}
+
+// ntfy reads a body as plain text. All that it can be told to do is in headers.
+func ntfy(h sdk.Handoff) []byte {
+	return []byte(message(h, ntfyLimit, func(s string) string { return s }))
+}
+
+// message is h for a person to read: the label, then the sender's text. Escaped,
+// it has at most limit bytes.
+func message(h sdk.Handoff, limit int, escape func(string) string) string {
+	label := fmt.Sprintf("UNVERIFIED %s, claiming to be from %q", h.Kind, inert.Short(h.Sender.Claimed, 64))
+	if name, ok := h.Sender.Verified(); ok {
+		label = fmt.Sprintf("Verified %s from %s (%s)", h.Kind, inert.Short(name, 64), h.Sender.Method)
+	}
+	text := strings.TrimSpace(h.Summary + "\n\n" + cmp.Or(h.Body[:min(len(h.Body), 2*limit)], h.DocumentError))
+	// With a bar before each of its lines, the text cannot pass for another label.
+	text = fmt.Sprintf("%s to %s\n| id %s\n| %s", label, inert.Short(h.To, 64), inert.Short(h.ID, 40),
+		strings.ReplaceAll(inert.Text(text), "\n", "\n| "))
+	if whole := escape(text); len(whole) <= limit {
+		return whole
+	}
+	const mark = "\n(cut short; the whole Handoff is in the Inbox)"
+	// The text is cut before it is escaped, so that no escape is cut in two.
+	cutAt := func(n int) string { return escape(strings.ToValidUTF8(text[:n], "")) + mark }
+	tooLong := sort.Search(min(len(text), limit), func(n int) bool { return len(cutAt(n)) > limit })
+	return cutAt(tooLong - 1)
+}
