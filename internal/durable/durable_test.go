@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/synctest"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable/durabletest"
 )
@@ -66,4 +67,18 @@ func TestLock(t *testing.T) {
 	if _, err := TryLock(path); !errors.Is(err, ErrLocked) {
 		t.Fatalf("third lock: %v", err)
 	}
+}
+
+func TestTheWaitForLongWorkEndsIfItsHolderIsSuspended(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "lock")
+		suspended, err := TryLock(path) // never touches the file
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer suspended.Unlock()
+		if _, err := LockForLongWork(path); !errors.Is(err, ErrLocked) {
+			t.Fatalf("got %v, want ErrLocked", err)
+		}
+	})
 }

@@ -41,6 +41,47 @@ func LockFile(path string) (*Lock, error) {
 	return await(path, os.O_RDONLY|os.O_CREATE, filePatience)
 }
 
+// LockForLongWork is like [LockFile], for work whose length has no limit. The
+// holder touches the file every second, and the wait goes on for as long as it does.
+func LockForLongWork(path string) (unlock func(), err error) {
+	for {
+		before := touchedAt(path)
+		lock, err := LockFile(path)
+		if err == nil {
+			return lock.keepTouching(), nil
+		}
+		if !errors.Is(err, ErrLocked) || touchedAt(path).Equal(before) {
+			return nil, err
+		}
+	}
+}
+
+func touchedAt(path string) time.Time {
+	info, err := os.Lstat(path)
+	if err != nil {
+		return time.Time{}
+	}
+	return info.ModTime()
+}
+
+func (l *Lock) keepTouching() (unlock func()) {
+	ticker, done := time.NewTicker(time.Second), make(chan struct{})
+	go func() {
+		for {
+			select {
+			case now := <-ticker.C:
+				_ = os.Chtimes(l.path, time.Time{}, now) // at worst a waiter gives up
+			case <-done:
+				return
+			}
+		}
+	}()
+	return func() {
+		close(done)
+		l.Unlock()
+	}
+}
+
 // TryLock is like [LockFile], but returns [ErrLocked] instead of waiting.
 func TryLock(path string) (*Lock, error) { return acquire(path, os.O_RDONLY|os.O_CREATE) }
 

@@ -45,7 +45,7 @@ func (l *Ledger) guessReply(name string, e *store.Entry, g *guess) error {
 		if g, err = l.choose(name, e); g == nil {
 			return err
 		}
-		if err := l.saveCursor(name, e.Pos, g); err != nil {
+		if err := l.saveCursor(name, e.Pos, &cursor{Guess: g}); err != nil {
 			return err
 		}
 	}

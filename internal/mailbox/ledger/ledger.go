@@ -31,7 +31,7 @@ import (
 const (
 	logs   = "log"   // a file for each short id, with the events of its tasks
 	index  = "open"  // a link to that file for each task that is not finished
-	locks  = "locks" // see lock.go
+	locks  = "locks" // see asker.go
 	keys   = "keys"
 	copies = "sent"
 )

@@ -2,57 +2,14 @@ package ledger
 
 import (
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
-	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
-
-const (
-	cursorFile = "tasks.json"
-	cursorLock = "tasks.lock"
-)
-
-// A cursor says how much of a name's Inbox the ledger has read.
-type cursor struct {
-	Read store.Cursor `json:"read"`
-	// Guess is the task that the next record answers, if it names none. It is saved
-	// first, so that after a crash the same record cannot close a second task.
-	Guess *guess `json:"guess,omitempty"`
-}
-
-func (l *Ledger) loadCursor(name string) (c cursor, found bool) {
-	data, err := os.ReadFile(l.Dir.State(name, cursorFile))
-	return c, err == nil && json.Unmarshal(data, &c) == nil
-}
-
-func (l *Ledger) saveCursor(name string, pos store.Pos, g *guess) error {
-	read, err := l.inbox(name).CursorAt(pos)
-	if err != nil {
-		return err
-	}
-	data, err := wire.Encode(cursor{Read: read, Guess: g})
-	if err != nil {
-		return err
-	}
-	return l.FS.WriteFile(l.Dir.State(name, cursorFile), data, 0o600)
-}
-
-// ensureCursor sees to it that every reply to name from now on is read, even one
-// that is taken at once.
-func (l *Ledger) ensureCursor(name string) error {
-	if _, found := l.loadCursor(name); found {
-		return nil
-	}
-	return l.readInbox(name)
-}
 
 var errNews = errors.New("there is a record to read")
 
@@ -65,43 +22,46 @@ func (l *Ledger) Settle(name string) error {
 	if !found && !inbox.Exists() {
 		return nil
 	}
-	if from, replaced, err := inbox.Resume(c.Read); found && !replaced && err == nil {
+	if from, replaced, err := inbox.Resume(c.Read); found && !c.Backlog && !replaced && err == nil {
 		if _, err := inbox.Walk(from, func(*store.Entry) error { return errNews }); !errors.Is(err, errNews) {
 			return err
 		}
 	}
-	return l.readInbox(name)
+	return l.withCursor(name, func(c cursor) error { return l.readInbox(name, c) })
 }
 
-func (l *Ledger) readInbox(name string) error {
-	if err := l.FS.MkdirAll(l.Dir.State(name)); err != nil {
-		return err
-	}
-	lock, err := durable.LockFile(l.Dir.State(name, cursorLock))
-	if err != nil {
-		return err
-	}
-	defer lock.Unlock()
+func (l *Ledger) readInbox(name string, c cursor) error {
 	inbox := l.inbox(name)
-	c, found := l.loadCursor(name)
 	from, replaced, err := inbox.Resume(c.Read)
 	if err != nil {
 		return err
 	}
-	visit := func(e *store.Entry) error { return l.enter(name, e, c.Guess) }
-	var end store.Pos
-	if found && !replaced {
-		end, err = inbox.Walk(from, visit)
-	} else { // what was taken before the ledger knew this Inbox counts as closed
-		end, err = inbox.List(store.Query{}, visit)
+	if replaced {
+		if from, err = inbox.End(); err != nil {
+			return err
+		}
 	}
+	visit := func(e *store.Entry) error { return l.enter(name, e, c.Guess) }
+	unknown := c.Backlog || replaced
+	if unknown { // what was taken before the ledger knew this Inbox counts as closed
+		_, err := inbox.List(store.Query{}, func(e *store.Entry) error {
+			if e.Pos.Compare(from) >= 0 {
+				return nil
+			}
+			return visit(e)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	end, err := inbox.Walk(from, visit)
 	if err == nil && replaced {
 		err = l.relocate(name)
 	}
-	if err != nil || found && !replaced && end == from {
+	if err != nil || !unknown && end == from {
 		return err
 	}
-	return l.saveCursor(name, end, nil)
+	return l.saveCursor(name, end, &cursor{})
 }
 
 // enter logs what one record of name's Inbox means for the tasks.
