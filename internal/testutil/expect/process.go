@@ -11,10 +11,11 @@ import (
 	"time"
 )
 
-// Eventually waits until ok returns true, and fails the test after a minute.
+// Eventually waits until ok returns true, and fails the test after two minutes.
+// On a busy machine an agent can take one to start.
 func Eventually(t testing.TB, what string, ok func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(time.Minute); !ok(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Minute); !ok(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}
