@@ -49,6 +49,18 @@ func within(t *testing.T, daemon *testbed.Process, limitMiB int) {
 	}
 }
 
+// send sets no deadline: a sender waits for all those before it, however slow the
+// machine. If the daemon hangs, go test's own timeout ends the test.
+func send(bed *testbed.Bed, frame wire.Frame) error {
+	conn, err := bed.Dir.Dial("a", time.Minute)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	_, err = wire.Call(conn, frame)
+	return err
+}
+
 // flood sends frames from some senders at once, and returns how many were acked.
 func flood(t *testing.T, bed *testbed.Bed, senders, count int, frame func(id string) wire.Frame) int {
 	acks := make(chan struct{}, count)
@@ -57,7 +69,7 @@ func flood(t *testing.T, bed *testbed.Bed, senders, count int, frame func(id str
 		group.Go(func() {
 			for i := sender; i < count; i += senders {
 				var refusal *handoff.Refusal
-				if _, err := bed.Call("a", frame(handoff.NewID())); err == nil {
+				if err := send(bed, frame(handoff.NewID())); err == nil {
 					acks <- struct{}{}
 				} else if !errors.As(err, &refusal) || !refusal.Temporary {
 					t.Error(err)
