@@ -53,14 +53,15 @@ func TestCodexTerminalsShareAServerAndNoName(t *testing.T) {
 	r.open("app", me+"-2")
 	third := r.open("lib", "agent-lib")
 
-	// The second is woken before any prompt, and its reply wakes the first.
+	// The second is woken before any prompt, and its reply wakes the first. Their
+	// turns overlap, so each script is cued by the name in its own chat's notice.
 	answer, firstIsIdle := gate(reply("Pong"))
-	second := r.Model.On(oneNew, modeltest.Call("take", nil), answer, modeltest.Say("Replied."))
+	second := r.Model.On("--name "+me+"-2 ", modeltest.Call("take", nil), answer, modeltest.Say("Replied."))
 	r.play(first, "first prompt", ask(me+"-2", "Ping"))
 	expect.Contains(t, second.Result(0), "sent by agent-app.", "Ping")
 	want(t, "the second chat", nameIn(second.Request(0).Text), me+"-2")
 	r.awaitActivity(activity.Idle)
-	woken := r.Model.On(oneNew, modeltest.Call("take", nil))
+	woken := r.Model.On("--name "+me+" ", modeltest.Call("take", nil))
 	firstIsIdle()
 	expect.Contains(t, woken.Result(0), "sent by agent-app-2.", "Pong")
 	expect.Contains(t, woken.Request(0).Text, "first prompt")
