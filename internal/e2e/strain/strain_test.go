@@ -63,7 +63,8 @@ func TestALogThatNobodyReadsStallsNothing(t *testing.T) {
 	t.Parallel()
 	b := testbed.New(t)
 	config := b.Write("c.toml", copyingHandler+`handlers.loud = { plugin = "shell", config.command = "./loud" }`)
-	b.Write("loud", "#!/bin/sh\nyes $(printf %0180d 0) | head -n 1000 >&2\ncat >>shouted\n")
+	// A run logs at most 200 lines. Three such runs are thrice what the pipe and the queue hold.
+	b.Write("loud", "#!/bin/sh\nyes $(printf %0900d 0) | head -n 200 >&2\ncat >>shouted\n")
 	log, w, err := os.Pipe()
 	expect.OK(t, err)
 	defer log.Close()
