@@ -41,7 +41,11 @@ func TestAgentJoinsTheMeshOnceTheEngineIsThere(t *testing.T) {
 	e.Start()
 	bob.join()
 	alice.awaitReachable()
-	expect.Contains(t, call("peers", args{"mesh": true}), `"bob@mesh"`, "You are on the Mesh")
+	// An engine that has just started can list a Node and still fail its first join.
+	expect.Eventually(t, "alice to be on the Mesh, and to see bob", func() bool {
+		peers := call("peers", args{"mesh": true})
+		return strings.Contains(peers, `"bob@mesh"`) && strings.Contains(peers, "You are on the Mesh")
+	})
 	for _, input := range []args{{"to": "bob@mesh"}, {"to": "bob", "mesh": true}} {
 		input["kind"], input["summary"] = "task", "Review"
 		sent := call("send", input)

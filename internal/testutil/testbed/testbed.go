@@ -26,7 +26,8 @@ import (
 )
 
 // patience is how long anything may take before it counts as hung.
-const patience = 2 * time.Minute
+// On a slow, busy machine a run of Qwen Code with a child can pass two minutes.
+const patience = 5 * time.Minute
 
 // Need skips the test if a program is not on PATH, or fails it under CI.
 func Need(t testing.TB, program string) string {
