@@ -97,6 +97,17 @@ func (m *machine) fails(line string, parts ...string) {
 	expect.Contains(m.t, r.Stdout+r.Stderr, parts...)
 }
 
+// awaitSays runs a command until it says text. A command that gives the engine
+// only a few seconds has no verdict when the engine is slower.
+func (m *machine) awaitSays(line, text string) (r testbed.Result) {
+	m.t.Helper()
+	expect.Eventually(m.t, fmt.Sprintf("%s to say %q", line, text), func() bool {
+		r = m.try("", strings.Fields(line)...)
+		return strings.Contains(r.Stdout+r.Stderr, text)
+	})
+	return r
+}
+
 // send returns the id of a task that target has stored.
 func (m *machine) send(target string, flags ...string) string {
 	m.t.Helper()

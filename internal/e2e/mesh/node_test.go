@@ -76,11 +76,13 @@ func TestCommands(t *testing.T) {
 	})
 	expect.Contains(t, alice.run("mesh", "list", "--json"), `"name":"bob"`)
 	expect.Contains(t, bob.run("status", "--json"), `"mesh":"connected"`)
-	expect.Contains(t, bob.try("", "doctor").Stdout, `"bob" can be reached`)
+	bob.awaitSays("doctor", `"bob" can be reached`)
 	expect.Contains(t, bob.run("service", "print", "--mesh"), "--mesh-config")
 
 	rival := newMachine(t, e, "bob")
-	rival.fails("up --mesh", "already in use")
+	if r := rival.awaitSays("up --mesh -- true", "already in use"); r.Status != 1 {
+		t.Errorf("up with a name in use: %+v, want status 1", r)
+	}
 	bob.wantLabel(alice.send("bob"), "unverified (unsigned)")
 
 	alice.token += "-wrong"
@@ -135,12 +137,9 @@ func TestAnEngineThatIsTooOld(t *testing.T) {
 	defer proxy.Close()
 	bob := newMachine(t, e, "bob")
 	check := "up --mesh --check --engine " + proxy.URL + " --token " + e.Token
-	said := func(text string) func() bool { // a slow engine gives no verdict in time
-		return func() bool { return strings.Contains(bob.try("", strings.Fields(check)...).Stderr, text) }
-	}
-	expect.Eventually(t, "the engine's own word, as it is new enough", said("ws.invalid_request"))
+	bob.awaitSays(check, "ws.invalid_request") // the engine's own word, as it is new enough
 	old.Store(true)
-	expect.Eventually(t, "a lasting error", said("❌ the engine at "+proxy.URL+", version 2.3.10, is too old: it does not speak envoy protocol 8; upgrade it to 2.3.19"))
+	bob.awaitSays(check, "❌ the engine at "+proxy.URL+", version 2.3.10, is too old: it does not speak envoy protocol 8; upgrade it to 2.3.19")
 }
 
 func TestEngine3(t *testing.T) {

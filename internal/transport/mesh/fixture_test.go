@@ -112,6 +112,25 @@ func join(t *testing.T, c *mesh.Client, name string) *holder {
 	return (&holder{description: "about " + name}).join(t, c, name, t.TempDir())
 }
 
+// joinFails checks that Join refuses name with text. When the engine is slow to
+// answer, Join returns a Node that is still trying, so it is called again.
+func joinFails(t *testing.T, c *mesh.Client, name, stateDir, text string) {
+	t.Helper()
+	eventually(t, func() error {
+		node, err := c.Join(t.Context(), new(holder).options(name, stateDir))
+		if err != nil {
+			expect.Error(t, err, text)
+			return nil
+		}
+		defer node.Close()
+		state := node.State()
+		if state.Connected {
+			t.Fatalf("%q joined, want an error with %q", name, text)
+		}
+		return fmt.Errorf("state is %+v, want an error with %q", state, text)
+	})
+}
+
 func (h *holder) waitConnected(t *testing.T, want bool) {
 	t.Helper()
 	eventually(t, func() error {

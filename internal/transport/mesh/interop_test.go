@@ -80,8 +80,7 @@ func TestSendFailures(t *testing.T) {
 			stranger, err := mesh.NewClient(src)
 			expect.OK(t, err)
 			outcome{text: text}.of(t, stranger, newMessage("bob", ""), preflight)
-			_, err = stranger.Join(t.Context(), new(holder).options("carol", t.TempDir()))
-			expect.Error(t, err, text)
+			joinFails(t, stranger, "carol", t.TempDir(), text)
 		}
 
 		bob.Close()
@@ -143,8 +142,7 @@ func TestRivetkitNode(t *testing.T) {
 		return nil
 	}
 	eventually(t, listedAsBefore)
-	_, err = c.Join(t.Context(), new(holder).options("alice", t.TempDir()))
-	expect.Error(t, err, "already in use")
+	joinFails(t, c, "alice", t.TempDir(), "already in use")
 
 	// Alone in its pool, a dead Node's actor is adopted, and can be handed back.
 	alice.Kill()

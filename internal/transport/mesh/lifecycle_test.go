@@ -20,17 +20,14 @@ func TestOneNameOneHolder(t *testing.T) {
 		state, cloned := t.TempDir(), t.TempDir()
 		first := new(holder).join(t, c, "bob", state)
 		before := peerOf(t, c, "bob")
-		_, err := c.Join(t.Context(), new(holder).options("bob", t.TempDir()))
-		expect.Error(t, err, "already in use")
+		joinFails(t, c, "bob", t.TempDir(), "already in use")
 		expect.OK(t, os.CopyFS(cloned, os.DirFS(state)))
-		_, err = c.Join(t.Context(), new(holder).options("bob", cloned))
-		expect.Error(t, err, "already in use")
+		joinFails(t, c, "bob", cloned, "already in use")
 		first.receives(t, c, "bob")
 
 		first.Close()
 		waitOffline(t, c, "bob")
-		_, err = clientOf(t, e, "other").Join(t.Context(), new(holder).options("bob", t.TempDir()))
-		expect.Error(t, err, `not to the configured pool "other"`)
+		joinFails(t, clientOf(t, e, "other"), "bob", t.TempDir(), `not to the configured pool "other"`)
 
 		new(holder).join(t, c, "bob", t.TempDir()).receives(t, c, "bob")
 		if after := peerOf(t, c, "bob"); after != before {
@@ -145,8 +142,7 @@ func TestConfiguredPoolIsShared(t *testing.T) {
 		c := clientOf(t, e, "team")
 		if strings.HasSuffix(t.Name(), meshtest.V3) {
 			join(t, c, "a").receives(t, c, "a")
-			_, err := c.Join(t.Context(), new(holder).options("b", t.TempDir()))
-			expect.Error(t, err, "cannot share a pool")
+			joinFails(t, c, "b", t.TempDir(), "cannot share a pool")
 			return
 		}
 		holders := map[string]*holder{}
@@ -171,8 +167,7 @@ func TestAdoptFromSharedPool(t *testing.T) {
 
 	// Asleep, a rivetkit Node that is alone in its pool is still live.
 	putToSleep(t, e, alice.ActorID)
-	_, err := c.Join(t.Context(), new(holder).options("alice", t.TempDir()))
-	expect.Error(t, err, "already in use")
+	joinFails(t, c, "alice", t.TempDir(), "already in use")
 
 	// With the pool configured, a Node of ours shares it, and has to get its actor to itself.
 	state := t.TempDir()
@@ -184,8 +179,7 @@ func TestAdoptFromSharedPool(t *testing.T) {
 	// destroy neither actor.
 	for _, name := range []string{"alice", "bob"} {
 		putToSleep(t, e, peerOf(t, c, name).ActorID)
-		_, err = c.Join(t.Context(), new(holder).options(name, t.TempDir()))
-		expect.Error(t, err, "in use")
+		joinFails(t, c, name, t.TempDir(), "in use")
 	}
 
 	// With no pool configured, the machine that held it moves it out.
