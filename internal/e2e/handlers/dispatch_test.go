@@ -10,6 +10,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -226,10 +227,12 @@ b = { plugin = PROBE }
 }
 
 func TestTheLargestDocumentReachesAPlugin(t *testing.T) {
-	b := start(t, `handlers.a = { plugin = PROBE, timeout = "10m" }`)
+	t.Parallel()
+	b := &bed{Bed: testbed.NewPlain(t), t: t}
+	b.configure(`handlers.a = { plugin = PROBE, timeout = "10m" }`)
+	b.up()
 	document := strings.Repeat("交接🙂\"quot\n", handoff.MaxDocument/16)
 	b.deliver(wire.Frame{ID: "big", Summary: "a:copy", File: b.Write("big.md", document)})
-	b.daemon.Await("done: id=big") // It waits longer, and the race detector is slow on 16 MiB.
 	b.wantSeen("a", "big#1")
 	if got := b.Read("copy"); got != document || len(got) != handoff.MaxDocument {
 		t.Errorf("the plugin got another document, of %d bytes", len(got))

@@ -45,16 +45,19 @@ type world struct {
 	add string
 }
 
-func newWorld(t *testing.T) world {
+func newWorld(t *testing.T) world { return worldOf(t, testbed.New) }
+
+func worldOf(t *testing.T, newBed func(testing.TB) *testbed.Bed) world {
 	t.Parallel()
-	near, far := testbed.New(t), testbed.New(t)
+	near, far := newBed(t), newBed(t)
 	config := sshtest.Setup(t, near, far)
 	box := newMachine(t, far) // The laptop's link is stopped first, or it would connect again.
 	return world{newMachine(t, near), box, "xfer link add box --ssh " + sshtest.Host + " --peer laptop --ssh-config " + config}
 }
 
-func linked(t *testing.T) world {
-	w := newWorld(t)
+func linked(t *testing.T) world { return newWorld(t).link() }
+
+func (w world) link() world {
 	w.laptop.do(w.add, "the link box is up")
 	return w
 }
