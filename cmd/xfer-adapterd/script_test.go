@@ -19,6 +19,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
@@ -82,7 +83,7 @@ func scriptStart(ts *testscript.TestScript, _ bool, args []string) {
 	log, err := os.Create(filepath.Join(ts.Getenv("WORK"), args[0]+".log"))
 	ts.Check(err)
 	defer log.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), expect.Patience)
 	cmd := exec.CommandContext(ctx, "/usr/bin/env", append([]string{"xfer-adapterd"}, args[1:]...)...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr = ts.MkAbs("."), log, log
 	for _, key := range []string{"HOME", "TMPDIR", "PATH", "GORACE"} {
@@ -116,7 +117,7 @@ func scriptEnded(ts *testscript.TestScript, _ bool, args []string) {
 
 func scriptAwait(ts *testscript.TestScript, _ bool, args []string) {
 	re := regexp.MustCompile("(?m)" + args[1])
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(expect.Patience); ; time.Sleep(5 * time.Millisecond) {
 		data, _ := os.ReadFile(ts.MkAbs(args[0]))
 		if re.Match(data) {
 			return

@@ -47,7 +47,7 @@ func (r *reviewer) ask(args ...string) (id string) {
 }
 
 func (r *reviewer) wait(id string, flags ...string) testbed.Result {
-	return r.Bed.Try("", append([]string{"wait", id, "--timeout", "100s"}, flags...)...)
+	return r.Bed.Try("", append([]string{"wait", id, "--timeout", "4m"}, flags...)...)
 }
 
 func (r *reviewer) await(command string, text string) {

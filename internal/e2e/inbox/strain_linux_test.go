@@ -9,18 +9,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
-
-// ended returns p's exit status, or -1 if it had to be killed after half a minute.
-func ended(p *testbed.Process) int {
-	defer time.AfterFunc(30*time.Second, func() { p.Signal(syscall.SIGKILL) }).Stop()
-	return p.Wait()
-}
 
 func awaitWatching(t *testing.T, p *testbed.Process) {
 	t.Helper()
@@ -47,7 +40,7 @@ func TestAWaitOutlivesItsDirectory(t *testing.T) {
 	expect.OK(t, os.RemoveAll(bed.Path(".pi")))
 	bed.Up("a")
 	send(t, bed, "a", "m2")
-	if status := ended(waiter); status != 0 || !strings.Contains(waiter.Output(), "about m2") {
+	if status := waiter.Wait(); status != 0 || !strings.Contains(waiter.Output(), "about m2") {
 		t.Errorf("exit status %d: %s", status, waiter.Output())
 	}
 }
@@ -68,7 +61,7 @@ func TestALockThatIsNeverReleased(t *testing.T) {
 		running[line] = bed.Start(cmd)
 	}
 	for line, p := range running {
-		if status := ended(p); status < 0 || !strings.Contains(p.Output(), fmt.Sprintf("pid %d)", os.Getpid())) {
+		if status := p.Wait(); status < 0 || !strings.Contains(p.Output(), fmt.Sprintf("pid %d)", os.Getpid())) {
 			t.Errorf("%s: exit status %d: %s", line, status, p.Output())
 		}
 	}
@@ -172,7 +165,7 @@ func TestNoInotifyIsLeft(t *testing.T) {
 			t.Fatalf("with no %s, a wait that should time out: %+v", limit, r)
 		}
 		send(t, bed, "a", "m1")
-		if awaitHandled(t, bed, "m1"); ended(waiter) != 0 {
+		if awaitHandled(t, bed, "m1"); waiter.Wait() != 0 {
 			t.Errorf("with no %s: %s", limit, waiter.Output())
 		}
 	}

@@ -41,7 +41,7 @@ func (term terminal) press(keys ...string) { term.tmux(append([]string{"send-key
 // await returns the screen once each pattern matches a line of it.
 func (term terminal) await(patterns ...string) string {
 	term.t.Helper()
-	for deadline := time.Now().Add(time.Minute); ; time.Sleep(30 * time.Millisecond) {
+	for deadline := time.Now().Add(expect.Patience); ; time.Sleep(30 * time.Millisecond) {
 		screen := term.tmux("capture-pane", "-p")
 		i := slices.IndexFunc(patterns, func(p string) bool { return !regexp.MustCompile("(?m)" + p).MatchString(screen) })
 		if i < 0 {

@@ -16,6 +16,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
 //go:embed init.sh
@@ -101,7 +103,7 @@ func removeCgroup(root string) error {
 		}
 		return err
 	})
-	deadline := time.Now().Add(30 * time.Second)
+	deadline := time.Now().Add(expect.Patience)
 	for _, dir := range slices.Backward(dirs) {
 		for err := os.Remove(dir); err != nil; err = os.Remove(dir) {
 			if time.Now().After(deadline) {

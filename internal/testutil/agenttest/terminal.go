@@ -9,14 +9,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
-const (
-	patience = 2 * time.Minute
-	// Each look at the screen starts a process, so looks are spaced out.
-	lookEvery = 100 * time.Millisecond
-)
+// Each look at the screen starts a process, so looks are spaced out.
+const lookEvery = 100 * time.Millisecond
 
 // A screen says how to read and work a host's terminal interface.
 type screen struct {
@@ -95,7 +93,7 @@ func (term *Terminal) PID() int {
 
 func (term *Terminal) until(what string, ok func(screen string) bool) {
 	term.t.Helper()
-	for deadline := time.Now().Add(patience); !ok(term.Screen()); time.Sleep(lookEvery) {
+	for deadline := time.Now().Add(expect.Patience); !ok(term.Screen()); time.Sleep(lookEvery) {
 		if time.Now().After(deadline) {
 			term.t.Fatalf("%s: gave up waiting for %s", term.agent.Name, what)
 		}

@@ -11,11 +11,14 @@ import (
 	"time"
 )
 
-// Eventually waits until ok returns true, and fails the test after two minutes.
-// On a busy machine an agent can take one to start.
+// Patience is how long anything in a test may take before it counts as hung.
+// On a slow, busy machine an agent can take over two minutes to start or to exit.
+const Patience = 5 * time.Minute
+
+// Eventually waits until ok returns true, and fails the test after [Patience].
 func Eventually(t testing.TB, what string, ok func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(2 * time.Minute); !ok(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(Patience); !ok(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
 		}

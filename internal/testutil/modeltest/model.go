@@ -16,10 +16,9 @@ import (
 	"sync"
 	"testing"
 	"time"
-)
 
-// patience is how long a host may take to call the model.
-const patience = 2 * time.Minute
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+)
 
 // Unscripted is what the model says when no script applies.
 const Unscripted = "Nothing to do."
@@ -95,7 +94,7 @@ func (m *Model) Await(text string) (found Request) {
 // wait returns once ok, which runs under the lock, returns true.
 func (m *Model) wait(what string, ok func() bool) {
 	m.t.Helper()
-	deadline := time.After(patience)
+	deadline := time.After(expect.Patience)
 	for {
 		m.mu.Lock()
 		done, changed := ok(), m.changed

@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -78,7 +79,7 @@ func (p *Process) Output() string {
 // Await returns once p has printed text.
 func (p *Process) Await(text string) {
 	p.t.Helper()
-	deadline := time.After(patience)
+	deadline := time.After(expect.Patience)
 	for ended := false; ; {
 		p.mu.Lock()
 		found, written := bytes.Contains(p.output.Bytes(), []byte(text)), p.written
@@ -110,7 +111,7 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.done:
-	case <-time.After(patience):
+	case <-time.After(expect.Patience):
 		p.t.Fatalf("%q does not end:\n%s", p.cmd.Args, p.Output())
 	}
 	return p.cmd.ProcessState.ExitCode()
@@ -133,12 +134,12 @@ func (p *Process) Stop() {
 
 // Call sends one frame from the test's own process to the holder of a name.
 func (b *Bed) Call(name string, frame wire.Frame) (wire.Answer, error) {
-	conn, err := b.Dir.Dial(name, patience)
+	conn, err := b.Dir.Dial(name, expect.Patience)
 	if err != nil {
 		return wire.Answer{}, err
 	}
 	defer conn.Close()
-	if err := conn.SetDeadline(time.Now().Add(patience)); err != nil {
+	if err := conn.SetDeadline(time.Now().Add(expect.Patience)); err != nil {
 		return wire.Answer{}, err
 	}
 	return wire.Call(conn, frame)

@@ -23,11 +23,8 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
-
-// patience is how long anything may take before it counts as hung.
-// On a slow, busy machine a run of Qwen Code with a child can pass two minutes.
-const patience = 5 * time.Minute
 
 // Need skips the test if a program is not on PATH, or fails it under CI.
 func Need(t testing.TB, program string) string {
@@ -60,7 +57,8 @@ func New(t testing.TB) *Bed {
 }
 
 // NewPlain is like [New], with a binary that never has the race detector: for
-// tests of memory, and long ones.
+// tests of memory, long ones, and those with documents of several MiB, on which
+// the detector is slow enough to trip the program's own time limits.
 func NewPlain(t testing.TB) *Bed {
 	t.Helper()
 	return newBed(t, false)
@@ -156,7 +154,7 @@ func (b *Bed) Try(stdin string, args ...string) Result {
 	if err := cmd.Start(); err != nil {
 		b.t.Fatal(err)
 	}
-	defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(expect.Patience, func() { _ = cmd.Process.Kill() }).Stop()
 	_ = cmd.Wait() // the status says it all
 	return Result{Stdout: stdout.String(), Stderr: stderr.String(), Status: cmd.ProcessState.ExitCode()}
 }

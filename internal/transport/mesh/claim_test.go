@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh/meshtest"
 )
 
@@ -83,7 +84,7 @@ func TestDestroyedOrForgotten(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer n.Close()
-			for deadline := time.Now().Add(90 * time.Second); !n.State().Connected; time.Sleep(pollInterval) {
+			for deadline := time.Now().Add(expect.Patience); !n.State().Connected; time.Sleep(pollInterval) {
 				if time.Now().After(deadline) {
 					t.Fatal(n.State().Error)
 				}

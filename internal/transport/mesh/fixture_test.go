@@ -218,7 +218,7 @@ func waitOffline(t *testing.T, c *mesh.Client, name string) {
 
 func eventually(t *testing.T, condition func() error) {
 	t.Helper()
-	deadline := time.Now().Add(90 * time.Second)
+	deadline := time.Now().Add(expect.Patience)
 	for err := condition(); err != nil; err = condition() {
 		if time.Now().After(deadline) {
 			t.Fatal("gave up waiting:", err)

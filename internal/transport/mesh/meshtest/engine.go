@@ -18,6 +18,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
 // The versions of the engine that install.sh provides. rivetkit is of version V2.
@@ -26,12 +28,8 @@ const (
 	V3 = "3.1.1"
 )
 
-const (
-	// patience bounds each wait. It is generous, for the sake of loaded machines.
-	patience = 90 * time.Second
-	// lifetime bounds each process.
-	lifetime = 10 * time.Minute
-)
+// lifetime bounds each process.
+const lifetime = 10 * time.Minute
 
 // An Engine is a Rivet engine that lives until its test ends.
 type Engine struct {
@@ -106,7 +104,7 @@ func (e *Engine) Stop() {
 	check(e.t, e.process.cmd.Process.Signal(syscall.SIGTERM))
 	select {
 	case <-e.process.exited:
-	case <-time.After(patience):
+	case <-time.After(expect.Patience):
 		e.t.Fatalf("the engine did not stop:\n%s", e.process.output())
 	}
 	e.Kill()
@@ -117,7 +115,7 @@ func (e *Engine) Start() {
 	e.t.Helper()
 	e.process = newProcess(e.t, e.dir, e.argv...)
 	e.process.start()
-	for deadline := time.Now().Add(patience); !e.ready(); {
+	for deadline := time.Now().Add(expect.Patience); !e.ready(); {
 		select {
 		case <-e.process.exited:
 			e.t.Fatalf("the engine exited:\n%s", e.process.output())

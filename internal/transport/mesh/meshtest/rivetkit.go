@@ -8,6 +8,8 @@ import (
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
 //go:embed peer.mjs
@@ -116,7 +118,7 @@ func (e *Engine) startPeer(name, pool string) *peer {
 
 func (p *peer) next() report {
 	p.t.Helper()
-	check(p.t, p.pipe.SetReadDeadline(time.Now().Add(patience)))
+	check(p.t, p.pipe.SetReadDeadline(time.Now().Add(expect.Patience)))
 	var r report
 	if err := p.reports.Decode(&r); err != nil {
 		p.t.Fatalf("waiting for rivetkit (which needs Node.js 22): %v\n%s", err, p.output())
