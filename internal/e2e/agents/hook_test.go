@@ -1,7 +1,6 @@
 package agents_test
 
 import (
-	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -104,7 +103,7 @@ func TestNoticesGoOnAfterTheInboxIsReplaced(t *testing.T) {
 	post(t, b, "a")
 	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new Handoff")
 	daemon.Stop()
-	expect.OK(t, errors.Join(os.Remove(b.Dir.Inbox("worker")), os.RemoveAll(b.Dir.Inbox("worker")+".d")))
+	b.Remove(b.Dir.Inbox("worker"), b.Dir.Inbox("worker")+".d")
 	b.Up("worker")
 	post(t, b, "b")
 	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new Handoff")

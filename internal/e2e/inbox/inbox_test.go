@@ -52,11 +52,6 @@ func filing(handler, path string) string {
 	return fmt.Sprintf("[handlers.%s]\nplugin = 'inbox'\nconfig = { path = %q }\n", handler, path)
 }
 
-func deleteInbox(t *testing.T, bed *testbed.Bed, name string) {
-	t.Helper()
-	expect.OK(t, errors.Join(os.RemoveAll(bed.Dir.Inbox(name)), os.RemoveAll(bed.Dir.Inbox(name)+".d")))
-}
-
 // age makes everything in an Inbox's folder some days old.
 func age(t *testing.T, inbox string, days int) {
 	t.Helper()
@@ -72,7 +67,7 @@ func TestDeletedUnderAHandlerThatCannotStart(t *testing.T) {
 	broken := bed.Write("broken.toml", fmt.Sprintf("[handlers.h]\nplugin = [%q]\n", bed.Write("broken", "#!/bin/sh\nexit 1\n")))
 	daemon := bed.Up("a", "--config", broken)
 	send(t, bed, "a", "m1")
-	deleteInbox(t, bed, "a")
+	bed.Remove(bed.Dir.Inbox("a"), bed.Dir.Inbox("a")+".d")
 	send(t, bed, "a", "m2")
 	daemon.Kill()
 

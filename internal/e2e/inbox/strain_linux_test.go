@@ -37,7 +37,7 @@ func TestAWaitOutlivesItsDirectory(t *testing.T) {
 	daemon.Stop()
 	waiter := bed.Start(bed.Command("inbox", "take", "--name", "a", "--wait", "1h"))
 	awaitWatching(t, waiter)
-	expect.OK(t, os.RemoveAll(bed.Path(".pi")))
+	bed.Remove(bed.Path(".pi"))
 	bed.Up("a")
 	send(t, bed, "a", "m2")
 	if status := waiter.Wait(); status != 0 || !strings.Contains(waiter.Output(), "about m2") {

@@ -2,7 +2,6 @@ package label
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"testing"
 
@@ -36,7 +35,7 @@ func TestVerifiedConversation(t *testing.T) {
 	}
 
 	worker.Stop()
-	expect.OK(t, os.RemoveAll(b.Dir.State("w"))) // or its mail would be stored at once
+	b.Remove(b.Dir.State("w")) // or its mail would be stored at once
 	out = own.run(0, "xfer send w /dev/null kept --kind task --keep 1h 2>/dev/null", " queued")
 	lead.Kill()
 	b.Up("lead")

@@ -18,6 +18,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -124,6 +125,20 @@ func (b *Bed) Write(name, content string) string {
 func (b *Bed) Read(name string) string {
 	data, _ := os.ReadFile(b.Path(name))
 	return string(data)
+}
+
+// Remove deletes files and folders. It goes over a folder again if a running
+// program wrote to it meanwhile.
+func (b *Bed) Remove(paths ...string) {
+	b.t.Helper()
+	for _, path := range paths {
+		var err error
+		expect.Eventually(b.t, path+" to be empty", func() bool {
+			err = os.RemoveAll(path)
+			return !errors.Is(err, syscall.ENOTEMPTY)
+		})
+		expect.OK(b.t, err)
+	}
 }
 
 // Program returns a command that runs any program in the Bed, and is killed if
