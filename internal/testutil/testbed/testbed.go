@@ -127,12 +127,13 @@ func (b *Bed) Read(name string) string {
 	return string(data)
 }
 
-// Remove deletes files and folders. It goes over a folder again if a running
-// program wrote to it meanwhile.
+// Remove deletes files and folders, which must exist. It goes over a folder
+// again if a running program wrote to it meanwhile.
 func (b *Bed) Remove(paths ...string) {
 	b.t.Helper()
 	for _, path := range paths {
-		var err error
+		_, err := os.Lstat(path)
+		expect.OK(b.t, err)
 		expect.Eventually(b.t, path+" to be empty", func() bool {
 			err = os.RemoveAll(path)
 			return !errors.Is(err, syscall.ENOTEMPTY)
