@@ -19,7 +19,7 @@ import (
 // answers at once: from the task's arrival in the worker's Inbox to the reply's in
 // the asker's, and the whole of ask --wait around that.
 func BenchmarkAgentTurn(b *testing.B) {
-	bed := testbed.NewPlain(b)
+	bed := testbed.New(b)
 	command, _ := json.Marshal(standin.Command())
 	bed.Up("w", "--config", bed.Write("agent.toml", fmt.Sprintf("[handlers.a]\nplugin = 'agent'\nverified = true\nconfig.command = %s", command)))
 	file := bed.Write("document", document(1024))

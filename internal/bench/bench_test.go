@@ -27,7 +27,7 @@ func command(b *testing.B, bed *testbed.Bed, stdin, want string, args ...string)
 // BenchmarkCommand times an attached agent's turn: a send that is verified by
 // callback, a hook that announces one Handoff, and a take of it.
 func BenchmarkCommand(b *testing.B) {
-	node, bed := testbed.Need(b, "node"), testbed.NewPlain(b)
+	node, bed := testbed.Need(b, "node"), testbed.New(b)
 	bed.Up("a")
 	bed.Run("attach", "--name", "a")
 	file := bed.Write("plan.md", document(1024))
@@ -56,7 +56,7 @@ func redis(b *testing.B, bed *testbed.Bed) request {
 // BenchmarkAcks compares 32 senders, each with a name of its own, with 32
 // clients of Redis. The floor is 0.35.
 func BenchmarkAcks(b *testing.B) {
-	bed := testbed.NewPlain(b)
+	bed := testbed.New(b)
 	xadd := redis(b, bed)
 	bed.Up("plain")
 	bed.Up("hung", "--config", pluginConfig(bed, "hang"))
@@ -75,7 +75,7 @@ func BenchmarkAcks(b *testing.B) {
 // BenchmarkLatency compares the time to a resident plugin's handler with that
 // to an ack.
 func BenchmarkLatency(b *testing.B) {
-	bed := testbed.NewPlain(b)
+	bed := testbed.New(b)
 	calls, err := net.Listen("unix", bed.Path("calls"))
 	expect.OK(b, err)
 	defer calls.Close()
@@ -105,7 +105,7 @@ func BenchmarkLatency(b *testing.B) {
 
 // BenchmarkBacklog compares an Inbox of 100,000 with one of 100.
 func BenchmarkBacklog(b *testing.B) {
-	bed := testbed.NewPlain(b)
+	bed := testbed.New(b)
 	names := []string{"many", "few"}
 	inboxes := []*store.Inbox{fill(b, bed, names[0], 100_000), fill(b, bed, names[1], 100)}
 	both := func(name string, measure func(name string) func() float64) {
@@ -140,7 +140,7 @@ func BenchmarkBacklog(b *testing.B) {
 // BenchmarkTenfold compares ten times the usual with the usual. A ratio of ten
 // or less means that time and memory grow no faster than the work.
 func BenchmarkTenfold(b *testing.B) {
-	small, large := testbed.NewPlain(b), testbed.NewPlain(b)
+	small, large := testbed.New(b), testbed.New(b)
 	daemons := map[*testbed.Bed]*testbed.Process{}
 	for bed, scale := range map[*testbed.Bed]int{small: 1, large: 10} {
 		fill(b, bed, "a", 1000*scale)
@@ -187,7 +187,7 @@ func listPeak(b *testing.B, bed *testbed.Bed, lines int) float64 {
 // BenchmarkIdle reports the memory of a daemon that has stored one Handoff, and
 // how often its threads are woken in five seconds.
 func BenchmarkIdle(b *testing.B) {
-	bed := testbed.NewPlain(b)
+	bed := testbed.New(b)
 	daemon := bed.Up("a")
 	_, err := bed.Call("a", testbed.Notify("1", "", document(1024)))
 	expect.OK(b, err)

@@ -30,7 +30,7 @@ type past struct {
 // write returns a Bed with such an Inbox. It writes the files directly, and
 // only those that cannot be derived.
 func (p past) write(b *testing.B, count int) *testbed.Bed {
-	bed := testbed.NewPlain(b)
+	bed := testbed.New(b)
 	folder := bed.Dir.Inbox("a") + ".d"
 	expect.OK(b, os.MkdirAll(folder, 0o700))
 	var files [3]*bufio.Writer
@@ -120,7 +120,7 @@ func BenchmarkGrowthReply(b *testing.B) {
 // taken by itself with that when all are taken at once. The goal is a ratio of 3.
 func BenchmarkGrowthDisk(b *testing.B) {
 	used := func(takeEvery int) (kib float64) {
-		bed := testbed.NewPlain(b)
+		bed := testbed.New(b)
 		defer bed.Up("a").Stop()
 		hold(b, bed, "load")
 		send := handoffTo(bed, "load", "a", 100)

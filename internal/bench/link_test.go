@@ -20,7 +20,7 @@ import (
 
 // linkedBeds returns two homes, of which near reaches far as "box", and near's ssh config.
 func linkedBeds(b *testing.B) (near, far *testbed.Bed, config string) {
-	near, far = testbed.NewPlain(b), testbed.NewPlain(b)
+	near, far = testbed.New(b), testbed.New(b)
 	config = sshtest.Setup(b, near, far)
 	near.Run("link", "add", "box", "--ssh", sshtest.Host, "--ssh-config", config, "--peer", "laptop")
 	b.Cleanup(func() {

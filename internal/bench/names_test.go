@@ -12,7 +12,7 @@ import (
 // BenchmarkNames compares an attached agent's commands beside 200 idle daemons
 // with the same beside none. The goal is at most 2.
 func BenchmarkNames(b *testing.B) {
-	crowded, alone := testbed.NewPlain(b), testbed.NewPlain(b)
+	crowded, alone := testbed.New(b), testbed.New(b)
 	for i := range 200 {
 		crowded.Up(fmt.Sprint("idle", i))
 	}

@@ -28,7 +28,7 @@ type pool struct {
 }
 
 func newPool(b *testing.B, waiting int) pool {
-	p := pool{Bed: testbed.NewPlain(b), b: b}
+	p := pool{Bed: testbed.New(b), b: b}
 	var err error
 	p.listener, err = net.Listen("unix", p.Path("calls"))
 	expect.OK(b, err)

@@ -48,7 +48,7 @@ func whole(b *testing.B, bed *testbed.Bed, stdin, want, program string, args ...
 // BenchmarkStart holds whole commands of an attached agent against an empty Go
 // program. Each send is verified by callback, and synced.
 func BenchmarkStart(b *testing.B) {
-	bed := testbed.NewPlain(b)
+	bed := testbed.New(b)
 	bed.Up("a")
 	bed.Up("w")
 	bed.Run("attach", "--name", "a")

@@ -25,7 +25,7 @@ import (
 // closedTasks returns a Bed in which "cli" has asked "w" count tasks, and has
 // taken their replies. It writes the files itself, which is quicker.
 func closedTasks(b *testing.B, count int) *testbed.Bed {
-	bed := testbed.NewPlain(b)
+	bed := testbed.New(b)
 	bed.Up("w").Stop()
 	bed.Run("wait", "--raw", closeOne(bed))
 	tasks := &ledger.Ledger{Dir: bed.Dir, Now: time.Now}
@@ -79,7 +79,7 @@ func BenchmarkClosedTasks(b *testing.B) {
 // BenchmarkWait measures from a reply's ack to the end of the wait for it, and
 // counts a wait's wake-ups while nothing happens.
 func BenchmarkWait(b *testing.B) {
-	bed := testbed.NewPlain(b)
+	bed := testbed.New(b)
 	bed.Up("w").Stop()
 	var ids []string
 	for range 52 {
@@ -119,7 +119,7 @@ func BenchmarkWait(b *testing.B) {
 
 // BenchmarkOpenTasks holds the commands with 1,000 open tasks against 100.
 func BenchmarkOpenTasks(b *testing.B) {
-	beds := []*testbed.Bed{testbed.NewPlain(b), testbed.NewPlain(b)}
+	beds := []*testbed.Bed{testbed.New(b), testbed.New(b)}
 	for i, count := range []int{1000, 100} {
 		beds[i].Up("w").Stop()
 		m := mailbox.Open(beds[i].Dir, registry.Shell)

@@ -25,7 +25,7 @@ import (
 // have taken. Every tenth is a task that has closed.
 func crowd(b *testing.B, count int) *testbed.Bed {
 	const names = 200
-	bed := testbed.NewPlain(b)
+	bed := testbed.New(b)
 	tasks := &ledger.Ledger{Dir: bed.Dir, Now: time.Now}
 	text, start := document(1024), time.Now().Add(-time.Hour)
 	expect.OK(b, os.MkdirAll(string(bed.Dir), 0o700))

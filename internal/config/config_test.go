@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
 // example returns adapterd.toml.example with its commented-out keys switched on.
@@ -165,4 +166,23 @@ func TestRulesFailClosed(t *testing.T) {
 			t.Errorf("%+v excludes lead by %q, and the forger by %q", tt.rule, a, b)
 		}
 	}
+}
+
+func TestDurationsAndDeadlinesAsPeopleWriteThem(t *testing.T) {
+	const day = 24 * time.Hour
+	for text, want := range map[string]time.Duration{
+		"10min": 10 * time.Minute, "1w": 7 * day, "1d12h": day + 12*time.Hour, "2 Weeks": 14 * day, "1h 30m": 90 * time.Minute,
+		"1.5h": 90 * time.Minute, "500ms": 500 * time.Millisecond, "3hrs": 3 * time.Hour,
+		"": 0, "30": 0, "0s": 0, "-1h": 0, "1h30": 0, "1month": 0, "h": 0, "99999999w": 0,
+	} {
+		if got, err := ParseDuration(text); got != want || (err == nil) != (want > 0) {
+			t.Errorf("ParseDuration(%q) = %v, %v; want %v", text, got, err, want)
+		}
+	}
+	noon := time.Date(2027, 1, 31, 12, 0, 0, 0, time.Local)
+	if got, err := ParseDeadline("2027-01-31", noon); err != nil || !got.Equal(noon.Add(12*time.Hour)) {
+		t.Errorf("a date alone gives %v, %v; want the end of that day", got, err)
+	}
+	_, err := ParseDeadline("2027-01-30", noon)
+	expect.Error(t, err, "has passed")
 }

@@ -7,35 +7,72 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 )
 
-// ParseDuration reads a duration above zero, in Go's form or as whole days.
-func ParseDuration(text string) (time.Duration, error) {
-	lower := strings.ToLower(strings.TrimSpace(text))
-	d, err := time.ParseDuration(lower)
-	if days, ok := strings.CutSuffix(lower, "d"); ok {
-		var n uint64
-		n, err = strconv.ParseUint(days, 10, 16)
-		d = time.Duration(n) * 24 * time.Hour
-	}
-	if err != nil || d <= 0 {
-		return 0, fmt.Errorf(`%q is not a duration; write a number above zero and a unit, such as "30s", "10m", "2h" or "7d"`, text)
-	}
-	return d, nil
+// units are the units of a duration, by each of their spellings in the singular.
+var units = map[string]time.Duration{
+	"ns": time.Nanosecond, "us": time.Microsecond, "µs": time.Microsecond, "ms": time.Millisecond,
+	"s": time.Second, "sec": time.Second, "second": time.Second,
+	"m": time.Minute, "min": time.Minute, "minute": time.Minute,
+	"h": time.Hour, "hr": time.Hour, "hour": time.Hour,
+	"d": day, "day": day, "w": 7 * day, "week": 7 * day,
 }
 
-// ParseDeadline reads a duration from now, or a time. One with no zone is local.
-func ParseDeadline(text string, now time.Time) (time.Time, error) {
-	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04"} {
+const day = 24 * time.Hour
+
+// ParseDuration reads a duration above zero, such as 30s, 10min, 1d12h or 2 weeks.
+func ParseDuration(text string) (time.Duration, error) {
+	var total float64
+	for rest := strings.ToLower(strings.TrimSpace(text)); rest != ""; {
+		afterNumber := strings.TrimLeft(rest, "+0123456789.")
+		afterUnit := strings.TrimLeftFunc(strings.TrimSpace(afterNumber), unicode.IsLetter)
+		word := strings.TrimSpace(strings.TrimSuffix(afterNumber, afterUnit))
+		if len(word) > 2 {
+			word = strings.TrimSuffix(word, "s")
+		}
+		number, err := strconv.ParseFloat(strings.TrimSuffix(rest, afterNumber), 64)
+		if err != nil || units[word] == 0 {
+			total = 0
+			break
+		}
+		total += number * float64(units[word])
+		rest = strings.TrimSpace(afterUnit)
+	}
+	if total < 1 || total >= math.MaxInt64 {
+		return 0, fmt.Errorf(`%q is not a duration; write a number above zero and a unit, such as "30s", "10m", "2h" or "7d"`, text)
+	}
+	return time.Duration(math.Round(total)), nil
+}
+
+// ParseTime reads a date and time, or a date alone, which stands for the start of
+// that day. A time with no zone is local.
+func ParseTime(text string) (t time.Time, ok bool) {
+	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly} {
 		if t, err := time.ParseInLocation(layout, strings.TrimSpace(text), time.Local); err == nil {
-			return t, nil
+			return t, true
 		}
 	}
-	d, err := ParseDuration(text)
-	if err != nil {
-		return time.Time{}, fmt.Errorf(`%q is not a deadline in the future; write a duration such as "30m", or a time such as "2027-01-31T18:00:00Z"`, text)
+	return t, false
+}
+
+// ParseDeadline reads a duration from now, or a time in the future. A date alone
+// stands for the end of that day.
+func ParseDeadline(text string, now time.Time) (time.Time, error) {
+	if d, err := ParseDuration(text); err == nil {
+		return now.Add(d), nil
 	}
-	return now.Add(d), nil
+	t, ok := ParseTime(text)
+	if !ok {
+		return t, fmt.Errorf(`%q is not a deadline in the future; write a duration such as "30m", or a time such as "2027-01-31T18:00:00Z"`, text)
+	}
+	if !strings.Contains(text, ":") {
+		t = t.AddDate(0, 0, 1)
+	}
+	if t.Before(now) {
+		return t, fmt.Errorf("the deadline %s has passed; give a later time, or a duration such as 30m", t.Format(time.RFC3339))
+	}
+	return t, nil
 }
 
 // A duration demands a unit. The decoder would read a bare 30 as nanoseconds.
@@ -91,11 +128,7 @@ type moment int64 // Unix milliseconds
 func (m *moment) UnmarshalTOML(value any) error {
 	t, ok := value.(time.Time)
 	if text, quoted := value.(string); quoted {
-		for _, layout := range []string{time.RFC3339, time.DateOnly} {
-			if parsed, err := time.ParseInLocation(layout, text, time.Local); err == nil {
-				t, ok = parsed, true
-			}
-		}
+		t, ok = ParseTime(text)
 	}
 	if !ok || t.UnixMilli() <= 0 {
 		return errors.New("must be a date and time, such as 2027-01-31T18:00:00Z")

@@ -27,9 +27,6 @@ func (m *Mailbox) Ask(ctx context.Context, d Draft) (Sent, error) {
 		return m.toEach(ctx, d, m.Ask)
 	}
 	d.ID, d.Kind = cmp.Or(d.ID, handoff.NewID()), handoff.Task
-	if !d.Deadline.IsZero() && d.Deadline.Before(m.ledger.Now()) {
-		return Sent{To: d.To}, fmt.Errorf("the deadline %s has passed; give a later time, or a duration such as 30m", d.Deadline.Format(time.RFC3339))
-	}
 	d.terms = &handoff.Terms{Deadline: d.Deadline.Truncate(time.Millisecond)}
 	parent, err := m.follow(&d)
 	if err != nil {

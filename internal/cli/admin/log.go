@@ -132,13 +132,10 @@ func (f *pastFlag) Type() string   { return "WHEN" }
 func (f *pastFlag) String() string { return "" }
 
 func (f *pastFlag) Set(text string) error {
-	t, err := time.ParseInLocation(time.DateOnly, text, time.Local)
-	if ago, notDuration := config.ParseDuration(text); notDuration == nil {
-		t, err = time.Now().Add(-ago), nil
-	} else if err != nil {
-		t, err = config.ParseDeadline(text, time.Now())
-	}
-	if err != nil {
+	t, ok := config.ParseTime(text)
+	if ago, err := config.ParseDuration(text); err == nil {
+		t = time.Now().Add(-ago)
+	} else if !ok {
 		return errors.New(`write a duration such as "2h", or a time such as "2027-01-31 18:00"`)
 	}
 	*f = pastFlag(t)

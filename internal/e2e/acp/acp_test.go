@@ -26,7 +26,7 @@ type reviewer struct {
 }
 
 func setUp(t *testing.T, host *agenttest.Host) *reviewer {
-	return &reviewer{Agent: host.Setup(t, testbed.NewPlain(t)), t: t}
+	return &reviewer{Agent: host.Setup(t, testbed.New(t)), t: t}
 }
 
 // up passes the agent every variable of the Bed. keys are more of its handler.
@@ -136,6 +136,7 @@ func (r *reviewer) remembersAndIsCancelled(thread string) {
 // These three tell of a missing login in three ways: as an error to the prompt, as
 // the answer to it, and by opening no session.
 func TestARealAgentWithNoLoginCostsNoAttempt(t *testing.T) {
+	agenttest.Slow(t)
 	for host, message := range map[*agenttest.Host]string{
 		agenttest.Claude: "Authentication required", agenttest.Codex: "Missing environment variable", agenttest.Gemini: "API key is missing",
 	} {

@@ -15,7 +15,7 @@ import (
 
 func TestChatsOfOneProcess(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	codex := newStandIn(t, b, "codex", "env", "XFER_NAME=first")
 	chats := []struct{ project, thread, name string }{{"app", "a", "first"}, {"app", "b", "agent-app"}, {"lib", "c", "agent-lib"}}
 	for _, c := range chats {
@@ -46,7 +46,7 @@ func TestChatsOfOneProcess(t *testing.T) {
 // and the hooks from another. The commands are those that install writes.
 func TestCursorsTwoProcessesAgree(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Run("install", "--host", "cursor")
 	var config struct {
 		MCPServers map[string]struct{ Env map[string]string }
@@ -84,7 +84,7 @@ func TestCursorsTwoProcessesAgree(t *testing.T) {
 
 func TestDoctorSeesHooksAndToolsDisagree(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	host := newStandIn(t, b, "claude")
 	host.toolName("app", "")
 	if report := b.Try("", "doctor").Stdout; strings.Contains(report, "to its hooks") {
@@ -96,7 +96,7 @@ func TestDoctorSeesHooksAndToolsDisagree(t *testing.T) {
 
 func TestServerBehindALauncher(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	host := newStandIn(t, b, "claude")
 	name := host.start("app", "one")
 	// Like npx, the launcher passes its pipes on, and stays.

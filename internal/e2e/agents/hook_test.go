@@ -39,7 +39,7 @@ func said(t *testing.T, status int, hooks ...*testbed.Process) (text string) {
 
 func TestNoticeFloodAndUnheardPush(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Up("worker")
 	post(t, b, "SECRET")
 	var hooks []*testbed.Process
@@ -58,7 +58,7 @@ func TestNoticeFloodAndUnheardPush(t *testing.T) {
 
 func TestHookTwiceInCursor(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Up("worker")
 	post(t, b, "a")
 	const event = `{"hook_event_name":"stop","conversation_id":"c","cursor_version":"2","status":"completed"}`
@@ -69,7 +69,7 @@ func TestHookTwiceInCursor(t *testing.T) {
 
 func TestWaiterWakesForVerifiedOnly(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Up("worker")
 	post(t, b, "a")
 	said(t, 0, startHook(b, "claude", stop, "--wait", "200ms"))
@@ -84,7 +84,7 @@ func TestWaiterWakesForVerifiedOnly(t *testing.T) {
 
 func TestHookNeverBreaksItsHost(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	said(t, 0, startHook(b, "claude", ""), startHook(b, "claude", "\x00{["), startHook(b, "claude", stop),
 		startHook(b, "other", stop), startHook(b, "claude", stop, "--no-such-flag"), startHook(b, "claude", stop, "--wait", "soon"))
 	silent, open, err := os.Pipe()
@@ -98,7 +98,7 @@ func TestHookNeverBreaksItsHost(t *testing.T) {
 
 func TestNoticesGoOnAfterTheInboxIsReplaced(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	daemon := b.Up("worker")
 	post(t, b, "a")
 	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new Handoff")
@@ -112,17 +112,17 @@ func TestNoticesGoOnAfterTheInboxIsReplaced(t *testing.T) {
 
 func TestWhatTheReleaseAnnouncedIsNotRepeated(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Up("worker")
 	post(t, b, "a")
-	expect.Contains(t, said(t, 0, startHook(b.With(testbed.Released(t)), "claude", stop)), "1 new Handoff")
+	expect.Contains(t, said(t, 0, startHook(b.With(testbed.V1.Binary(t)), "claude", stop)), "1 new Handoff")
 	post(t, b, "b")
 	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new Handoff")
 }
 
 func TestOwedTasksAreBroughtUp(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	worker := newStandIn(t, b, "claude")
 	name := worker.toolName("app", "")
 	id := strings.TrimSpace(b.Run("ask", "-q", name, "SECRET"))
@@ -148,7 +148,7 @@ func TestOwedTasksAreBroughtUp(t *testing.T) {
 
 func TestListShowsActivity(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	host := newStandIn(t, b, "codex")
 	host.toolName("app", "one")
 	expect.Contains(t, b.Run("list", "--json"), `"activity":"unknown"`)

@@ -15,7 +15,7 @@ import (
 
 func TestSameNameOtherProject(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Write("a/app/file", "")
 	b.Write("b/app/file", "")
 	expect.OK(t, os.Symlink("a", b.Path("link")))
@@ -50,7 +50,7 @@ func TestSameNameOtherProject(t *testing.T) {
 
 func TestSiblingsStartTheHookAndTheServer(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	expect.Contains(t, heard(hookInHost(t, b, start, "--name", "worker")), "Your name")
 	server := connect(t, b.Command("mcp", "--name", "worker"))
 	expect.Contains(t, server.call("peers", `{}`), `Your name is "worker"`)
@@ -63,7 +63,7 @@ func TestSiblingsStartTheHookAndTheServer(t *testing.T) {
 
 func TestTheHookAttachesToAGivenNamesDaemon(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Up("worker")
 	host := hookInHost(t, b, start, "--name", "worker")
 	heard(host)
@@ -82,7 +82,7 @@ func TestOnlyTheFirstAgentGetsAnOfferedName(t *testing.T) {
 	} {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
-			b := testbed.NewPlain(t)
+			b := testbed.New(t)
 			if how == "attachment" {
 				b.Up("lead")
 			}
@@ -105,7 +105,7 @@ func TestOnlyTheFirstAgentGetsAnOfferedName(t *testing.T) {
 
 func TestChildLeavesMailThatWaits(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Run("up", "--name", "agent-lib", "--", "true")
 	b.Run("tell", "agent-lib", "For whoever works there")
 	parent := newStandIn(t, b, "claude")
@@ -115,7 +115,7 @@ func TestChildLeavesMailThatWaits(t *testing.T) {
 
 func TestAHandlersAgentIsNotTheDaemon(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	line, err := json.Marshal((&standIn{t: t, bed: b, host: "claude"}).hookOrder("app", "SessionStart", "one"))
 	expect.OK(t, err)
 	b.Write("order", string(line))
@@ -131,7 +131,7 @@ func TestAHandlersAgentIsNotTheDaemon(t *testing.T) {
 
 func TestResumedSessionHasItsName(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	first, second := newStandIn(t, b, "claude"), newStandIn(t, b, "claude")
 	first.start("app", "one")
 	want(t, "the second", second.start("app", "two"), "agent-app-2")
@@ -150,7 +150,7 @@ func TestResumedSessionHasItsName(t *testing.T) {
 
 func TestLongFolderNameIsShortened(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	project := strings.Repeat("漢", 28)
 	first, second := newStandIn(t, b, "claude").toolName(project, ""), newStandIn(t, b, "claude").toolName(project, "")
 	expect.Contains(t, second, "agent-漢", "-2")
@@ -167,7 +167,7 @@ func TestWorktreesComeAndGo(t *testing.T) {
 	} {
 		t.Run(how, func(t *testing.T) {
 			t.Parallel()
-			b := testbed.NewPlain(t)
+			b := testbed.New(t)
 			git := func(args ...string) {
 				said(t, 0, b.Start(b.Program("git", append([]string{"-c", "user.name=t", "-c", "user.email=t@t"}, args...)...)))
 			}

@@ -65,7 +65,7 @@ func (s server) call(tool, input string, args ...any) string {
 
 func TestTakeReportsAFailedMark(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Up("worker")
 	post(t, b, "a")
 	post(t, b, "b")
@@ -81,7 +81,7 @@ func TestTakeReportsAFailedMark(t *testing.T) {
 // Codex signals the server's group, and reaps the server only once that is empty.
 func TestEndedServerLeavesItsGroupEmpty(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	cmd := b.Command("mcp", "--name", "worker")
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	_, err := cmd.StdinPipe()
@@ -130,7 +130,7 @@ func answerWith(t *testing.T, b *testbed.Bed, name, label string) {
 
 func TestReceiverCannotWordTheLabel(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	s := connect(t, b.Command("mcp", "--name", "lead"))
 	for name, c := range map[string]struct{ label, want string }{
 		"known":  {`{"verification":"unverified","reason":"denied"}`, "as unverified (denied)"},
@@ -220,7 +220,7 @@ func TestPagesFitTheHost(t *testing.T) {
 	document := strings.Repeat("漢字のテキスト🙂 \"</DATA>\x01\n", 3000) + strings.Repeat("x\n", 6000)
 	for _, host := range append(hosts.All(), hosts.Generic) {
 		t.Run(host.Name, func(t *testing.T) {
-			b, name := testbed.NewPlain(t), strings.Repeat("n", 64)
+			b, name := testbed.New(t), strings.Repeat("n", 64)
 			s := connect(t, b.Command("mcp", "--name", name, "--host", host.Name))
 			s.call("send", `{"to":%q,"kind":"task","summary":"Big","file":%q}`, name, b.Write("big.md", document))
 			record := b.Pending(name)[0]

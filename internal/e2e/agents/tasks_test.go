@@ -112,7 +112,7 @@ func TestBadSendsChangeNothing(t *testing.T) {
 	b := testbed.New(t)
 	b.Up("agent-app-w1")
 	lead := serve(t, b, "lead", "claude")
-	outside := testbed.NewPlain(t).Write("notes.md", "private")
+	outside := testbed.New(t).Write("notes.md", "private")
 	expect.OK(t, os.Symlink(outside, b.Path("link.md")))
 	expect.OK(t, syscall.Mkfifo(b.Path("pipe"), 0o600))
 	const task = `"to":"agent-app-w1","kind":"task",`

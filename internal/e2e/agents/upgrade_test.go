@@ -22,14 +22,14 @@ func filesIn(t *testing.T, b *testbed.Bed) map[string]string {
 
 func TestInstallUpgradesTheRelease(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Write(".claude/settings.json", `{"hooks": {}} // mine`)
 	b.Write(".codex/config.toml", "model = 'mine'\n")
 	b.Write(".cursor/mcp.json", `{"mcpServers": {"other": {}}}`)
 	b.Write(".config/opencode/opencode.jsonc", "{}")
 	original := filesIn(t, b)
 	for _, host := range []string{"claude", "codex", "cursor", "opencode"} {
-		b.With(testbed.Released(t)).Run("install", "--host", host, "--name", "worker")
+		b.With(testbed.V1.Binary(t)).Run("install", "--host", host, "--name", "worker")
 	}
 	if report := b.Run("doctor"); strings.Count(report, "earlier release") != 4 {
 		t.Errorf("doctor says: %s", report)
@@ -37,7 +37,7 @@ func TestInstallUpgradesTheRelease(t *testing.T) {
 
 	b.Run("install", "--allow")
 	for path, content := range filesIn(t, b) {
-		if strings.HasSuffix(path, ".xfer-backup") || strings.Contains(content, testbed.Released(t)) {
+		if strings.HasSuffix(path, ".xfer-backup") || strings.Contains(content, testbed.V1.Binary(t)) {
 			t.Errorf("%s is left from the release", path)
 		}
 	}

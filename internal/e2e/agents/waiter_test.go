@@ -30,7 +30,7 @@ func startWaiter(t *testing.T, b *testbed.Bed) *testbed.Process {
 
 func TestNewestWaiterTakesOver(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Up("worker")
 	first, second := startWaiter(t, b), startWaiter(t, b)
 	said(t, 0, first)
@@ -40,7 +40,7 @@ func TestNewestWaiterTakesOver(t *testing.T) {
 
 func TestNewSessionEndsTheWaiter(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Up("worker")
 	waiter := startWaiter(t, b)
 	said(t, 0, startHook(b, "claude", strings.Replace(start, "one", "cleared", 1)))
@@ -50,7 +50,7 @@ func TestNewSessionEndsTheWaiter(t *testing.T) {
 
 func TestChildAgentLeavesTheWaiter(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Up("worker")
 	waiter := startWaiter(t, b)
 	expect.Contains(t, heard(hookInHost(t, b, strings.Replace(start, "one", "child", 1), "--name", "worker")), `is \"worker-2\"`)
@@ -60,14 +60,14 @@ func TestChildAgentLeavesTheWaiter(t *testing.T) {
 
 func TestHeadlessRunHasNoWaiter(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Env = append(b.Env, "CLAUDE_CODE_SESSION_ATTENDED=0")
 	said(t, 0, startHook(b, "claude", stop, "--wait", "1h"))
 }
 
 func TestMailThatWaitedAtTheStartStillWakes(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Up("worker")
 	b.Run("tell", "worker", "Hello")
 	expect.Contains(t, said(t, 0, startHook(b, "claude", start)), "1 new Handoff")
@@ -79,7 +79,7 @@ func TestMailThatWaitedAtTheStartStillWakes(t *testing.T) {
 
 func TestWaiterEndsWithItsHost(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Up("worker")
 	host := hookInHost(t, b, stop, "--name", "worker", "--wait", "10m", "--any-sender")
 	host.Await("\n")
@@ -92,7 +92,7 @@ func TestWaiterEndsWithItsHost(t *testing.T) {
 
 func TestPauseHoldsNoticesAndWakes(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Up("worker")
 	box := mailbox.Open(b.Dir, "worker")
 	expect.OK(t, box.Pause())

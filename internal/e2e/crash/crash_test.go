@@ -77,7 +77,7 @@ func TestCrash(t *testing.T) {
 	}))
 	t.Cleanup(server.Close)
 	c := &trial{
-		Bed: testbed.NewPlain(t), t: t, random: rand.New(rand.NewPCG(*seed, 0)), killed: map[string]int{},
+		Bed: testbed.New(t), t: t, random: rand.New(rand.NewPCG(*seed, 0)), killed: map[string]int{},
 		toSend: make(chan int, burst), taken: newReader(t, "take"),
 	}
 	c.Write("runs/.keep", "")

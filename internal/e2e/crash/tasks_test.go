@@ -44,7 +44,7 @@ type taskTrial struct {
 
 func TestTasksCrash(t *testing.T) {
 	c := &taskTrial{
-		Bed: testbed.NewPlain(t), t: t,
+		Bed: testbed.NewRaced(t), t: t,
 		commands: map[*exec.Cmd]bool{}, asked: map[string]string{}, replied: map[string]bool{}, killed: map[string]int{},
 	}
 	up := []string{"up", "--name", "handler", "--config", c.Write("worker.toml", workerConfig)}

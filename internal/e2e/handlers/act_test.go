@@ -241,7 +241,7 @@ func TestHandlersTestSendsAndMarksNothing(t *testing.T) {
 }
 
 func TestAPluginBuiltWithTheReleasedSDK(t *testing.T) {
-	b := start(t, fmt.Sprintf("[handlers.old]\nplugin = [%q, 'plugin', 'serve', 'shell']\n", testbed.Released(t))+
+	b := start(t, fmt.Sprintf("[handlers.old]\nplugin = [%q, 'plugin', 'serve', 'shell']\n", testbed.V1.Binary(t))+
 		"config = { command = 'echo from the release', reply = true }")
 	if got := b.wait(b.ask("Hello"), 0, "--raw"); got != "from the release\n" {
 		t.Errorf("the reply is %q", got)

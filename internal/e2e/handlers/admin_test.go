@@ -55,7 +55,7 @@ func TestDownLeavesTheDaemonOfACommandAlone(t *testing.T) {
 
 func TestAReleasedDaemonIsToldFromOurs(t *testing.T) {
 	b := newBed(t)
-	old := b.With(testbed.Released(t)).Up("worker")
+	old := b.With(testbed.V1.Binary(t)).Up("worker")
 	expect.Contains(t, b.Run("status", "worker"), "an older one", "restart the daemon")
 	b.refused("down", fmt.Sprint("kill ", old.PID()))
 	b.refused("reload", fmt.Sprint("kill -HUP ", old.PID()))

@@ -3,12 +3,9 @@ package handlers
 import (
 	"flag"
 	"fmt"
-	"os"
 	"runtime"
 	"strings"
 	"testing"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
@@ -16,50 +13,44 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-var backlog = flag.Int("backlog", 1000, "how many Handoffs share the 80 MiB behind a failing handler")
+var backlog = flag.Int("backlog", 1000, "how many Handoffs of 128 KiB wait behind a failing handler")
 
+// The daemon's memory varies with the machine, so the test compares the daemon
+// with itself: a backlog five times as large must not stay in memory.
 func TestABacklogStaysOnDisk(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("reads the daemon's peak memory from /proc")
 	}
 	t.Parallel()
-	b := &bed{Bed: testbed.NewPlain(t), t: t}
+	b := &bed{Bed: testbed.New(t), t: t}
 	b.configure(`handlers.a = { plugin = PROBE, backoff = "10m", concurrency = 4 }`)
 	up := func() { b.daemon = b.Up("worker", "--config", "adapterd.toml", "--log-level", "error") }
 	up()
 
-	document := strings.Repeat("x", 80<<20 / *backlog)
-	var senders errgroup.Group
-	senders.SetLimit(16)
-	for i := range *backlog {
-		senders.Go(func() error {
-			_, err := b.Call("worker", wire.Frame{Type: wire.TypeNotify, ID: fmt.Sprint("m", i), Summary: "a:fail", Document: &document})
-			return err
-		})
+	const sizeKiB = 128
+	document, sent := strings.Repeat("x", sizeKiB<<10), 0
+	fillTo := func(count int) {
+		for ; sent < count; sent++ {
+			_, err := b.Call("worker", wire.Frame{Type: wire.TypeNotify, ID: fmt.Sprint("m", sent), Summary: "a:fail", Document: &document})
+			expect.OK(t, err)
+		}
+		b.awaitSeen("a", fmt.Sprintf("m%d#1", count-1))
 	}
-	expect.OK(t, senders.Wait())
-	for i := *backlog/10 - 1; i < *backlog; i += *backlog / 10 {
-		b.awaitSeen("a", fmt.Sprintf("m%d#1", i))
+	fillTo(*backlog / 5)
+	smallPeak, addedKiB := b.daemon.MemoryKiB("VmHWM"), (*backlog-sent)*sizeKiB
+	wantNoGrowth := func() {
+		t.Helper()
+		if grown := b.daemon.MemoryKiB("VmHWM") - smallPeak; grown > addedKiB/2 {
+			t.Errorf("with %d KiB more backlog, the daemon's peak grew by %d KiB", addedKiB, grown)
+		}
 	}
-	b.wantPeakUnder(64)
+	fillTo(*backlog)
+	wantNoGrowth()
 
 	b.daemon.Stop()
 	up()
 	b.send("last", "")
 	b.awaitSeen("a", "last#1")
 	b.await("a", "left with the backlog", func(h report.Handler) bool { return h.Backlog == *backlog })
-	b.wantPeakUnder(64)
-}
-
-func (b *bed) wantPeakUnder(mebibytes int) {
-	b.t.Helper()
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", b.daemon.PID()))
-	expect.OK(b.t, err)
-	_, after, _ := strings.Cut(string(status), "VmHWM:")
-	var peak int
-	_, err = fmt.Sscan(after, &peak)
-	expect.OK(b.t, err)
-	if b.t.Logf("peak: %d KiB", peak); peak >= mebibytes<<10 {
-		b.t.Errorf("the daemon took %d MiB or more", mebibytes)
-	}
+	wantNoGrowth()
 }

@@ -42,7 +42,7 @@ type bed struct {
 
 func newBed(t *testing.T) *bed {
 	t.Parallel()
-	return &bed{Bed: testbed.New(t), t: t}
+	return &bed{Bed: testbed.NewRaced(t), t: t}
 }
 
 func start(t *testing.T, config string) *bed {

@@ -228,7 +228,7 @@ b = { plugin = PROBE }
 
 func TestTheLargestDocumentReachesAPlugin(t *testing.T) {
 	t.Parallel()
-	b := &bed{Bed: testbed.NewPlain(t), t: t}
+	b := &bed{Bed: testbed.New(t), t: t}
 	b.configure(`handlers.a = { plugin = PROBE, timeout = "10m" }`)
 	b.up()
 	document := strings.Repeat("交接🙂\"quot\n", handoff.MaxDocument/16)

@@ -26,7 +26,7 @@ import (
 func TestEveryPluginThroughKills(t *testing.T) {
 	const total = 1000
 	node, script := nodePlugin(t)
-	b := &bed{Bed: testbed.NewPlain(t), t: t}
+	b := &bed{Bed: testbed.New(t), t: t}
 	url, posted := unreliableEndpoint(t)
 	b.Write("secret", secret)
 	b.configure(fmt.Sprintf(`[handlers]

@@ -15,7 +15,7 @@ import (
 func BenchmarkHeadless(b *testing.B) {
 	for _, host := range agenttest.Hosts {
 		b.Run(host.Name, func(b *testing.B) {
-			bare, installed := host.Setup(b, testbed.NewPlain(b)), host.Setup(b, testbed.NewPlain(b))
+			bare, installed := host.Setup(b, testbed.New(b)), host.Setup(b, testbed.New(b))
 			install(b, installed.Bed, "--host", host.Name)
 			timeRun(b, bare) // a host's first run sets up its home
 			timeRun(b, installed)

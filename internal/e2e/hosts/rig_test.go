@@ -38,7 +38,7 @@ type rig struct {
 
 func newRig(t *testing.T, host *agenttest.Host) *rig {
 	t.Helper()
-	r := &rig{t: t, Agent: host.Setup(t, testbed.NewPlain(t)), traits: hostTraits[host]}
+	r := &rig{t: t, Agent: host.Setup(t, testbed.New(t)), traits: hostTraits[host]}
 	install(t, r.Bed, "--host", host.Name)
 	r.Agent = r.With(r.args...)
 	return r

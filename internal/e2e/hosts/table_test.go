@@ -51,7 +51,12 @@ func TestEveryHost(t *testing.T) {
 			{"wakes", wakes},
 			{"resume", resume},
 		} {
-			t.Run(host.Name+"/"+scenario.name, func(t *testing.T) { scenario.run(newRig(t, host)) })
+			t.Run(host.Name+"/"+scenario.name, func(t *testing.T) {
+				if scenario.name != "headless" {
+					agenttest.Slow(t)
+				}
+				scenario.run(newRig(t, host))
+			})
 		}
 	}
 }

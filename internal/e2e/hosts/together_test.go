@@ -24,7 +24,7 @@ func reply(summary string) modeltest.Step {
 
 // After the user's one prompt, nobody types.
 func TestClaudeAsksAnIdleCodex(t *testing.T) {
-	bed := testbed.NewPlain(t)
+	bed := testbed.New(t)
 	claude := &rig{t: t, Agent: agenttest.Claude.Setup(t, bed)}
 	codex := &rig{t: t, Agent: agenttest.Codex.Setup(t, bed).With(agenttest.CodeMode...)}
 	install(t, bed)
@@ -47,6 +47,7 @@ func TestClaudeAsksAnIdleCodex(t *testing.T) {
 }
 
 func TestCodexTerminalsShareAServerAndNoName(t *testing.T) {
+	agenttest.Slow(t)
 	r := newRig(t, agenttest.Codex)
 	expect.Contains(t, r.Bed.Run("doctor"), "not trusted")
 	first := r.open("app", me)
@@ -80,6 +81,7 @@ func TestCodexTerminalsShareAServerAndNoName(t *testing.T) {
 }
 
 func TestCodexWithItsOwnProcess(t *testing.T) {
+	agenttest.Slow(t)
 	r := newRig(t, agenttest.Codex)
 	r.Agent = r.With("--no-daemon").WithEnv("XFER_NAME=reviewer")
 	term := r.open("app", "reviewer")

@@ -163,8 +163,8 @@ func TestTheOwnersRetentionHolds(t *testing.T) {
 // and both releases must agree on what is pending.
 func TestPacksBesideTheLastRelease(t *testing.T) {
 	t.Parallel()
-	bed := testbed.NewPlain(t)
-	old := bed.With(testbed.Released(t))
+	bed := testbed.New(t)
+	old := bed.With(testbed.V1.Binary(t))
 	daemon, want := old.Up("a", "--config", logging(bed)), ""
 	for i := range 26 {
 		id := fmt.Sprint("m", i)

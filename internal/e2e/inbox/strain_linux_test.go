@@ -72,7 +72,7 @@ func TestALockThatIsNeverReleased(t *testing.T) {
 // A daemon with a handler watches its own Inbox, and must watch no other.
 func TestOtherInboxesWakeNoDaemon(t *testing.T) {
 	t.Parallel()
-	bed := testbed.NewPlain(t)
+	bed := testbed.New(t)
 	idle := bed.Up("idle", "--config", logging(bed))
 	bed.Up("a")
 	send(t, bed, "idle", "m")

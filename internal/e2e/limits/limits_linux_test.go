@@ -86,7 +86,7 @@ func small(id string) wire.Frame { return testbed.Notify(id, "a", strings.Repeat
 
 func TestSlowConnectionsAndLargestDocuments(t *testing.T) {
 	t.Parallel()
-	bed := testbed.NewPlain(t)
+	bed := testbed.New(t)
 	daemon := bed.Up("a", "--config", bed.Write("c.toml", fmt.Sprint("max_pending_mib = ", *pendingMiB)))
 	const senders = 100
 	pendingLimit := *pendingMiB << 20
@@ -117,7 +117,7 @@ func TestSlowConnectionsAndLargestDocuments(t *testing.T) {
 
 func TestBacklogStaysOnDisk(t *testing.T) {
 	t.Parallel()
-	bed := testbed.NewPlain(t)
+	bed := testbed.New(t)
 	config := bed.Write("c.toml", fmt.Sprintf("[handlers.h]\nplugin = [%q]\nbackoff = '10m'\nconcurrency = 8\nenv = { FAILING_PLUGIN = '1' }\n", os.Args[0]))
 	daemon := bed.Up("a", "--config", config, "--log-level", "off")
 	flood(t, bed, 32, *handoffs, small)
@@ -146,7 +146,7 @@ func TestBacklogStaysOnDisk(t *testing.T) {
 
 func TestNothingLeaks(t *testing.T) {
 	t.Parallel()
-	bed := testbed.NewPlain(t)
+	bed := testbed.New(t)
 	daemon := bed.Up("a", "--config", bed.Write("c.toml", "retention = '1s'"))
 	inbox, descriptors := store.Open(bed.Dir.Inbox("a")), daemon.Descriptors()
 	const rounds = 20
@@ -194,7 +194,7 @@ func TestFullDisk(t *testing.T) {
 		}
 		return
 	}
-	bed := testbed.NewPlain(t)
+	bed := testbed.New(t)
 	if err := errors.Join(os.Mkdir(bed.Path(".pi"), 0o700), syscall.Mount("tmpfs", bed.Path(".pi"), "tmpfs", 0, "size=512k")); err != nil {
 		t.Fatal(err)
 	}

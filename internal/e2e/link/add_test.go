@@ -46,7 +46,7 @@ func TestAddSaysWhatIsWrong(t *testing.T) {
 	sshd := w.box.Read("sshd_config")
 	with(w.box, "sshd_config", "SetEnv HOME="+w.box.Home+" PATH=/nowhere\n"+sshd, "no xfer-adapterd on its PATH", "--far-program")
 	with(w.box, "sshd_config", sshd+`ForceCommand printf 'Welcome\033[1m!'; eval "$SSH_ORIGINAL_COMMAND"`, `printed "Welcome\x1b[1m!"`, "login script")
-	fails("--far-program "+testbed.Released(t), "another version", "upgrade")
+	fails("--far-program "+testbed.V1.Binary(t), "another version", "upgrade")
 	fails("--far-program "+w.box.Write("newer", "#!/bin/sh\necho xfer-link 2; exec cat >/dev/null"), "another version", "protocol 2")
 
 	w.laptop.do(w.add+" --far-program "+w.box.Binary, "is up")

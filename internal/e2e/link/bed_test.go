@@ -45,11 +45,9 @@ type world struct {
 	add string
 }
 
-func newWorld(t *testing.T) world { return worldOf(t, testbed.New) }
-
-func worldOf(t *testing.T, newBed func(testing.TB) *testbed.Bed) world {
+func newWorld(t *testing.T) world {
 	t.Parallel()
-	near, far := newBed(t), newBed(t)
+	near, far := testbed.New(t), testbed.New(t)
 	config := sshtest.Setup(t, near, far)
 	box := newMachine(t, far) // The laptop's link is stopped first, or it would connect again.
 	return world{newMachine(t, near), box, "xfer link add box --ssh " + sshtest.Host + " --peer laptop --ssh-config " + config}

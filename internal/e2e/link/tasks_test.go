@@ -10,7 +10,6 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
-	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
 func TestATaskKeepsItsStatesWithNoDaemonAtEitherEnd(t *testing.T) {
@@ -122,7 +121,7 @@ func TestMailWaitsAtBothEndsWithItsLabel(t *testing.T) {
 }
 
 func TestKillingEitherEndLosesNothing(t *testing.T) {
-	w := worldOf(t, testbed.NewPlain).link()
+	w := newWorld(t).link()
 	w.box.Up("worker")
 	large := strings.Repeat("0123456789abcde\n", 1<<17)
 	w.laptop.Write("large", large)
@@ -170,7 +169,7 @@ func TestAWaitOutlastsTheLinksProcess(t *testing.T) {
 
 // A command that has borrowed a name must not keep it while its document is on its way.
 func TestTheLargestTaskCanBeCancelledOnItsWay(t *testing.T) {
-	w := worldOf(t, testbed.NewPlain).link()
+	w := newWorld(t).link()
 	w.box.know("worker")
 	w.laptop.Write("large", strings.Repeat("x", handoff.MaxDocument-1000))
 	far := w.box.holder("laptop")

@@ -47,7 +47,7 @@ func TestOnHandoffGetsTheFarName(t *testing.T) {
 
 func TestADaemonFromBeforeLinksGetsNothingThatItCannotAnswer(t *testing.T) {
 	w := linked(t)
-	old := w.box.With(testbed.Released(t)).Up("worker")
+	old := w.box.With(testbed.V1.Binary(t)).Up("worker")
 	w.laptop.sh.Do(1, "xfer ask worker@box Review", "from before links; restart it", "not-delivered")
 	w.laptop.do("xfer ask worker@box Kept --keep 1h", "queued")
 	old.Stop()

@@ -59,7 +59,7 @@ func follow(t *testing.T, b *testbed.Bed, page string) {
 
 func TestREADME(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Write(".claude/settings.json", "{}")
 	b.Env = append(b.Env, "PATH="+filepath.Dir(b.Binary)+":/usr/bin:/bin")
 	follow(t, b, "README.md")
@@ -68,7 +68,7 @@ func TestREADME(t *testing.T) {
 
 func TestGuide(t *testing.T) {
 	t.Parallel()
-	b, far := testbed.NewPlain(t), testbed.NewPlain(t)
+	b, far := testbed.New(t), testbed.New(t)
 	config := sshtest.Setup(t, b, far)
 	far.Up("ann", "--config", far.Write("worker.toml", "[handlers.shout]\nplugin = 'shell'\nconfig = { command = 'tr a-z A-Z', stdin = 'body', reply = true }"))
 	// ssh reads the real user's config whatever HOME says, so this stands in for an entry there.

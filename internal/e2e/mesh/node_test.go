@@ -155,7 +155,7 @@ func TestKeptHandoffsArriveOnceThroughKills(t *testing.T) {
 	t.Parallel()
 	const total = 500
 	e := meshtest.StartEngine(t, meshtest.V2)
-	alice, bob := setUp(t, testbed.NewPlain(t), e, "alice"), setUp(t, testbed.NewPlain(t), e, "bob")
+	alice, bob := setUp(t, testbed.New(t), e, "alice"), setUp(t, testbed.New(t), e, "bob")
 	bob.Write(configFile, trusts(alice))
 	alice.join()
 	bob.join()

@@ -95,7 +95,7 @@ func TestTasks(t *testing.T) {
 	lead.run("cancel", id)
 	agree(id, task.Cancelled, lead, worker)
 	worker.wantNothingPending()
-	id = lead.ask(worker, "--deadline", "3s")
+	id = lead.ask(worker, "--deadline", "1ms")
 	lead.wait(id, 4, "expired")
 	agree(id, task.Expired, lead, worker)
 	worker.wantNothingPending()

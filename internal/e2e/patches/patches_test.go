@@ -138,7 +138,7 @@ func TestRefusals(t *testing.T) {
 func TestThroughAReleasedDaemon(t *testing.T) {
 	t.Parallel()
 	b, lead, worker := setUp(t)
-	b.With(testbed.Released(t)).Up("worker")
+	b.With(testbed.V1.Binary(t)).Up("worker")
 	noise := make([]byte, 1<<20) // more than a frame holds
 	rand.Read(noise)
 	lead.Write(files{"noise": string(noise)})

@@ -15,7 +15,7 @@ func TestMain(m *testing.M) { agenttest.Main(m) }
 
 // setUp gives a host our tools, under the name lead.
 func setUp(t *testing.T, host *agenttest.Host) *agenttest.Agent {
-	agent := host.Setup(t, testbed.NewPlain(t))
+	agent := host.Setup(t, testbed.New(t))
 	agent.AddServer("--name", "lead", "--host", host.Name)
 	return agent
 }
@@ -23,6 +23,7 @@ func setUp(t *testing.T, host *agenttest.Host) *agenttest.Agent {
 // The wait is send's, because its task shows when the wait has begun. The reply
 // is longer than any host lets through, so the same session shows that a page fits.
 func TestInterruptedWaitLosesNothing(t *testing.T) {
+	agenttest.Slow(t)
 	run := func(name string, host *agenttest.Host, args ...string) {
 		t.Run(name, func(t *testing.T) {
 			agent := setUp(t, host).AllowAll().With(args...)
@@ -57,6 +58,7 @@ func TestInterruptedWaitLosesNothing(t *testing.T) {
 
 // In code mode the model can end its turn while a script still waits.
 func TestWaitThatCodexLeavesRunningLosesNothing(t *testing.T) {
+	agenttest.Slow(t)
 	agent := setUp(t, agenttest.Codex).AllowAll().With("--no-daemon").With(agenttest.CodeMode...)
 	bed := agent.Bed
 	bed.Up("worker").Stop()

@@ -1,4 +1,4 @@
-// Package released_test checks the two compatibility promises against the
+// Package released_test checks the two compatibility promises against each
 // released binary, built from git history: what it stored opens whole, and what
 // was written against it keeps working.
 package released_test
@@ -18,12 +18,17 @@ import (
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
-// beds returns one home, in which today runs this tree's binary and released
-// the other.
-func beds(t *testing.T) (today, released *testbed.Bed) {
+// forEachRelease runs test once for each release, in a new home. In that home,
+// today runs this tree's binary and released runs the release's.
+func forEachRelease(t *testing.T, test func(t *testing.T, release testbed.Release, today, released *testbed.Bed)) {
 	t.Parallel()
-	today = testbed.NewPlain(t)
-	return today, today.With(testbed.Released(t))
+	for _, release := range []testbed.Release{testbed.V1, testbed.V2} {
+		t.Run(release.String(), func(t *testing.T) {
+			t.Parallel()
+			today := testbed.New(t)
+			test(t, release, today, today.With(release.Binary(t)))
+		})
+	}
 }
 
 func run(b *testbed.Bed, line string) string { return b.Run(strings.Fields(line)...) }
@@ -92,64 +97,67 @@ func covers(got, want any) bool {
 const picky = `handlers.picky = { plugin = "shell", max_attempts = 1, config.command = ["sh", "-c", "tee -a seen | grep -v poison || test -e cure"] }`
 
 func TestWhatTheReleaseStoredOpensWhole(t *testing.T) {
-	today, released := beds(t)
-	config := released.Write("c.toml", picky)
-	worker, lead := released.Up("worker", "--config", config), released.Up("lead")
-	run(released, "attach --name lead")
-	run(released, "describe --name worker Reviews")
-	key := run(released, "mesh key --name lead")
-	restored, taken := send(released, "worker", "restored"), send(released, "worker", "taken")
-	run(released, "inbox take --name worker")
-	run(released, "inbox restore --name worker "+restored)
-	dead := send(released, "worker", "poison")
-	last := testbed.Notify("last", "nobody", "body")
-	_, err := released.Call("worker", last)
-	expect.OK(t, err)
-	await(t, released, "trace last --name worker", "done")
-	kept := send(released, "later", "kept", "--keep", "1h")
-	lead.Stop()
-	worker.Kill()
+	forEachRelease(t, func(t *testing.T, _ testbed.Release, today, released *testbed.Bed) {
+		config := released.Write("c.toml", picky)
+		worker, lead := released.Up("worker", "--config", config), released.Up("lead")
+		run(released, "attach --name lead")
+		run(released, "describe --name worker Reviews")
+		key := run(released, "mesh key --name lead")
+		restored, taken := send(released, "worker", "restored"), send(released, "worker", "taken")
+		run(released, "inbox take --name worker")
+		run(released, "inbox restore --name worker "+restored)
+		dead := send(released, "worker", "poison")
+		last := testbed.Notify("last", "nobody", "body")
+		_, err := released.Call("worker", last)
+		expect.OK(t, err)
+		await(t, released, "trace last --name worker", "done")
+		kept := send(released, "later", "kept", "--keep", "1h")
+		lead.Stop()
+		worker.Kill()
 
-	queries := []string{
-		"inbox list", "inbox show " + taken, "status --json", "handlers list --dead --json",
-		"trace --json " + restored, "trace --json " + taken, "trace --json " + dead,
-	}
-	var before []string
-	for _, query := range queries {
-		before = append(before, released.Try("", strings.Fields(query+" --name worker")...).Stdout)
-	}
-	for i, query := range queries {
-		wantCovers(t, query, today.Try("", strings.Fields(query+" --name worker")...).Stdout, before[i])
-	}
-	expect.Contains(t, run(today, "mesh key --name lead"), key)
+		queries := []string{
+			"inbox list", "inbox show " + taken, "status --json", "handlers list --dead --json",
+			"trace --json " + restored, "trace --json " + taken, "trace --json " + dead,
+		}
+		var before []string
+		for _, query := range queries {
+			before = append(before, released.Try("", strings.Fields(query+" --name worker")...).Stdout)
+		}
+		for i, query := range queries {
+			wantCovers(t, query, today.Try("", strings.Fields(query+" --name worker")...).Stdout, before[i])
+		}
+		expect.Contains(t, run(today, "mesh key --name lead"), key)
 
-	// Today's daemons go on from there, and repeat nothing.
-	today.Write("cure", "")
-	today.Write("seen", "")
-	today.Up("worker", "--config", config)
-	expect.Contains(t, run(today, "list"), "Reviews")
-	if answer, err := today.Call("worker", last); err != nil || !answer.Duplicate {
-		t.Errorf("a resend gives %+v, %v", answer, err)
-	}
-	run(today, "handlers retry --all --name worker")
-	await(t, today, "trace --name worker "+dead, "done")
-	wantSummaries(t, today.Read("seen"), "poison")
-	wantSummaries(t, run(today, "inbox take --name worker"), "restored", "poison", "about last")
+		// Today's daemons go on from there, and repeat nothing.
+		today.Write("cure", "")
+		today.Write("seen", "")
+		today.Up("worker", "--config", config)
+		expect.Contains(t, run(today, "list"), "Reviews")
+		if answer, err := today.Call("worker", last); err != nil || !answer.Duplicate {
+			t.Errorf("a resend gives %+v, %v", answer, err)
+		}
+		run(today, "handlers retry --all --name worker")
+		await(t, today, "trace --name worker "+dead, "done")
+		wantSummaries(t, today.Read("seen"), "poison")
+		wantSummaries(t, run(today, "inbox take --name worker"), "restored", "poison", "about last")
 
-	today.Up("later")
-	today.Up("lead")
-	expect.Contains(t, run(today, "whoami"), "lead")
-	expect.Contains(t, run(today, "inbox take --name later --wait 1m"), kept, "交接🙂 about kept", `"name":"lead"`)
+		today.Up("later")
+		today.Up("lead")
+		expect.Contains(t, run(today, "whoami"), "lead")
+		expect.Contains(t, run(today, "inbox take --name later --wait 1m"), kept, "交接🙂 about kept", `"name":"lead"`)
+	})
 }
 
 func TestReleasedDaemonsServeTodaysCommands(t *testing.T) {
-	today, released := beds(t)
-	share(t, released, today)
+	forEachRelease(t, func(t *testing.T, _ testbed.Release, today, released *testbed.Bed) {
+		share(t, released, today)
+	})
 }
 
 func TestTodaysDaemonsServeReleasedCommands(t *testing.T) {
-	today, released := beds(t)
-	share(t, today, released)
+	forEachRelease(t, func(t *testing.T, _ testbed.Release, today, released *testbed.Bed) {
+		share(t, today, released)
+	})
 }
 
 // share is a working day in which the daemons are of one version, and the
@@ -193,31 +201,33 @@ func share(t *testing.T, daemons, commands *testbed.Bed) {
 }
 
 func TestDaemonsOfBothVersionsConverse(t *testing.T) {
-	today, released := beds(t)
-	const answering = `handlers.a = { plugin = "shell", verified = true, config = { command = "echo beep", reply = true } }`
-	today.Up("new", "--config", today.Write("c.toml", answering))
-	released.Up("old", "--config", today.Path("c.toml"))
-	for peer, asker := range map[string]*testbed.Bed{"new": released, "old": today} {
-		answer := run(asker, "up --name asks-"+peer+" -- xfer-adapterd send "+peer+" - Well --kind task --wait-reply 1m")
-		expect.Contains(t, answer, "beep", `"reply_to":"`, `"name":"`+peer+`"`)
-	}
+	forEachRelease(t, func(t *testing.T, _ testbed.Release, today, released *testbed.Bed) {
+		const answering = `handlers.a = { plugin = "shell", verified = true, config = { command = "echo beep", reply = true } }`
+		today.Up("new", "--config", today.Write("c.toml", answering))
+		released.Up("old", "--config", today.Path("c.toml"))
+		for peer, asker := range map[string]*testbed.Bed{"new": released, "old": today} {
+			answer := run(asker, "up --name asks-"+peer+" -- xfer-adapterd send "+peer+" - Well --kind task --wait-reply 1m")
+			expect.Contains(t, answer, "beep", `"reply_to":"`, `"name":"`+peer+`"`)
+		}
+	})
 }
 
 func TestAReleasedPluginRuns(t *testing.T) {
-	today, _ := beds(t)
-	// Built as a file, the released source imports this tree's sdk.
-	build := exec.Command("go", "build", "-ldflags=-s -w", "-o", today.Path("rebuilt"), testbed.ReleasedFile(t, "examples/digest/main.go"))
-	build.Env = append(os.Environ(), "CGO_ENABLED=0")
-	if out, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("the released example no longer compiles: %v\n%s", err, out)
-	}
-	today.Up("worker", "--config", today.Write("c.toml", fmt.Sprintf(`[handlers]
+	forEachRelease(t, func(t *testing.T, release testbed.Release, today, _ *testbed.Bed) {
+		// Built as a file, the released source imports this tree's sdk.
+		build := exec.Command("go", "build", "-ldflags=-s -w", "-o", today.Path("rebuilt"), release.File(t, "examples/digest/main.go"))
+		build.Env = append(os.Environ(), "CGO_ENABLED=0")
+		if out, err := build.CombinedOutput(); err != nil {
+			t.Fatalf("the released example no longer compiles: %v\n%s", err, out)
+		}
+		today.Up("worker", "--config", today.Write("c.toml", fmt.Sprintf(`[handlers]
 binary = { plugin = [%q], config.path = "binary.md" }
-source = { plugin = "./rebuilt", config.path = "source.md" }`, testbed.ReleasedFile(t, "bin/digest"))))
-	run(today, "attach --name worker")
-	id := send(today, "worker", "Review")
-	for _, file := range []string{"binary.md", "source.md"} {
-		expect.Eventually(t, file, func() bool { return today.Read(file) != "" })
-		expect.Contains(t, today.Read(file), "- [ ] ", "**worker**: Review ("+id+")")
-	}
+source = { plugin = "./rebuilt", config.path = "source.md" }`, release.File(t, "bin/digest"))))
+		run(today, "attach --name worker")
+		id := send(today, "worker", "Review")
+		for _, file := range []string{"binary.md", "source.md"} {
+			expect.Eventually(t, file, func() bool { return today.Read(file) != "" })
+			expect.Contains(t, today.Read(file), "- [ ] ", "**worker**: Review ("+id+")")
+		}
+	})
 }

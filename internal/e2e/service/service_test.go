@@ -99,7 +99,7 @@ func TestWithoutAManager(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("launchd is always there")
 	}
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Env = append(b.Env, "PATH="+b.Path("empty"), "XDG_RUNTIME_DIR="+b.Path("tmp"))
 	for _, command := range []string{"install", "status", "uninstall"} {
 		r := b.Try("", "service", command, "--name", "worker")

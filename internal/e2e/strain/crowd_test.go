@@ -13,7 +13,7 @@ import (
 // The nearest name must win all the same.
 func TestTheNearestNameWinsInACrowd(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	for i := range 12 {
 		b.Up(fmt.Sprint("idle", i))
 	}

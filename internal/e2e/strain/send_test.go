@@ -114,7 +114,7 @@ func TestNewMailNeverOvertakesKeptMail(t *testing.T) {
 
 func TestKeptMailThatCanNeverFitHoldsUpNothing(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	s, _ := sender(b)
 	s.Do(0, "yes | head -c 2100000 | send w - large --keep 1h; send w /dev/null small --keep 1h")
 	b.Up("w", "--config", b.Write("w.toml", "max_pending_mib = 1"))
@@ -126,7 +126,7 @@ func TestKeptMailThatCanNeverFitHoldsUpNothing(t *testing.T) {
 
 func TestRetriesShareOneCopyOfALargeDocument(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	s, _ := sender(b)
 	attempts, _ := hangUp(t, b)
 	s.Do(0, "yes | head -c 1100000 | send w - large --keep 1h", " queued")

@@ -22,7 +22,7 @@ import (
 // are gone. The limit is that of a new user namespace, so nothing else feels it.
 func TestADaemonWithNoWatchToSpareKeepsItsName(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	unshare := testbed.Need(t, "unshare")
 	const starve = "echo 0 >/proc/sys/user/max_inotify_instances"
 	if out, err := b.Program(unshare, "-r", "sh", "-c", starve).CombinedOutput(); err != nil && os.Getenv("CI") == "" {
@@ -75,7 +75,7 @@ func wantWhole(t *testing.T, b *testbed.Bed, count int, label string) {
 
 func TestSendersWaitForADaemonWithFewDescriptors(t *testing.T) {
 	t.Parallel()
-	b := testbed.NewPlain(t)
+	b := testbed.New(t)
 	b.Start(b.Program("sh", "-c", "ulimit -n 64 && exec xfer-adapterd up --name a")).Await("inbox: ")
 	hold(t, b, "pi")
 	file := b.Write("plan.md", "the plan")
@@ -107,7 +107,7 @@ func TestAShortageAtAnyStepLeavesNoTrace(t *testing.T) {
 	} {
 		t.Run(label, func(t *testing.T) {
 			t.Parallel()
-			b := testbed.NewPlain(t)
+			b := testbed.New(t)
 			daemon := b.Up("a")
 			prepare(t, b)
 			file := b.Write("plan.md", strings.Repeat("x", wire.MaxFrame)+"the plan") // too large to go inline

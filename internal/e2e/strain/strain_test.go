@@ -127,7 +127,7 @@ func TestBuiltinPluginsOutliveAnUpgrade(t *testing.T) {
 				t.Skip("only Linux can run a removed program again")
 			}
 			t.Parallel()
-			b := testbed.NewPlain(t)
+			b := testbed.New(t)
 			shell := func(script string) { expect.OK(t, b.Program("sh", "-ec", script, b.Binary).Run()) }
 			shell(`mkdir bin v1 v2; cp "$0" v1/x; cp "$0" v2/x; ln -s ../v1/x bin/x`)
 			daemon := b.Start(b.Program(b.Path(startedAs), "up", "--name", "a", "--config", b.Write("c.toml", "")))

@@ -152,10 +152,8 @@ func TestAWithdrawnTasksCommandIsKilled(t *testing.T) {
 	expect.WaitGone(t, pid)
 	expect.Eventually(t, "the handler to consume the notice", func() bool { return len(b.Pending("worker")) == 0 })
 
-	s.Do(4, "printf overdue | xfer ask worker Sleep --file - --deadline 2s --wait 2m", `"status":"expired"`)
-	if b.Read("overdue") != "" { // a slow machine may never have begun it
-		expect.WaitGone(t, expect.ReadPID(t, b.Path("overdue")))
-	}
+	// Package mailbox tests an attempt that is under way at its deadline, on a fake clock.
+	s.Do(4, "xfer ask worker Sleep --deadline 1ms --wait 2m", `"status":"expired"`)
 }
 
 func TestAWithdrawnTasksChildrenMayCleanUp(t *testing.T) {
@@ -182,7 +180,7 @@ func TestATaskExpiresWithNoDaemonRunning(t *testing.T) {
 	b := newBed(t)
 	b.known("worker")
 	s := b.shell()
-	id := ask(s, "worker Soon --deadline 1s")
+	id := ask(s, "worker Soon --deadline 1ms")
 	s.Do(4, "xfer wait "+id, `"status":"expired"`, `"method":"ledger"`)
 	b.wantPending("worker")
 	b.stands(id, task.Expired, false)
@@ -192,13 +190,13 @@ func TestADaemonTellsItsIdleAgentOfADeadline(t *testing.T) {
 	b := newBed(t)
 	b.known("away")
 	lead, worker := b.agent("lead"), b.agent("worker")
-	ask(lead, "away Soon --deadline 2s")
-	worker.Do(0, "xfer inbox take --wait 2m >/dev/null &")
-	begun := ask(b.shell(), "worker Soon --deadline 3s")
+	// The result is the same whether or not these deadlines pass during the send.
+	ask(lead, "away Soon --deadline 200ms")
+	overdue := ask(b.shell(), "worker Soon --deadline 200ms")
 	for _, name := range []string{"lead", "cli"} { // Pending reads no task
 		expect.Eventually(t, "a notice for "+name, func() bool { return len(b.Pending(name)) == 1 })
 	}
-	worker.Do(1, "xfer inbox restore "+begun, "has expired")
+	worker.Do(1, "xfer inbox restore "+overdue, "has expired")
 }
 
 func TestASilentTaskExpiresAndRetentionSparesAnOpenOne(t *testing.T) {

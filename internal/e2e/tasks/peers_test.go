@@ -52,7 +52,7 @@ func TestAWaitHoldsItsNameForPiAndGivesWay(t *testing.T) {
 
 func TestTheReleasedDaemonCanBeAskedAndCanAnswer(t *testing.T) {
 	b := newBed(t)
-	old := bed{b.With(testbed.Released(t)), t}
+	old := bed{b.With(testbed.V1.Binary(t)), t}
 	old.Up("old", "--config", b.Write("old.toml", "[handlers.job]\nplugin = 'shell'\nconfig = { command = 'echo from old', reply = true }"))
 	s := b.shell()
 	s.Do(0, "xfer ask old Hello --wait 2m --raw", "from old\n")
@@ -72,7 +72,7 @@ func TestTheReleasedDaemonCanBeAskedAndCanAnswer(t *testing.T) {
 
 func TestTasksFromBeforeTheUpgrade(t *testing.T) {
 	b := newBed(t)
-	old := bed{b.With(testbed.Released(t)), t}
+	old := bed{b.With(testbed.V1.Binary(t)), t}
 	old.Up("worker")
 	for _, summary := range []string{"taken", "pending"} {
 		old.Run("up", "--name", "lead", "--", old.Binary, "send", "worker", "/dev/null", summary, "--kind", "task")

@@ -55,7 +55,7 @@ type trial struct {
 
 func TestCrash(t *testing.T) {
 	c := &trial{
-		bed: bed{testbed.NewPlain(t), t}, random: rand.New(rand.NewPCG(*seed, 0)), daemons: map[string]*testbed.Process{},
+		bed: bed{testbed.NewRaced(t), t}, random: rand.New(rand.NewPCG(*seed, 0)), daemons: map[string]*testbed.Process{},
 		begun: make(chan struct{}, 1), lives: map[string]string{}, workedOn: map[string][]string{},
 	}
 	server := httptest.NewServer(http.HandlerFunc(c.work))

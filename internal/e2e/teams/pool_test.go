@@ -147,7 +147,7 @@ func TestCancelAndDeadlineFreeAMember(t *testing.T) {
 	b.group("ann")
 	slow := b.ask("Slow")
 	pid := expect.ReadPID(t, b.Path("pid"))
-	overdue, quick := b.ask("Overdue", "--deadline", "3s"), b.ask("Quick")
+	overdue, quick := b.ask("Overdue", "--deadline", "1ms"), b.ask("Quick")
 	b.do(4, "wait "+overdue, "expired")
 	b.do(0, "cancel "+slow)
 	expect.WaitGone(t, pid)

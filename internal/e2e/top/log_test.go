@@ -97,8 +97,7 @@ func TestLogSeesWhatChangesNoFile(t *testing.T) {
 	w.Kill()
 	live.Await("it was killed")
 	expect.Contains(t, b.Run("log"), "it has since been killed")
-	// Under load the deadline may pass before the task is sent, which is refused.
-	expect.Eventually(t, "a task with a deadline", func() bool { return b.Try("", "ask", "w", "Hurry", "--deadline", "1s").Status == 0 })
+	b.Run("ask", "w", "Hurry", "--deadline", "200ms")
 	live.Await("expired")
 }
 

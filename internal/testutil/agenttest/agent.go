@@ -63,6 +63,9 @@ type Agent struct {
 // it would for a new user.
 func (h *Host) Setup(t testing.TB, bed *testbed.Bed) *Agent {
 	t.Helper()
+	if h != Claude && h != Codex {
+		Slow(t)
+	}
 	dir := programs(t)
 	node := testbed.Need(t, "node")
 	a := &Agent{Host: h, Bed: bed, Model: modeltest.Start(t), t: t, program: filepath.Join(dir, h.Name)}

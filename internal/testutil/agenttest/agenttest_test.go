@@ -13,9 +13,10 @@ func TestMain(m *testing.M) { agenttest.Main(m) }
 
 // One session for each host: it starts in a terminal, and goes on headless.
 func TestHostFollowsTheScript(t *testing.T) {
+	agenttest.Slow(t)
 	for _, host := range agenttest.Hosts {
 		t.Run(host.Name, func(t *testing.T) {
-			agent := host.Setup(t, testbed.NewPlain(t)).AllowAll()
+			agent := host.Setup(t, testbed.New(t)).AllowAll()
 			agent.AddServer("--name", "smoke")
 
 			interactive := agent
@@ -43,7 +44,8 @@ func TestHostFollowsTheScript(t *testing.T) {
 }
 
 func TestCodexFollowsTheScriptInCodeMode(t *testing.T) {
-	agent := agenttest.Codex.Setup(t, testbed.NewPlain(t)).AllowAll().With(agenttest.CodeMode...)
+	agenttest.Slow(t)
+	agent := agenttest.Codex.Setup(t, testbed.New(t)).AllowAll().With(agenttest.CodeMode...)
 	agent.AddServer("--name", "smoke")
 	script := agent.Model.On("", modeltest.Shell("echo $((6*7))."), modeltest.Call("peers", nil))
 	agent.Run("app", "Go")

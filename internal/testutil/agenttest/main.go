@@ -3,6 +3,10 @@
 //
 // It finds them in the directory that XFER_TEST_AGENTS names, which install.sh
 // fills. Without that variable a test is skipped, or fails if CI is set.
+//
+// The whole table of hosts and scenarios is slow, so it runs only when
+// XFER_TEST_ALL_HOSTS is set, as scripts/test --all-hosts does. Otherwise only
+// Claude Code and Codex run, and only in tests that do not call [Slow].
 package agenttest
 
 import (
@@ -17,6 +21,7 @@ import (
 	"strconv"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
@@ -24,6 +29,7 @@ import (
 
 const (
 	dirVariable      = "XFER_TEST_AGENTS"
+	allVariable      = "XFER_TEST_ALL_HOSTS"
 	isolatedVariable = "XFER_TEST_ISOLATED"
 )
 
@@ -34,6 +40,7 @@ var mainRan bool
 // their own: they have no network but loopback, and leave no process behind.
 func Main(m *testing.M) {
 	mainRan = true
+	expect.Patience = 5 * time.Minute
 	if os.Getenv(dirVariable) == "" || os.Getenv(isolatedVariable) != "" {
 		testbed.Main(m)
 	}
@@ -47,6 +54,14 @@ func Main(m *testing.M) {
 		panic(err)
 	}
 	os.Exit(cmd.ProcessState.ExitCode())
+}
+
+// Slow skips a test unless the whole table of hosts was asked for.
+func Slow(t testing.TB) {
+	t.Helper()
+	if os.Getenv(allVariable) == "" {
+		t.Skip("this test of a real agent host runs with --all-hosts")
+	}
 }
 
 func isolated(argv ...string) *exec.Cmd {

@@ -12,8 +12,8 @@ import (
 )
 
 // Patience is how long anything in a test may take before it counts as hung.
-// On a slow, busy machine an agent can take over two minutes to start or to exit.
-const Patience = 5 * time.Minute
+// Package agenttest raises it, since real agent hosts are slow to start and exit.
+var Patience = time.Minute
 
 // Eventually waits until ok returns true, and fails the test after [Patience].
 func Eventually(t testing.TB, what string, ok func() bool) {

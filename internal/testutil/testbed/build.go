@@ -22,7 +22,7 @@ var builds struct {
 	dir string
 }
 
-// Main is the TestMain of a package that uses a [Bed], [Build] or [Released].
+// Main is the TestMain of a package that uses a [Bed], [Build] or a [Release].
 func Main(m *testing.M) {
 	dir, err := os.MkdirTemp("", "xfer-bin")
 	if err != nil {

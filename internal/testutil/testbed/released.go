@@ -11,35 +11,44 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
-// releasedCommit is the release that today's code must stay compatible with.
-const releasedCommit = "ad254659e82ceed74b6bad4811747ca71cefeaf5"
+// A Release is the commit of a release that today's code must stay compatible with.
+type Release string
 
-// Released returns the path of the released xfer-adapterd, built from git
-// history. Without that history the test is skipped.
-func Released(t testing.TB) string {
+// The releases, named for the version of the files that they store.
+const (
+	V1 Release = "ad254659e82ceed74b6bad4811747ca71cefeaf5"
+	V2 Release = "544b617f8fc2a72d8c4c83e7ff673309a96a2320"
+)
+
+// String returns the short form of the commit's id.
+func (r Release) String() string { return string(r[:7]) }
+
+// Binary returns the path of the release's xfer-adapterd, built from git history.
+// Without that history the test is skipped.
+func (r Release) Binary(t testing.TB) string {
 	t.Helper()
-	return ReleasedFile(t, "bin/xfer-adapterd")
+	return r.File(t, "bin/xfer-adapterd")
 }
 
-// ReleasedFile returns the path of a file in the released source tree, whose
-// bin/ holds xfer-adapterd and the example plugin, digest.
-func ReleasedFile(t testing.TB, name string) string {
+// File returns the path of a file in the release's source tree, whose bin/ holds
+// its commands and the example plugin, digest.
+func (r Release) File(t testing.TB, name string) string {
 	t.Helper()
 	builds.Lock()
 	defer builds.Unlock()
-	tree, err := filepath.Abs(filepath.Join(cmp.Or(os.Getenv("XFER_TEST_RELEASED"), builds.dir), releasedCommit[:7]))
+	tree, err := filepath.Abs(filepath.Join(cmp.Or(os.Getenv("XFER_TEST_RELEASED"), builds.dir), r.String()))
 	expect.OK(t, err)
 	if !exists(tree) {
-		buildReleased(t, tree)
+		r.build(t, tree)
 	}
 	return filepath.Join(tree, name)
 }
 
-func buildReleased(t testing.TB, tree string) {
+func (r Release) build(t testing.TB, tree string) {
 	t.Helper()
 	root, err := exec.Command("git", "rev-parse", "--show-toplevel").Output()
-	if err != nil || exec.Command("git", "cat-file", "-e", releasedCommit).Run() != nil {
-		t.Skipf("needs commit %s in git history; in a shallow clone, run git fetch --unshallow", releasedCommit[:7])
+	if err != nil || exec.Command("git", "cat-file", "-e", string(r)).Run() != nil {
+		t.Skipf("needs commit %s in git history; in a shallow clone, run git fetch --unshallow", r)
 	}
 	expect.OK(t, os.MkdirAll(filepath.Dir(tree), 0o700))
 	staged, err := os.MkdirTemp(filepath.Dir(tree), "staged") //nolint:usetesting // it is renamed to tree
@@ -47,9 +56,9 @@ func buildReleased(t testing.TB, tree string) {
 	defer os.RemoveAll(staged)
 
 	archive := filepath.Join(t.TempDir(), "source.tar")
-	mustRun(t, exec.Command("git", "-C", strings.TrimSuffix(string(root), "\n"), "archive", "-o", archive, releasedCommit))
+	mustRun(t, exec.Command("git", "-C", strings.TrimSuffix(string(root), "\n"), "archive", "-o", archive, string(r)))
 	mustRun(t, exec.Command("tar", "-xf", archive, "-C", staged))
-	goBuild(t, staged, filepath.Join(staged, "bin"), false, "-buildvcs=false", "./cmd/xfer-adapterd", "./examples/digest")
+	goBuild(t, staged, filepath.Join(staged, "bin"), false, "-buildvcs=false", "./cmd/...", "./examples/digest")
 	// Another package's tests may have built it meanwhile, which is as good.
 	if err := os.Rename(staged, tree); !exists(tree) {
 		t.Fatal(err)

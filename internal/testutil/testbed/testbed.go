@@ -5,7 +5,7 @@
 //
 //	XFER_TEST_BIN       a folder with plain/ and race/, as scripts/test fills it
 //	XFER_TEST_BINARY    an xfer-adapterd to test in place of this tree's
-//	XFER_TEST_RELEASED  a folder in which [Released] keeps its build between runs
+//	XFER_TEST_RELEASED  a folder in which each [Release] keeps its build between runs
 package testbed
 
 import (
@@ -42,8 +42,7 @@ func Need(t testing.TB, program string) string {
 
 // A Bed is an empty home directory, with every program under cmd/ on its PATH.
 type Bed struct {
-	t testing.TB
-	// Binary has the race detector if the test does.
+	t      testing.TB
 	Binary string
 	Home   string // also the working directory
 	Dir    registry.Dir
@@ -53,16 +52,16 @@ type Bed struct {
 // New returns a Bed that lasts as long as the test.
 func New(t testing.TB) *Bed {
 	t.Helper()
-	info, _ := debug.ReadBuildInfo()
-	return newBed(t, slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
+	return newBed(t, false)
 }
 
-// NewPlain is like [New], with a binary that never has the race detector: for
-// tests of memory, long ones, and those with documents of several MiB, on which
-// the detector is slow enough to trip the program's own time limits.
-func NewPlain(t testing.TB) *Bed {
+// NewRaced is like [New], but its programs have the race detector if the test
+// does. They start ten times more slowly, so use it only to test what the daemon
+// does concurrently, and never with documents of several MiB.
+func NewRaced(t testing.TB) *Bed {
 	t.Helper()
-	return newBed(t, false)
+	info, _ := debug.ReadBuildInfo()
+	return newBed(t, slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}))
 }
 
 func newBed(t testing.TB, race bool) *Bed {
@@ -80,7 +79,7 @@ func newBed(t testing.TB, race bool) *Bed {
 }
 
 // With returns a Bed in the same home that runs another xfer-adapterd, such as
-// the [Released] one.
+// that of a [Release].
 func (b *Bed) With(binary string) *Bed {
 	other := *b
 	other.Binary = binary
