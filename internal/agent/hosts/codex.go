@@ -43,10 +43,11 @@ var Codex = &Host{
 				f.part("hooks", "hooks.json", groupedHooks(u.hook(o), hookSeconds)),
 			}
 		},
-		hindrances: codexHindrances,
-		works:      "tools, notices, and a wake when idle.",
-		next:       "Start it again, and trust the hooks when it asks.",
-		asks:       true,
+		hindrances:    codexHindrances,
+		uninstallNote: codexMovedHooks,
+		works:         "tools, notices, and a wake when idle.",
+		next:          "Start it again, and trust the hooks when it asks.",
+		asks:          true,
 	},
 }
 

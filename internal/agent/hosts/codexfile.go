@@ -1,9 +1,9 @@
 package hosts
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -14,19 +14,17 @@ import (
 // other byte stays.
 type codexFile struct{ command }
 
-// Codex starts an MCP server with a few variables only, and hooks with all of
-// them. Both must arrive at the same name, directory and config.
-const codexEnvVars = `env_vars = ["XFER_DIR", "XFER_NAME", "XDG_CONFIG_HOME", "CODEX_HOME"]`
-
-// releasedEnvVars is that line as the first release wrote it.
-const releasedEnvVars = `env_vars = ["XFER_DIR", "XFER_NAME", "XDG_CONFIG_HOME"]`
+// codexEnvVars are passed on to our MCP server, which Codex starts with only a few
+// variables. The server must arrive at the same name, directory and config as the
+// hooks, which get them all. A link that it starts needs the ssh-agent.
+var codexEnvVars = []string{"XFER_DIR", "XFER_NAME", "XDG_CONFIG_HOME", "CODEX_HOME", "SSH_AUTH_SOCK"}
 
 // codexAllow lets our tools run unasked.
 const codexAllowKey, codexAllow = "default_tools_approval_mode", "approve"
 
 type codexServer struct {
-	Command  string   `toml:"command"`
-	Args     []string `toml:"args"`
+	Command  string   `toml:"command,omitempty"`
+	Args     []string `toml:"args,omitempty"`
 	Approval string   `toml:"default_tools_approval_mode,omitempty"`
 }
 
@@ -101,42 +99,92 @@ func (codexFile) server(content []byte) (server codexServer, err error) {
 }
 
 func (f codexFile) add(content []byte) ([]byte, error) {
-	if content != nil {
-		content = bytes.Replace(content, []byte(releasedEnvVars), []byte(codexEnvVars), 1)
-	}
 	old, err := f.server(content)
 	if err != nil {
 		return nil, err
 	}
-	argv := f.over(old.argv(), "")
-	want := codexServer{argv[0], argv[1:], old.Approval}
-	if f.Allow {
-		want.Approval = codexAllow
-	}
-	if slices.Equal(old.argv(), argv) && old.Approval == want.Approval {
-		return content, nil
-	}
-	encoded, err := toml.Marshal(want)
-	if err != nil {
-		return nil, err
-	}
-	nl := newline(string(content))
-	keys := strings.ReplaceAll(string(encoded), "\n", nl)
-
-	list := statements(content)
+	list, nl := statements(content), newline(string(content))
 	if slices.ContainsFunc(list, func(s statement) bool { return !s.header && s.key.String() == "mcp_servers" }) {
 		return nil, errors.New("mcp_servers is an inline table, which cannot be added to; write each server as a [mcp_servers.NAME] table")
 	}
-	if i := slices.IndexFunc(list, func(s statement) bool { return s.header && s.under() && len(s.key) == 2 }); i >= 0 {
-		list[i].text = strings.TrimRight(list[i].text, "\r\n") + nl + keys
-		list = slices.DeleteFunc(list, func(s statement) bool { return s.under("command") || s.under("args") || s.under(codexAllowKey) })
-		return []byte(join(list)), nil
+	argv, approval := f.over(old.argv(), ""), old.Approval
+	if f.Allow {
+		approval = codexAllow
 	}
-	text := join(slices.DeleteFunc(list, func(s statement) bool { return s.under() }))
-	if text != "" {
-		text += nl
+	if !slices.ContainsFunc(list, statement.isOurHeader) {
+		if slices.Equal(old.argv(), argv) && old.Approval == approval { // The user has written our entry in another form.
+			return content, nil
+		}
+		text := join(slices.DeleteFunc(list, func(s statement) bool { return s.under() }))
+		if text != "" {
+			text += nl
+		}
+		list, old = statements([]byte(text+"[mcp_servers."+product+"]"+nl)), codexServer{}
 	}
-	return []byte(text + "[mcp_servers." + product + "]" + nl + keys + codexEnvVars + nl), nil
+
+	// A key that is missing goes right below the header, so the last one here comes first.
+	list = withEnvVars(list, nl)
+	if old.Approval != approval {
+		list = withKey(list, codexAllowKey, codexServer{Approval: approval}.encode(), nl)
+	}
+	if !slices.Equal(old.Args, argv[1:]) {
+		list = withKey(list, "args", codexServer{Args: argv[1:]}.encode(), nl)
+	}
+	if old.Command != argv[0] {
+		list = withKey(list, "command", codexServer{Command: argv[0]}.encode(), nl)
+	}
+	return []byte(join(list)), nil
+}
+
+// encode returns the keys of s that are set, with no final line break.
+func (s codexServer) encode() string {
+	text, _ := toml.Marshal(s) // cannot fail: it holds only strings
+	return strings.TrimSpace(string(text))
+}
+
+func (s statement) isOurHeader() bool { return s.header && s.under() && len(s.key) == 2 }
+
+// withKey returns list with line as a key of our table. The comments of the key's old
+// statement stay.
+func withKey(list []statement, key, line, nl string) []statement {
+	if i := slices.IndexFunc(list, func(s statement) bool { return s.under(key) }); i >= 0 {
+		list[i].text = strings.Join(append([]string{line}, list[i].comments()...), " ") + nl
+		return list
+	}
+	i := slices.IndexFunc(list, statement.isOurHeader)
+	list[i].text = strings.TrimRight(list[i].text, "\r\n") + nl
+	return slices.Insert(list, i+1, statement{text: line + nl, key: toml.Key{"mcp_servers", product, key}})
+}
+
+// withEnvVars adds those of codexEnvVars that our table lacks, beside any of the user's.
+func withEnvVars(list []statement, nl string) []statement {
+	missing := `"` + strings.Join(missingEnvVars(list), `", "`) + `"`
+	switch i := slices.IndexFunc(list, func(s statement) bool { return s.under("env_vars") }); {
+	case i < 0:
+		return withKey(list, "env_vars", "env_vars = ["+missing+"]", nl)
+	case missing != `""`:
+		list[i].text = strings.Replace(list[i].text, "[", "["+missing+", ", 1)
+	}
+	return list
+}
+
+func missingEnvVars(list []statement) []string {
+	return slices.DeleteFunc(slices.Clone(codexEnvVars), func(name string) bool {
+		return slices.ContainsFunc(list, func(s statement) bool { return s.under("env_vars") && strings.Contains(s.text, name) })
+	})
+}
+
+// stringOrComment matches a TOML string on one line, or a comment.
+const stringOrComment = `"(\\.|[^"\\])*"|'[^']*'|#.*`
+
+// comments returns the comments in a statement whose strings each have one line.
+func (s statement) comments() (found []string) {
+	for _, match := range regexp.MustCompile(stringOrComment).FindAllString(s.text, -1) {
+		if match[0] == '#' {
+			found = append(found, strings.TrimSpace(match))
+		}
+	}
+	return found
 }
 
 func (f codexFile) strip(content []byte) ([]byte, error) {
@@ -162,7 +210,14 @@ func (f codexFile) inspect(content []byte, found *findings) error {
 	}
 	found.add(parseEntry(server.argv(), f.subject))
 	found.allowed = server.Approval == codexAllow
-	for _, s := range statements(content) {
+	list := statements(content)
+	found.dated = found.dated || (slices.ContainsFunc(list, statement.isOurHeader) && len(missingEnvVars(list)) > 0)
+	for _, s := range list {
+		if s.under() {
+			for _, comment := range s.comments() {
+				found.note(comment)
+			}
+		}
 		if s.under() && len(s.key) > 2 && !slices.Contains([]string{"command", "args", "env_vars", codexAllowKey}, s.key[2]) {
 			found.note(s.key[2])
 		}

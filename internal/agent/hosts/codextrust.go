@@ -3,9 +3,13 @@ package hosts
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
+	"strings"
 	"unicode"
 
 	"github.com/BurntSushi/toml"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 )
 
 func codexHindrances(u User, f folder, o Options) (warnings []Warning) {
@@ -67,6 +71,33 @@ func codexHashes(u User, f folder, o Options) map[string]string {
 		}
 	}
 	return hashes
+}
+
+// codexMovedHooks warns if removing our hooks moves one of the user's. Codex ties its
+// trust in a hook to that hook's place.
+func codexMovedHooks(u User, f folder, o Options) string {
+	content, _ := read(f.path("hooks.json"))
+	d, err := parseJSON(content)
+	if err != nil {
+		return ""
+	}
+	var events []string
+	for _, event := range items(d.get("hooks")) {
+		own := groupedHooks(u.hook(o), 0).own(d, event.key)
+		// Removing hooks that are last in their list moves nothing.
+		if slices.ContainsFunc(own, func(h ownHook) bool {
+			siblings := items(h.container)
+			last := siblings[len(siblings)-1].value
+			return h.rest() == "" && !slices.ContainsFunc(own, func(other ownHook) bool { return other.item == last })
+		}) {
+			events = append(events, event.key)
+		}
+	}
+	if events == nil {
+		return ""
+	}
+	return inert.Line("Your own hooks for " + strings.Join(events, ", ") + " have moved up in " + f.path("hooks.json") +
+		". Codex skips them until you trust them again: start codex, and trust the hooks when it asks, or in /hooks.")
 }
 
 func snakeCase(name string) string {

@@ -121,6 +121,8 @@ type Event struct {
 	// agent's shell moves. It and Session are empty if the host did not say.
 	Dir     string
 	Session string
+	// WorkDir is where the agent works just now, if the host said.
+	WorkDir string
 	// Resumed and Cleared say that a Start replaces the session before it, with
 	// an old one or a new one.
 	Resumed, Cleared bool
@@ -147,7 +149,7 @@ func (h *Host) ParseEvent(stdin io.Reader, env []string) Event {
 	_ = json.NewDecoder(r).Decode(&in)
 
 	in.Name = cmp.Or(in.Name, in.HookName)
-	e := Event{Host: h, Dir: in.Cwd, Session: in.SessionID, moment: moment{name: in.Name}}
+	e := Event{Host: h, Dir: in.Cwd, WorkDir: in.Cwd, Session: in.SessionID, moment: moment{name: in.Name}}
 	e.Resumed, e.Cleared, e.Subagent = in.Source == "resume", in.Source == "clear", in.AgentID != ""
 	if in.SentMS > 0 {
 		e.Sent = time.UnixMilli(in.SentMS)

@@ -56,6 +56,9 @@ func TestEvent_Dialects(t *testing.T) {
 		e := c.host.ParseEvent(strings.NewReader(stdin), []string{c.env})
 		notice, quiet := strings.TrimSpace(string(e.Output("N"))), strings.TrimSpace(string(e.Output("")))
 		c.want.Host, c.want.moment = cmp.Or(c.want.Host, c.host), e.moment
+		var given struct{ Cwd string }
+		_ = json.Unmarshal([]byte(stdin[len(bom):]), &given) // some have no cwd
+		c.want.WorkDir = given.Cwd
 		if !reflect.DeepEqual(e, c.want) || notice != c.notice || quiet != c.quiet || e.CanNotify() != (notice != quiet) || e.CanWait() != c.waits {
 			t.Errorf("%s, %s:\ngot  %+v %s %s, notifies %t, waits %t\nwant %+v %s %s", c.host, stdin, e, notice, quiet, e.CanNotify(), e.CanWait(), c.want, c.notice, c.quiet)
 		}

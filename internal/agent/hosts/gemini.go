@@ -34,7 +34,10 @@ var Gemini = &Host{
 	setup: setup{
 		programs: []string{"gemini"},
 		folder:   geminiFolder,
-		parts:    func(u User, f folder, o Options) []part { return geminiParts(u, f, o, hookSeconds*1000) },
+		parts: func(u User, f folder, o Options) []part {
+			// It hides this variable from a server, and a link that our server starts needs it.
+			return geminiParts(u, f, o, hookSeconds*1000, setting("${SSH_AUTH_SOCK}", "env", "SSH_AUTH_SOCK"))
+		},
 		hindrances: func(_ User, f folder, _ Options) []Warning {
 			return switchedOff("notices", f.path("settings.json"), setting(false, "hooksConfig", "enabled"))
 		},
@@ -49,8 +52,8 @@ var Gemini = &Host{
 func geminiFolder(u User) folder { return u.inVariable("GEMINI_CLI_HOME", "").sub(".gemini") }
 
 // geminiParts is the layout of Gemini CLI and of its fork, Qwen Code.
-func geminiParts(u User, f folder, o Options, timeout int) []part {
-	server := mcpServers(u.server(o))
+func geminiParts(u User, f folder, o Options, timeout int, serverKeys ...field) []part {
+	server := mcpServers(u.server(o), serverKeys...)
 	server.home, server.allow = "${HOME}", setting(true, "trust")
 	return []part{u.sharedSkill(), f.part("settings", "settings.json", server, groupedHooks(u.hook(o), timeout))}
 }

@@ -97,6 +97,11 @@ func (u User) Uninstall(host *Host) (*Plan, error) {
 		plan.Notes = append(plan.Notes, fmt.Sprintf("%s stays, because %s uses it.", inert.Line(parts[0].path), other))
 		parts = parts[1:]
 	}
+	if host.uninstallNote != nil {
+		if note := host.uninstallNote(u, host.folder(u), o); note != "" {
+			plan.Notes = append(plan.Notes, note)
+		}
+	}
 	for _, p := range parts {
 		if err := u.uninstall(p, plan); err != nil {
 			return nil, p.refusal(err)

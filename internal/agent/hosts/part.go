@@ -27,6 +27,8 @@ type setup struct {
 	asks bool
 	// hindrances, if set, returns what keeps a complete install from working.
 	hindrances func(User, folder, Options) []Warning
+	// uninstallNote, if set, returns what the user must do after an uninstall, or "".
+	uninstallNote func(User, folder, Options) string
 	// expands lists what else the host would expand in its settings.
 	expands []string
 	// overlay is the host's page for [User.InstallInto], if it has one.

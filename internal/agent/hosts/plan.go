@@ -137,7 +137,11 @@ func (c Change) apply() error {
 	if err := durable.MkdirAll(filepath.Dir(target)); err != nil {
 		return err
 	}
-	return durable.WriteFile(target, c.after, mode)
+	err := durable.WriteFile(target, c.after, mode)
+	if errors.Is(err, syscall.EBUSY) { // The file is a mount point, as in a container, and cannot be replaced.
+		return os.WriteFile(target, c.after, mode)
+	}
+	return err
 }
 
 // entangled reports whether a file has something that its replacement would

@@ -198,3 +198,29 @@ func TestCheck_WarnsOfWhatKeepsAnInstallFromWorking(t *testing.T) {
 		}
 	}
 }
+
+func TestInstall_KeepsCommentsAndVariablesInCodexsTable(t *testing.T) {
+	u := newUser(t, nil)
+	apply(u.Install(Options{Host: Codex}))
+	u.edit(t, ".codex/config.toml", `"codex"]`, "# why\n\"codex\", '--config=/a#b'] # keep this")
+	u.edit(t, ".codex/config.toml", `, "SSH_AUTH_SOCK"]`, `, "MINE"] # and this`)
+	if len(u.Check(Codex).Warnings) < 2 { // The other is that the hooks are not trusted yet.
+		t.Error("a missing variable is not reported")
+	}
+	apply(u.Install(Options{Host: Codex, Name: "a", Allow: true}))
+	expect.Contains(t, u.file(".codex/config.toml"), `"--name", "a", "--config=/a#b"] # why # keep this`, `"MINE"] # and this`, `"SSH_AUTH_SOCK"`)
+	expect.Contains(t, strings.Join(apply(u.Uninstall(Codex)).Notes, "\n"), "# keep this")
+}
+
+func TestUninstall_SaysWhenAHookOfTheUsersMoves(t *testing.T) {
+	const ours, theirs = `{"hooks":[{"command":"/bin/xfer hook --host codex"}]}`, `{"hooks":[{"command":"mine"}]}`
+	for list, moves := range map[string]bool{
+		ours + "," + theirs: true, theirs + "," + ours: false, ours: false,
+		`{"hooks":[{"command":"/bin/xfer hook --host codex"},{"command":"mine"}]}`: true,
+	} {
+		u := newUser(t, map[string]string{".codex/hooks.json": `{"hooks":{"Stop":[` + list + `]}}`})
+		if notes := strings.Join(apply(u.Uninstall(Codex)).Notes, "\n"); strings.Contains(notes, "trust them again") != moves {
+			t.Errorf("for %s, the notes are %q", list, notes)
+		}
+	}
+}

@@ -52,3 +52,15 @@ func TestInstallUpgradesTheRelease(t *testing.T) {
 		t.Errorf("the home holds\n%q\nwant\n%q", got, original)
 	}
 }
+
+func TestInstallWritesABindMountedFileInPlace(t *testing.T) {
+	t.Parallel()
+	b := testbed.New(t)
+	if out, err := b.Program(testbed.Need(t, "unshare"), "-rm", "true").CombinedOutput(); err != nil && os.Getenv("CI") == "" {
+		t.Skipf("needs a mount namespace: %s", out)
+	}
+	b.Write(".claude.json", "")
+	b.Write("outside.json", `{"mine": 1}`)
+	b.Shell(b.Program("unshare", "-rm", "sh")).Do(0, "mount --bind outside.json .claude.json && xfer install --host claude")
+	expect.Contains(t, b.Read("outside.json"), `"mine"`, "mcpServers")
+}
