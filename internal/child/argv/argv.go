@@ -10,7 +10,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/google/shlex"
@@ -150,6 +152,8 @@ func checkLine(line string) error {
 			if i++; i == len(line) || !escapable(line[i], quote) {
 				return errors.New(`a backslash would be dropped; double it, put the word in single quotes, or write the command as an array`)
 			}
+		case expands(line[i:], quote, wordStart) && (quote == 0 || !runsScript(line[:i])):
+			return fmt.Errorf(`%c needs a shell to expand it, and the command runs without one; write ["sh", "-c", "…"], or put it in single quotes if it is plain text`, c)
 		case quote == '"':
 		case c == '"' || c == '\'':
 			quote = c
@@ -164,6 +168,29 @@ func checkLine(line string) error {
 		return fmt.Errorf("a %c quote is never closed; close it, or write the command as an array", quote)
 	}
 	return nil
+}
+
+// expands reports whether a shell would replace the text at the start of rest.
+func expands(rest string, quote byte, wordStart bool) bool {
+	switch next, _ := utf8.DecodeRuneInString(rest[1:]); rest[0] {
+	case '`':
+		return true
+	case '$':
+		return unicode.IsLetter(next) || strings.ContainsRune("_{(", next)
+	case '*':
+		return quote == 0
+	case '~':
+		return quote == 0 && wordStart
+	}
+	return false
+}
+
+// runsScript reports whether the start of a line has an option such as sh's -c. The
+// program then expands its script itself.
+func runsScript(start string) bool {
+	return slices.ContainsFunc(strings.Fields(start), func(word string) bool {
+		return strings.HasPrefix(word, "-") && !strings.HasPrefix(word, "--") && strings.HasSuffix(word, "c")
+	})
 }
 
 // escapable reports whether a backslash before c has a purpose.

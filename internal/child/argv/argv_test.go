@@ -19,7 +19,9 @@ func TestSplit(t *testing.T) {
 		`grep '\d+' "a\\b" "\""`:    {"grep", `\d+`, `a\b`, `"`},
 		`my\ run a\ #b ""`:          {"my run", "a #b", ""},
 		`sh -c 'a | b > c' "x;y"`:   {"sh", "-c", "a | b > c", "x;y"},
-		`get h?a=1&b=2 $HOME *`:     {"get", "h?a=1&b=2", "$HOME", "*"},
+		`get h?a=1&b=2 '$HOME' "*"`: {"get", "h?a=1&b=2", "$HOME", "*"},
+		`sh -ec "cat $HOME/*"`:      {"sh", "-ec", "cat $HOME/*"},
+		`git log HEAD~1 a$ \* "$1"`: {"git", "log", "HEAD~1", "a$", "*", "$1"},
 	} {
 		if got, err := split(line); err != nil || !slices.Equal(got, want) {
 			t.Errorf("split(%q) = %q, %v; want %q", line, got, err, want)
@@ -31,7 +33,7 @@ func TestSplitRefuses(t *testing.T) {
 	for want, lines := range map[string][]string{
 		"empty":         {"", " \n", `"" a`},
 		"starts with #": {"notify #ops hi", "# all"},
-		"needs a shell": {"a | b", "a>f", "a 2>&1", "a && b", "a&&b", "a; b", "a &", "a <f"},
+		"needs a shell": {"a | b", "a>f", "a 2>&1", "a && b", "a&&b", "a; b", "a &", "a <f", "rm *.tmp", "rm $HOME/x", `rm "${HOME}"`, "a $(b)", "a `b`", "a ~/x"},
 		"never closed":  {`a "b`, `it's`},
 		"backslash":     {`grep "\d+"`, `grep \d`, "a \\\nb", `a\`},
 		"UTF-8":         {"a \xff"},
