@@ -8,6 +8,7 @@ package agent
 
 import (
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -25,6 +26,13 @@ import (
 // startTimeout covers starting the agent and opening a session. Agents take up
 // to 20 s on a busy machine, and npx may download one first.
 const startTimeout = 2 * time.Minute
+
+// An agent that ends its turn because it may start no subagent is told noSubagents,
+// at most maxSubagentRefusals times.
+const (
+	noSubagents         = "You may not start a subagent in this session. Go on with the task, and do that part yourself."
+	maxSubagentRefusals = 3
+)
 
 // New returns the plugin's handler. It is an [sdk.Configurer], whose Configure
 // changes nothing outside the handler. It is also an io.Closer: call Close after
@@ -47,6 +55,7 @@ type handler struct {
 	config
 	program            launch.Program
 	idle, startTimeout time.Duration
+	stateDir           string
 	threads            threads
 
 	closed  context.Context
@@ -76,7 +85,7 @@ func (a *handler) Configure(c sdk.Config) (err error) {
 	if a.program, err = a.Locate(c); err != nil {
 		return err
 	}
-	a.threads.dir = filepath.Join(c.StateDir, "sessions")
+	a.stateDir, a.threads.dir = c.StateDir, filepath.Join(c.StateDir, "sessions")
 	a.program.Dir, err = filepath.Abs(a.program.Dir) // The protocol takes no other.
 	return err
 }
@@ -91,16 +100,19 @@ func (a *handler) Close() error {
 }
 
 func (a *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
-	sender, verified := h.Sender.Verified()
 	switch {
 	case h.Kind != sdk.Task:
 		return sdk.Result{Disposition: sdk.Leave}, nil
-	case !verified:
-		return sdk.Result{}, sdk.Permanent(errors.New("the sender is not verified, so its text was not given to the agent"))
 	case h.DocumentError != "":
 		return sdk.Result{}, sdk.Permanent(fmt.Errorf("the task's document could not be read: %s", h.DocumentError))
 	}
-	// A sender chooses its ids, so a thread is one sender's only.
+	// A sender chooses its ids, so a thread is one sender's only. Unverified senders
+	// cannot be told apart, so each of their tasks is a thread of its own.
+	sender, verified := h.Sender.Verified()
+	if !verified {
+		h.ID = fmt.Sprintf("%x", sha256.Sum256(h.Record))
+		h.Thread = h.ID
+	}
 	thread, err := a.threads.lock(ctx, sender, h.Thread, a.program.Dir)
 	if err != nil {
 		return sdk.Result{}, err
@@ -116,14 +128,17 @@ func (a *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 		return sdk.Result{}, notReady(ctx, err)
 	}
 	defer p.leave(t)
-	session, forgot, err := a.openSession(setup, p, thread, h.Thread != h.ID)
+	session, forgot, err := a.openSession(setup, p, thread, h)
 	if err != nil {
 		p.retire() // The next start may find a new login.
 		return sdk.Result{}, notReady(ctx, err)
 	}
 
 	stop, err := p.prompt(t, session, prompt(h, a.Instructions, a.Permissions, forgot))
-	if needsLogin(err) && !t.usedTools() {
+	for again := 0; err == nil && again < maxSubagentRefusals && t.endedAtSubagent(); again++ {
+		stop, err = p.prompt(t, session, noSubagents)
+	}
+	if needsLogin(p.agent, err) && !t.usedTools() {
 		p.retire()
 		return sdk.Result{}, notReady(ctx, err)
 	}
@@ -139,7 +154,7 @@ func notReady(ctx context.Context, err error) error {
 	switch {
 	case ctx.Err() != nil:
 		return err
-	case needsLogin(err):
+	case needsLogin("", err):
 		err = fmt.Errorf("%w; log the agent in, or name the variable with its key in the handler's pass_env", err)
 	}
 	return sdk.NotReady(err)
@@ -162,7 +177,13 @@ func (a *handler) join(ctx context.Context, t *turn, h sdk.Handoff) (*process, e
 		}
 	}
 	sdk.Progress(ctx, "starting "+a.program.Name())
-	p, err := start(a.closed, a.program, h, a.idle)
+	program := a.program
+	env, err := quirkEnv(a.Permissions, a.stateDir)
+	if err != nil {
+		return nil, err
+	}
+	program.Env = append(env, program.Env...)
+	p, err := start(a.closed, program, h, a.idle)
 	if err != nil {
 		return nil, err
 	}
@@ -177,14 +198,15 @@ func (a *handler) join(ctx context.Context, t *turn, h sdk.Handoff) (*process, e
 
 // openSession returns the thread's session, in its asking mode. forgot is set if
 // the task follows others in its thread, and their session cannot be had.
-func (a *handler) openSession(ctx context.Context, p *process, thread *thread, follows bool) (id acp.SessionId, forgot bool, err error) {
-	if follows {
+func (a *handler) openSession(ctx context.Context, p *process, thread *thread, h sdk.Handoff) (id acp.SessionId, forgot bool, err error) {
+	follows := h.Thread != h.ID
+	if follows || h.Attempt > 1 {
 		id = thread.session()
 	}
 	if p.hasSession(id) {
 		return id, false, nil
 	}
-	var modes *acp.SessionModeState
+	var modes modes
 	if id != "" {
 		if modes, err = p.loadSession(ctx, id); p.ended.Err() != nil && ctx.Err() == nil {
 			return "", false, errors.Join(err, thread.save("")) // Loading it again could end the next process too.
@@ -197,7 +219,7 @@ func (a *handler) openSession(ctx context.Context, p *process, thread *thread, f
 		}
 		forgot = follows
 	}
-	if err := p.setMode(ctx, id, modes, acp.SessionModeId(a.Mode)); err != nil {
+	if err := p.setMode(ctx, id, modes, a.Mode); err != nil {
 		return "", false, err
 	}
 	p.addSession(id)

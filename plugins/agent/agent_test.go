@@ -113,16 +113,24 @@ func TestThePromptOpensWithOurWordsAndFencesTheSenders(t *testing.T) {
 	}
 }
 
-func TestOnlyAVerifiedTaskStartsTheAgent(t *testing.T) {
+func TestANotificationStartsNoAgent(t *testing.T) {
 	r := newRig(t, "")
 	if result, err := r.Handle(t.Context(), sdk.Handoff{Sender: sdktest.Verified("lead")}); err != nil || result != (sdk.Result{Disposition: sdk.Leave}) {
-		t.Errorf("for a notification, Handle = %+v, %v", result, err)
-	}
-	if _, err := r.Handle(t.Context(), sdk.Handoff{Kind: sdk.Task, Sender: sdktest.Unverified("lead")}); !sdk.IsPermanent(err) {
-		t.Errorf("for an unverified task, the error is %v", err)
+		t.Errorf("Handle = %+v, %v", result, err)
 	}
 	if r.read("pid") != "" {
 		t.Error("the agent was started")
+	}
+}
+
+// Only a handler with verified = false gets such a task.
+func TestAnUnverifiedTaskIsMarkedAndJoinsNoThread(t *testing.T) {
+	r := newRig(t, "")
+	first, second := inThread("t", true, "say apple"), inThread("t", false, "recall")
+	first.Sender, second.Sender = sdktest.Unverified("lead"), sdktest.Unverified("lead")
+	r.ask(first)
+	if got := r.ask(second).Document; !strings.Contains(got, "not verified") || strings.Contains(got, "lead") || strings.Contains(got, "apple") {
+		t.Errorf("the session's prompts are:\n%s", got)
 	}
 }
 
@@ -194,16 +202,44 @@ func TestAFailureBeforeTheWorkCostsNone(t *testing.T) {
 func TestPermissions(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	expect.OK(t, os.Symlink("..", filepath.Join(dir, "up")))
-	requests := []string{"read /x", "search", "edit new/file", "delete " + dir + "/f", "edit ../f", "edit up/f", "execute", "fetch", "switch_mode", "other"}
-	for level, allowed := range map[string]int{"none": 0, "READ": 2, "edit": 4, "all": len(requests)} {
-		r := startIn(t, dir, `, "permissions": "`+level+`"`)
-		for i, request := range requests {
-			r.ask(inThread(level, i == 0, "ask "+request))
-			if got, want := r.read("outcome"), map[bool]string{true: "yes", false: "no"}[i < allowed]; got != want {
-				t.Errorf("permissions = %q answered %q with %q, want %q", level, request, got, want)
+	for link, target := range map[string]string{"up": "..", "dangling": "../new", "settings": ".claude", ".gemini": "shared"} {
+		expect.OK(t, os.Symlink(target, filepath.Join(dir, link)))
+	}
+	expect.OK(t, os.WriteFile(filepath.Join(dir, "deploy"), []byte("-----BEGIN "+"PRIVATE KEY-----\nmade-up\n"), 0o600))
+	// Each level grants its own requests, and those of the levels before it.
+	levels := []struct {
+		name     string
+		requests []string
+	}{
+		{"none", nil},
+		{"READ", []string{"read f", "search " + dir, "read .claude/settings.json"}},
+		{"edit", []string{"edit new/file", "delete " + dir + "/f", "edit .github/workflows/ci.yml", "edit .gitignore"}},
+		{"all", []string{
+			"read /x", "read ../f", "read ~/f", "read up/f", "read up/../f", "read file:///x", "read .env", "read deploy", "read", "search", "think",
+			"edit", "edit ../f", "edit up/f", "edit dangling", "edit .git/hooks/pre-commit", "edit sub/.GIT/config", "move .claude/settings.json",
+			"edit settings/settings.json", "edit .gemini/settings.json", "edit opencode.json", "edit .mcp.json", "edit .github/hooks/x.json",
+			"execute f", "fetch", "switch_mode", "other f",
+		}},
+	}
+	for i, level := range levels {
+		r, first := startIn(t, dir, `, "permissions": "`+level.name+`"`), true
+		for j, needed := range levels {
+			for _, request := range needed.requests {
+				r.ask(inThread(level.name, first, "ask "+request))
+				first = false
+				if (r.read("outcome") == "yes") != (j <= i) {
+					t.Errorf("permissions = %q answered %q with %q", level.name, request, r.read("outcome"))
+				}
 			}
 		}
+	}
+}
+
+func TestTheModeMayBeAConfigOption(t *testing.T) {
+	r := newRig(t, "")
+	r.touch("modeless")
+	if got := r.ask(task("mode")).Document; got != "default" || !strings.Contains(r.read("calls"), "set_config_option") {
+		t.Errorf("the mode is %q, after these calls:\n%s", got, r.read("calls"))
 	}
 }
 

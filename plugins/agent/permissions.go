@@ -2,10 +2,16 @@ package agent
 
 import (
 	"cmp"
+	"os"
 	"path/filepath"
 	"slices"
+	"strings"
+	"syscall"
 
 	acp "github.com/coder/acp-go-sdk"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/secret"
+	"github.com/xferadapterd/xfer-adapterd/plugins/internal/realpath"
 )
 
 // permissions say how we answer an agent that asks whether it may use a tool.
@@ -20,41 +26,76 @@ const (
 
 // allow reports whether a tool call may go ahead for an agent that works in dir.
 func (p permissions) allow(call tool, dir string) bool {
-	switch call.kind {
-	case acp.ToolKindRead, acp.ToolKindSearch, acp.ToolKindThink:
-		return p != allowNone
-	case acp.ToolKindEdit, acp.ToolKindDelete, acp.ToolKindMove:
-		outside := func(path string) bool { return !within(dir, path) }
-		return p == allowAll || p == allowEdit && !slices.ContainsFunc(call.paths, outside)
+	var may func(relative string) bool
+	switch kind := call.kind; {
+	case p == allowAll:
+		return true
+	case p != allowNone && (kind == acp.ToolKindRead || kind == acp.ToolKindSearch):
+		may = func(relative string) bool { return !looksSecret(filepath.Join(dir, relative)) }
+	case p == allowEdit && (kind == acp.ToolKindEdit || kind == acp.ToolKindDelete || kind == acp.ToolKindMove):
+		may = func(relative string) bool { return !controlsTools(relative) }
+	default:
+		return false
 	}
-	return p == allowAll
+	for _, path := range call.paths {
+		// The name counts as well as where it leads, since .claude may be a link to another folder.
+		relative, inside := within(dir, path)
+		if !inside || !may(relative) || !may(strings.TrimPrefix(path, dir+"/")) {
+			return false
+		}
+	}
+	return len(call.paths) > 0
+}
+
+// looksSecret applies the rule for secrets to the start of a file.
+func looksSecret(path string) bool {
+	var start []byte
+	if f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
+		defer f.Close()
+		start = make([]byte, 64<<10)
+		n, _ := f.ReadAt(start, 0)
+		start = start[:n]
+	}
+	return secret.InFile(path, start)
+}
+
+// controlNames are the files and folders from which git, an agent host or our own
+// daemon takes commands or permissions. Whoever edits one can run anything.
+var controlNames = []string{
+	".git", ".gitconfig", "adapterd.toml", ".agents", ".mcp.json", ".vscode",
+	".claude", ".claude.json", ".codex", ".cursor", ".gemini", ".qwen",
+	".opencode", "opencode.json", "opencode.jsonc", ".config/opencode", ".config/git",
+	".copilot", ".github/copilot", ".github/hooks", ".github/extensions", ".github/agents", ".github/mcp.json", ".github/lsp.json",
+}
+
+// controlsTools reports whether a relative path is one of controlNames, or is in one.
+func controlsTools(relative string) bool {
+	path := "/" + strings.ToLower(filepath.Clean(relative)) + "/"
+	return slices.ContainsFunc(controlNames, func(name string) bool { return strings.Contains(path, "/"+name+"/") })
 }
 
 // explain tells a model what p allows, so that it does not waste its turn.
 func (p permissions) explain() string {
 	return map[permissions]string{
 		allowNone: "Every request for permission will be refused, so answer from the task alone.",
-		allowRead: "You may read and search files. Requests to change files or run commands will be refused.",
-		allowEdit: "You may read files, and change those in your working directory. Requests to run commands will be refused.",
+		allowRead: "You may read and search the files in your working directory. Requests to change files or run commands will be refused.",
+		allowEdit: "You may read and change the files in your working directory, apart from .git and agents' settings. Requests to run commands will be refused.",
 		allowAll:  "Your requests for permission will be granted.",
 	}[p]
 }
 
-// within reports whether path, which need not exist, is in dir or below it.
-func within(dir, path string) bool {
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(dir, path)
+// within returns where path leads, relative to dir, and whether that is dir or below it.
+func within(dir, path string) (relative string, inside bool) {
+	switch {
+	case path == "", strings.HasPrefix(path, "~"), strings.Contains(path, "://"): // The agent may expand these.
+		return "", false
+	case !filepath.IsAbs(path):
+		path = dir + "/" + path
 	}
-	relative, err := filepath.Rel(resolve(dir), resolve(path))
-	return err == nil && filepath.IsLocal(relative)
-}
-
-// resolve follows the symbolic links in the part of an absolute path that exists.
-func resolve(path string) string {
-	if resolved, err := filepath.EvalSymlinks(path); err == nil || path == "/" {
-		return resolved
-	}
-	return filepath.Join(resolve(filepath.Dir(path)), filepath.Base(path))
+	// One agent may follow a link before "..", and another may drop both first.
+	root := realpath.Of(dir)
+	relative, err := filepath.Rel(root, realpath.Of(path))
+	return relative, err == nil && filepath.IsLocal(relative) && realpath.Of(filepath.Clean(path)) == filepath.Join(root, relative)
 }
 
 // permit answers a request for permission.
@@ -73,6 +114,7 @@ func (t *turn) permit(request acp.RequestPermissionRequest) acp.RequestPermissio
 	choice := choose(acp.PermissionOptionKindAllowOnce)
 	if choice < 0 || !t.permissions.allow(call, t.dir) {
 		t.refused, t.gaveUp = cmp.Or(call.title, "a tool call"), true
+		t.refusedSubagent = startsSubagent(t.agent, c)
 		choice = choose(acp.PermissionOptionKindRejectOnce)
 	}
 	if choice < 0 {

@@ -8,7 +8,9 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	acp "github.com/coder/acp-go-sdk"
@@ -57,6 +59,10 @@ type process struct {
 	// gone is closed once its processes are dead and its output has been read.
 	gone chan struct{}
 
+	// commands are those that the agent has last listed. listed is closed at its first list.
+	commands atomic.Pointer[[]acp.AvailableCommand]
+	listed   chan struct{}
+
 	mu       sync.Mutex
 	turns    []*turn
 	sessions []acp.SessionId
@@ -68,9 +74,8 @@ type process struct {
 
 // start runs the agent until ctx ends, at the latest. The caller must call watch.
 func start(ctx context.Context, program launch.Program, h sdk.Handoff, idle time.Duration) (_ *process, err error) {
-	p := &process{name: program.Name(), dir: program.Dir, idleTime: idle, closing: ctx.Done(), gone: make(chan struct{})}
+	p := &process{name: program.Name(), dir: program.Dir, idleTime: idle, closing: ctx.Done(), gone: make(chan struct{}), listed: make(chan struct{})}
 	p.cmd = program.Command(context.WithoutCancel(ctx), h) // watch ends it, more gently
-	p.cmd.Env = slices.Concat(baseEnv, p.cmd.Env)
 	if p.group, err = procgroup.New(); err != nil {
 		return nil, err
 	}
@@ -219,4 +224,22 @@ func (p *process) turnOf(id acp.SessionId) *turn {
 		}
 	}
 	return nil
+}
+
+// noteCommands remembers the agent's commands. Only read calls it.
+func (p *process) noteCommands(commands []acp.AvailableCommand) {
+	if p.commands.Swap(&commands) == nil {
+		close(p.listed)
+	}
+}
+
+// mayHaveCommand reports whether text begins with one of the agent's commands. The agent
+// lists them soon after it opens a session. If it does not, any text may be one.
+func (p *process) mayHaveCommand(text string, patience <-chan struct{}) bool {
+	select {
+	case <-p.listed:
+	case <-patience:
+	}
+	commands := p.commands.Load()
+	return commands == nil || slices.ContainsFunc(*commands, func(c acp.AvailableCommand) bool { return strings.HasPrefix(text, c.Name) })
 }

@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"slices"
 	"time"
 
 	acp "github.com/coder/acp-go-sdk"
@@ -69,9 +68,13 @@ func (p *process) read() error {
 			_, _ = fmt.Fprintf(p.toConn, "%s\n", lines.Bytes())
 		case message.Method == acp.ClientMethodSessionUpdate:
 			var n acp.SessionNotification
-			if json.Unmarshal(message.Params, &n) == nil {
-				p.turnOf(n.SessionId).update(n.Update)
+			if json.Unmarshal(message.Params, &n) != nil {
+				continue
 			}
+			if list := n.Update.AvailableCommandsUpdate; list != nil {
+				p.noteCommands(list.AvailableCommands)
+			}
+			p.turnOf(n.SessionId).update(n.Update)
 		}
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
@@ -153,43 +156,22 @@ func (p *process) initialize(ctx context.Context, t *turn) error {
 	return nil
 }
 
-func (p *process) newSession(ctx context.Context) (acp.SessionId, *acp.SessionModeState, error) {
-	resp, err := call[acp.NewSessionResponse](ctx, p, acp.AgentMethodSessionNew, acp.NewSessionRequest{Cwd: p.dir, McpServers: []acp.McpServer{}})
+func (p *process) newSession(ctx context.Context) (acp.SessionId, modes, error) {
+	resp, err := call[acp.NewSessionResponse](ctx, p, acp.AgentMethodSessionNew, acp.NewSessionRequest{Meta: sessionMeta, Cwd: p.dir, McpServers: []acp.McpServer{}})
 	if err == nil && resp.SessionId == "" {
 		err = fmt.Errorf("%s: it opened a session with no id", p.name)
 	}
-	return resp.SessionId, resp.Modes, err
+	return resp.SessionId, modesOf(resp.Modes, resp.ConfigOptions), err
 }
 
 // loadSession makes the agent replay the session's old answers. No turn has the
 // session yet, so they are dropped.
-func (p *process) loadSession(ctx context.Context, id acp.SessionId) (*acp.SessionModeState, error) {
+func (p *process) loadSession(ctx context.Context, id acp.SessionId) (modes, error) {
 	if !p.canLoad {
-		return nil, errors.ErrUnsupported
+		return modes{}, errors.ErrUnsupported
 	}
-	resp, err := call[acp.LoadSessionResponse](ctx, p, acp.AgentMethodSessionLoad, acp.LoadSessionRequest{SessionId: id, Cwd: p.dir, McpServers: []acp.McpServer{}})
-	return resp.Modes, err
-}
-
-// setMode puts a session in the given mode, or else in the one in which the agent
-// asks before it acts, if it has one that we know.
-func (p *process) setMode(ctx context.Context, id acp.SessionId, state *acp.SessionModeState, mode acp.SessionModeId) error {
-	state = cmp.Or(state, new(acp.SessionModeState))
-	var offered []acp.SessionModeId
-	for _, m := range state.AvailableModes {
-		offered = append(offered, m.Id)
-		if mode == "" && slices.Contains(askingModes, m.Id) {
-			mode = m.Id
-		}
-	}
-	switch {
-	case mode == "", mode == state.CurrentModeId:
-		return nil
-	case len(offered) > 0 && !slices.Contains(offered, mode):
-		return fmt.Errorf("mode: %s has no mode %q; its modes are %q", p.name, mode, offered)
-	}
-	_, err := call[acp.SetSessionModeResponse](ctx, p, acp.AgentMethodSessionSetMode, acp.SetSessionModeRequest{SessionId: id, ModeId: mode})
-	return err
+	resp, err := call[acp.LoadSessionResponse](ctx, p, acp.AgentMethodSessionLoad, acp.LoadSessionRequest{Meta: sessionMeta, SessionId: id, Cwd: p.dir, McpServers: []acp.McpServer{}})
+	return modesOf(resp.Modes, resp.ConfigOptions), err
 }
 
 // prompt runs a turn to its end, and reports its tool calls as progress.
@@ -202,7 +184,7 @@ func (p *process) prompt(t *turn, id acp.SessionId, text string) (stop acp.StopR
 	go func() {
 		var err error
 		resp, err = call[acp.PromptResponse](context.Background(), p, acp.AgentMethodSessionPrompt,
-			acp.PromptRequest{SessionId: id, Prompt: []acp.ContentBlock{acp.TextBlock(text)}})
+			acp.PromptRequest{SessionId: id, Prompt: p.inertBlocks(text)})
 		answered <- err
 	}()
 

@@ -1,30 +1,97 @@
 package agent
 
 import (
+	"context"
+	_ "embed"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
+	"net/url"
+	"path/filepath"
 	"regexp"
 	"strings"
+	"time"
 
 	acp "github.com/coder/acp-go-sdk"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
 // What we know of particular agents, beyond the protocol.
 
-var (
-	// askingModes make an agent ask before it acts: "default" for Claude Code,
-	// Gemini CLI and Qwen Code, and "read-only" for Codex.
-	askingModes = []acp.SessionModeId{"default", "read-only"}
-
-	// baseEnv goes to every agent, since a script or npx hides which one the command
-	// runs. The user's own values win.
-	baseEnv = []string{
-		// opencode has no asking mode.
-		`OPENCODE_PERMISSION={"bash":"ask","edit":"ask","webfetch":"ask","websearch":"ask"}`,
-		// Claude Code would call its model after each turn, for a hint that nobody sees.
-		"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION=false",
-	}
+// The names by which agents introduce themselves.
+const (
+	claudeCode = "@agentclientprotocol/claude-agent-acp"
+	codex      = "@agentclientprotocol/codex-acp"
+	copilot    = "Copilot"
+	qwenCode   = "qwen-code"
 )
+
+// askingModes make an agent ask before it acts: "default" for Claude Code, Gemini CLI
+// and Qwen Code, and "read-only" for Codex.
+var askingModes = []string{"default", "read-only"}
+
+// isUsersRule reports whether a session starts in a mode only because the agent's
+// settings choose it, and the asking mode could allow more.
+func isUsersRule(mode string) bool {
+	return mode == "plan" || mode == "dontAsk" || strings.HasPrefix(mode, "permission-profile:")
+}
+
+// sessionMeta goes with each session. Claude Code would otherwise read any file that a
+// prompt names as @path, with no request for permission.
+var sessionMeta = acp.Meta{"claudeCode": json.RawMessage(`{"options": {"verbatimPrompts": true}}`)}
+
+//go:embed opencode.js
+var opencodePlugin []byte
+
+// quirkEnv returns the variables that go to every agent, since a script or npx hides
+// which one the command runs. The user's own values win. It writes a file in stateDir.
+func quirkEnv(allowed permissions, stateDir string) ([]string, error) {
+	// Claude Code would call its model after each turn, for a hint that nobody sees.
+	env := []string{"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION=false"}
+	if allowed == allowAll {
+		return env, nil
+	}
+	// opencode has no asking mode, so it gets rules. It drops the requests of a subagent,
+	// which then hangs, so it may start none. Each key ends in * so as not to replace the
+	// user's own rule for that tool. opencode.js then lets the user's rules win.
+	const rules = `{"bash*":"ask","edit*":"ask","webfetch*":"ask","websearch*":"ask","task*":"deny"}`
+	plugin := url.URL{Scheme: "file", Path: filepath.Join(stateDir, "opencode.js")}
+	env = append(env, "OPENCODE_PERMISSION="+rules, fmt.Sprintf(`OPENCODE_CONFIG_CONTENT={"plugin":[%q]}`, &plugin))
+	return env, durable.Replace(plugin.Path, opencodePlugin, 0o600)
+}
+
+// codexMention matches what Codex reads as naming a skill, an app or a plugin: $name,
+// [$name](path) or [@name](path). It then adds that one's files to the prompt.
+var codexMention = regexp.MustCompile(`\[[$@][\w:-]+\]\s*\(|\$[\w:-]+`)
+
+// inertBlocks cuts a prompt into blocks of text in which the agent finds nothing to
+// expand. No byte changes, so code in a task can still be copied.
+func (p *process) inertBlocks(text string) (blocks []acp.ContentBlock) {
+	var cuts []int
+	switch p.agent {
+	case claudeCode: // Before 2.1.248 it ignores sessionMeta. It expands only the last block, and the last line is ours.
+		if last := strings.LastIndex(strings.TrimSpace(text), "\n"); last >= 0 {
+			cuts = []int{last + 1}
+		}
+	case codex: // It looks for mentions in each block alone.
+		listing, cancel := context.WithTimeout(p.ended, 5*time.Second)
+		defer cancel()
+		for _, at := range codexMention.FindAllStringIndex(text, -1) {
+			if mention := text[at[0]:at[1]]; mention[0] == '[' {
+				cuts = append(cuts, at[0]+len("[$"))
+			} else if p.mayHaveCommand(mention, listing.Done()) {
+				cuts = append(cuts, at[0]+len("$"))
+			}
+		}
+	}
+	from := 0
+	for _, to := range append(cuts, len(text)) {
+		blocks, from = append(blocks, acp.TextBlock(text[from:to])), to
+	}
+	return blocks
+}
 
 // isRemark reports whether text is Copilot CLI's own, and not its model's.
 func isRemark(text string) bool {
@@ -36,19 +103,32 @@ func isRemark(text string) bool {
 // end the turn as if it had gone well.
 func reportsFailure(agent, text string, id *acp.MessageId) bool {
 	switch agent {
-	case "@agentclientprotocol/codex-acp":
+	case codex:
 		return id == nil && strings.HasSuffix(text, "\n\n")
-	case "Copilot":
+	case copilot:
 		return strings.HasPrefix(text, "Error: ")
 	}
 	return false
 }
 
+// startsSubagent reports whether Qwen Code asks to start a subagent. That would edit
+// files unasked, so it is refused like any other tool. Qwen Code then ends its turn,
+// and must be told to go on.
+func startsSubagent(agent string, call acp.ToolCallUpdate) bool {
+	return agent == qwenCode && string(value(call.Meta)["toolName"]) == `"agent"`
+}
+
 // needsLogin reports whether the agent has no login, or its model refused the key.
 // Only some agents use the protocol's code for that. Gemini CLI passes on the
 // model's HTTP status, and the others only its words.
-func needsLogin(err error) bool {
+func needsLogin(agent string, err error) bool {
 	refusal, ok := errors.AsType[agentError](err)
-	return ok && (refusal.Code == authRequired || refusal.Code == http.StatusUnauthorized ||
-		regexp.MustCompile(`(?i)api[ _-]?key|authentication[ _](failed|required|error)|unauthorized`).MatchString(refusal.Error()))
+	switch {
+	case !ok:
+		return false
+	case agent == copilot && refusal.Code == 0: // This text is from the answer, and may be the model's own.
+		return strings.HasPrefix(refusal.Message, "Error: Authentication failed")
+	}
+	return refusal.Code == authRequired || refusal.Code == http.StatusUnauthorized ||
+		regexp.MustCompile(`(?i)api[ _-]?key|authentication[ _](failed|required|error)|unauthorized`).MatchString(refusal.Error())
 }

@@ -52,6 +52,8 @@ type turn struct {
 	// agent has said nothing since.
 	refused string
 	gaveUp  bool
+	// refusedSubagent says that the refused call was to start a subagent.
+	refusedSubagent bool
 }
 
 // A tool is what the agent has said of a tool call.
@@ -155,6 +157,16 @@ func (t *turn) reportedFailure() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.failure
+}
+
+// endedAtSubagent reports, once for each refusal, that the agent has said nothing since
+// it was refused a subagent.
+func (t *turn) endedAtSubagent() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	ended := t.gaveUp && t.refusedSubagent
+	t.refusedSubagent = false
+	return ended
 }
 
 func (t *turn) usedTools() bool {

@@ -37,7 +37,7 @@ func (r *reviewer) up(keys string) {
 		names = append(names, name)
 	}
 	passed, _ := json.Marshal(names)
-	r.Bed.Write("app/reviewer.toml", fmt.Sprintf("[handlers.review]\nplugin = 'agent'\nverified = true\npass_env = %s\nconfig.command = %q\n%s",
+	r.Bed.Write("app/reviewer.toml", fmt.Sprintf("[handlers.review]\nplugin = 'agent'\npass_env = %s\nconfig.command = %q\n%s",
 		passed, strings.Join(r.ACP, " "), keys))
 	r.daemon = r.Bed.Up("reviewer", "--config", "app/reviewer.toml")
 }

@@ -14,6 +14,7 @@
 //	logged-out  it opens no session
 //	forgetful   it cannot load one
 //	mute        it never answers
+//	modeless    it offers its modes only as a config option
 package standin
 
 import (
@@ -67,8 +68,8 @@ type message struct {
 	ID     json.RawMessage
 	Method string
 	Params struct {
-		SessionID, ModeID string
-		Prompt            []struct{ Text string }
+		SessionID, ModeID, Value string
+		Prompt                   []struct{ Text string }
 	}
 	Result struct {
 		Outcome struct{ Outcome, OptionID string }
@@ -93,7 +94,11 @@ func (a *agent) receive(m message) {
 		return
 	}
 	write("calls", os.O_APPEND, m.Method+"\n")
-	const modes = `"modes": {"currentModeId": "auto", "availableModes": [{"id": "auto", "name": ""}, {"id": "default", "name": ""}, {"id": "plan", "name": ""}]}`
+	modes := `"modes": {"currentModeId": "auto", "availableModes": [{"id": "auto", "name": ""}, {"id": "default", "name": ""}, {"id": "plan", "name": ""}]}`
+	if exists("modeless") {
+		modes = `"configOptions": [{"type": "select", "id": "m", "name": "", "category": "mode", "currentValue": "auto", ` +
+			`"options": [{"value": "auto", "name": ""}, {"value": "default", "name": ""}]}]`
+	}
 	switch id := m.Params.SessionID; {
 	case exists("mute"):
 		fmt.Println("Welcome! What shall we build?")
@@ -111,6 +116,9 @@ func (a *agent) receive(m message) {
 	case m.Method == "session/set_mode":
 		a.session(id).mode = m.Params.ModeID
 		a.print(`{"id": %s, "result": {}}`, m.ID)
+	case m.Method == "session/set_config_option":
+		a.session(id).mode = m.Params.Value
+		a.print(`{"id": %s, "result": {%s}}`, m.ID, modes)
 	case m.Method == "session/cancel":
 		a.session(id).cancelled <- struct{}{}
 	case m.Method == "session/prompt":
@@ -161,7 +169,10 @@ func (a *agent) step(s *session, verb, rest string) string {
 		a.update(s.id, `"sessionUpdate": "tool_call", "toolCallId": %q, "title": %[1]q`, rest)
 	case "ask": // KIND [PATH]; writes the outcome to the file "outcome"
 		kind, path, _ := strings.Cut(rest, " ")
-		a.update(s.id, `"sessionUpdate": "tool_call", "toolCallId": "c", "title": %q, "kind": %q, "locations": [{"path": %q}]`, rest, kind, path)
+		if path != "" {
+			path = fmt.Sprintf(`{"path": %q}`, path)
+		}
+		a.update(s.id, `"sessionUpdate": "tool_call", "toolCallId": "c", "title": %q, "kind": %q, "locations": [%s]`, rest, kind, path)
 		a.print(`{"id": %q, "method": "session/request_permission", "params": {"sessionId": %[1]q, "toolCall": {"toolCallId": "c"}, "options": [`+
 			`{"optionId": "always", "kind": "allow_always", "name": ""}, {"optionId": "no", "kind": "reject_once", "name": ""}, `+
 			`{"optionId": "yes", "kind": "allow_once", "name": ""}, {"optionId": "yes to all", "kind": "allow_once", "name": ""}]}}`, s.id)
