@@ -24,6 +24,14 @@ const (
 // DefaultMaxHops is how long a chain of Handoffs may grow, unless the config says.
 const DefaultMaxHops = 32
 
+// NoticeSender is the name under which our own notices about tasks are stored.
+// Nobody can hold it.
+const NoticeSender = "xfer-adapterd"
+
+// DefaultReplyPrefix, and then its task's summary, is the summary of a handler's
+// reply that was given none.
+const DefaultReplyPrefix = "Re: "
+
 // A Kind says whether a Handoff expects a reply.
 type Kind string
 

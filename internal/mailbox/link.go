@@ -12,6 +12,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/outbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
 )
@@ -37,9 +38,20 @@ func LinkOptions(dir registry.Dir, name string, log hclog.Logger) courier.Option
 	return courier.Options{
 		Dir: dir, Name: name, Log: log,
 		Down:      (&Receiver{Append: m.deposit, ledger: m.ledger}).Accept,
+		Answers:   m.answersOurTask,
 		Withdrawn: func(item *outbox.Item) bool { return Open(dir, item.Handoff.From).Withdrawn(item) },
 		Ended:     func(item *outbox.Item) { Open(dir, item.Handoff.From).Ended(item) },
 	}
+}
+
+// answersOurTask reports whether h, which came over a link, is about a task that its
+// receiver asked of its sender. The owner of the far machine may also cancel that task.
+func (m *Mailbox) answersOurTask(h *handoff.Handoff, vouched bool) bool {
+	record := store.RecordOf(h, store.Link)
+	t, _ := m.ledger.Peek(task.Key{ID: h.ReplyTo, From: handoff.Address{Name: h.To}})
+	terms, _ := record.Terms()
+	cancels := vouched && terms.Status == string(task.Cancelled) && record.Origin().Route == t.To.Route
+	return t.Exists() && (record.Origin() == t.To || cancels)
 }
 
 // RemoveLink is [courier.Remove], and fails the open tasks that cross the link,

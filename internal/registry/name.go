@@ -75,6 +75,18 @@ func shortened(name, suffix string) string {
 	return name + suffix
 }
 
+// CheckPattern returns an error if text, which is to match one name exactly, was
+// plainly meant as something else: a group, a list or a wildcard.
+func CheckPattern(text string) error {
+	switch {
+	case strings.HasPrefix(text, "@"):
+		return fmt.Errorf("%q is a group or a link, and only a name can match; give each name on its own", text)
+	case strings.ContainsAny(text, ",*") || text != strings.TrimSpace(text):
+		return fmt.Errorf("%q is not one name; give each name on its own and in full", text)
+	}
+	return nil
+}
+
 // CheckName returns an error if a daemon cannot hold name.
 func CheckName(name string) error {
 	reserved := []string{"broker", "admin", "settings", "descriptions", "mesh.config", "web-picker", handoff.Anonymous}
@@ -87,7 +99,7 @@ func CheckName(name string) error {
 		return errors.New("the name is empty")
 	case !utf8.ValidString(name) || strings.ContainsRune(name, 0):
 		return fmt.Errorf("the name %q is not UTF-8 text", name)
-	case slices.Contains(reserved, file) || strings.HasPrefix(file, ".link."):
+	case slices.Contains(reserved, file) || strings.EqualFold(name, handoff.NoticeSender) || strings.HasPrefix(file, ".link."):
 		return fmt.Errorf("the name %q is reserved; choose another with --name", name)
 	case len(encode(name)) > maxEncoded:
 		return fmt.Errorf("the name is too long for a file name: %d bytes when encoded, and the limit is %d; choose a shorter one with --name",

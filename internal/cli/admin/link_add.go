@@ -27,8 +27,9 @@ func linkAddCommand(p *cli.Place) *cobra.Command {
 		Short: "save a link, check it, and say what is missing",
 		Long: `save a link, check it, and say what is missing
 
-If it works, it stays up in the background. Adding it again replaces its settings
-and keeps its mail; with no flags, that only checks it.`,
+If it works, it stays up in the background. The far end can only answer what you ask,
+unless you give --allow. Adding a link again replaces its settings and keeps its mail.
+With only --allow, that replaces only the allowed names. With no flags, it only checks.`,
 		Example: `  xfer-adapterd link add box --ssh me@box
   xfer-adapterd link add ci --command "docker exec -i ci xfer-adapterd link serve --peer laptop"`,
 		Args: cli.Operands(1, 1), ValidArgsFunction: completeLinks(p),
@@ -39,7 +40,7 @@ and keeps its mail; with no flags, that only checks it.`,
 	cmd.Flags().StringVar(&given.FarProgram, "far-program", "", "the `PATH` of xfer-adapterd on the far machine, if that is not on its PATH")
 	cmd.Flags().StringVar(&given.FarDir, "far-dir", "", "the xfer directory `DIR` on the far machine (default ~/.pi/xfer)")
 	cmd.Flags().StringVar(&command, "command", "", "a command `LINE` that runs link serve at the far end, in place of ssh")
-	allowFlag(cmd, &given.Allow)
+	cmd.Flags().StringArrayVar(&given.Allow, "allow", nil, "let the far end see and reach this `NAME` here, or '*' for all; may be repeated")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		dir, err := p.Dir()
 		if err != nil {
@@ -62,10 +63,6 @@ and keeps its mail; with no flags, that only checks it.`,
 	return cmd
 }
 
-func allowFlag(cmd *cobra.Command, allow *[]string) {
-	cmd.Flags().StringArrayVar(allow, "allow", nil, "let the other end reach only this `NAME` here; may be repeated")
-}
-
 // linkToSave returns the settings that were given, completed from those already saved.
 func linkToSave(dir registry.Dir, s link.Settings, command string) (link.Settings, error) {
 	if err := registry.CheckLinkName(s.Name); err != nil {
@@ -76,7 +73,10 @@ func linkToSave(dir registry.Dir, s link.Settings, command string) (link.Setting
 	switch {
 	case notSaved == nil && !saved.Connects():
 		return s, fmt.Errorf("the link %s exists, and the other machine opens it; it carries both directions, so use it as it is, or choose another name", s.Name)
-	case notSaved == nil && s.SSH == "" && command == "" && !forSSH && s.Allow == nil:
+	case notSaved == nil && s.SSH == "" && command == "" && !forSSH:
+		if s.Allow != nil {
+			saved.Allow = s.Allow
+		}
 		s = saved
 	case (s.SSH == "") == (command == ""):
 		return s, fmt.Errorf("give either --ssh or --command, as in: %s", dir.Command("link", "add", s.Name, "--ssh", "USER@HOST"))

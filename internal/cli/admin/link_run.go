@@ -68,7 +68,7 @@ func linkServeCommand(p *cli.Place) *cobra.Command {
 		Args:    cli.Operands(0, 0),
 	}
 	peer := cmd.Flags().String("peer", "", "the `NAME` of the other end: its senders appear here as SENDER@NAME")
-	allowFlag(cmd, &allow)
+	cmd.Flags().StringArrayVar(&allow, "allow", nil, "let the other end reach only this `NAME` here; may be repeated")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		dir, err := p.Dir()
 		if err != nil {

@@ -56,7 +56,7 @@ func newWorld(t *testing.T) world {
 func linked(t *testing.T) world { return newWorld(t).link() }
 
 func (w world) link() world {
-	w.laptop.do(w.add, "the link box is up")
+	w.laptop.do(w.add+" --allow '*'", "the link box is up")
 	return w
 }
 

@@ -68,9 +68,11 @@ func (h *holder) fault() error {
 }
 
 func (h *holder) keepConnected() {
+	direct := false
 	for pause := firstRedial; h.life.Err() == nil; pause = min(2*pause, lastRedial) {
-		lasted, err := h.connect()
+		lasted, err := h.connect(direct)
 		h.down(err, lasted == 0)
+		direct = errors.Is(err, link.ErrSilent) // ssh may have used a master connection that is dead.
 		if fault, ok := errors.AsType[*link.Fault](err); ok && fault.Lasting {
 			pause = lastingRedial
 		} else if lasted > steady {
@@ -86,7 +88,7 @@ func (h *holder) keepConnected() {
 }
 
 // connect makes one connection, and returns how long it lasted and why it ended.
-func (h *holder) connect() (time.Duration, error) {
+func (h *holder) connect(direct bool) (time.Duration, error) {
 	s, err := link.Load(h.Dir, h.Name)
 	if err != nil {
 		return 0, err
@@ -98,7 +100,9 @@ func (h *holder) connect() (time.Duration, error) {
 		env = append(env, "SSH_AUTH_SOCK="+h.agent)
 	}
 	h.mu.Unlock()
-	session, wait, err := link.Connect(h.life, s, link.EndIn(h.Dir, s, h.Down), env)
+	end := link.EndIn(h.Dir, s, h.Down)
+	s.Direct, end.Answers = direct, h.Answers
+	session, wait, err := link.Connect(h.life, s, end, env)
 	if err != nil {
 		return 0, err
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/outbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
@@ -25,6 +26,8 @@ type Options struct {
 	Name string
 	// Down stores what arrives for a name that is down.
 	Down transport.Accept
+	// Answers is that of [link.End], for the end that opens the link.
+	Answers func(h *handoff.Handoff, vouched bool) bool
 	// Withdrawn and Ended are those of [outbox.Options].
 	Withdrawn func(*outbox.Item) bool
 	Ended     func(*outbox.Item)

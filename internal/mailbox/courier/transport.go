@@ -54,7 +54,7 @@ func (t *Transport) Keep(h *handoff.Handoff, limit time.Duration) (await func(co
 		return nil, &transport.Error{Err: err}
 	}
 	terms, stamped := handoff.TermsOf(h.ID, h.Document)
-	if h.Kind == handoff.Task && stamped && len(settings.Allow) > 0 && !slices.Contains(settings.Allow, h.From) {
+	if h.Kind == handoff.Task && stamped && !settings.Connects() && !settings.Allows(h.From) {
 		return nil, transport.Permanent(fmt.Errorf("no reply could reach %q, since the link %s has --allow for %q only", h.From, t.Link, settings.Allow))
 	}
 	label, err := t.label(h)

@@ -16,9 +16,11 @@ type Fault struct {
 	// Lasting says that it will not pass by itself. Trying often could get this
 	// machine locked out.
 	Lasting bool
+	cause   error
 }
 
 func (f *Fault) Error() string { return f.Text }
+func (f *Fault) Unwrap() error { return f.cause }
 
 // The exit statuses of a shell that cannot run a command, and of ssh's own failures.
 const (
@@ -55,7 +57,7 @@ func diagnose(s Settings, err error, stderr []string, status int) error {
 	case errors.Is(err, errHungUp) && status >= 0:
 		err = fmt.Errorf("its command ended with status %d before the link began", status)
 	}
-	return &Fault{Text: fmt.Sprintf("%v%s; it ran: %s", err, quote(stderr), inert.Short(argv.Join(s.argv()...), maxText))}
+	return &Fault{cause: err, Text: fmt.Sprintf("%v%s; it ran: %s", err, quote(stderr), inert.Short(argv.Join(s.argv()...), maxText))}
 }
 
 // A cause is a failure that is known by a line on stderr, and perhaps an exit status.

@@ -65,7 +65,7 @@ func TestTheFarEndChoosesNoSuffixAndNoMoreThanAHandoff(t *testing.T) {
 			}
 			return transport.Receipt{Label: &handoff.Label{Process: &handoff.Process{PID: 7}}}, nil
 		})
-		end.Allow = []string{"worker"}
+		end.Allows = Settings{Allow: []string{"worker"}}.Allows
 		a := exchange(t, end, opening(c.keys, c.document))
 		if got.From != c.from || !strings.Contains(a.Error, c.refusal) || (a.Error == "") != (c.refusal == "") || a.Sender != nil && a.Sender.Process != nil {
 			t.Errorf("%.80s: it came from %q, and the answer is %+v", c.keys, got.From, a)
@@ -75,7 +75,7 @@ func TestTheFarEndChoosesNoSuffixAndNoMoreThanAHandoff(t *testing.T) {
 
 func TestOnlyAllowedNamesAreListed(t *testing.T) {
 	end := endWith(accepting)
-	end.Allow = []string{"worker"}
+	end.Allows = Settings{Allow: []string{"worker"}}.Allows
 	if a := exchange(t, end, frame{kind: typeNames}); !slices.Equal(a.Names, []Name{{Name: "worker"}}) {
 		t.Errorf("got %+v", a)
 	}
@@ -117,7 +117,7 @@ func play(t *testing.T, stream []byte) (arrived []handoff.Handoff, err error) {
 		deliveries <- *h
 		return transport.Receipt{}, nil
 	})
-	end.Allow = []string{"worker"}
+	end.Allows = Settings{Allow: []string{"worker"}}.Allows
 	s, err := Accept(t.Context(), recording{bytes.NewReader(stream)}, end, admitAll)
 	if err == nil {
 		err = s.Wait()

@@ -30,8 +30,11 @@ const (
 type End struct {
 	// Link is what this end calls the other. Every claim that arrives gets it as a suffix.
 	Link string
-	// Allow, unless empty, is the only names that can be reached.
-	Allow []string
+	// Allows reports whether the far end may see a name, and send it anything.
+	Allows func(name string) bool
+	// Answers, if set, lets h reach any name, if it answers what that name asked.
+	// vouched says that the far end has verified its sender.
+	Answers func(h *handoff.Handoff, vouched bool) bool
 	// Deliver stores h, or returns a [*transport.Error].
 	Deliver func(h *handoff.Handoff, word wire.LinkWord, ifRunning bool) (transport.Receipt, error)
 	// Names lists the names here.
@@ -50,7 +53,7 @@ type Name struct {
 // Daemons accept what it delivers only while this process listens on the link's socket.
 func EndIn(dir registry.Dir, s Settings, down transport.Accept) End {
 	return End{
-		Link: s.Name, Allow: s.Allow, Names: func() []Name { return namesIn(dir) },
+		Link: s.Name, Allows: s.Allows, Names: func() []Name { return namesIn(dir) },
 		Deliver: func(h *handoff.Handoff, word wire.LinkWord, ifRunning bool) (transport.Receipt, error) {
 			t := &local.Transport{Dir: dir}
 			if !ifRunning {
@@ -79,7 +82,9 @@ func namesIn(dir registry.Dir) (names []Name) {
 	return names
 }
 
-func (e End) allows(name string) bool { return len(e.Allow) == 0 || slices.Contains(e.Allow, name) }
+func errNotAllowed(name string) error {
+	return fmt.Errorf("this link may not reach %q, which is not among its --allow names; its owner can allow it, on that machine", name)
+}
 
 // receiving is a Session's state as a receiver.
 type receiving struct {
@@ -191,8 +196,8 @@ func (e End) check(h *head) error {
 	switch {
 	case checkTarget(h.To) != nil:
 		return checkTarget(h.To)
-	case !e.allows(h.To):
-		return fmt.Errorf("this link may not reach %q, which is not among its --allow names", h.To)
+	case !e.Allows(h.To) && (e.Answers == nil || h.Kind != handoff.Notification):
+		return errNotAllowed(h.To)
 	case !handoff.IsOurID(h.ID) || len(h.ID) > maxID || !h.Kind.Valid() || h.Size < 0:
 		return errors.New("a Handoff needs an id like mjuohs00-k3x9q1, a kind and a size")
 	case h.Size > handoff.MaxDocument:
@@ -260,6 +265,9 @@ func (s *Session) deliver(a *arrival) answer {
 	if h.Document = a.text.String(); !utf8.ValidString(h.Document) {
 		return failure(transport.Permanent(errors.New("the document is not UTF-8")))
 	}
+	if !s.end.Allows(h.To) && !s.end.Answers(&h, a.Vouched) {
+		return failure(transport.Permanent(errNotAllowed(h.To)))
+	}
 	receipt, err := s.end.Deliver(&h, wire.LinkWord{Name: s.end.Link, Vouched: a.Vouched, Kind: a.SenderKind}, a.IfRunning)
 	if err != nil {
 		return failure(err)
@@ -278,6 +286,6 @@ func (s *Session) askedForNames(number uint32) {
 		return
 	}
 	s.work(number, 0, func() answer {
-		return answer{Names: slices.DeleteFunc(s.end.Names(), func(n Name) bool { return !s.end.allows(n.Name) })}
+		return answer{Names: slices.DeleteFunc(s.end.Names(), func(n Name) bool { return !s.end.Allows(n.Name) })}
 	})
 }

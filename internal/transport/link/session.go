@@ -31,7 +31,8 @@ const (
 )
 
 var (
-	errSilent = fmt.Errorf("the far end has said nothing for %v", silenceLimit)
+	// ErrSilent is wrapped by the error of a link whose far end has stopped answering.
+	ErrSilent = fmt.Errorf("the far end has said nothing for %v", silenceLimit)
 	errHungUp = errors.New("the far end hung up")
 )
 
@@ -55,7 +56,7 @@ type Session struct {
 func begin(ctx context.Context, stream io.ReadWriteCloser, end End, handshake func(*Session) error) (*Session, error) {
 	s := &Session{end: end, stream: stream, out: make(chan frame, backlog), greeted: make(chan struct{}), sending: newSending()}
 	s.life, s.fail = context.WithCancelCause(ctx)
-	watchdog := time.AfterFunc(silenceLimit, func() { s.fail(errSilent) })
+	watchdog := time.AfterFunc(silenceLimit, func() { s.fail(ErrSilent) })
 	s.in = bufio.NewReaderSize(heard{stream, watchdog}, 2*chunkSize)
 	context.AfterFunc(s.life, func() {
 		watchdog.Stop()

@@ -23,7 +23,8 @@ import (
 // endWith returns an End called laptop that gives what arrives to deliver.
 func endWith(deliver func(*handoff.Handoff, wire.LinkWord) (transport.Receipt, error)) End {
 	return End{
-		Link: "laptop", Names: func() []Name { return []Name{{Name: "worker"}, {Name: "private"}} },
+		Allows: Settings{}.Allows,
+		Link:   "laptop", Names: func() []Name { return []Name{{Name: "worker"}, {Name: "private"}} },
 		Deliver: func(h *handoff.Handoff, word wire.LinkWord, _ bool) (transport.Receipt, error) {
 			return deliver(h, word)
 		},
@@ -41,7 +42,7 @@ func connect(t *testing.T, nearSide, farSide io.ReadWriteCloser, far End) (near,
 		accepted, err = Accept(t.Context(), farSide, far, admitAll)
 		done <- err
 	}()
-	near, err := Open(t.Context(), nearSide, End{Link: "box"}, "id")
+	near, err := Open(t.Context(), nearSide, End{Link: "box", Allows: Settings{}.Allows}, "id")
 	expect.OK(t, errors.Join(err, <-done))
 	return near, accepted
 }

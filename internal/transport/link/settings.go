@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"unicode"
 
@@ -18,7 +19,8 @@ import (
 type Settings struct {
 	Name string `json:"-"`
 	// ID is chosen by the end that connects, once.
-	ID    string   `json:"id"`
+	ID string `json:"id"`
+	// Allow is the names that the far end may reach. See [Settings.Allows].
 	Allow []string `json:"allow,omitempty"`
 
 	Command argv.Command `json:"command,omitempty"`
@@ -29,6 +31,8 @@ type Settings struct {
 	Peer       string `json:"peer,omitempty"`
 	FarProgram string `json:"far_program,omitempty"`
 	FarDir     string `json:"far_dir,omitempty"`
+	// Direct keeps ssh from using a master connection, for one attempt.
+	Direct bool `json:"-"`
 
 	// Program is the xfer-adapterd that runs the link in the background.
 	Program string `json:"program,omitempty"`
@@ -72,7 +76,7 @@ func (s Settings) Check(dir registry.Dir) error {
 		return err
 	}
 	for _, name := range s.Allow {
-		if err := registry.CheckName(name); err != nil {
+		if err := cmp.Or(registry.CheckName(name), registry.CheckPattern(name)); err != nil && name != everyName {
 			return fmt.Errorf("--allow: %w", err)
 		}
 	}
@@ -95,15 +99,39 @@ func (s Settings) Check(dir registry.Dir) error {
 // Connects reports whether this end opens the link.
 func (s Settings) Connects() bool { return s.SSH != "" || len(s.Command) > 0 }
 
+// everyName in Allow stands for all names.
+const everyName = "*"
+
+// Allows reports whether the far end may see a name here, and send it anything. By
+// default, the end that opens the link allows no name. The other end allows all,
+// since whoever can log in there has a shell anyway.
+func (s Settings) Allows(name string) bool {
+	return (len(s.Allow) == 0 && !s.Connects()) || slices.Contains(s.Allow, everyName) || slices.Contains(s.Allow, name)
+}
+
+// sshOptions switch off prompts, and what a user's config sets up for logins.
+var sshOptions = []string{
+	"BatchMode=yes", "ConnectTimeout=20", "ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no",
+	// We may use a master connection that the user has opened, but never become one:
+	// the user's own sessions would end with the link.
+	"ControlMaster=no",
+	// QUIET would hide why a login failed.
+	"LogLevel=INFO",
+	// OpenSSH before 8.7 lacks the last three. This IgnoreUnknown replaces the user's, so it must cover theirs.
+	"IgnoreUnknown=*", "SessionType=default", "StdinNull=no", "ForkAfterAuthentication=no",
+}
+
 // argv returns the command whose stdin and stdout are the link.
 func (s Settings) argv() argv.Command {
 	if s.SSH == "" {
 		return s.Command
 	}
-	// No terminal, escape character or prompt, and none of what a config sets up for logins.
-	words := []string{"ssh", "-T", "-a", "-x", "-e", "none"}
-	for _, option := range []string{"BatchMode=yes", "ConnectTimeout=20", "ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no"} {
+	words := []string{"ssh", "-T", "-a", "-x", "-e", "none"} // no terminal, agent, X11 or escape character
+	for _, option := range sshOptions {
 		words = append(words, "-o", option)
+	}
+	if s.Direct {
+		words = append(words, "-o", "ControlPath=none")
 	}
 	if s.SSHConfig != "" {
 		words = append(words, "-F", s.SSHConfig)
