@@ -228,11 +228,12 @@ func (d *Daemon) Reload() error {
 
 func (d *Daemon) apply(c *config.Config) error {
 	settings := registry.Settings{Name: d.name, Retention: c.Retention, MaxPending: c.MaxPending, MaxHops: c.MaxHops, Agent: d.options.Agent}
-	settings.Answers = slices.ContainsFunc(c.Handlers, func(h config.Handler) bool { return h.Answers })
+	handlers := d.handlers(c)
+	settings.Answers = slices.ContainsFunc(handlers, func(h dispatch.Handler) bool { return h.Answers })
 	if err := d.dir.SaveSettings(settings); err != nil {
 		d.log.Warn("could not record the limits for mail that arrives while the daemon is down", "error", err)
 	}
-	if err := d.dispatcher.Set(d.handlers(c)); err != nil {
+	if err := d.dispatcher.Set(handlers); err != nil {
 		return err
 	}
 	d.writer.SetOptions(store.WriterOptions{Retention: c.Retention, MaxPending: c.MaxPending, Spare: d.mailbox.Tidy})

@@ -5,18 +5,20 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/xferadapterd/xfer-adapterd/host/internal/dispatch"
 	"github.com/xferadapterd/xfer-adapterd/host/internal/supervisor"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/secret"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
 func (d *Daemon) handlers(c *config.Config) []dispatch.Handler {
 	var handlers []dispatch.Handler
-	for _, h := range c.Handlers {
+	for _, h := range d.ownHandlers(c) {
 		stateDir := d.dir.State(d.name, "handlers", h.Name)
 		handlers = append(handlers, dispatch.Handler{Handler: h, Runner: d.plugin(c, h, stateDir), Checkout: checkoutIn(stateDir)})
 	}
@@ -56,12 +58,19 @@ func (s *setup) plugin(c *config.Config, h config.Handler, stateDir string) *sup
 			spec.Config.JSON = withDir(h.Config, checkoutIn(stateDir))
 		}
 	}
+	var own []string
 	for _, name := range h.PassEnv {
 		if value, ok := os.LookupEnv(name); ok {
-			spec.Env = append(spec.Env, name+"="+value)
+			own = append(own, name+"="+value)
 		}
 	}
-	spec.Env = append(spec.Env, h.Env...)
+	own = append(own, h.Env...)
+	secrets := slices.Clone(h.ConfigEnv)
+	for _, pair := range own {
+		_, value, _ := strings.Cut(pair, "=")
+		secrets = append(secrets, value)
+	}
+	spec.Env, spec.Secrets = append(spec.Env, own...), secret.NewMask(secrets...)
 	return supervisor.New(spec, s.log.Named(h.Name))
 }
 

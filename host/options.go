@@ -7,6 +7,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -20,7 +21,8 @@ type Options struct {
 	// from the working directory, and the host is "generic".
 	Name, Host string
 	// ConfigFile is by default xfer/adapterd.toml under XDG_CONFIG_HOME, if
-	// that exists.
+	// that exists. Every daemon reads that file, so its handlers run only for the
+	// name that it gives. If it gives none, they run unless Agent or RunsCommand is set.
 	ConfigFile string
 	// Builtins are the plugins that a config file can name with one word.
 	Builtins map[string]Builtin
@@ -34,6 +36,9 @@ type Options struct {
 	// Agent says that the name is an agent's. Commands from outside that agent
 	// then never choose the name unasked, and its waits end when a task arrives.
 	Agent bool
+	// RunsCommand says that the daemon holds the name for a program that it runs,
+	// as "up -- COMMAND" does.
+	RunsCommand bool
 	// Stop, if set, is called by "xfer-adapterd down", and should end the context
 	// of Run. Without it, down is refused.
 	Stop func()
@@ -100,6 +105,18 @@ func (s *setup) loadConfig() (*config.Config, error) {
 		return nil, err
 	}
 	return c, s.checkBuiltins(c)
+}
+
+// ownHandlers returns the handlers of c that are meant for this daemon.
+func (s *setup) ownHandlers(c *config.Config) []config.Handler {
+	plain := !s.options.Agent && !s.options.RunsCommand
+	if s.options.ConfigFile != "" || c.Name == s.name || (c.Name == "" && plain) {
+		return c.Handlers
+	}
+	if len(c.Handlers) > 0 {
+		s.log.Info("the handlers of the default config file are not for this name; to run them, give the file with --config", "file", inert.Line(c.Path))
+	}
+	return nil
 }
 
 // ResolveName returns the name that [Open] would claim, or the fault in the

@@ -2,11 +2,7 @@ package host
 
 import (
 	"context"
-	"slices"
-	"strings"
-	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/config"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
@@ -28,20 +24,8 @@ func (d *Daemon) regroup() {
 // excludes returns the rules that keep r from being done, if this name's tasks are
 // done by handlers and not by an agent.
 func (d *Daemon) excludes(r *store.Record) string {
-	d.mu.Lock()
-	handlers := d.config.Handlers
-	d.mu.Unlock()
-	if !slices.ContainsFunc(handlers, func(h config.Handler) bool { return h.Answers }) ||
-		d.options.Agent || d.options.OnHandoff != "" || activity.Of(d.dir, d.name) != activity.Unknown {
+	if !d.dispatcher.Answers() || d.options.Agent || activity.Of(d.dir, d.name) != activity.Unknown {
 		return ""
 	}
-	var rules []string
-	for _, h := range handlers {
-		rule := h.Rule.Excludes(r.Kind, r.Sender, time.Now())
-		if rule == "" {
-			return ""
-		}
-		rules = append(rules, h.Name+" has "+rule)
-	}
-	return strings.Join(rules, "; ")
+	return d.dispatcher.Unhandled(r)
 }

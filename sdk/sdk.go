@@ -39,6 +39,15 @@ type Handler interface {
 	Handle(ctx context.Context, h Handoff) (Result, error)
 }
 
+// A Worker is a [Handler] that can say that it answers tasks. If it does, it gets
+// only tasks, and only from verified senders, unless the handler's kinds or
+// verified = false widen that. If the handler gives a task up, that task fails.
+type Worker interface {
+	Handler
+	// AnswersTasks is called once in each plugin process, after any Configure.
+	AnswersTasks() bool
+}
+
 // HandlerFunc makes a function a [Handler].
 type HandlerFunc func(ctx context.Context, h Handoff) (Result, error)
 
@@ -84,8 +93,8 @@ type Handoff struct {
 	// Record is the Handoff's line in the Inbox, without the newline. It is the
 	// same on every attempt.
 	Record json.RawMessage
-	// Body is the document as the sender gave it. It may be empty. If a patch came
-	// with it, a list of the files follows; the patch itself is only in Record.
+	// Body is the document as the sender gave it. It may be empty. A patch that came
+	// with it is only in Record.
 	Body string
 	// Thread is the ID of the first Handoff of the conversation, which may be
 	// this one.
@@ -128,7 +137,8 @@ type Result struct {
 	// Reply, if not nil, goes back to the sender as a notification. The daemon
 	// sends it only for a task from a verified sender.
 	Reply *Reply
-	// Disposition, if set, overrides the handler's consume key for this Handoff.
+	// Disposition, if set, overrides the handler's consume key for this Handoff. A
+	// task that the reply closes is taken in any case.
 	Disposition Disposition
 }
 

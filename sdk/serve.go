@@ -79,7 +79,8 @@ func (s *server) Configure(_ context.Context, req *pluginrpc.ConfigureRequest) (
 	if err != nil {
 		return &pluginrpc.ConfigureResponse{Error: errorText(err)}, nil
 	}
-	return &pluginrpc.ConfigureResponse{}, nil
+	worker, ok := s.handler.(Worker)
+	return &pluginrpc.ConfigureResponse{Worker: ok && worker.AnswersTasks()}, nil
 }
 
 func (s *server) configure(config Config) (err error) {

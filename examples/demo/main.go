@@ -67,7 +67,7 @@ type demo struct {
 
 func (d *demo) command(args ...string) *exec.Cmd {
 	cmd := exec.Command("./xfer-adapterd", args...)
-	cmd.Dir, cmd.Env = d.dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + d.dir, "XFER_DIR=" + d.dir}
+	cmd.Dir, cmd.Env = d.dir, []string{"PATH=" + os.Getenv("PATH"), "HOME=" + d.dir}
 	return cmd
 }
 

@@ -4,10 +4,7 @@
 //
 //	[handlers.test]
 //	plugin = "./testrunner"
-//	verified = true
-//	kinds = ["task"]
 //	timeout = "20m"
-//	consume = true
 //	config = { steps = ["go vet ./...", "go test ./..."], notify = "lead" }
 package main
 
@@ -45,6 +42,9 @@ func (r *runner) Configure(config sdk.Config) error {
 	}
 	return nil
 }
+
+// AnswersTasks keeps notifications and unverified senders from starting a run.
+func (r *runner) AnswersTasks() bool { return true }
 
 func (r *runner) Handle(ctx context.Context, _ sdk.Handoff) (sdk.Result, error) {
 	reply := &sdk.Reply{Status: sdk.Done, Summary: "Every step passed"}

@@ -19,7 +19,8 @@ func applyCommand(p *Place) *cobra.Command {
 		Long: `merge the changes that came with a task, or with its reply, into this checkout
 
 They are sent with --git. For a task that you asked, it takes those of the reply.
-A conflict leaves the usual markers, and exit status 1. It stages nothing.
+It stages nothing, touches no ignored file, and deletes none that is in no commit.
+It exits 1 if it skips such a file, or leaves conflict markers.
 In a shell handler's command, ID can be left out.`,
 		Example: `  xfer-adapterd ask worker "Fix the failing test" --git --wait 1h
   xfer-adapterd apply k3x9q1`,
@@ -65,10 +66,7 @@ func apply(m *mailbox.Mailbox, id string, anySender bool) error {
 	if _, err := os.Stdout.WriteString(inert.Text(applied.String())); err != nil {
 		return err
 	}
-	if n := applied.Conflicts(); n > 0 {
-		return fmt.Errorf("the patch is applied, with conflicts in %d of its %d files; edit those to settle them", n, len(applied.Outcomes))
-	}
-	return nil
+	return applied.Err()
 }
 
 func printDiff(m *mailbox.Mailbox, id string) error {

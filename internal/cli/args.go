@@ -1,8 +1,8 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -12,55 +12,64 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
 )
 
-// TakesWords annotates a command whose operands end in free text.
-var TakesWords = map[string]string{"words": "yes"}
-
-// protectWords keeps free text from being read as flags. As with pi-xfer, a
-// word with one dash is an operand. So is one like "--force is broken", which
-// no flag could be.
-func protectWords(root *cobra.Command, args []string) []string {
-	cmd, rest, err := root.Find(args)
-	if err != nil || cmd.Annotations["words"] == "" || slices.Equal(rest, []string{"-h"}) {
-		return args
-	}
-	flags, operands := strings.Fields(cmd.CommandPath())[1:], []string{"--"}
-	for i := 0; i < len(rest); i++ {
-		name, isFlag := strings.CutPrefix(rest[i], "--")
-		name, _, hasValue := strings.Cut(name, "=")
-		switch {
-		case rest[i] == "--":
-			return slices.Concat(flags, operands, rest[i+1:])
-		case rest[i] == "-q" && cmd.Flags().ShorthandLookup("q") != nil:
-		case !isFlag || strings.HasPrefix(name, "-") || strings.ContainsAny(name, " \t\n"):
-			operands = append(operands, rest[i])
-			continue
-		}
-		flags = append(flags, rest[i])
-		if flag := cmd.Flag(name); flag != nil && flag.NoOptDefVal == "" && !hasValue {
-			if i++; i == len(rest) {
-				return flags // which the parser reports
-			}
-			flags = append(flags, rest[i])
-		}
-	}
-	return slices.Concat(flags, operands)
+// A strictValue is a flag that refuses what it would otherwise ignore.
+type strictValue struct {
+	pflag.Value
+	// once, if set, says what to do in place of giving the flag twice.
+	once string
+	set  bool
 }
 
-// checkDashes refuses a summary of several words, one of which looks like a flag of
-// cmd with one dash, as -git and -f do.
-func checkDashes(cmd *cobra.Command, words []string) (err error) {
-	if len(words) == 1 {
-		return nil
+func (v *strictValue) Set(text string) error {
+	switch {
+	case strings.TrimSpace(text) == "": // An unset variable in a script must not select a default.
+		return errors.New("it is empty; give it a value, or leave the flag out")
+	case v.once != "" && v.set && text != v.String():
+		return fmt.Errorf("it was already given as %q, and %s", v.String(), v.once)
 	}
-	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
-		for _, word := range words {
-			name, _, _ := strings.Cut(word, "=")
-			if err == nil && len(name) > 1 && strings.HasPrefix("-"+flag.Name, name) {
-				err = fmt.Errorf("%q is not a flag; write --%s, or if it is part of the summary, put that in quotes", word, flag.Name)
+	v.set = true
+	return v.Value.Set(text)
+}
+
+// makeStrict makes a [strictValue] of each of cmd's text flags.
+func makeStrict(cmd *cobra.Command) {
+	wrap := func(flag *pflag.Flag) {
+		if flag.Value.Type() != "string" || flag.Name == "token" { // An engine may need no token.
+			return
+		}
+		strict := &strictValue{Value: flag.Value}
+		switch name := flag.Name; { // For the others the last value wins, as pi-xfer's scripts expect.
+		case name == "file":
+			strict.once = oneDocument
+		case name == "re", name == "key", name == "config", name == "from" && cmd.Name() != "send":
+			strict.once = "it takes one value; run the command once for each"
+		}
+		flag.Value = strict
+	}
+	cmd.Flags().VisitAll(wrap)
+	cmd.InheritedFlags().VisitAll(wrap)
+}
+
+// explainFlagError adds the flag that was probably meant, or else points to the help.
+func explainFlagError(cmd *cobra.Command, err error) error {
+	var meant []string
+	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
+		for _, name := range timeFlags[unknown.GetSpecifiedName()] {
+			if flag := cmd.Flag(name); flag != nil {
+				meant = append(meant, fmt.Sprintf("--%s %s (%s)", name, flag.Value.Type(), flag.Usage))
 			}
 		}
-	})
-	return err
+	}
+	if meant != nil {
+		return fmt.Errorf("%w; write %s", err, strings.Join(meant, " or "))
+	}
+	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
+}
+
+// timeFlags has, for a flag that a command lacks, those that it may have instead.
+var timeFlags = map[string][]string{
+	"timeout": {"wait", "deadline", "wait-reply"},
+	"wait":    {"timeout", "wait-reply"},
 }
 
 // Operands accepts from least to most operands, or any number more for -1.

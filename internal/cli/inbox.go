@@ -59,15 +59,6 @@ func inboxCommand(p *Place) *cobra.Command {
 			rawFlag(sub, &f.raw)
 		}
 	}
-	cmd.PersistentPreRunE = func(cmd *cobra.Command, _ []string) error {
-		// An unset variable in a script must not take from some other Inbox.
-		for _, name := range []string{"inbox", "name"} {
-			if flag := cmd.Flag(name); flag.Changed && flag.Value.String() == "" {
-				return fmt.Errorf("--%s is empty; give it a value, or leave it out", name)
-			}
-		}
-		return nil
-	}
 	return cmd
 }
 
@@ -87,8 +78,9 @@ func (f *inboxFlags) withFilters(cmd *cobra.Command) *cobra.Command {
 			return ErrKind
 		case cmd.Flags().Changed("max") && f.query.Max < 1:
 			return errors.New("--max must be 1 or more")
-		case cmd.Flags().Changed("from") && f.query.From == "": // an unset variable must not open the filter
-			return errors.New("--from needs a name")
+		}
+		if err := registry.CheckPattern(f.query.From); err != nil {
+			return fmt.Errorf("--from: %w", err)
 		}
 		return nil
 	}

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/sys/unix"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
@@ -38,7 +37,7 @@ func (f *messageFlags) register(cmd *cobra.Command) {
 // draft reads the summary's words, and the document.
 func (f *messageFlags) draft(cmd *cobra.Command, words []string) (d mailbox.Draft, err error) {
 	d = mailbox.Draft{Summary: strings.TrimSpace(strings.Join(words, " ")), Keep: f.keep.Duration, IfRunning: f.ifRunning, Git: f.checkout()}
-	if words[0] == "-" || isFile(words[0]) {
+	if len(beforeDashes(cmd, words)) > 0 && (words[0] == "-" || isFile(words[0])) {
 		return d, fmt.Errorf("%q is a file, where the summary belongs; say in words what it is, and add: %s", words[0], argv.Join("--file", words[0]))
 	}
 	if d.Summary == "" {
@@ -47,14 +46,14 @@ func (f *messageFlags) draft(cmd *cobra.Command, words []string) (d mailbox.Draf
 	if err := checkDashes(cmd, words); err != nil {
 		return d, err
 	}
-	if last := words[len(words)-1]; len(words) > 1 && !cmd.Flags().Changed("file") && isFile(last) {
+	if last := words[len(words)-1]; len(words) > 1 && len(beforeDashes(cmd, words)) == len(words) && f.file == "" && isFile(last) {
 		Warn("only the name of %q is sent; to send it as the document, write: %s", last, argv.Join("--file", last))
 	}
 	if cwd, err := os.Getwd(); err == nil {
 		d.Cwd = mailbox.ProjectOf(cwd)
 	}
-	if f.file != "-" && stdinHasData() {
-		Warn("stdin has data, which is not sent; to send it as the document, add: --file -")
+	if err := checkStdin(f.file); err != nil {
+		return d, err
 	}
 	if cmd.Flags().Changed("file") {
 		d.Document, err = mailbox.ReadDocument(f.file, os.Stdin)
@@ -73,18 +72,6 @@ func (f *messageFlags) checkout() string {
 		return "."
 	}
 	return ""
-}
-
-// stdinHasData reports whether stdin is a pipe with something to read. Its writer
-// may have started only just now, so it gets a moment.
-func stdinHasData() bool {
-	if info, err := os.Stdin.Stat(); err != nil || info.Mode()&os.ModeNamedPipe == 0 {
-		return false
-	}
-	const moment = 20 // milliseconds
-	stdin := []unix.PollFd{{Fd: int32(os.Stdin.Fd()), Events: unix.POLLIN}}
-	_, err := unix.Poll(stdin, moment)
-	return err == nil && stdin[0].Revents&unix.POLLIN != 0
 }
 
 // A receipt is the JSON that ask, tell and reply print.

@@ -6,9 +6,11 @@
 package cli
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -36,8 +38,7 @@ func Main(all func() *cobra.Command) {
 	if cmd, _, err := root.Find(os.Args[1:]); err != nil || cmd == root || cmd.Name() == "help" {
 		root = all()
 	}
-	root.SetArgs(protectWords(root, os.Args[1:]))
-	cmd, err := root.ExecuteC()
+	cmd, err := execute(root, os.Args[1:])
 	if err == nil {
 		return
 	}
@@ -48,6 +49,24 @@ func Main(all func() *cobra.Command) {
 		fmt.Fprintln(os.Stderr, "❌", inert.Text(e.Err.Error()))
 	}
 	os.Exit(e.Status)
+}
+
+// execute runs the command that args name, and returns it.
+func execute(root *cobra.Command, args []string) (*cobra.Command, error) {
+	ctx := context.Background()
+	cmd, rest, err := root.Find(args)
+	if err == nil {
+		makeStrict(cmd)
+	}
+	if err == nil && cmd.Annotations["words"] != "" && !slices.Equal(rest, []string{"-h"}) {
+		line, err := splitWords(cmd, rest)
+		if err != nil {
+			return cmd, err
+		}
+		ctx, args = context.WithValue(ctx, literalKey{}, len(line.literal)), line.args(cmd)
+	}
+	root.SetArgs(args)
+	return root.ExecuteContextC(ctx)
 }
 
 // Root returns a program with the commands of every day, and the flags that all
@@ -77,9 +96,7 @@ func Root() (*cobra.Command, *Place) {
 		}
 		return pflag.NormalizedName(name)
 	})
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
-	})
+	root.SetFlagErrorFunc(explainFlagError)
 	return root, p
 }
 

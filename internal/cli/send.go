@@ -129,7 +129,11 @@ func printSent(sent mailbox.Sent, err error) error {
 	return Say("%s %s", sent.ID, cmp.Or(sent.Word, sent.Outcome))
 }
 
+// warnAbout prints the files that were sent, and what else the sender should know.
 func warnAbout(sent mailbox.Sent) {
+	for _, change := range sent.Changes {
+		Hint("sent: %v", change)
+	}
 	for _, note := range sent.Notes {
 		Warn("%s", note)
 	}

@@ -32,15 +32,19 @@ func printRecord(e *store.Entry) error {
 }
 
 func rawFlag(cmd *cobra.Command, raw *bool) {
-	cmd.Flags().BoolVar(raw, "raw", false, "print only the document, without its stamps; all else goes to stderr")
+	cmd.Flags().BoolVar(raw, "raw", false, "print only the document, or the summary of a reply that has none; all else goes to stderr")
 }
 
-// printRaw prints a document's own bytes, unless stdout is a terminal.
+// printRaw prints a document's own bytes, unless stdout is a terminal. For a reply
+// with no document it prints the summary, unless that only repeats the task's.
 func printRaw(e *store.Entry) error {
 	if _, err := fmt.Fprint(os.Stderr, heading(e), quoted(e.Summary, handoff.DescribePatch(e.ID, e.Text()))); err != nil {
 		return err
 	}
 	document := e.Body() + string(e.DocumentBytes)
+	if document == "" && e.Kind != handoff.Task && e.ReplyTo != "" && !strings.HasPrefix(e.Summary, handoff.DefaultReplyPrefix) {
+		document = e.Summary + "\n"
+	}
 	if terminalWidth() > 0 {
 		document = inert.Text(document)
 	}

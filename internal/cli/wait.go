@@ -63,7 +63,7 @@ func (f *waitFlags) wait(ctx context.Context, m *mailbox.Mailbox, ids []string) 
 		defer cancel()
 	}
 	var printed []task.State
-	tasks, err := m.Wait(ctx, mailbox.Wait{IDs: ids, Any: f.any, Note: func(text string) { Hint("%s", text) },
+	tasks, err := m.Wait(ctx, mailbox.Wait{IDs: ids, Any: f.any, InOrder: f.raw, Note: func(text string) { Hint("%s", text) },
 		Deliver: func(t task.Task, e *store.Entry) error {
 			printed = append(printed, t.State)
 			return f.print(t, e)

@@ -47,23 +47,33 @@ func TestExampleHasEveryKey(t *testing.T) {
 	}
 }
 
-func TestAnAgentHandler(t *testing.T) {
-	const head = "[handlers.a]\nplugin = 'Agent'\n"
+func TestDefaultsFollowFromWhatAHandlerDoesWithTasks(t *testing.T) {
 	for keys, want := range map[string]string{
-		"from = 'lead'": "1h0m0s 1 true [task]",
-		"verified = true\ntimeout = '1m'\nmax_attempts = 2\nconsume = false": "1m0s 2 false [task]",
+		`plugin = "Agent"`: "1h0m0s [task] verified answers once",
+		`plugin = "agent", verified = false, timeout = "1m", max_attempts = 2`: "1m0s [task] answers",
+		`plugin = "shell", config.Reply = true`:                                "1h0m0s [task] verified answers once",
+		`plugin = "shell", config = { reply = true, retry_on = [] }`:           "1h0m0s [task] verified answers",
+		`plugin = "shell", kinds = "notification", config.reply = true`:        "1h0m0s [notification] verified answers once",
+		`plugin = "shell", consume = true`:                                     "1h0m0s [] answers once",
+		`plugin = "shell"`:                                                     "30s []",
+		`plugin = "webhook", config.reply = true`:                              "30s [task] verified answers",
+		`plugin = "inbox", consume = true`:                                     "30s []",
 	} {
-		c, err := parse("/x.toml", head+keys)
-		if err != nil {
-			t.Fatal(err)
-		}
+		c, err := parse("/x.toml", "handlers.a = {"+keys+"}")
+		expect.OK(t, err)
 		h := c.Handlers[0]
-		if got := fmt.Sprint(h.Timeout, h.MaxAttempts, h.Consume, h.Rule.Kinds); got != want || !h.Answers {
-			t.Errorf("%q: got %s, want %s", keys, got, want)
+		got := fmt.Sprint(h.Timeout, h.Rule.Kinds)
+		for _, flag := range []struct {
+			word string
+			set  bool
+		}{{" verified", h.Rule.Verified}, {" answers", h.Answers}, {" once", h.RunsOnce}} {
+			if flag.set {
+				got += flag.word
+			}
 		}
-	}
-	if _, err := parse("/x.toml", head+"verified = false"); !strings.Contains(fmt.Sprint(err), `runs as you; add from = ["NAME"]`) {
-		t.Errorf("with neither from nor verified, the error is %v", err)
+		if got != want {
+			t.Errorf("%s: got %q, want %q", keys, got, want)
+		}
 	}
 }
 

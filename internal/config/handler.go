@@ -13,6 +13,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
 // OnHandoff is the name of the handler behind up --on-handoff.
@@ -20,7 +21,9 @@ const OnHandoff = "on-handoff"
 
 const (
 	defaultTimeout     = 30 * time.Second
+	longTimeout        = time.Hour
 	defaultMaxAttempts = 8
+	defaultMaxResumes  = 3
 	defaultBackoff     = time.Second
 	maxConcurrency     = 256
 	maxHandlerName     = 64
@@ -33,23 +36,42 @@ type Handler struct {
 	SHA256 string
 	// Env holds KEY=value pairs. PassEnv names variables of the daemon's own.
 	Env, PassEnv []string
-	// Config is the plugin's own table.
-	Config json.RawMessage
+	// Config is the plugin's own table, and ConfigEnv the values of its env table.
+	Config    json.RawMessage
+	ConfigEnv []string
 
 	Rule        Rule
 	Timeout     time.Duration
 	MaxAttempts int
+	// MaxResumes is how often an attempt that a stop or a crash cut short is taken up
+	// again, besides MaxAttempts. If it is 0, such an attempt counts as a failed one.
+	MaxResumes int
+	// RunsOnce makes a failure final, unless the plugin asks for a retry.
+	RunsOnce    bool
 	Backoff     time.Duration
 	Concurrency int
 	Consume     bool
-	// Answers says that tasks are this handler's to close: it replies, or consumes them.
+	// Answers says that this handler closes its tasks, by a reply or by consuming them.
 	Answers bool
-	// Replies says that it is known to reply.
-	Replies bool
+	// Worker says that it is known to reply. See [Handler.AsWorker].
+	Worker bool
 	// Vouch lets it forward an unverified Handoff as the daemon's own.
 	Vouch bool
 	// Git is the repository of which it gets a checkout of its own, if any.
 	Git string
+
+	// allowsUnverified is true if the file says verified = false.
+	allowsUnverified bool
+}
+
+// AsWorker returns h as a handler that replies. Unless its rules say otherwise, it
+// gets only tasks, and only from verified senders.
+func (h Handler) AsWorker() Handler {
+	h.Worker, h.Answers, h.Rule.Verified = true, true, !h.allowsUnverified
+	if h.Rule.Kinds == nil {
+		h.Rule.Kinds = []handoff.Kind{handoff.Task}
+	}
+	return h
 }
 
 // Key returns the handler's place in the file.
@@ -58,7 +80,7 @@ func (h Handler) Key() string { return "handlers." + h.Name }
 type handlerFile struct {
 	Plugin      argv.Command      `toml:"plugin"`
 	From        list              `toml:"from"`
-	Verified    bool              `toml:"verified"`
+	Verified    *bool             `toml:"verified"`
 	Methods     list              `toml:"methods"`
 	Kinds       list              `toml:"kinds"`
 	Until       moment            `toml:"until"`
@@ -75,82 +97,110 @@ type handlerFile struct {
 	Config      map[string]any    `toml:"config"`
 }
 
-// runsAgent reports whether the plugin is the built-in one that runs a coding agent.
-func (f handlerFile) runsAgent() bool {
-	return len(f.Plugin) > 0 && strings.EqualFold(f.Plugin[0], "agent")
-}
-
-// withAgentDefaults suits a turn that is long, and costs too much to repeat.
-func (f handlerFile) withAgentDefaults() handlerFile {
-	f.Timeout, f.MaxAttempts = cmp.Or(f.Timeout, duration(time.Hour)), cmp.Or(f.MaxAttempts, 1)
-	f.Consume = cmp.Or(f.Consume, new(true))
-	if f.Kinds == nil {
-		f.Kinds = list{string(handoff.Task)}
-	}
-	return f
+// runs reports whether the plugin is the built-in one of that name.
+func (f handlerFile) runs(builtin string) bool {
+	return len(f.Plugin) > 0 && strings.EqualFold(f.Plugin[0], builtin)
 }
 
 func (f handlerFile) handler(name string) (Handler, error) {
-	if f.runsAgent() {
-		f = f.withAgentDefaults()
-	}
 	h := Handler{
-		Name: name, Plugin: f.Plugin, SHA256: strings.ToLower(f.SHA256), PassEnv: f.PassEnv, Consume: f.Consume != nil && *f.Consume, Vouch: f.Vouch, Git: f.Git,
-		Timeout:     cmp.Or(time.Duration(f.Timeout), defaultTimeout),
-		MaxAttempts: cmp.Or(int(f.MaxAttempts), defaultMaxAttempts),
-		Backoff:     cmp.Or(time.Duration(f.Backoff), defaultBackoff),
-		Concurrency: cmp.Or(int(f.Concurrency), 1),
+		Name: name, Plugin: f.Plugin, SHA256: strings.ToLower(f.SHA256), PassEnv: f.PassEnv, Vouch: f.Vouch, Git: f.Git,
+		Timeout:          cmp.Or(time.Duration(f.Timeout), defaultTimeout),
+		MaxAttempts:      cmp.Or(int(f.MaxAttempts), defaultMaxAttempts),
+		Backoff:          cmp.Or(time.Duration(f.Backoff), defaultBackoff),
+		Concurrency:      cmp.Or(int(f.Concurrency), 1),
+		Consume:          f.Consume != nil && *f.Consume,
+		allowsUnverified: f.Verified != nil && !*f.Verified,
 	}
-	const nameChars = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
-	dir, _ := f.Config["dir"].(string)
-	digest, hexErr := hex.DecodeString(h.SHA256)
-	switch {
-	case name == "" || len(name) > maxHandlerName || strings.Trim(name, nameChars) != "":
-		return h, fmt.Errorf("handlers.%q: name a handler with up to %d ASCII letters, digits, _ and -", name, maxHandlerName)
-	case name == OnHandoff:
-		return h, fmt.Errorf("%s: that name belongs to up --on-handoff; choose another", h.Key())
-	case len(h.Plugin) == 0:
-		return h, fmt.Errorf(`%s.plugin: missing; write "agent", "shell", "webhook", "inbox" or your plugin's command`, h.Key())
-	case f.runsAgent() && len(f.From) == 0 && !f.Verified:
-		return h, fmt.Errorf(`%s: whoever this handler lets through directs an agent that runs as you; add from = ["NAME"], or verified = true for any proven sender`, h.Key())
-	case h.Concurrency > maxConcurrency:
-		return h, fmt.Errorf("%s.concurrency: the limit is %d", h.Key(), maxConcurrency)
-	case h.Git != "" && h.Concurrency > 1:
-		return h, fmt.Errorf("%s.concurrency: a handler with git has one checkout, and so one task at a time; remove it", h.Key())
-	case h.Git != "" && dir != "" && !filepath.IsLocal(dir):
-		return h, fmt.Errorf("%s.config.dir: a handler with git works in a checkout of its own; name a folder inside that, or remove dir", h.Key())
-	case h.SHA256 != "" && (hexErr != nil || len(digest) != 32):
-		return h, fmt.Errorf("%s.sha256: must be the 64 hex digits that sha256sum prints", h.Key())
+	if err := f.check(h); err != nil {
+		return h, err
 	}
 	var err error
 	if h.Rule, err = f.rule(); err != nil {
 		return h, fmt.Errorf("%s.%w", h.Key(), err)
 	}
 	for _, variable := range slices.Sorted(maps.Keys(f.Env)) {
-		if variable == "" || strings.Contains(variable, "=") || strings.Contains(variable+f.Env[variable], "\x00") {
-			return h, fmt.Errorf("%s.env: %q cannot be an environment variable; remove any = from its name, and any NUL", h.Key(), variable)
-		}
 		h.Env = append(h.Env, variable+"="+f.Env[variable])
-	}
-	h.Answers, h.Replies = h.Consume || f.runsAgent(), f.runsAgent()
-	for _, key := range slices.Sorted(maps.Keys(f.Config)) {
-		if strings.EqualFold(key, "reply") && f.Config[key] == true {
-			h.Answers, h.Replies = true, true
-		}
-		if variable, ok := f.Config[key].(string); ok && strings.HasSuffix(strings.ToLower(key), "_env") {
-			h.PassEnv = append(h.PassEnv, variable)
-		}
 	}
 	if len(f.Config) > 0 {
 		if h.Config, err = json.Marshal(f.Config); err != nil {
 			return h, fmt.Errorf("%s.config: plugins get this table as JSON, which has no nan or inf: %w", h.Key(), err)
 		}
 	}
-	return h, nil
+	for _, key := range slices.Sorted(maps.Keys(f.Config)) {
+		if variable, ok := f.Config[key].(string); ok && strings.HasSuffix(strings.ToLower(key), "_env") {
+			h.PassEnv = append(h.PassEnv, variable)
+		}
+	}
+	return f.withRole(h), nil
+}
+
+// withRole gives h the defaults that follow from what it does with tasks.
+func (f handlerFile) withRole(h Handler) Handler {
+	var keys struct {
+		Reply   bool
+		RetryOn json.RawMessage `json:"retry_on"`
+		Env     map[string]string
+	}
+	_ = json.Unmarshal(h.Config, &keys) // another plugin's keys may mean anything
+	h.ConfigEnv = slices.Collect(maps.Values(keys.Env))
+
+	h.Answers = h.Consume && !f.runs("inbox") // Filing a task does not do it.
+	if keys.Reply || f.runs("agent") {
+		h = h.AsWorker()
+	}
+	if f.MaxAttempts == 0 {
+		h.MaxResumes = defaultMaxResumes
+	}
+	// A command or an agent that does a task may take long, and may not be safe to repeat.
+	if h.Answers && (f.runs("shell") || f.runs("agent")) {
+		h.Timeout = cmp.Or(time.Duration(f.Timeout), longTimeout)
+		h.RunsOnce = f.MaxAttempts == 0 && keys.RetryOn == nil
+	}
+	return h
+}
+
+// check returns the first fault in f, from which h has been filled in.
+func (f handlerFile) check(h Handler) error {
+	const nameChars = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
+	dir, _ := f.Config["dir"].(string)
+	digest, hexErr := hex.DecodeString(h.SHA256)
+	switch {
+	case h.Name == "" || len(h.Name) > maxHandlerName || strings.Trim(h.Name, nameChars) != "":
+		return fmt.Errorf("handlers.%q: name a handler with up to %d ASCII letters, digits, _ and -", h.Name, maxHandlerName)
+	case h.Name == OnHandoff:
+		return fmt.Errorf("%s: that name belongs to up --on-handoff; choose another", h.Key())
+	case len(h.Plugin) == 0:
+		return fmt.Errorf(`%s.plugin: missing; write "agent", "shell", "webhook", "inbox" or your plugin's command`, h.Key())
+	case h.Concurrency > maxConcurrency:
+		return fmt.Errorf("%s.concurrency: the limit is %d", h.Key(), maxConcurrency)
+	case h.Git != "" && h.Concurrency > 1:
+		return fmt.Errorf("%s.concurrency: a handler with git has one checkout, and so one task at a time; remove it", h.Key())
+	case h.Git != "" && dir != "" && !filepath.IsLocal(dir):
+		return fmt.Errorf("%s.config.dir: a handler with git works in a checkout of its own; name a folder inside that, or remove dir", h.Key())
+	case h.SHA256 != "" && (hexErr != nil || len(digest) != 32):
+		return fmt.Errorf("%s.sha256: must be the 64 hex digits that sha256sum prints", h.Key())
+	}
+	for _, variable := range slices.Sorted(maps.Keys(f.Env)) {
+		if variable == "" || strings.Contains(variable, "=") || strings.Contains(variable+f.Env[variable], "\x00") {
+			return fmt.Errorf("%s.env: %q cannot be an environment variable; remove any = from its name, and any NUL", h.Key(), variable)
+		}
+	}
+	for _, variable := range f.PassEnv {
+		if strings.ContainsAny(variable, "$=,* ") {
+			return fmt.Errorf(`%s.pass_env: %q is not the name of one variable; write each in full, as in ["API_KEY", "HTTPS_PROXY"]`, h.Key(), variable)
+		}
+	}
+	return nil
 }
 
 func (f handlerFile) rule() (Rule, error) {
-	r := Rule{From: f.From, Verified: f.Verified}
+	r := Rule{From: f.From, Verified: f.Verified != nil && *f.Verified}
+	for _, name := range f.From {
+		if err := registry.CheckPattern(name); err != nil {
+			return r, fmt.Errorf(`from: %w, as in from = ["lead", "ann"]`, err)
+		}
+	}
 	if f.Until != 0 {
 		r.Until = time.UnixMilli(int64(f.Until))
 	}

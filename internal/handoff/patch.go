@@ -17,6 +17,11 @@ type Patch struct {
 	// with no commit.
 	Base    string
 	Changes []Change
+	// Whole says that Changes has all the work that was done for a task, commits
+	// included. Otherwise some of the sender's work may be in Base itself.
+	Whole bool
+	// LeftOut names the files that were changed for a task, and that were not sent.
+	LeftOut []string
 	// Pack is a git pack of the Changes' contents that Base lacks, in base64.
 	Pack string
 }
@@ -107,6 +112,9 @@ func (p *Patch) Describe() string {
 
 const patchOpen, patchClose = "\n<!-- xfer:patch 1\n", "-->\n"
 
+// These may follow the base on a patch's first line.
+const wholeWord, leftOutWord = " whole", " left-out "
+
 // SetPack encodes a git pack as p's.
 func (p *Patch) SetPack(pack []byte) {
 	const perLine = 768 // bytes, which make 1024 characters
@@ -120,7 +128,14 @@ func (p *Patch) SetPack(pack []byte) {
 // String returns the block that carries p.
 func (p *Patch) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%sbase %q\n", patchOpen, p.Base)
+	fmt.Fprintf(&b, "%sbase %q", patchOpen, p.Base)
+	if p.Whole {
+		b.WriteString(wholeWord)
+	}
+	for _, name := range p.LeftOut {
+		b.WriteString(leftOutWord + strconv.Quote(name))
+	}
+	b.WriteString("\n")
 	for _, c := range p.Changes {
 		fmt.Fprintf(&b, "%q %q %q %q %q %q\n", c.Before.Path, c.Before.Mode, c.Before.Object, c.After.Path, c.After.Mode, c.After.Object)
 	}
@@ -139,6 +154,15 @@ func ParsePatch(block string) (*Patch, error) {
 	p := &Patch{Pack: pack}
 	if _, err := fmt.Sscanf(first, "base %q", &p.Base); err != nil || !opened || !closed || !split || p.Base != "" && !isObject(p.Base) {
 		return nil, errPatch
+	}
+	rest, whole := strings.CutPrefix(strings.TrimPrefix(first, "base "+strconv.Quote(p.Base)), wholeWord)
+	for p.Whole = whole; strings.HasPrefix(rest, leftOutWord); {
+		quoted, err := strconv.QuotedPrefix(rest[len(leftOutWord):])
+		if err != nil {
+			return nil, errPatch
+		}
+		name, _ := strconv.Unquote(quoted)
+		p.LeftOut, rest = append(p.LeftOut, name), rest[len(leftOutWord)+len(quoted):]
 	}
 	for line := range strings.Lines(list) {
 		var c Change

@@ -70,6 +70,8 @@ func judge(e Evidence) (handoff.Method, handoff.Reason) {
 		return "", handoff.Relayed
 	case e.Claim == "" || e.Claim == handoff.Anonymous:
 		return "", handoff.NoClaim
+	case e.Claim == handoff.NoticeSender: // A program that is not ours can still listen under that name.
+		return "", handoff.NoSuchPeer
 
 	case e.Link && (e.FarClaim == "" || e.FarClaim == handoff.Anonymous):
 		return "", handoff.NoClaim

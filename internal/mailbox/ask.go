@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -46,20 +47,21 @@ func (m *Mailbox) Ask(ctx context.Context, d Draft) (Sent, error) {
 	endTurn := func() {}
 	defer func() { endTurn() }()
 	var earlier task.Task
-	how.before = func() error {
+	how.before = func(h *handoff.Handoff) error {
+		how.request.Content = contentOf(h)
 		leave, err := m.ledger.InTurn(m.address(), d.To)
 		if err != nil {
 			return err
 		}
 		endTurn = leave
 		if earlier, err = m.ledger.Keyed(m.address(), d.To, d.Key); earlier.Exists() {
-			return errAsked
+			return checkRepeat(earlier, h, d.Key)
 		}
 		return cmp.Or(err, m.ledger.SetKey(m.address(), d.To, d.Key, d.ID))
 	}
 	sent, err := m.say(ctx, d, how, parent)
 	if errors.Is(err, errAsked) {
-		sent.ID, sent.Outcome, err = earlier.ID, handoff.Delivered, nil
+		sent.ID, sent.Outcome, sent.Changes, err = earlier.ID, handoff.Delivered, nil, nil
 		if earlier.State == task.Queued {
 			sent.Outcome = handoff.Queued
 		}
@@ -69,6 +71,23 @@ func (m *Mailbox) Ask(ctx context.Context, d Draft) (Sent, error) {
 }
 
 var errAsked = errors.New("already asked")
+
+// checkRepeat returns errAsked if h repeats the task that was asked under its key,
+// and otherwise an error that says so.
+func checkRepeat(earlier task.Task, h *handoff.Handoff, key string) error {
+	if earlier.Summary == h.Summary && (earlier.Content == "" || earlier.Content == contentOf(h)) {
+		return errAsked
+	}
+	return transport.Permanent(fmt.Errorf("the key %q belongs to %s, which was asked with other content; to ask this too, give another --key", key, earlier.ID))
+}
+
+// contentOf returns a hash of what h asks, apart from its summary. It leaves out
+// what a repeat may change: the stamps, and how a patch's files are compressed.
+func contentOf(h *handoff.Handoff) string {
+	_, block := handoff.CutPatch(h.ID, h.Document)
+	files, _, _ := strings.Cut(block, "\n\n")
+	return handoff.HashDocument(string(handoff.Netstrings(h.ReplyTo, handoff.HashDocument(handoff.Body(h.ID, h.Document)), files)))
+}
 
 // Tell sends d as a notification, verified, whether or not its receiver runs. One
 // for a group goes to every member.
@@ -120,12 +139,20 @@ func (m *Mailbox) follow(d *Draft) (task.Task, error) {
 		return t, err
 	case t.Exists():
 		d.ReplyTo, d.terms.Thread = t.ID, cmp.Or(t.Thread, t.ID)
-		d.Hops = max(d.Hops, m.hopsIn(t)+1)
+		if t.From != m.address() || !m.isShell() {
+			d.Hops = max(d.Hops, m.hopsIn(t)+1)
+		}
 	default:
 		d.ReplyTo, d.terms.Thread = e.ID, cmp.Or(e.Thread, e.ID)
 		d.Hops = max(d.Hops, e.Hops+1)
 	}
 	return t, nil
+}
+
+// isShell reports whether m acts for a plain shell, and not for an agent, a daemon or
+// a handler's command. Hops stop loops between programs, so a shell's follow-up has none.
+func (m *Mailbox) isShell() bool {
+	return m.queue == nil && len(m.proofs()) == 0 && os.Getenv("XFER_HOPS") == ""
 }
 
 // hopsIn returns the hop count of the last Handoff about t that m received.

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
@@ -71,7 +72,9 @@ func (m *Mailbox) stamp(d Draft) (handoff.Handoff, error) {
 	case !utf8.ValidString(h.Summary + " " + h.From + " " + h.To + " " + h.ReplyTo):
 		return h, transport.Permanent(errors.New("the summary or a name is not UTF-8"))
 	}
-	h.Document = handoff.Unstamped(h.Document, !d.exact)
+	if !d.Verbatim {
+		h.Document = handoff.Unstamped(h.Document, !d.exact)
+	}
 	h.Stamp(originOf(cmp.Or(d.Cwd, m.dir.Metadata(m.name).Cwd)), d.terms)
 	h.Document += d.patch
 	if err := h.Check(); err != nil {
@@ -88,14 +91,21 @@ func originOf(cwd string) *handoff.Origin {
 	return &handoff.Origin{Cwd: cwd, Project: filepath.Base(cwd), Machine: machine, Branch: branchOf(cwd)}
 }
 
-// ProjectOf returns the root of the checkout that holds dir, or else dir.
+// ProjectOf returns the root of the checkout that holds dir, or else dir. A checkout
+// of the home folder, as for dotfiles, does not count.
 func ProjectOf(dir string) string {
 	for root := dir; root != filepath.Dir(root); root = filepath.Dir(root) {
-		if _, err := os.Lstat(filepath.Join(root, ".git")); err == nil {
+		if _, err := os.Lstat(filepath.Join(root, ".git")); err == nil && !HoldsHome(root) {
 			return root
 		}
 	}
 	return dir
+}
+
+// HoldsHome reports whether dir is the user's home folder, or a folder above it.
+func HoldsHome(dir string) bool {
+	home, err := os.UserHomeDir()
+	return err == nil && identity.Within(home, dir)
 }
 
 // branchOf reads the branch of a checkout whose root is cwd, without git.

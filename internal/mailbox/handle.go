@@ -49,6 +49,18 @@ func (m *Mailbox) Excuse(e *store.Entry) string {
 	return ""
 }
 
+// TaskOf returns the task that e is, as it stands now, or the zero Task.
+func (m *Mailbox) TaskOf(e *store.Entry) task.Task {
+	if !ledger.IsTask(m.name, &e.Record) {
+		return task.Task{}
+	}
+	t, _ := m.ledger.Of(&e.Record) // as it last stood will do
+	if t.To != m.address() {       // its sender used the id twice
+		return task.Task{}
+	}
+	return t
+}
+
 // Begin logs that a handler has begun e. The context that it returns ends with
 // [ErrWithdrawn] if e is a task and is withdrawn. grown is [store.Writer.Tail]:
 // whoever withdraws a task that was begun puts a notice in the Inbox.

@@ -30,6 +30,9 @@ func (m *Mailbox) takePatch(d *Draft) (notes []string, err error) {
 		return nil, err
 	}
 	defer c.Close()
+	if HoldsHome(c.Root) {
+		return nil, fmt.Errorf("the checkout at %s holds your home folder, which is no project; send from inside a project's own checkout", c.Root)
+	}
 	var asked, start *handoff.Patch
 	if d.answers != nil {
 		asked, _ = d.answers.Patch() // a damaged one gives no state to start from
@@ -41,12 +44,16 @@ func (m *Mailbox) takePatch(d *Draft) (notes []string, err error) {
 	if err != nil {
 		return nil, err
 	}
+	// The asker needs to hear only of files that are part of the work that it asked for.
+	p.LeftOut = slices.DeleteFunc(p.LeftOut, func(name string) bool {
+		return d.answers == nil || (start == nil && !c.ModifiedAfter(name, d.answers.ReceivedAt.Time))
+	})
 	const stamps = 8 << 10
 	if d.patch = p.String(); len(p.Changes) > 0 && len(d.patch) > len(d.Document) && len(d.patch)+len(d.Document)+stamps > handoff.MaxDocument {
 		return nil, fmt.Errorf("the changes are too large: %d bytes packed, and the limit is %d with the document; the largest file is %s: commit and push it, or list it in .gitignore",
 			len(d.patch), handoff.MaxDocument, handoff.ShowPath(c.Largest(p)))
 	}
-	if len(p.Changes) == 0 && d.Kind != handoff.Task {
+	if len(p.Changes) == 0 && len(notes) == 0 && d.Kind != handoff.Task {
 		notes = append(notes, "the patch is empty: nothing has changed in "+c.Root)
 	}
 	if followed, _ := m.ledger.Peek(task.Key{ID: d.ReplyTo, From: m.address()}); d.answers == nil && followed.Exists() {
@@ -86,17 +93,32 @@ type Applied struct {
 	ID       string
 	Root     string
 	Outcomes []patch.Outcome
-	Notes    []string
+	// LeftOut names the files of the work that its sender did not send.
+	LeftOut []string
+	Notes   []string
 }
 
-// Conflicts returns how many files are left for the user to settle.
-func (a Applied) Conflicts() (n int) {
+// Err says what is left for the user to do, or returns nil if all the work is applied.
+func (a Applied) Err() error {
+	var conflicts, refused int
 	for _, o := range a.Outcomes {
 		if o.Conflict != "" {
-			n++
+			conflicts++
+		} else if o.Refusal != "" {
+			refused++
 		}
 	}
-	return n
+	var errs []error
+	if conflicts > 0 {
+		errs = append(errs, fmt.Errorf("the patch is applied, with conflicts in %d of its %d files; edit those to settle them", conflicts, len(a.Outcomes)))
+	}
+	if refused > 0 {
+		errs = append(errs, fmt.Errorf("the changes to %d of the patch's %d files were skipped; see them with --print, and make those that you want by hand", refused, len(a.Outcomes)))
+	}
+	for _, name := range a.LeftOut {
+		errs = append(errs, fmt.Errorf("its sender also changed %s, which was not sent, since it may be a secret; if you need it, have the sender git add it", handoff.ShowPath(name)))
+	}
+	return errors.Join(errs...)
 }
 
 // String gives a line for each file.
@@ -106,6 +128,8 @@ func (a Applied) String() string {
 		switch {
 		case o.Conflict != "":
 			fmt.Fprintf(&b, "conflict %s: %s\n", handoff.ShowPath(o.Path()), o.Conflict)
+		case o.Refusal != "":
+			fmt.Fprintf(&b, "skipped %s: %s\n", handoff.ShowPath(o.Path()), o.Refusal)
 		case o.Present:
 			fmt.Fprintf(&b, "%v (already so)\n", o.Change)
 		default:
@@ -130,8 +154,15 @@ func (m *Mailbox) Apply(id, dir string, anySender bool) (Applied, error) {
 		return Applied{}, err
 	}
 	defer c.Close()
-	a := Applied{ID: e.ID, Root: c.Root}
-	if a.Outcomes, err = c.Apply(p, m.exchangedBefore(e, c.Root)...); err != nil {
+	a := Applied{ID: e.ID, Root: c.Root, LeftOut: p.LeftOut}
+	if err := c.CheckBase(p); err != nil {
+		return a, err
+	}
+	apply := c.Apply
+	if followed, _ := m.ledger.Peek(task.Key{ID: e.ReplyTo, From: e.Origin()}); e.Kind != handoff.Task && !followed.Exists() {
+		apply = c.ApplyReply
+	}
+	if a.Outcomes, err = apply(p, m.exchangedBefore(e, c.Root)...); err != nil {
 		return a, err
 	}
 	if t, _ := m.Task(id); t.Exists() && !t.State.Open() && t.State != task.Done {
@@ -148,12 +179,8 @@ func (m *Mailbox) Apply(id, dir string, anySender bool) (Applied, error) {
 }
 
 // exchangedBefore returns the patches that e's sender has sent earlier in the same
-// thread, and those that it got from the checkout root in reply. There are none
-// for a reply, whose patch holds only some of its sender's changes.
+// thread, and those that it got from the checkout root in reply.
 func (m *Mailbox) exchangedBefore(e *store.Entry, root string) (patches []*handoff.Patch) {
-	if followed, _ := m.ledger.Peek(task.Key{ID: e.ReplyTo, From: e.Origin()}); e.Kind != handoff.Task && !followed.Exists() {
-		return nil
-	}
 	turns, _ := m.Thread(e.ID) // what is missed here shows as a conflict
 	for _, turn := range turns {
 		if turn.ID == e.ID {

@@ -15,12 +15,12 @@ import (
 )
 
 // Take hands each pending Handoff that q selects to deliver, oldest first, and
-// marks it taken once deliver has returned nil; see [store.Inbox.Take]. A task
-// that was withdrawn is never handed over.
+// marks it taken once deliver has returned nil; see [store.Inbox.Take]. A closed
+// task is never handed over.
 func (m *Mailbox) Take(q store.Query, deliver func(*store.Entry) error) (int, error) {
-	var withdrawn []task.Key
+	var closed []task.Key
 	var taken []store.Record
-	count, err := m.inbox.Take(m.current(q, &withdrawn), func(e *store.Entry) error {
+	count, err := m.inbox.Take(m.current(q, &closed), func(e *store.Entry) error {
 		if err := deliver(e); err != nil {
 			return err
 		}
@@ -31,7 +31,7 @@ func (m *Mailbox) Take(q store.Query, deliver func(*store.Entry) error) (int, er
 		}
 		return nil
 	})
-	for _, key := range withdrawn {
+	for _, key := range closed {
 		_ = m.ledger.Clear(m.name, key) // or else the next Take does
 	}
 	for _, r := range taken {
@@ -40,8 +40,8 @@ func (m *Mailbox) Take(q store.Query, deliver func(*store.Entry) error) (int, er
 	return count, err
 }
 
-// current returns q without the tasks that were withdrawn, whose keys it collects.
-func (m *Mailbox) current(q store.Query, withdrawn *[]task.Key) store.Query {
+// current returns q without the tasks that are closed or overdue, whose keys it collects.
+func (m *Mailbox) current(q store.Query, closed *[]task.Key) store.Query {
 	match := q.Match
 	q.Match = func(r *store.Record) bool {
 		if match != nil && !match(r) {
@@ -53,10 +53,10 @@ func (m *Mailbox) current(q store.Query, withdrawn *[]task.Key) store.Query {
 		t, _ := m.ledger.Peek(ledger.KeyOf(r))
 		t = t.For(m.name, r.Turn)
 		overdue := t.Overdue(m.ledger.Now()) || !t.Exists() && !r.Deadline.IsZero() && m.ledger.Now().After(r.Deadline.Time)
-		if !overdue && !t.Withdrawn() || t.Exists() && t.To != m.address() {
+		if (!overdue && !t.Closed()) || (t.Exists() && t.To != m.address()) {
 			return true
 		}
-		*withdrawn = append(*withdrawn, ledger.KeyOf(r))
+		*closed = append(*closed, ledger.KeyOf(r))
 		return false
 	}
 	return q
@@ -110,7 +110,7 @@ func (m *Mailbox) Restore(id string) (restored bool, err error) {
 			continue
 		}
 		if !m.current(store.Query{}, new([]task.Key)).Match(&e.Record) {
-			return restored, fmt.Errorf("%s was cancelled or has expired, so it cannot be pending; inbox show prints it", e.ID)
+			return restored, fmt.Errorf("%s is a task that is closed or has expired, so it cannot be pending; inbox show prints it", e.ID)
 		}
 		changed, err := m.inbox.Restore(e)
 		if restored = restored || changed; err != nil {
@@ -140,7 +140,8 @@ func (m *Mailbox) Find(id string) ([]*store.Entry, error) {
 	case err != nil:
 		return nil, err
 	case len(found) == 0:
-		return nil, fmt.Errorf("%w %q in %s; check the id and --name (taken Handoffs are kept only for the config's retention)", ErrNoHandoff, id, m.inbox.Path())
+		return nil, fmt.Errorf("%w %q in %s; %s", ErrNoHandoff, id, m.inbox.Path(),
+			cmp.Or(idHint(id), "check the id and --name (taken Handoffs are kept only for the config's retention)"))
 	}
 	if i := slices.IndexFunc(found, func(e *store.Entry) bool { return e.ID != found[0].ID }); i >= 0 {
 		return nil, errAmbiguous(id, found[0].ID, found[i].ID)

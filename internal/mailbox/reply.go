@@ -23,7 +23,7 @@ func (m *Mailbox) Reply(ctx context.Context, id string, d Draft) (Sent, error) {
 	if err != nil {
 		return Sent{}, err
 	}
-	how := manner{verified: true, toDown: !d.IfRunning, before: func() error {
+	how := manner{verified: true, toDown: !d.IfRunning, before: func(*handoff.Handoff) error {
 		m.noteTaken(e)
 		_, err := m.inbox.TakeAt(e.Pos, "")
 		return err
@@ -187,7 +187,7 @@ func (m *Mailbox) logProgress(d Draft, how manner) (Sent, error) {
 		err = m.ledger.KeepCopy(&h)
 	}
 	if err == nil && how.before != nil {
-		err = how.before()
+		err = how.before(&h)
 	}
 	return sent, err
 }

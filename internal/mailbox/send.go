@@ -31,6 +31,10 @@ type Draft struct {
 	Summary  string
 	Document string
 
+	// Verbatim sends every byte of Document. Otherwise a leading BOM, and the stamps
+	// of an earlier send, are dropped.
+	Verbatim bool
+
 	// Git is a folder of the checkout whose changes go with it, if any.
 	Git string
 
@@ -73,6 +77,8 @@ type Sent struct {
 	ID string
 	To handoff.Address
 	transport.Receipt
+	// Changes are the files that Draft.Git sent.
+	Changes []handoff.Change
 	// Each is set, and ID is not, if every member of a group was sent a Handoff.
 	Each []Share
 }
@@ -86,7 +92,7 @@ type manner struct {
 	// request, if set, opens a task in the ledger before it is sent.
 	request *task.Request
 	// before runs once nothing but the send itself can fail.
-	before func() error
+	before func(*handoff.Handoff) error
 	// await runs after a send that succeeded, while the asker counts as present.
 	await func(Sent)
 	// observed is for word of what the ledger has seen, whoever did it. It goes into
@@ -151,7 +157,7 @@ func (m *Mailbox) post(ctx context.Context, d Draft, how manner) (sent Sent, err
 		defer how.spoken()
 	}
 	if how.before != nil {
-		if err := how.before(); err != nil {
+		if err := how.before(&h); err != nil {
 			return sent, err
 		}
 	}
@@ -167,6 +173,11 @@ func (m *Mailbox) post(ctx context.Context, d Draft, how manner) (sent Sent, err
 		return sent, err
 	}
 	succeeded()
+	if _, block := handoff.CutPatch(h.ID, h.Document); d.Git != "" {
+		if p, err := handoff.ParsePatch(block); err == nil {
+			sent.Changes = p.Changes
+		}
+	}
 	if note := m.holdUp(d.To); note != "" {
 		sent.Notes = append(sent.Notes, note)
 	}

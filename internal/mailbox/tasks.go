@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
@@ -110,7 +112,19 @@ func (m *Mailbox) Task(id string) (task.Task, error) {
 			return fresh[0], nil
 		}
 	}
-	return task.Task{}, fmt.Errorf("%w has the id %q; see: %s", ErrNoTask, id, m.dir.Command("tasks", "--closed", "--everyone"))
+	return task.Task{}, fmt.Errorf("%w has the id %q; %s", ErrNoTask, id, cmp.Or(idHint(id), "see: "+m.dir.Command("tasks", "--closed", "--everyone")))
+}
+
+// idHint says how to write an id that was not found because of its form, or returns "".
+func idHint(id string) string {
+	words := strings.Fields(id)
+	switch {
+	case slices.Contains(words, string(handoff.Delivered)), slices.Contains(words, string(handoff.Queued)):
+		return "give the id without the outcome that follows it; ask -q prints the id alone"
+	case len(words) == 1 && strings.ToLower(words[0]) != id:
+		return "ids have no capitals or spaces, so try: " + argv.Join(strings.ToLower(words[0]))
+	}
+	return ""
 }
 
 // lookUp returns the task that id names, or that the Handoff id in m's Inbox is

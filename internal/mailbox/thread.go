@@ -6,7 +6,6 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/ledger"
 )
 
 // A Turn is one Handoff of a conversation, or a task's end.
@@ -59,7 +58,7 @@ func (m *Mailbox) turnsOf(key task.Key, seen map[task.Key]bool) []Turn {
 		}
 	}
 	if !t.State.Open() && t.Answer == nil {
-		end := task.Message{From: handoff.Address{Name: ledger.Name}, To: t.From, Kind: handoff.Notification, Summary: t.Note, At: t.UpdatedAt, Status: t.State}
+		end := task.Message{From: handoff.Address{Name: handoff.NoticeSender}, To: t.From, Kind: handoff.Notification, Summary: t.Note, At: t.UpdatedAt, Status: t.State}
 		turns = append(turns, Turn{Message: end, Task: t.ID})
 	}
 	return turns

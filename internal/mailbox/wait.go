@@ -26,6 +26,8 @@ type Wait struct {
 	IDs []string
 	// Any ends the wait with the first task that is settled.
 	Any bool
+	// InOrder delivers the tasks in the order of IDs, and not as they are settled.
+	InOrder bool
 	// Agent says that the waiter is one, if the name's holder does not.
 	Agent bool
 	// Deliver gets each task that is closed or needs input, with the reply or
@@ -60,7 +62,15 @@ func (m *Mailbox) Wait(ctx context.Context, w Wait) ([]task.Task, error) {
 	answered := m.handled() && m.dir.Settings(m.name).Answers
 	// Every script shares the shell's name, so a task for that is nobody's own.
 	waiter := &waiter{m: m, Wait: w, tasks: tasks, settled: task.Task.Settled, yields: m.name != registry.Shell && !answered}
-	return waiter.tasks, waiter.run(ctx)
+	err := waiter.run(ctx)
+	if ctx.Err() != nil || errors.Is(err, ErrTaskPending) {
+		for _, t := range waiter.tasks { // those that were held back behind an open one
+			if w.InOrder && t.Settled() && !waiter.delivered[t.Key] {
+				err = cmp.Or(waiter.deliver(t), err)
+			}
+		}
+	}
+	return waiter.tasks, err
 }
 
 // CheckWait returns an error if a task that m is about to ask of to could not be
@@ -188,6 +198,9 @@ func (w *waiter) check() (done bool, again time.Time, err error) {
 			return false, again, fmt.Errorf("the task %s is gone from %s", w.tasks[i].ID, w.m.dir)
 		}
 		if w.tasks[i] = t; w.settled(t) {
+			if w.InOrder && !w.Any && left > 0 {
+				continue
+			}
 			if w.delivered[t.Key], err = true, w.deliver(t); err != nil || w.Any {
 				return true, again, err
 			}
@@ -279,7 +292,7 @@ func (w *waiter) pendingTask() (err error) {
 	}
 	var pending error
 	w.looked, err = w.m.List(store.Query{After: w.looked, Kind: handoff.Task, Verified: true}, func(e *store.Entry) error {
-		mutual := slices.ContainsFunc(w.tasks, func(t task.Task) bool { return t.To == e.Origin() && !w.delivered[t.Key] })
+		mutual := slices.ContainsFunc(w.tasks, func(t task.Task) bool { return t.To == e.Origin() && !w.settled(t) })
 		if t, _ := w.m.ledger.Get(ledger.KeyOf(&e.Record)); t.Exists() && t.Settled() { // answered, though not taken
 			return nil
 		}

@@ -21,19 +21,38 @@ type Outcome struct {
 	Present bool
 	// Conflict says what is left for the user to settle, if anything.
 	Conflict string
+	// Refusal says why the change was not made, if it was not.
+	Refusal string
 }
 
 // A plan is what the files are to become. The zero Version deletes one.
 type plan map[string]handoff.Version
 
 // Apply merges p into the files of the checkout, three-way. It writes nothing
-// until it has checked every change.
+// until it has checked every change. It touches no ignored file, and deletes none
+// that is in no commit, unless an earlier patch carried those very bytes.
 //
 // If p holds all of its sender's changes, earlier are the patches that the two
 // sides have exchanged so far. A file that is as one of those left it becomes what
 // the sender has now, even if p does not list it.
 func (c *Checkout) Apply(p *handoff.Patch, earlier ...*handoff.Patch) ([]Outcome, error) {
-	outcomes, files, err := c.plan(p, seenIn(earlier))
+	s := seenIn(earlier)
+	return c.apply(p, s, func(changes []handoff.Change) (guard, error) { return c.newGuard(p.Base, changes, s) })
+}
+
+// ApplyReply is like [Checkout.Apply], for a patch that holds only the changes that
+// its sender made for one task. earlier are that sender's other patches in the thread.
+func (c *Checkout) ApplyReply(p *handoff.Patch, earlier ...*handoff.Patch) ([]Outcome, error) {
+	return c.apply(p, nil, func(changes []handoff.Change) (guard, error) { return c.newGuard(p.Base, changes, seenIn(earlier)) })
+}
+
+// A guardFor returns the guard for the changes that a patch comes to.
+type guardFor func([]handoff.Change) (guard, error)
+
+func unguarded([]handoff.Change) (guard, error) { return guard{}, nil }
+
+func (c *Checkout) apply(p *handoff.Patch, s seen, newGuard guardFor) ([]Outcome, error) {
+	outcomes, files, err := c.plan(p, s, newGuard)
 	if err != nil {
 		return nil, fmt.Errorf("%w; nothing was changed", err)
 	}
@@ -57,7 +76,7 @@ func (c *Checkout) Apply(p *handoff.Patch, earlier ...*handoff.Patch) ([]Outcome
 // Start returns the checkout as it stands after [Checkout.Apply], for
 // [Checkout.Take] to start from.
 func (c *Checkout) Start(outcomes []Outcome) (*handoff.Patch, error) {
-	changes, _, err := c.changesSince(state{commit: c.head})
+	found, err := c.changesSince(state{commit: c.head})
 	if err != nil {
 		return nil, err
 	}
@@ -66,7 +85,7 @@ func (c *Checkout) Start(outcomes []Outcome) (*handoff.Patch, error) {
 		return nil, err
 	}
 	byPath := map[string]handoff.Change{}
-	for _, change := range changes {
+	for _, change := range found.changes {
 		byPath[change.Path()] = change
 	}
 	// The sender has never seen our conflict markers, and git does not list a
@@ -74,7 +93,7 @@ func (c *Checkout) Start(outcomes []Outcome) (*handoff.Patch, error) {
 	for _, o := range outcomes {
 		_, listed := byPath[o.Path()]
 		change := handoff.Change{Before: committed[o.Path()], After: o.After}
-		if o.Conflict != "" || !listed && !change.Before.Exists() {
+		if o.Refusal == "" && (o.Conflict != "" || (!listed && !change.Before.Exists())) {
 			byPath[o.Path()] = change
 		}
 	}
@@ -103,7 +122,7 @@ func (c *Checkout) open(p *handoff.Patch) error {
 	return c.objects.unpack(p)
 }
 
-func (c *Checkout) plan(p *handoff.Patch, s seen) (outcomes []Outcome, files plan, err error) {
+func (c *Checkout) plan(p *handoff.Patch, s seen, newGuard guardFor) (outcomes []Outcome, files plan, err error) {
 	if err := c.open(p); err != nil {
 		return nil, nil, err
 	}
@@ -115,11 +134,21 @@ func (c *Checkout) plan(p *handoff.Patch, s seen) (outcomes []Outcome, files pla
 	if err := c.objects.load(versionsOf(changes)); err != nil {
 		return nil, nil, err
 	}
+	g, err := newGuard(changes)
+	if err != nil {
+		return nil, nil, err
+	}
 	files = plan{}
 	for _, change := range changes {
-		o, err := c.planChange(change, s, files)
+		writes := plan{}
+		o, err := c.planChange(change, s, writes)
 		if err != nil {
 			return nil, nil, err
+		}
+		if why := g.refusal(change, writes); why != "" {
+			o = Outcome{Change: change, Refusal: why}
+		} else {
+			maps.Copy(files, writes)
 		}
 		outcomes = append(outcomes, o)
 	}

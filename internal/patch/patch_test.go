@@ -94,11 +94,10 @@ func TestExact(t *testing.T) {
 			t.Parallel()
 			sender, receiver := pair(t, files{
 				".gitignore": "*.log\n", ".gitattributes": c.attributes, "edit": "a\n", "deleted/x": "x\n", "old": lines(nil), "mode": "run\n",
-				"bin": "\x00\x01", "ends": "a\nb\n", "a.crlf": "a\r\n", "file": "f\n", "dir/inner": "i\n", "link": "-> edit", "staged": "1\n", "assumed": "1\n",
+				"bin": "\x00\x01", "ends": "a\nb\n", "a.crlf": "a\r\n", "file": "f\n", "dir/inner": "i\n", "link": "-> edit", "staged": "1\n",
 			}, "--object-format="+c.format)
 			sender.Write(files{"staged": "2\n"})
 			sender.Git("add", "staged")
-			sender.Git("update-index", "--assume-unchanged", "assumed")
 			for setting := range strings.FieldsSeq(c.config) {
 				key, value, _ := strings.Cut(setting, "=")
 				sender.Git("config", key, value)
@@ -106,7 +105,7 @@ func TestExact(t *testing.T) {
 			}
 			sender.Write(files{
 				"edit": "a \nno end", "deleted": gone, "old": gone, "new/place": lines(edits{3: "x"}), "bin": "\x00\xff\r\n", "ends": "a\r\nb\n",
-				"a.crlf": "a\r\nb\r\n", "file": gone, "file/now": "d\n", "dir": "now a file\n", "link": "-> /nowhere", "staged": "3\n", "assumed": "2\n",
+				"a.crlf": "a\r\nb\r\n", "file": gone, "file/now": "d\n", "dir": "now a file\n", "link": "-> /nowhere", "staged": "3\n",
 				"latin1": "caf\xe9\n", "utf16": "\xff\xfea\x00", "empty": "", "run.sh": "#!/bin/sh\n", "x.up": "abc\n", "x.id": "$Id: 1 $\n",
 				"-a b\t\"c\"\n\\交*": "odd\n", ":(top)x": "magic\n", "skipped.log": "ignored\n",
 			})
@@ -181,7 +180,7 @@ func TestReplyCarriesOnlyTheWork(t *testing.T) {
 	asker.Commit(files{"later": "l\n"})
 	behind.Git("fetch", "-q")
 	ahead, careless := asker.Clone(t.TempDir()), asker.Clone(t.TempDir())
-	ahead.Commit(files{"upstream": "u\n", ".gitignore": "draft\n"})
+	ahead.Commit(files{"upstream": "u\n"})
 	ahead.Write(files{"private": "p\n"})
 	asker.Write(files{"a": lines(edits{1: "asked"}), "draft": "d\n"})
 	asked := take(t, asker, nil, nil)

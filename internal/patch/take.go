@@ -32,8 +32,7 @@ func stateAfter(p *handoff.Patch) state {
 	return s
 }
 
-// Take returns the checkout's changes against its HEAD, and notes on what a patch
-// cannot carry.
+// Take returns the checkout's changes against its HEAD, and notes on what it has left out.
 //
 // For a reply, it returns only what has changed since the task's own state: asked
 // is the task's patch, and start is what [Checkout.Start] returned for it here.
@@ -55,12 +54,20 @@ func (c *Checkout) Take(asked, start *handoff.Patch) (*handoff.Patch, []string, 
 	if err != nil {
 		return nil, nil, err
 	}
-	changes, notes, err := c.changesSince(since)
+	found, err := c.changesSince(since)
 	if err != nil {
 		return nil, nil, err
 	}
-	p, err := c.seal(base, changes)
-	return p, notes, err
+	leftOut, err := c.withhold(found, since, asked)
+	if err != nil {
+		return nil, nil, err
+	}
+	p, err := c.seal(base, found.changes)
+	if err != nil {
+		return nil, nil, err
+	}
+	p.Whole, p.LeftOut = usable(start) || usable(asked), leftOut
+	return p, found.notes, nil
 }
 
 // guessStart is for a checkout in which asked was never applied, though it may be
@@ -98,16 +105,29 @@ func (c *Checkout) committed(commit string) (map[string]handoff.Version, error) 
 	return files, err
 }
 
-// suspects returns the paths that may not be as they are in commit, and notes on
-// the repositories inside this one that have changed.
-func (c *Checkout) suspects(commit string) (paths, notes []string, err error) {
+// A survey is how the files on the disk differ from a state.
+type survey struct {
+	changes []handoff.Change
+	// tags has the tag that "git ls-files -v" gives each file. An ignored file has none.
+	tags  map[string]string
+	notes []string
+}
+
+const untrackedTag = "?"
+
+// isOverlooked reports whether a tag is that of a file marked assume-unchanged or skip-worktree.
+func isOverlooked(tag string) bool { return tag == "h" || tag == "s" || tag == "S" }
+
+// suspects returns the paths that may not be as they are in commit. It adds the
+// files' tags to found, and notes on the repositories inside this one that have changed.
+func (c *Checkout) suspects(commit string, found *survey) (paths []string, err error) {
 	// Unlike status and diff, these two never write to the index.
 	changed, err := c.git.fields("-c", fmt.Sprint("core.fileMode=", c.hasModes()), "diff-index", "-z", "--ignore-submodules=untracked", c.treeOf(commit), "--")
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	leftOut := func(name string) {
-		notes = append(notes, handoff.ShowPath(name)+" is a repository of its own, so the patch leaves it out")
+		found.notes = append(found.notes, handoff.ShowPath(name)+" is a repository of its own, so the patch leaves it out")
 	}
 	for entry := range slices.Chunk(changed, 2) {
 		if paths = append(paths, entry[1]); strings.Contains(entry[0][:len(":160000 160000")], "160000") {
@@ -115,30 +135,34 @@ func (c *Checkout) suspects(commit string) (paths, notes []string, err error) {
 		}
 	}
 	listed, err := c.git.fields("ls-files", "-z", "-v", "--cached", "--others", "--exclude-standard")
-	sparse := map[string]bool{} // these are absent, and not deleted
 	for _, entry := range listed {
-		const untracked, assumedUnchanged, skipped = "?", "h", "S"
-		switch tag, name, _ := strings.Cut(entry, " "); {
-		case strings.HasSuffix(name, "/"):
+		tag, name, _ := strings.Cut(entry, " ")
+		found.tags[name] = tag
+		if strings.HasSuffix(name, "/") {
 			leftOut(name)
-		case tag == untracked || tag == assumedUnchanged:
+		} else if tag == untrackedTag || isOverlooked(tag) {
 			paths = append(paths, name)
-		case strings.EqualFold(tag, skipped):
-			sparse[name] = true
 		}
 	}
-	return slices.DeleteFunc(paths, func(name string) bool { return sparse[name] }), notes, err
+	return slices.DeleteFunc(paths, func(name string) bool { // A file outside a sparse checkout is absent, and not deleted.
+		if !strings.EqualFold(found.tags[name], "S") {
+			return false
+		}
+		_, err := c.files.Lstat(name)
+		return err != nil
+	}), err
 }
 
 // changesSince compares the files on the disk with a state.
-func (c *Checkout) changesSince(s state) (changes []handoff.Change, notes []string, err error) {
+func (c *Checkout) changesSince(s state) (*survey, error) {
 	files, err := c.committed(s.commit)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
-	paths, notes, err := c.suspects(s.commit)
+	found := &survey{tags: map[string]string{}}
+	paths, err := c.suspects(s.commit, found)
 	if err != nil {
-		return nil, nil, err
+		return nil, err
 	}
 	paths = slices.AppendSeq(paths, maps.Keys(s.overlay))
 	slices.Sort(paths)
@@ -150,7 +174,7 @@ func (c *Checkout) changesSince(s state) (changes []handoff.Change, notes []stri
 		}
 		after, err := c.read(name, before)
 		if err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 		if after == before || !overlaid && after.Mode == before.Mode && c.isCheckoutOf(after, before) {
 			if !inUse[after.Object] {
@@ -158,9 +182,9 @@ func (c *Checkout) changesSince(s state) (changes []handoff.Change, notes []stri
 			}
 			continue
 		}
-		changes, inUse[after.Object] = append(changes, handoff.Change{Before: before, After: after}), true
+		found.changes, inUse[after.Object] = append(found.changes, handoff.Change{Before: before, After: after}), true
 	}
-	return changes, notes, nil
+	return found, nil
 }
 
 // seal returns changes as a patch for somebody who has the commit base.

@@ -34,10 +34,56 @@ func Locate(flag string) (Dir, error) {
 	}
 	if rest, ok := strings.CutPrefix(path, "~/"); ok { // no shell expands --dir=~/x, or a link's command
 		home, err := os.UserHomeDir()
-		return Dir(filepath.Join(home, rest)), err
+		if err != nil {
+			return "", err
+		}
+		path = filepath.Join(home, rest)
 	}
 	path, err := filepath.Abs(path)
-	return Dir(path), err
+	if err != nil {
+		return "", err
+	}
+	if usual, _ := Default(); Dir(path) != usual && Dir(path).isForeign() {
+		return "", fmt.Errorf("%s holds files, and none of ours; --dir and XFER_DIR name the folder for sockets and Inboxes, not a project, "+
+			"so leave them out, or name a new folder such as %s", path, filepath.Join(path, ".xfer"))
+	}
+	return Dir(path), nil
+}
+
+// isForeign reports whether d has entries, none of which we or pi-xfer would have made.
+func (d Dir) isForeign() (foreign bool) {
+	dir, err := os.OpenFile(string(d), os.O_RDONLY|syscall.O_DIRECTORY, 0)
+	if err != nil {
+		return false
+	}
+	defer dir.Close()
+	for { // It runs in every command, so it stops at the first entry of ours.
+		files, err := dir.Readdirnames(32)
+		for _, file := range files {
+			if d.isOurs(file) {
+				return false
+			}
+			foreign = foreign || (file != "lost+found" && file != ".DS_Store")
+		}
+		if err != nil {
+			return foreign
+		}
+	}
+}
+
+func (d Dir) isOurs(file string) bool {
+	switch ext := filepath.Ext(file); {
+	case ext == socketSuffix, ext == stateSuffix, strings.Contains(file, inboxSuffix), strings.HasPrefix(file, ".link."),
+		slices.Contains([]string{"mesh.config.json", "broker.json", "descriptions.json", "xfer-adapterd.cjs"}, file):
+		return true
+	case ext == lockSuffix: // Ours are empty, unlike a project's Cargo.lock.
+		info, err := os.Lstat(d.join(file))
+		return err == nil && info.Size() == 0
+	case file == linksFolder, file == groupsFolder: // A project may have these too, but not private ones.
+		info, err := os.Lstat(d.join(file))
+		return err == nil && info.IsDir() && info.Mode().Perm() == 0o700
+	}
+	return false
 }
 
 // Default returns the directory that pi uses.

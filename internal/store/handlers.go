@@ -11,9 +11,13 @@ import (
 type Job struct {
 	Pos      Pos
 	Attempts int32
+	// Resumes counts the attempts that took up an interrupted one.
+	Resumes int16
 	// Interrupted says that the last attempt has no outcome.
 	Interrupted bool
-	Due         int64 // Unix milliseconds
+	// Revived says that a person asked for the job to be tried again.
+	Revived bool
+	Due     int64 // Unix milliseconds
 }
 
 // Progress is how far one handler has come.
@@ -56,7 +60,7 @@ func (in *Inbox) addProgress(p *Progress, handler string, segment int) error {
 	}
 	p.Waiting = slices.Grow(p.Waiting, len(h.Open))
 	for offset, open := range h.Open {
-		job := Job{Pos: Pos{segment, offset}, Attempts: open.Attempts, Interrupted: open.Interrupted, Due: open.Due}
+		job := Job{Pos: Pos{segment, offset}, Attempts: open.Attempts, Resumes: open.Resumes, Interrupted: open.Interrupted, Revived: open.Revived, Due: open.Due}
 		if open.Dead {
 			p.Dead = append(p.Dead, job)
 		} else {

@@ -76,13 +76,13 @@ func TestPackedHandoffsStayWhereTheyWere(t *testing.T) {
 func TestWhatAHandlerMayNeedIsNotPacked(t *testing.T) {
 	in := inboxIn(t.TempDir())
 	w := newWriter(t, in)
-	_, err := w.Subscribe([]string{"h"})
+	_, err := w.Subscribe([]string{"h"}, OpenTasks{})
 	expect.OK(t, err)
 	oneByOne(t, in, w, 1, 10)
 	for id, op := range map[string]Op{"1": Done, "2": Skipped, "3": Done, "4": Dead, "5": Failed, "6": Done, "7": Done, "8": Done, "9": Done} {
 		mark(t, in, id, op)
 	}
-	_, err = w.Subscribe(nil) // it may return
+	_, err = w.Subscribe(nil, OpenTasks{}) // it may return
 	expect.OK(t, err)
 	oneByOne(t, in, w, 11, 24)
 	want(t, "loose", loose(t, in, 16), "3 4 5 10")

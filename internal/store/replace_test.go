@@ -122,7 +122,7 @@ func mark(t *testing.T, in *Inbox, id string, op Op) {
 func TestTailNoticesOtherWriters(t *testing.T) {
 	in := inboxIn(t.TempDir())
 	w := newWriter(t, in)
-	_, err := w.Subscribe([]string{"h"})
+	_, err := w.Subscribe([]string{"h"}, OpenTasks{})
 	expect.OK(t, err)
 	var next Pos
 	for _, step := range []struct {
@@ -162,7 +162,7 @@ func TestANewHandlerBeginsWhereNoDaemonRan(t *testing.T) {
 	in := inboxIn(t.TempDir())
 	covered := func(w *Writer, handler string) (ids []string) {
 		t.Helper()
-		all, err := w.Subscribe([]string{handler})
+		all, err := w.Subscribe([]string{handler}, OpenTasks{})
 		expect.OK(t, err)
 		_, err = in.Walk(Pos{}, func(e *Entry) error {
 			if all[handler].Covers(e.Pos) {

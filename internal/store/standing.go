@@ -23,7 +23,9 @@ type handlerStanding struct {
 
 type openJob struct {
 	Attempts    int32 `json:"attempts,omitempty"`
+	Resumes     int16 `json:"resumes,omitempty"`
 	Interrupted bool  `json:"interrupted,omitempty"`
+	Revived     bool  `json:"revived,omitempty"`
 	Dead        bool  `json:"dead,omitempty"`
 	Due         int64 `json:"due,omitempty"`
 }
@@ -77,8 +79,20 @@ func (s *standing) add(m Mark, at int64) {
 	if m.Op == Done || m.Op == Skipped {
 		delete(h.Open, m.Offset)
 	} else {
-		h.Open[m.Offset] = openJob{Attempts: int32(m.Attempt), Interrupted: m.Op == Started, Dead: m.Op == Dead, Due: unixMilli(m.Due.Time)}
+		h.Open[m.Offset] = h.Open[m.Offset].after(m)
 	}
+}
+
+// after returns the job as a mark leaves it.
+func (j openJob) after(m Mark) openJob {
+	switch {
+	case m.Op == Revived:
+		j = openJob{Revived: true}
+	case m.Op == Started && j.Interrupted:
+		j.Resumes++
+	}
+	j.Attempts, j.Interrupted, j.Dead, j.Due = int32(m.Attempt), m.Op == Started, m.Op == Dead, unixMilli(m.Due.Time)
+	return j
 }
 
 // A run is the bytes of a segment from From up to To.

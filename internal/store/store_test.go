@@ -237,7 +237,7 @@ func TestRetention(t *testing.T) {
 	}
 	add(t, w, "old")
 	take(t, in, Query{})
-	_, err := w.Subscribe([]string{"h"})
+	_, err := w.Subscribe([]string{"h"}, OpenTasks{})
 	expect.OK(t, err)
 	add(t, w, "1", "2")
 	take(t, in, Query{Max: 1})
@@ -285,7 +285,7 @@ func TestSubscriptionSkipsAnAbsence(t *testing.T) {
 	var covered []string
 	for i, handlers := range [][]string{nil, {"h"}, nil, {"h"}} {
 		var err error
-		subscriptions, err = w.Subscribe(handlers)
+		subscriptions, err = w.Subscribe(handlers, OpenTasks{})
 		expect.OK(t, err)
 		add(t, w, fmt.Sprint(i))
 	}

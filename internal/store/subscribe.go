@@ -11,6 +11,8 @@ import (
 type span struct {
 	From  Pos `json:"from"`
 	Until Pos `json:"until,omitzero"`
+	// Adopted says that the span holds only tasks that were open when the handler was added.
+	Adopted bool `json:"adopted,omitempty"`
 }
 
 // A Subscription is the part of the log that a handler is answerable for.
@@ -32,6 +34,47 @@ func (s Subscription) Seek(pos Pos) (Pos, bool) {
 func (s Subscription) Covers(pos Pos) bool {
 	next, ok := s.Seek(pos)
 	return ok && next == pos
+}
+
+// Adopted reports whether the record at pos is a task from before the handler was added.
+func (s Subscription) Adopted(pos Pos) bool {
+	return slices.ContainsFunc(s, func(sp span) bool { return sp.Adopted && sp.From.Compare(pos) <= 0 && pos.Compare(sp.Until) < 0 })
+}
+
+// OpenTasks are the tasks that a new handler adopts. The zero value has none.
+type OpenTasks struct {
+	// End is where the search for them ended. A new handler gets all that follows.
+	End   Pos
+	spans []span
+}
+
+// Add adds a task, which must be later in the log than the others.
+func (o *OpenTasks) Add(e *Entry) {
+	if last := len(o.spans) - 1; last >= 0 && o.spans[last].Until == e.Pos {
+		o.spans[last].Until = e.Next()
+	} else {
+		o.spans = append(o.spans, span{From: e.Pos, Until: e.Next(), Adopted: true})
+	}
+}
+
+// begin returns s for a handler that is added or put back, and gets everything
+// from a position on.
+func (s Subscription) begin(from Pos, open OpenTasks) Subscription {
+	var ended Pos
+	if len(s) > 0 {
+		ended = s[len(s)-1].Until
+	}
+	if open.End != (Pos{}) {
+		from = slices.MinFunc([]Pos{from, open.End}, Pos.Compare)
+	}
+	for _, sp := range open.spans {
+		sp.From = slices.MaxFunc([]Pos{sp.From, ended}, Pos.Compare)
+		sp.Until = slices.MinFunc([]Pos{sp.Until, from}, Pos.Compare)
+		if sp.From.Compare(sp.Until) < 0 {
+			s = append(s, sp)
+		}
+	}
+	return append(s, span{From: from})
 }
 
 // within returns what s covers of one segment of a size, from a position in it on.
@@ -58,11 +101,10 @@ func (in *Inbox) Subscriptions() (map[string]Subscription, error) {
 
 // Subscribe makes names the Inbox's handlers, and w its daemon's Writer.
 //
-// At the first call, a new or returning handler begins with what was stored
-// since a daemon last ran. At a later one it begins with the next Handoff. One
-// that is left out keeps its unfinished work for its return, as long as
-// retention does, but will not get what a daemon stores meanwhile.
-func (w *Writer) Subscribe(names []string) (map[string]Subscription, error) {
+// A new or returning handler gets the open tasks, and what is stored from now on.
+// At the first call it also gets what was stored since a daemon last ran. A handler
+// that is left out keeps its unfinished work for its return, as long as retention does.
+func (w *Writer) Subscribe(names []string, open OpenTasks) (map[string]Subscription, error) {
 	after := map[string]Subscription{}
 	return after, w.withTurn(func() error {
 		if err := w.follow(false); err != nil {
@@ -84,7 +126,7 @@ func (w *Writer) Subscribe(names []string) (map[string]Subscription, error) {
 		}
 		for _, name := range names {
 			if !after[name].current() {
-				after[name] = append(after[name], span{From: from})
+				after[name] = after[name].begin(from, open)
 			}
 		}
 		if err := w.in.saveSubscriptions(after); err != nil {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/plugins/internal/realpath"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -61,7 +62,7 @@ func (p *handler) checkNotOwn() error {
 	if p.own == "" {
 		return nil
 	}
-	path, own := resolve(p.path), resolve(p.own)
+	path, own := realpath.Of(p.path), realpath.Of(p.own)
 	if path == own || strings.HasPrefix(path, own+".d/") || sameFile(path, own) {
 		return fmt.Errorf("path: %s is the daemon's own Inbox; choose another file", p.path)
 	}
@@ -99,31 +100,6 @@ func (p *handler) owned() bool {
 	return slices.ContainsFunc(dir.InboxNames(), func(name string) bool {
 		return filepath.Clean(dir.Inbox(name)) == p.path && dir.LastCwd(name) != ""
 	})
-}
-
-// resolve follows the symbolic links in path, even if what they lead to does not
-// exist yet, as an Inbox file does not after a take.
-func resolve(path string) string {
-	const maxLinks = 40
-	links := 0
-	if abs, err := filepath.Abs(path); err == nil {
-		path = abs
-	}
-	done, todo := "/", strings.Split(path, "/")
-	for len(todo) > 0 {
-		next := filepath.Join(done, todo[0])
-		todo = todo[1:]
-		target, err := os.Readlink(next)
-		if err != nil || links == maxLinks {
-			done = next
-			continue
-		}
-		if links++; filepath.IsAbs(target) {
-			done = "/"
-		}
-		todo = append(strings.Split(target, "/"), todo...)
-	}
-	return done
 }
 
 func sameFile(a, b string) bool {

@@ -1,9 +1,8 @@
 // Package shell is the built-in plugin that runs a command for each Handoff.
 //
 // The command runs with no shell, and gets the Handoff on stdin and in a private
-// file: no text of the sender's is in its arguments or its environment. Exit
-// status 0 is done. By default 65 is a permanent failure, and anything else is
-// retried. docs/builtin-plugins.md lists the config keys.
+// file: no text of the sender's is in its arguments or its environment.
+// docs/builtin-plugins.md lists the config keys, and what each exit status leads to.
 package shell
 
 import (
@@ -17,20 +16,27 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
+	"unicode/utf8"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/childout"
-	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/plugins/internal/launch"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// exitPermanent is EX_DATAERR of sysexits.h.
-const exitPermanent = 65
+// The exit statuses that have a meaning, from sysexits.h.
+const (
+	exitPermanent = 65 // EX_DATAERR
+	exitTryAgain  = 75 // EX_TEMPFAIL
+)
 
-var errLongReply = errors.New("the command printed more than 16 MiB, the limit for a reply")
+var (
+	errLongReply = errors.New("the command printed more than 16 MiB, the limit for a reply")
+	errNotUTF8   = errors.New("the command's output is not UTF-8, and a reply must be; have the command convert it, for example with iconv or base64")
+)
 
 // New returns the plugin's handler. It is an [sdk.Configurer], whose Configure
 // changes nothing outside the handler.
@@ -50,10 +56,14 @@ type handler struct {
 }
 
 func (s *handler) Configure(c sdk.Config) (err error) {
-	s.config = config{Stdin: "record"}
+	s.config = config{}
 	if err := c.Decode(&s.config); err != nil {
 		return err
 	}
+	if s.Reply { // A worker is a filter: the document goes in, and the reply comes out.
+		s.Stdin = cmp.Or(s.Stdin, "body")
+	}
+	s.Stdin = cmp.Or(s.Stdin, "record")
 	if len(s.Command) == 0 {
 		return errors.New(`command: missing; add one, such as command = "./handle.sh"`)
 	}
@@ -103,24 +113,26 @@ func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 	case err != nil && ctx.Err() != nil:
 		return sdk.Result{}, fmt.Errorf("%s was killed: %w%s", name, ctx.Err(), lastOutput)
 	case err != nil:
-		err = fmt.Errorf("%s: %w%s", name, err, lastOutput)
-		if s.final(cmd.ProcessState.ExitCode()) {
-			err = sdk.Permanent(err)
-		}
-		return sdk.Result{}, err
+		return sdk.Result{}, s.classify(fmt.Errorf("%s: %w%s", name, err, lastOutput), cmd.ProcessState.ExitCode())
+	case s.Reply && !utf8.ValidString(reply.text.String()):
+		return sdk.Result{}, sdk.Permanent(errNotUTF8)
 	case s.Reply:
-		return sdk.Result{Reply: &sdk.Reply{Document: pluginrpc.Text(reply.text.String())}}, nil
+		return sdk.Result{Reply: &sdk.Reply{Document: reply.text.String()}}, nil
 	}
 	return sdk.Result{}, nil
 }
 
-// final reports whether a failure is permanent. The status is -1 if a signal
-// ended the command, or it did not start.
-func (s *handler) final(status int) bool {
-	if s.RetryOn == nil {
-		return status == exitPermanent
+// classify marks a failure as permanent, or as one that asks for a retry. Any other
+// is left to the handler's settings. The status is -1 if a signal ended the
+// command, or it did not start.
+func (s *handler) classify(err error, status int) error {
+	switch {
+	case s.RetryOn == nil && status == exitPermanent, s.RetryOn != nil && status > 0 && !slices.Contains(s.RetryOn, status):
+		return sdk.Permanent(err)
+	case status == exitTryAgain:
+		return sdk.RetryAfter(err, time.Millisecond) // The handler's backoff is longer.
 	}
-	return status > 0 && !slices.Contains(s.RetryOn, status)
+	return err
 }
 
 // input returns the command's stdin. The record ends in a newline, without

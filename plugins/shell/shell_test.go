@@ -40,20 +40,24 @@ func TestStdinAndReply(t *testing.T) {
 	body := strings.Repeat("交接\r\n", 100_000)
 	h := sdktest.Handoff(sdk.Handoff{Document: "kind: task\n" + body, Body: body})
 	for _, c := range []struct{ script, keys, want string }{
-		{"cat", "", string(h.Record) + "\n"},
+		{"cat", "", body},
+		{"cat", `, "stdin": "record"`, string(h.Record) + "\n"},
 		{"cat", `, "stdin": "document"`, h.Document},
 		{"cat", `, "stdin": "Body"`, body},
 		{"true", "", ""},
-		{`printf 'a\377'`, "", "a\uFFFD"},
 	} {
 		plugin, _ := start(t, c.script, c.keys+`, "reply": true`)
 		if got := reply(t, plugin, h); got != c.want {
 			t.Errorf("%s%s: reply %.60q, want %.60q", c.script, c.keys, got, c.want)
 		}
 	}
-	plugin, _ := start(t, "echo text", "")
+	plugin, _ := start(t, `grep -q '^{"id"'`, "")
 	if result, err := plugin.Handle(t.Context(), h); err != nil || result.Reply != nil {
 		t.Errorf("without reply = true, Handle = %+v, %v", result, err)
+	}
+	plugin, _ = start(t, `printf 'caf\351'`, `, "reply": true`)
+	if _, err := plugin.Handle(t.Context(), h); !sdk.IsPermanent(err) || !strings.Contains(err.Error(), "not UTF-8") {
+		t.Errorf("for Latin-1, the error is %v", err)
 	}
 }
 
@@ -131,7 +135,7 @@ func TestPathsAreRelativeToTheConfigFile(t *testing.T) {
 	if err := os.WriteFile(filepath.Join(dir, "my run"), []byte("#!/bin/sh\necho \"${PWD##*/} $1\""), 0o700); err != nil {
 		t.Fatal(err)
 	}
-	plugin := sdktest.Start(t, New(), sdk.Config{Dir: dir, JSON: []byte(`{"command": "'./my run' $HOME", "dir": "work", "reply": true}`)})
+	plugin := sdktest.Start(t, New(), sdk.Config{Dir: dir, JSON: []byte(`{"command": "'./my run' '$HOME'", "dir": "work", "reply": true}`)})
 	if got := reply(t, plugin, sdk.Handoff{}); got != "work $HOME\n" {
 		t.Errorf("reply = %q", got)
 	}

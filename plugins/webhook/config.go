@@ -18,6 +18,7 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 	"golang.org/x/net/http/httpguts"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/secret"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -33,6 +34,7 @@ type config struct {
 	URL        string            `json:"url"`
 	URLEnv     string            `json:"url_env"`
 	Format     string            `json:"format"`
+	Document   bool              `json:"document"`
 	Reply      bool              `json:"reply"`
 	SecretEnv  string            `json:"secret_env"`
 	SecretFile string            `json:"secret_file"`
@@ -57,11 +59,13 @@ func (w *handler) Configure(c sdk.Config) (err error) {
 	if w.url, err = config.endpoint(); err != nil {
 		return err
 	}
-	secret, err := w.loadSecret(config, c.Dir)
-	w.name, w.secrets = w.url.Host, secretsOf(w.url, config.Headers, secret)
+	signingSecret, err := w.loadSecret(config, c.Dir)
+	secrets := secretsOf(w.url, config.Headers, signingSecret)
+	w.name = w.url.Host
 	if config.URLEnv != "" { // The host may be the secret part.
-		w.name, w.secrets = "$"+config.URLEnv, append(w.secrets, w.url.Hostname())
+		w.name, secrets = "$"+config.URLEnv, append(secrets, w.url.Hostname())
 	}
+	w.secrets, w.document = secret.NewMask(secrets...), config.Document
 	if query := w.format.query; query != "" {
 		w.url.RawQuery = strings.TrimPrefix(w.url.RawQuery+"&"+query, "&")
 	}
@@ -104,13 +108,13 @@ func (c config) header(f format) (http.Header, error) {
 }
 
 // loadSecret sets the signer, if a secret is configured, and returns the secret.
-func (w *handler) loadSecret(c config, dir string) (secret string, err error) {
+func (w *handler) loadSecret(c config, dir string) (text string, err error) {
 	var key string
 	switch {
 	case c.SecretEnv != "" && c.SecretFile != "":
 		return "", errors.New("secret_env: secret_file is set too; keep one of them")
 	case c.SecretEnv != "":
-		if key, secret = "secret_env", os.Getenv(c.SecretEnv); secret == "" {
+		if key, text = "secret_env", os.Getenv(c.SecretEnv); text == "" {
 			return "", sdk.RetryAfter(errors.New("secret_env: the variable that it names is empty or not set; export it where the daemon starts, or use secret_file"), time.Second)
 		}
 	case c.SecretFile != "":
@@ -122,14 +126,14 @@ func (w *handler) loadSecret(c config, dir string) (secret string, err error) {
 		if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
 			return "", sdk.RetryAfter(fmt.Errorf("secret_file: %w; give the path of a file that holds the secret, relative to %s", pathErr.Err, dir), time.Second)
 		}
-		key, secret = "secret_file", string(data)
+		key, text = "secret_file", string(data)
 	default:
 		return "", nil
 	}
-	secret = strings.TrimPrefix(strings.TrimSpace(strings.TrimPrefix(secret, "\uFEFF")), "whsec_")
-	if w.signer, err = standardwebhooks.NewWebhook(secret); err != nil {
+	text = strings.TrimPrefix(strings.TrimSpace(strings.TrimPrefix(text, "\uFEFF")), "whsec_")
+	if w.signer, err = standardwebhooks.NewWebhook(text); err != nil {
 		return "", fmt.Errorf("%s: the secret must be base64, with or without whsec_ before it; %s", key, makeSecret)
 	}
-	w.weakSecret.Store(base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(secret, "="))) < minSecret)
-	return secret, nil
+	w.weakSecret.Store(base64.RawStdEncoding.DecodedLen(len(strings.TrimRight(text, "="))) < minSecret)
+	return text, nil
 }

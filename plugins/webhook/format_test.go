@@ -16,10 +16,10 @@ import (
 
 // post returns the request line's target, the content type and the body that h
 // is posted with.
-func post(t *testing.T, format string, h sdk.Handoff) (target, body string) {
+func post(t *testing.T, format string, document bool, h sdk.Handoff) (target, body string) {
 	t.Helper()
 	seen := make(chan string, 2)
-	plugin, _ := unsigned(t, `"format": "`+format+`"`, func(_ http.ResponseWriter, r *http.Request) {
+	plugin, _ := unsigned(t, fmt.Sprintf(`"format": %q, "document": %t`, format, document), func(_ http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		seen <- r.RequestURI + " " + r.Header.Get("Content-Type")
 		seen <- string(body)
@@ -37,8 +37,11 @@ func TestChatFormats(t *testing.T) {
 		"discord": fmt.Sprintf(`/hidden?k=hidden&wait=true application/json {"content":%q,"allowed_mentions":{"parse":[]}}`, "```\n"+text+"\n```"),
 		"ntfy":    "/hidden?k=hidden text/plain; charset=utf-8 " + text,
 	} {
-		if target, body := post(t, format, h); target+" "+body != want {
+		if target, body := post(t, format, true, h); target+" "+body != want {
 			t.Errorf("%s:\n got %s %s\nwant %s", format, target, body, want)
+		}
+		if _, body := post(t, format, false, h); !strings.Contains(body, "| Review") || strings.Contains(body, "| a") {
+			t.Errorf("%s: without document = true, it posts %s", format, body)
 		}
 	}
 }
@@ -56,7 +59,7 @@ func TestASenderControlsNoMarkup(t *testing.T) {
 	} {
 		for _, repeats := range []int{1, 1000} {
 			long := strings.Repeat(markup, repeats)
-			_, text := post(t, c.format, sdk.Handoff{ID: long, Sender: sdktest.Unverified(long), Summary: markup, Body: long})
+			_, text := post(t, c.format, true, sdk.Handoff{ID: long, Sender: sdktest.Unverified(long), Summary: markup, Body: long})
 			if c.format != "ntfy" {
 				var fields struct{ Text, Content string }
 				expect.OK(t, json.Unmarshal([]byte(text), &fields))

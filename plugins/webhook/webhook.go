@@ -23,12 +23,14 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+	"unicode/utf8"
 
 	"github.com/hashicorp/go-hclog"
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
+	"github.com/xferadapterd/xfer-adapterd/internal/secret"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -42,6 +44,10 @@ const (
 	// chatPause follows a 429 with no Retry-After. It is the time in which ntfy,
 	// which sends none, allows one more request.
 	chatPause = 5 * time.Second
+	// ntfyDailyQuota is in the 429 with which ntfy says that the day's messages are
+	// used up, and quotaPause follows that. Each server chooses when its day ends.
+	ntfyDailyQuota = `"code":42908`
+	quotaPause     = time.Hour
 )
 
 // New returns the plugin's handler. It is an [sdk.Configurer], whose Configure
@@ -59,10 +65,11 @@ type handler struct {
 	header    http.Header
 	format    format
 	reply     bool
+	document  bool                      // a chat message includes the document
 	signer    *standardwebhooks.Webhook // nil if there is no secret
 
 	name    string // what errors call the endpoint
-	secrets secrets
+	secrets secret.Mask
 
 	weakSecret atomic.Bool // until the warning is given
 	// gone is the answer with which the endpoint asked for no more requests.
@@ -103,8 +110,10 @@ func (w *handler) readReply(ctx context.Context, body io.Reader) (sdk.Result, er
 		return sdk.Result{}, w.networkError(ctx, err)
 	case len(text) > pluginrpc.MaxDocument:
 		return sdk.Result{}, sdk.Permanent(fmt.Errorf("POST to %s: the answer is over 16 MiB, the limit for a reply", w.name))
+	case !utf8.Valid(text):
+		return sdk.Result{}, sdk.Permanent(fmt.Errorf("POST to %s: the answer is not UTF-8, and a reply must be", w.name))
 	}
-	return sdk.Result{Reply: &sdk.Reply{Document: pluginrpc.Text(string(text))}}, nil
+	return sdk.Result{Reply: &sdk.Reply{Document: string(text)}}, nil
 }
 
 // refusal is the error for an answer that is not a 2xx.
@@ -112,11 +121,13 @@ func (w *handler) refusal(resp *http.Response, body string) error {
 	code := resp.StatusCode
 	err := fmt.Errorf("POST to %s: %d %s", w.name, code, http.StatusText(code))
 	// A redirect's body repeats its target, whose secrets we do not know.
-	if reason := strings.Join(strings.Fields(w.secrets.hide(body)), " "); reason != "" && code/100 != 3 {
+	if reason := strings.Join(strings.Fields(w.secrets.Text(body)), " "); reason != "" && code/100 != 3 {
 		err = fmt.Errorf("%w: %s", err, inert.Short(reason, maxReason))
 	}
 	delay := retryAfter(resp.Header.Get("Retry-After"))
 	switch {
+	case code == http.StatusTooManyRequests && strings.Contains(body, ntfyDailyQuota):
+		return sdk.RetryAfter(sdk.NotReady(err), quotaPause)
 	case code == http.StatusTooManyRequests && w.format.chat: // The limit is on all Handoffs alike.
 		return sdk.RetryAfter(sdk.NotReady(err), cmp.Or(max(delay, 0), chatPause))
 	case code == http.StatusGone, code == http.StatusNotFound && w.format.chat:
@@ -130,10 +141,13 @@ func (w *handler) refusal(resp *http.Response, body string) error {
 }
 
 func (w *handler) networkError(ctx context.Context, err error) error {
-	return fmt.Errorf("POST to %s: %s", w.name, w.secrets.hide(discreet(ctx, err).Error()))
+	return fmt.Errorf("POST to %s: %s", w.name, w.secrets.Text(discreet(ctx, err).Error()))
 }
 
 func (w *handler) request(ctx context.Context, h sdk.Handoff) (*http.Request, error) {
+	if !w.document { // The format "record" uses only h.Record.
+		h.Body = ""
+	}
 	body := w.format.body(h)
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url.String(), bytes.NewReader(body))
 	if err != nil {

@@ -20,13 +20,13 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk/sdktest"
 )
 
-const secret = "whsec_YSBzZWNyZXQgZm9yIHRoZXNlIHRlc3RzIG9ubHk="
+const signingSecret = "whsec_YSBzZWNyZXQgZm9yIHRoZXNlIHRlc3RzIG9ubHk="
 
 // serve starts an endpoint that verifies each request and then calls answer. It
 // returns a config with the word "hidden" wherever a secret could be.
 func serve(t *testing.T, answer http.HandlerFunc) (sdk.Config, *httptest.Server) {
 	t.Helper()
-	verifier, err := standardwebhooks.NewWebhook(secret)
+	verifier, err := standardwebhooks.NewWebhook(signingSecret)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -40,7 +40,7 @@ func serve(t *testing.T, answer http.HandlerFunc) (sdk.Config, *httptest.Server)
 	}))
 	t.Cleanup(server.Close)
 	dir := t.TempDir()
-	if err := os.WriteFile(filepath.Join(dir, "secret"), []byte("\uFEFF"+secret+"\r\n"), 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(dir, "secret"), []byte("\uFEFF"+signingSecret+"\r\n"), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	return sdk.Config{Dir: dir, JSON: fmt.Appendf(nil,
@@ -216,13 +216,25 @@ func TestAChatRateLimitCostsNoAttempt(t *testing.T) {
 func TestReply(t *testing.T) {
 	bodies := make(chan string, 1)
 	plugin, _ := unsigned(t, `"reply": true`, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, <-bodies) })
-	bodies <- "交接\r\n\xff"
-	if result, err := plugin.Handle(t.Context(), sdk.Handoff{}); err != nil || result.Reply.Document != "交接\r\n\uFFFD" {
+	bodies <- "交接\r\n"
+	if result, err := plugin.Handle(t.Context(), sdk.Handoff{}); err != nil || result.Reply.Document != "交接\r\n" {
 		t.Errorf("Handle = %+v, %v", result.Reply, err)
 	}
-	bodies <- strings.Repeat("x", 16<<20+1)
-	if _, err := plugin.Handle(t.Context(), sdk.Handoff{}); !sdk.IsPermanent(err) {
-		t.Errorf("error = %v, want a permanent one", err)
+	for _, body := range []string{strings.Repeat("x", 16<<20+1), "caf\xe9"} {
+		bodies <- body
+		if _, err := plugin.Handle(t.Context(), sdk.Handoff{}); !sdk.IsPermanent(err) {
+			t.Errorf("for %.10q, the error is %v; want a permanent one", body, err)
+		}
+	}
+}
+
+func TestNtfysDailyQuotaPausesForLong(t *testing.T) {
+	plugin, _ := unsigned(t, `"format": "ntfy"`, func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, `{"code":42908,"http":429,"error":"limit reached"}`, http.StatusTooManyRequests)
+	})
+	_, err := plugin.Handle(t.Context(), sdk.Handoff{})
+	if delay, _ := sdk.RetryDelay(err); !sdk.IsNotReady(err) || delay != time.Hour {
+		t.Errorf("the error is %v, and the pause %v", err, delay)
 	}
 }
 
@@ -242,7 +254,7 @@ func TestAShortSecretWorksWithOneWarning(t *testing.T) {
 }
 
 func TestConfig(t *testing.T) {
-	t.Setenv("GOOD_SECRET", secret)
+	t.Setenv("GOOD_SECRET", signingSecret)
 	t.Setenv("GOOD_URL", "https://example.com/hidden\r\n")
 	t.Setenv("BAD_SECRET", "hidden!")
 	const url = `"url": "https://example.com", `

@@ -145,7 +145,8 @@ func serve(t testing.TB, h sdk.Handler, config sdk.Config) (*Plugin, error) {
 	t.Cleanup(service.Close)
 	client := pluginproc.Client{RPC: pluginrpc.NewHandlerClient(conn), Service: service}
 	p.handle = client.Handle
-	return p, client.Configure(t.Context(), config, hclog.Info)
+	_, err = client.Configure(t.Context(), config, hclog.Info)
+	return p, err
 }
 
 type logBuffer struct {

@@ -3,9 +3,12 @@ package dispatch
 import (
 	"context"
 	"errors"
+	"os"
+	"path/filepath"
 	"sync"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
@@ -28,20 +31,35 @@ type actions struct {
 }
 
 // handle runs the plugin. No progress is reported after it returns.
-func (w *worker) handle(ctx context.Context, e *store.Entry, attempt int) (sdk.Result, error) {
+func (w *worker) handle(ctx context.Context, job store.Job, e *store.Entry) (sdk.Result, error) {
 	if w.Git != "" {
-		if err := w.d.mailbox.CheckOut(e, w.Git, w.Checkout); err != nil {
+		if err := w.checkOut(job, e); err != nil {
 			return sdk.Result{}, sdk.Permanent(err)
 		}
 	}
 	a := &actions{w: w, e: e}
 	defer a.reporting.Wait()
-	return w.Runner.Handle(pluginproc.WithActions(ctx, a), Handoff(e, attempt), w.Timeout)
+	return w.Runner.Handle(pluginproc.WithActions(ctx, a), Handoff(e, int(job.Attempts)), w.Timeout)
+}
+
+// checkOut prepares the handler's checkout for e. If an earlier attempt at e was cut
+// short there, its work stays. A file beside the checkout says whose work it holds.
+func (w *worker) checkOut(job store.Job, e *store.Entry) error {
+	ownerFile, owner := w.Checkout+".owner", w.idFor(e, "checkout")
+	if last, _ := os.ReadFile(ownerFile); job.Resumes > 0 && string(last) == owner {
+		os.Remove(filepath.Join(w.Checkout, ".git", "index.lock")) // A git that was killed may have left one.
+		return nil
+	}
+	os.Remove(ownerFile)
+	if err := w.d.mailbox.CheckOut(e, w.Git, w.Checkout); err != nil {
+		return err
+	}
+	return durable.WriteFile(ownerFile, []byte(owner), 0o600)
 }
 
 // draft has the id that every attempt at e gives to what it sends there under key.
 func (w *worker) draft(e *store.Entry, to handoff.Address, key string) mailbox.Draft {
-	return mailbox.Draft{ID: w.idFor(e, string(handoff.Netstrings(to.String(), key))), To: to, Keep: keepTime}
+	return mailbox.Draft{ID: w.idFor(e, string(handoff.Netstrings(to.String(), key))), To: to, Keep: keepTime, Verbatim: true}
 }
 
 func (a *actions) Send(ctx context.Context, m sdk.Message) (string, error) {
@@ -121,8 +139,8 @@ func (w *worker) relays(job store.Job, e *store.Entry) bool {
 	switch {
 	case sdk.IsPermanent(err):
 		w.bury(job, e, err.Error())
-	case err == nil && did != "":
-		w.succeed(job, e, did, true)
+	case err == nil && did != "" && w.consume(e):
+		w.succeed(job, e, did)
 	}
 	return err != nil || did != ""
 }

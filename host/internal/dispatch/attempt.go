@@ -9,8 +9,10 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -33,20 +35,58 @@ func (w *worker) begin(job *store.Job, e *store.Entry) bool {
 	if w.relays(*job, e) {
 		return false
 	}
-	if int(job.Attempts) >= w.MaxAttempts {
-		note := "no attempts are left"
-		if job.Interrupted {
-			note = "the daemon stopped during the last attempt"
-		}
-		w.bury(*job, e, note)
+	if why := w.exhausted(*job); why != "" {
+		w.bury(*job, e, why)
 		return false
 	}
+	if !w.awaitReady(*job, e) {
+		return false
+	}
+	w.d.beginning.Lock()
+	defer w.d.beginning.Unlock()
+	if w.active.Err() != nil || (job.Attempts == 0 && w.subscription.Adopted(e.Pos) && w.skipsAdopted(e)) {
+		return false
+	}
+	if job.Interrupted {
+		job.Resumes++
+	}
+	job.Attempts, job.Interrupted = job.Attempts+1, false
+	if !w.mark(e, store.Mark{Op: store.Started, Attempt: int(job.Attempts)}) {
+		return false
+	}
+	w.busy.Add(1)
+	return true
+}
+
+// exhausted returns why job gets no further attempt, or "" if it gets one.
+func (w *worker) exhausted(job store.Job) string {
+	counted := int(job.Attempts)
+	if w.MaxResumes > 0 {
+		counted -= int(job.Resumes)
+	}
+	switch {
+	case job.Interrupted && w.MaxResumes > 0:
+		if int(job.Resumes) >= w.MaxResumes {
+			return fmt.Sprintf("it was cut short %d times, by a stop or a crash", job.Resumes+1)
+		}
+	case counted >= w.MaxAttempts && job.Interrupted:
+		return "the daemon stopped during the last attempt"
+	case counted >= w.MaxAttempts:
+		return "no attempts are left"
+	}
+	return ""
+}
+
+// awaitReady waits until the name is not paused and the plugin runs. It reports
+// false if e is not for this handler, or the worker is to stop.
+func (w *worker) awaitReady(job store.Job, e *store.Entry) bool {
 	for {
-		if w.d.mailbox.AwaitResume(w.active) != nil || w.skips(e) {
+		wasWorker := w.role().Worker
+		if w.d.mailbox.AwaitResume(w.active) != nil || w.skips(job, e) {
 			return false
 		}
 		if w.tryReady() {
-			break
+			return w.role().Worker == wasWorker || !w.skips(job, e)
 		}
 		if trouble := w.trouble.Load(); trouble != nil {
 			w.d.mailbox.Remark(e, fmt.Sprintf("it waits for the handler %s, which does not start: %v", w.Name, *trouble))
@@ -56,21 +96,22 @@ func (w *worker) begin(job *store.Job, e *store.Entry) bool {
 			return false
 		}
 	}
-	job.Attempts++
-	return w.mark(e, store.Mark{Op: store.Started, Attempt: int(job.Attempts)})
 }
 
 // skips reports whether e is not for this handler, and marks it if so.
-func (w *worker) skips(e *store.Entry) bool {
-	why := w.d.mailbox.Excuse(e)
-	if why == mailbox.OnlyANotice && w.Consume && !w.d.mailbox.HasAgent() { // it has done its job, and nobody would take it
-		w.write(w.consumed, e, store.Mark{Op: store.Taken})
+func (w *worker) skips(job store.Job, e *store.Entry) bool {
+	role, why := w.role(), w.d.mailbox.Excuse(e)
+	if why == mailbox.OnlyANotice && (role.Consume || role.Worker) && !w.d.mailbox.HasAgent() { // it has done its job, and nobody would take it
+		w.consume(e)
+	}
+	if why == "" && role.Worker && !job.Revived && w.d.mailbox.TaskOf(e).Closed() {
+		why = "the task is closed"
 	}
 	if why == "" {
-		if why = w.Rule.Excludes(e.Kind, e.Sender, time.Now()); why == "" {
+		if why = w.excludes(&e.Record); why == "" {
 			return false
 		}
-		if rules := w.d.unhandled(e); rules != "" {
+		if rules := w.d.Unhandled(&e.Record); rules != "" {
 			w.d.mailbox.Remark(e, "no handler will run it ("+rules+"), so it waits for inbox take")
 		}
 	}
@@ -78,54 +119,70 @@ func (w *worker) skips(e *store.Entry) bool {
 	return true
 }
 
-// attempt makes the attempt that begin has counted. While the plugin says that it
-// is not ready, the attempt is begun again, and keeps its place in the order.
+// skipsAdopted is like skips, for a task from before the handler was added.
+func (w *worker) skipsAdopted(e *store.Entry) (skipped bool) {
+	if !w.persist(w.active, "read a task's history", func() (err error) {
+		skipped, err = w.begunElsewhere(e)
+		return err
+	}) {
+		return true
+	}
+	if skipped {
+		w.mark(e, store.Mark{Op: store.Skipped, Note: "it arrived before this handler was added, and is not waiting for one"})
+	}
+	return skipped
+}
+
+// attempt makes the attempt that begin has counted. If the plugin says that it is
+// not ready, or crashes, the job is begun again, and keeps its place in the order.
 func (w *worker) attempt(job store.Job, e *store.Entry) {
-	for pauses := 1; w.try(job, e, pauses); pauses++ {
-		if job.Attempts--; !w.begin(&job, e) {
-			return
-		}
+	for round, again := 1, true; again; round++ {
+		again = w.try(&job, e, round)
+		w.d.beginning.Lock()
+		w.busy.Add(-1)
+		w.d.beginning.Unlock()
+		again = again && w.begin(&job, e)
 	}
 }
 
-func (w *worker) try(job store.Job, e *store.Entry, pauses int) (again bool) {
+func (w *worker) try(job *store.Job, e *store.Entry, round int) (again bool) {
 	ctx, end := w.d.mailbox.Begin(w.d.abort, e, w.d.tail.Tail)
 	defer end()
 	result, err := sdk.Result{}, ctx.Err()
 	if err == nil {
-		result, err = w.handle(ctx, e, int(job.Attempts))
+		result, err = w.handle(ctx, *job, e)
 	}
-	consume := result.Disposition == sdk.Consume || result.Disposition == "" && w.Consume
-	var note string
 	if err == nil {
-		note, err = w.sendReply(e, result.Reply, consume)
+		err = w.finish(*job, e, result)
 	}
+	_, asksForRetry := sdk.RetryDelay(err)
 	switch {
 	case err == nil:
-		if result.Reply == nil && !consume {
-			w.noteLeft(e, result.Disposition)
-		}
-		w.succeed(job, e, note, consume)
 	case sdk.IsNotReady(err):
-		return w.pause(ctx, job, e, err, pauses)
-	case w.d.abort.Err() != nil: // the next start finds it interrupted
+		job.Attempts--
+		return w.pause(ctx, *job, e, err, round)
+	case w.d.abort.Err() != nil:
+		w.log.Warn("the stop cut an attempt short", "id", inert.Line(e.ID), "attempt", job.Attempts)
 	case errors.Is(context.Cause(ctx), mailbox.ErrWithdrawn):
 		w.mark(e, store.Mark{Op: store.Skipped, Attempt: int(job.Attempts), Note: "stopped, since the task was withdrawn"})
-	case sdk.IsPermanent(err) || int(job.Attempts) >= w.MaxAttempts:
-		w.bury(job, e, err.Error())
+	case w.RunsOnce && pluginproc.Crashed(err): // The command or the agent has not failed.
+		job.Interrupted = true
+		return true
+	case sdk.IsPermanent(err), w.RunsOnce && !asksForRetry, w.exhausted(*job) != "":
+		w.bury(*job, e, err.Error())
 	default:
-		w.postpone(job, e, err)
+		w.postpone(*job, e, err)
 	}
 	return false
 }
 
-// pause gives an attempt back to a job whose plugin is not ready, and waits. It
-// reports false if the worker is to stop; the next one finds the job waiting.
+// pause waits after a plugin has said that it is not ready. It reports false if the
+// worker is to stop; the next one finds the job waiting.
 func (w *worker) pause(ctx context.Context, job store.Job, e *store.Entry, err error, pauses int) bool {
 	asked, _ := sdk.RetryDelay(err)
 	delay := cmp.Or(min(asked, maxRetryAfter), min(backoff(w.Backoff, pauses, rand.Float64()), maxPause))
 	// The mark has no wait, so that a reload tries at once.
-	w.mark(e, store.Mark{Op: store.Failed, Attempt: int(job.Attempts) - 1, Due: store.Now(), Note: err.Error()})
+	w.mark(e, store.Mark{Op: store.Failed, Attempt: int(job.Attempts), Due: store.Now(), Note: err.Error()})
 	w.d.mailbox.Remark(e, fmt.Sprintf("it waits for the handler %s, which is not ready: %s", w.Name, inert.Short(err.Error(), maxNote)))
 	if pauses == 1 {
 		w.log.Warn("the plugin is not ready; its Handoffs wait", "error", inert.Line(err.Error()))
@@ -147,19 +204,23 @@ func Handoff(e *store.Entry, attempt int) sdk.Handoff {
 	if name, ok := e.Sender.Proven(); ok {
 		sender = sdk.Sender{Claimed: name, Method: string(e.Sender.Method)}
 	}
+	document, _ := handoff.CutPatch(e.ID, e.Text())
 	return sdk.Handoff{
-		ID: e.ID, To: e.To, Kind: sdk.Kind(e.Kind), Summary: e.Summary, Document: e.ShownText(), DocumentError: e.DocumentError,
+		ID: e.ID, To: e.To, Kind: sdk.Kind(e.Kind), Summary: e.Summary, Document: document, DocumentError: e.DocumentError,
 		ReplyTo: e.ReplyTo, Transport: e.Transport, ReceivedAt: e.ReceivedAt.Time, Sender: sender, Attempt: attempt, Record: e.Line,
-		Body: e.ShownBody(), Thread: cmp.Or(e.Thread, e.ID), Deadline: e.Deadline.Time, Status: sdk.Status(e.Status), Hops: e.Hops,
+		Body: e.Body(), Thread: cmp.Or(e.Thread, e.ID), Deadline: e.Deadline.Time, Status: sdk.Status(e.Status), Hops: e.Hops,
 	}
 }
 
-func (w *worker) succeed(job store.Job, e *store.Entry, note string, consume bool) {
-	if consume && !w.write(w.consumed, e, store.Mark{Op: store.Taken}) {
-		return
-	}
+// succeed records that the handler is done with e.
+func (w *worker) succeed(job store.Job, e *store.Entry, note string) {
 	w.mark(e, store.Mark{Op: store.Done, Attempt: int(job.Attempts), Note: note})
 	w.log.Debug("done", "id", inert.Line(e.ID), "attempt", job.Attempts)
+}
+
+// consume marks e as taken. It reports false if the daemon stopped first.
+func (w *worker) consume(e *store.Entry) bool {
+	return w.write(w.consumed, e, store.Mark{Op: store.Taken})
 }
 
 func (w *worker) bury(job store.Job, e *store.Entry, cause string) {

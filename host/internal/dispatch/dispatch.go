@@ -27,6 +27,8 @@ type Runner interface {
 	// Ready returns nil if an attempt can be made now. It paces its own failures.
 	Ready(ctx context.Context) error
 	Handle(ctx context.Context, h sdk.Handoff, timeout time.Duration) (sdk.Result, error)
+	// IsWorker reports whether the plugin, when it last started, said that it answers tasks.
+	IsWorker() bool
 	PID() int
 	Close()
 }
@@ -50,6 +52,11 @@ type Dispatcher struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
+	// beginning is held while a job gets its last check and its attempt is marked, and
+	// while an attempt stops counting as busy. So a handler and its renamed successor
+	// cannot both run one task.
+	beginning sync.Mutex
+
 	mu      sync.Mutex
 	workers map[string]*worker // the latest of each name, retired or not
 }
@@ -71,7 +78,11 @@ func (d *Dispatcher) Set(handlers []Handler) error {
 	for _, h := range handlers {
 		names = append(names, h.Name)
 	}
-	subscriptions, err := d.tail.Subscribe(names)
+	open, err := d.openTasksFor(names)
+	if err != nil {
+		return err
+	}
+	subscriptions, err := d.tail.Subscribe(names, open)
 	if err != nil {
 		return err
 	}
@@ -100,11 +111,16 @@ func (d *Dispatcher) Set(handlers []Handler) error {
 	return nil
 }
 
-// unhandled returns why no handler will run e, or "" if one will.
-func (d *Dispatcher) unhandled(e *store.Entry) string {
+// Answers reports whether a handler closes the name's tasks.
+func (d *Dispatcher) Answers() bool {
+	return slices.ContainsFunc(d.current(), func(w *worker) bool { return w.role().Answers })
+}
+
+// Unhandled returns why no handler will run r, or "" if one will.
+func (d *Dispatcher) Unhandled(r *store.Record) string {
 	var rules []string
 	for _, w := range d.current() {
-		rule := w.Rule.Excludes(e.Kind, e.Sender, time.Now())
+		rule := w.excludes(r)
 		if rule == "" {
 			return ""
 		}

@@ -194,6 +194,9 @@ func printable(s string) string {
 	return s
 }
 
+// IsWorker returns false: a Hook sends no reply.
+func (k *Hook) IsWorker() bool { return false }
+
 // PID returns 0: a Hook has no resident process.
 func (k *Hook) PID() int { return 0 }
 

@@ -22,28 +22,46 @@ import (
 // keepTime is how long what a handler sends waits for its target.
 const keepTime = 24 * time.Hour
 
-// sendReply answers only tasks, so that two daemons cannot loop, and only
-// verified senders, so that a forger cannot aim replies at a third party.
-func (w *worker) sendReply(e *store.Entry, reply *sdk.Reply, consume bool) (note string, err error) {
+// repliedNote begins the note of an attempt that ended in a reply.
+const repliedNote = "replied with "
+
+// finish acts on the result of a successful attempt.
+//
+// It replies only to tasks, so that two daemons cannot loop, and only to verified
+// senders, so that a forger cannot aim replies at a third party.
+func (w *worker) finish(job store.Job, e *store.Entry, result sdk.Result) (err error) {
 	_, verified := e.Sender.Proven()
+	replies := result.Reply != nil && e.Kind == handoff.Task && verified
+	consume := result.Disposition == sdk.Consume || (result.Disposition == "" && (w.Consume || replies))
+	var note string
 	switch {
-	case reply == nil && consume && !w.d.mailbox.Forwarded(w.Name, e):
-		return "", w.conclude(e, mailbox.Draft{Status: task.Done, Summary: "The handler " + w.Name + " did it, and sent no reply", Git: w.d.mailbox.AppliedIn(e)})
-	case reply == nil:
-		return "", nil
-	case e.Kind != handoff.Task:
-		return "no reply was sent, since this is not a task", nil
-	case !verified:
-		return "no reply was sent, since the sender is unverified", nil
+	case replies:
+		note, err = w.sendReply(e, result.Reply)
+	case result.Reply != nil && e.Kind != handoff.Task:
+		note = "no reply was sent, since this is not a task"
+	case result.Reply != nil:
+		note = "no reply was sent, since the sender is unverified"
+	case !consume:
+		w.noteLeft(e, result.Disposition)
+	case (w.role().Answers || result.Disposition == sdk.Consume) && !w.d.mailbox.Forwarded(w.Name, e):
+		err = w.conclude(e, mailbox.Draft{Status: task.Done, Summary: "The handler " + w.Name + " did it, and sent no reply", Git: w.d.mailbox.AppliedIn(e)})
 	}
-	summary := "Re: " + e.Summary
+	if err != nil || (consume && !w.consume(e)) {
+		return err
+	}
+	w.succeed(job, e, note)
+	return nil
+}
+
+func (w *worker) sendReply(e *store.Entry, reply *sdk.Reply) (note string, err error) {
+	summary := handoff.DefaultReplyPrefix + e.Summary
 	summary = strings.ToValidUTF8(summary[:min(len(summary), handoff.MaxSummary)], "")
-	d := mailbox.Draft{ID: w.idFor(e, ""), Summary: cmp.Or(strings.TrimSpace(reply.Summary), summary), Document: reply.Document, Keep: keepTime}
+	d := mailbox.Draft{ID: w.idFor(e, ""), Summary: cmp.Or(strings.TrimSpace(reply.Summary), summary), Document: reply.Document, Keep: keepTime, Verbatim: true}
 	d.Git = w.d.mailbox.AppliedIn(e)
 	if reply.Status != sdk.Done { // It is the default, and an asker that knows of no states gets no stamp.
 		d.Status = task.State(reply.Status)
 	}
-	return "replied with " + d.ID, w.store(func() error {
+	return repliedNote + d.ID, w.store(func() error {
 		_, err := w.d.mailbox.AnswerRecord(w.d.abort, e, d)
 		return err
 	})
@@ -53,7 +71,7 @@ func (w *worker) sendReply(e *store.Entry, reply *sdk.Reply, consume bool) (note
 // if the daemon stopped first.
 func (w *worker) giveUp(e *store.Entry, cause string) bool {
 	summary := fmt.Sprintf("The handler %s gave up: %s", w.Name, inert.Short(cause, maxNote))
-	if !w.Answers { // somebody else may yet do it
+	if !w.role().Answers { // somebody else may yet do it
 		w.d.mailbox.Remark(e, summary)
 		return true
 	}
@@ -63,9 +81,9 @@ func (w *worker) giveUp(e *store.Entry, cause string) bool {
 
 func (w *worker) conclude(e *store.Entry, d mailbox.Draft) error {
 	replies := func(other *worker) bool {
-		return other.Replies && other.Rule.Excludes(e.Kind, e.Sender, time.Now()) == ""
+		return other.role().Worker && other.excludes(&e.Record) == ""
 	}
-	if !w.Replies && slices.ContainsFunc(w.d.current(), replies) { // the task is that handler's to close
+	if !w.role().Worker && slices.ContainsFunc(w.d.current(), replies) { // the task is that handler's to close
 		return nil
 	}
 	d.ID, d.Keep = w.idFor(e, string(d.Status)), keepTime
@@ -76,13 +94,13 @@ func (w *worker) conclude(e *store.Entry, d mailbox.Draft) error {
 // handler or forwarded copy will close it either.
 func (w *worker) noteLeft(e *store.Entry, disposition sdk.Disposition) {
 	answers := func(other *worker) bool {
-		return other.Name != w.Name && other.Answers && other.Rule.Excludes(e.Kind, e.Sender, time.Now()) == ""
+		return other.Name != w.Name && other.role().Answers && other.excludes(&e.Record) == ""
 	}
 	if e.Kind != handoff.Task || slices.ContainsFunc(w.d.current(), answers) || w.d.mailbox.HasAgent() || w.d.mailbox.Forwarded(w.Name, e) {
 		return
 	}
 	why := "ran, but has neither reply = true nor consume = true"
-	if disposition == sdk.Leave || w.Answers {
+	if disposition == sdk.Leave || w.role().Answers {
 		why = "left it unanswered"
 	}
 	w.d.mailbox.Remark(e, fmt.Sprintf("the handler %s %s, so the task waits for inbox take", w.Name, why))

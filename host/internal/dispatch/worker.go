@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/config"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
@@ -29,8 +30,8 @@ type worker struct {
 	wake      chan struct{}
 	revived   atomic.Bool
 	finishing atomic.Bool
-	slots     chan struct{} // one token for each attempt in flight
-	busy      atomic.Int32
+	slots     chan struct{}         // one token for each attempt in flight
+	busy      atomic.Int32          // the attempts that have begun and not ended
 	trouble   atomic.Pointer[error] // why the Runner is not ready
 	paused    atomic.Pointer[error] // why the plugin says that it is not ready
 	stuck     atomic.Pointer[error] // why a reply cannot be stored
@@ -55,6 +56,20 @@ func newWorker(d *Dispatcher, h Handler, subscription store.Subscription) *worke
 	}
 	w.active, w.retire = context.WithCancel(d.abort)
 	return w
+}
+
+// role returns the handler's settings as they apply. They change once its plugin
+// has started and has said that it answers tasks.
+func (w *worker) role() config.Handler {
+	if w.Runner.IsWorker() {
+		return w.AsWorker()
+	}
+	return w.Handler.Handler
+}
+
+// excludes returns the rule that keeps r from this handler, or "".
+func (w *worker) excludes(r *store.Record) string {
+	return w.role().Rule.Excludes(r.Kind, r.Sender, time.Now())
 }
 
 func (w *worker) run() {
@@ -84,10 +99,8 @@ func (w *worker) run() {
 			<-w.slots
 			continue
 		}
-		w.busy.Add(1)
 		attempts.Go(func() {
 			w.attempt(job, entry)
-			w.busy.Add(-1)
 			<-w.slots
 		})
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
+	"github.com/xferadapterd/xfer-adapterd/internal/secret"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -42,6 +43,8 @@ type Spec struct {
 	Dir string
 	// Env is KEY=value pairs, added to the base environment.
 	Env []string
+	// Secrets is applied to the plugin's output, its errors, and replies that report a failure.
+	Secrets secret.Mask
 	// SHA256, if set, is the hex digest that the program must have at each
 	// start. It detects drift; the file could still change before it runs.
 	SHA256 string
@@ -53,6 +56,7 @@ type Plugin struct {
 	spec    Spec
 	log     hclog.Logger
 	current atomic.Pointer[run]
+	worker  atomic.Bool
 	closed  context.Context
 	close   context.CancelFunc
 	running sync.WaitGroup
@@ -90,6 +94,9 @@ func (p *Plugin) Ready(ctx context.Context) error {
 	return err
 }
 
+// IsWorker reports whether the plugin, when it last started, said that it answers tasks.
+func (p *Plugin) IsWorker() bool { return p.worker.Load() }
+
 // Handle makes one attempt at h, first doing as [Plugin.Ready] does. A timeout of
 // 0 is none. The error keeps the marks of [sdk.Permanent] and [sdk.RetryAfter],
 // and its text is one inert line. If ctx ends first, the error is ctx's.
@@ -102,7 +109,10 @@ func (p *Plugin) Handle(ctx context.Context, h sdk.Handoff, timeout time.Duratio
 	if err == nil {
 		r.succeeded.Store(true)
 	}
-	return result, err
+	if reply := result.Reply; reply != nil && reply.Status != "" && reply.Status != sdk.Done {
+		reply.Summary, reply.Document = p.spec.Secrets.Text(reply.Summary), p.spec.Secrets.Text(reply.Document)
+	}
+	return result, p.spec.Secrets.Error(err)
 }
 
 // PID returns the plugin's process id, or 0 if it is not running.
@@ -149,7 +159,7 @@ func (p *Plugin) ready(ctx context.Context) (*run, error) {
 	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()
 	}
-	return r, err
+	return r, p.spec.Secrets.Error(err)
 }
 
 func (p *Plugin) restart(ctx context.Context) (*run, error) {
@@ -184,6 +194,7 @@ func (p *Plugin) restart(ctx context.Context) (*run, error) {
 		return nil, err
 	}
 	p.startDelay = 0
+	p.worker.Store(process.IsWorker())
 	r := &run{Process: process, over: make(chan struct{})}
 	p.current.Store(r)
 	p.running.Go(func() { p.watch(r) })
@@ -208,6 +219,7 @@ func (p *Plugin) start(ctx context.Context) (*pluginproc.Process, error) {
 		Env:     p.spec.Env,
 		Config:  p.spec.Config,
 		Log:     p.log,
+		Secrets: p.spec.Secrets,
 	})
 }
 

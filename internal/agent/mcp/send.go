@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -29,9 +27,10 @@ type message struct {
 }
 
 func (c call) draft(in message) (d mailbox.Draft, err error) {
-	d = mailbox.Draft{Summary: in.Summary, Document: in.Document, Cwd: c.project()}
+	cwd := c.Seat.WorkDir(c.mailbox.Name())
+	d = mailbox.Draft{Summary: in.Summary, Document: in.Document, Cwd: mailbox.ProjectOf(cwd)}
 	if in.Git {
-		d.Git = c.Seat.Cwd
+		d.Git = cwd
 	}
 	if in.Keep != "" {
 		d.Keep, err = config.ParseDuration(in.Keep)
@@ -41,34 +40,9 @@ func (c call) draft(in message) (d mailbox.Draft, err error) {
 	case in.Document != "":
 		err = errors.New("give document or file, not both")
 	default:
-		d.Document, err = c.readFile(in.File)
+		d.Document, err = readFile(in.File, cwd)
 	}
 	return d, err
-}
-
-func (c call) project() string { return mailbox.ProjectOf(c.Seat.Cwd) }
-
-// readFile reads only in the project and the temporary directory. The server is
-// outside the host's sandbox and its rules, and must be no way round them.
-func (c call) readFile(path string) (string, error) {
-	if !filepath.IsAbs(path) {
-		path = filepath.Join(c.Seat.Cwd, path)
-	}
-	resolved, err := filepath.EvalSymlinks(path)
-	if err != nil {
-		return "", fmt.Errorf("file: %w", err)
-	}
-	holds := func(root string) bool {
-		root, err := filepath.EvalSymlinks(root)
-		return err == nil && strings.HasPrefix(resolved, root+"/")
-	}
-	if !slices.ContainsFunc([]string{c.project(), os.TempDir()}, holds) {
-		return "", fmt.Errorf("%s is outside %s and %s; copy it there, or give its text as document", resolved, c.project(), os.TempDir())
-	}
-	if info, err := os.Stat(resolved); err != nil || !info.Mode().IsRegular() {
-		return "", fmt.Errorf("%s is not a plain file", path)
-	}
-	return mailbox.ReadDocument(resolved, nil)
 }
 
 type sendArgs struct {
@@ -219,7 +193,11 @@ func sentText(sent mailbox.Sent, err error) (string, error) {
 	if sent.Label != nil {
 		text += ", as " + sent.Label.Verdict()
 	}
-	return text + ".\n" + remarks(sent.Notes), nil
+	text += ".\n" + remarks(sent.Notes)
+	if len(sent.Changes) > 0 {
+		text += fmt.Sprintf("Files in its patch: %d.\n", len(sent.Changes)) + fenced(newFence(), cut(inert.Line(fmt.Sprintf("%q", sent.Changes)), 600, 0))
+	}
+	return text, nil
 }
 
 // remarks are the Mailbox's notes, which can quote a peer.

@@ -45,10 +45,12 @@ func Serve(ctx context.Context, o Options, in io.ReadCloser, out io.WriteCloser)
 	ctx, stop := seat.While(ctx, o.Seat.HostLives)
 	defer stop()
 	s := &server{Options: o, life: ctx, out: &output{WriteCloser: out}, agents: map[string]*agent{}}
-	s.keeper = seat.Keep(ctx, o.Seat, o.RunDaemon)
-	defer s.keeper.Wait()
 	tools := protocol.NewServer(&protocol.Implementation{Name: "xfer-adapterd", Version: o.Version}, nil)
-	s.addTools(tools)
+	if !o.Seat.ForHandler() { // Its answer goes back through its handler, and it may send nothing else.
+		s.keeper = seat.Keep(ctx, o.Seat, o.RunDaemon)
+		defer s.keeper.Wait()
+		s.addTools(tools)
+	}
 	// Run would wait for ever on a write that nobody reads.
 	ended := make(chan error, 1)
 	go func() {

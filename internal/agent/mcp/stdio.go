@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	protocol "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
@@ -23,13 +24,13 @@ const maxRequest = 8 * handoff.MaxDocument
 type input struct {
 	io.Closer
 	lines  *bufio.Reader
-	errors io.Writer
+	out    *output
 	closed func() // called when the host stops writing
 	ready  bytes.Buffer
 }
 
-func newInput(in io.ReadCloser, errors io.Writer, closed func()) *input {
-	return &input{Closer: in, lines: bufio.NewReader(in), errors: errors, closed: closed}
+func newInput(in io.ReadCloser, out *output, closed func()) *input {
+	return &input{Closer: in, lines: bufio.NewReader(in), out: out, closed: closed}
 }
 
 func (in *input) Read(p []byte) (int, error) {
@@ -76,11 +77,15 @@ func (in *input) accept(line []byte) {
 		batch = []json.RawMessage{line}
 	}
 	for _, message := range batch {
-		if _, err := jsonrpc.DecodeMessage(message); err != nil {
+		decoded, err := jsonrpc.DecodeMessage(message)
+		if err != nil {
 			var request struct{ ID json.RawMessage }
 			_ = json.Unmarshal(message, &request) // without an id, the answer's is null
 			in.refuse(jsonrpc.CodeInvalidRequest, request.ID, "the line is not a JSON-RPC 2.0 message")
 			continue
+		}
+		if request, ok := decoded.(*jsonrpc.Request); ok {
+			in.out.follow(request)
 		}
 		in.ready.Write(message)
 		in.ready.WriteByte('\n')
@@ -88,7 +93,7 @@ func (in *input) accept(line []byte) {
 }
 
 func (in *input) refuse(code int64, id json.RawMessage, reason string) {
-	_ = json.NewEncoder(in.errors).Encode(struct { // if the host is gone, the next read says so
+	_ = json.NewEncoder(in.out).Encode(struct { // if the host is gone, the next read says so
 		Version string          `json:"jsonrpc"`
 		ID      json.RawMessage `json:"id"`
 		Error   jsonrpc.Error   `json:"error"`
@@ -101,6 +106,32 @@ type output struct {
 	io.WriteCloser
 	writing sync.Mutex
 	awaited atomic.Pointer[result]
+	// cancelled says, for the id of each call that has no answer yet, whether the host has cancelled it.
+	cancelled sync.Map
+}
+
+// follow notes a call, or that one was cancelled.
+func (o *output) follow(r *jsonrpc.Request) {
+	var params protocol.CancelledParams
+	if r.IsCall() {
+		o.cancelled.Store(r.ID, false)
+	} else if r.Method == "notifications/cancelled" && json.Unmarshal(r.Params, &params) == nil {
+		if id, err := jsonrpc.MakeID(params.RequestID); err == nil {
+			o.cancelled.CompareAndSwap(id, false, true)
+		}
+	}
+}
+
+// answersCancelled reports whether a message answers a call that was cancelled. MCP
+// forbids that, and the SDK does it all the same.
+func (o *output) answersCancelled(message []byte) bool {
+	decoded, _ := jsonrpc.DecodeMessage(message)
+	response, ok := decoded.(*jsonrpc.Response)
+	if !ok {
+		return false
+	}
+	cancelled, _ := o.cancelled.LoadAndDelete(response.ID)
+	return cancelled == true
 }
 
 type result struct {
@@ -112,6 +143,9 @@ type result struct {
 func (o *output) Write(p []byte) (int, error) {
 	o.writing.Lock()
 	defer o.writing.Unlock()
+	if o.answersCancelled(p) {
+		return len(p), nil
+	}
 	r := o.awaited.Load()
 	counts := r != nil && bytes.Contains(p, []byte(r.fence)) && r.wanted()
 	n, err := o.WriteCloser.Write(p)

@@ -38,6 +38,9 @@ func seated(r seat.Request, e hosts.Event) (a *Agent, err error) {
 	} else {
 		s, err = r.Sit()
 	}
+	if errors.Is(err, seat.ErrForHandler) {
+		return nil, nil
+	}
 	if s != nil {
 		a = For(r, s.Name)
 		a.guest = s.Guest
@@ -65,6 +68,9 @@ func Announce(r seat.Request, e hosts.Event) (text string, err error) {
 	a, err := seated(r, e)
 	if a == nil {
 		return "", err
+	}
+	if !e.Subagent && !a.guest {
+		r.NoteWorkDir(a.name, e.WorkDir)
 	}
 	tell := func(s *session) (err error) {
 		if s.Forgot = s.Forgot || e.Kind == hosts.Compact; e.CanNotify() {

@@ -97,6 +97,17 @@ func (r Request) proves(name string) bool {
 	return slices.ContainsFunc(identity.Whoami(r.Dir), func(p identity.Proof) bool { return p.Name == name && p.PID != os.Getpid() })
 }
 
+// ErrForHandler is the error for an agent that gets no name. See [Request.ForHandler].
+var ErrForHandler = errors.New("an agent that a handler starts has no name of its own")
+
+// ForHandler reports whether a handler started the agent to do the handler's own work.
+// Tasks for a name of its own would never be answered. A handler's command can still
+// give an agent a name, by setting XFER_NAME.
+func (r Request) ForHandler() bool {
+	daemon := handlerOf()
+	return daemon != "" && (r.env == "" || r.env == daemon)
+}
+
 // handlerOf returns the daemon whose handler this process descends from, if any.
 // The environment may have been changed on the way down, so the topmost counts.
 func handlerOf() (name string) {

@@ -128,10 +128,14 @@ func (r Request) recorded(s *Seat) bool {
 }
 
 // Sit returns the agent's seat, and gives it one if need be. For an MCP server,
-// the error wraps [registry.ErrInUse] if --name is another agent's.
+// the error wraps [registry.ErrInUse] if --name is another agent's. It is
+// [ErrForHandler] for an agent that gets no name.
 func (r Request) Sit() (*Seat, error) {
 	if s := r.Find(); s != nil && r.recorded(s) {
 		return s, nil
+	}
+	if r.ForHandler() {
+		return nil, ErrForHandler
 	}
 	held, err := lock(r.Dir)
 	if err != nil {

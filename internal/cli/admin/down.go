@@ -9,6 +9,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
 	"github.com/xferadapterd/xfer-adapterd/internal/control"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
@@ -97,6 +98,14 @@ func namedDaemon(p *cli.Place, args []string) (registry.Dir, string, error) {
 	dir, name, err := p.Daemon()
 	if err != nil || dir.Known(name) || !registry.IsDead(dir.Probe(name)) {
 		return dir, name, err
+	}
+	switch a := handoff.ParseAddress(name, dir.IsLink); {
+	case a.Group:
+		return dir, name, fmt.Errorf("%q is a group, and this command takes one name; see: %s", name, dir.Command("group", "list"))
+	case a.Route == handoff.Mesh:
+		return dir, name, fmt.Errorf("%q is on the Mesh, so run this command on its machine; to see whether it is there: %s", name, dir.Command("mesh", "list"))
+	case !a.Here():
+		return dir, name, fmt.Errorf("%q is across the link %s, so run this command on that machine", name, a.Route)
 	}
 	if near, ok := dir.Nearest(name); ok {
 		return dir, name, fmt.Errorf("no daemon has had the name %q; did you mean %q?", name, near)

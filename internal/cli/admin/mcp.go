@@ -66,7 +66,9 @@ func mcpCommand(p *cli.Place) *cobra.Command {
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 		defer stop()
 		defer procgroup.Leave()
-		go wake.FollowChats(ctx, request)
+		if !request.ForHandler() {
+			go wake.FollowChats(ctx, request)
+		}
 		return mcp.Serve(ctx, mcp.Options{
 			Seat: request, Version: cli.Version(), Mesh: engine.Resolved(), Remote: engine.Routes(mesh.Transport{Dir: dir}),
 			RunDaemon: wake.Beside(request, func(ctx context.Context, name string, ready func()) error {

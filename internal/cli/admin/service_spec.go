@@ -79,8 +79,12 @@ func (f *serviceFlags) upArgs(name string, dir registry.Dir) ([]string, error) {
 				h.Key(), strings.Join(h.PassEnv, ", "))
 		}
 	}
+	var file string
+	if *f.config != "" { // Naming the default file would run its handlers for any name.
+		file = c.Path
+	}
 	args := []string{"up", "--name", name, "--dir", string(dir)}
-	for _, flag := range [][2]string{{"--config", c.Path}, {"--host", f.host}, {"--on-handoff", f.onHandoff}} {
+	for _, flag := range [][2]string{{"--config", file}, {"--host", f.host}, {"--on-handoff", f.onHandoff}} {
 		if flag[1] != "" {
 			args = append(args, flag[:]...)
 		}
@@ -92,7 +96,7 @@ func (f *serviceFlags) upArgs(name string, dir registry.Dir) ([]string, error) {
 	if _, err := f.mesh.Client(); err != nil {
 		return nil, err
 	}
-	file, err := filepath.Abs(f.mesh.Resolved().File)
+	file, err = filepath.Abs(f.mesh.Resolved().File)
 	return append(args, "--mesh", "--mesh-config", file), err
 }
 

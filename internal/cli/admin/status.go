@@ -5,12 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/courier"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/link"
 )
 
 func statusCommand(p *cli.Place) *cobra.Command {
@@ -23,6 +27,9 @@ func statusCommand(p *cli.Place) *cobra.Command {
 	asJSON := cli.JSONFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		dir, name, err := namedDaemon(p, args)
+		if a := handoff.ParseAddress(name, dir.IsLink); dir.IsLink(string(a.Route)) {
+			return farStatus(dir, a, *asJSON)
+		}
 		if err != nil {
 			return err
 		}
@@ -41,6 +48,32 @@ func statusCommand(p *cli.Place) *cobra.Command {
 		return err
 	}
 	return cmd
+}
+
+// farStatus says whether a name across a link runs. A link tells nothing more.
+func farStatus(dir registry.Dir, a handoff.Address, asJSON bool) (err error) {
+	s, state := report.Status{Name: a.String()}, "down; start it on its machine"
+	names, up := courier.Names(dir, string(a.Route))
+	switch i := slices.IndexFunc(names, func(n link.Name) bool { return n.Name == a.Name }); {
+	case !up:
+		s.Unreachable = fmt.Sprintf("unknown, since the link %s is down; see: %s", a.Route, dir.Command("link", "list"))
+	case i < 0:
+		s.Unreachable = fmt.Sprintf("the link %s reaches no such name; see: %s", a.Route, dir.Command("list", "--down"))
+	case names[i].Running:
+		s.Running, state = true, "running, across the link "+string(a.Route)
+	}
+	if asJSON {
+		err = cli.PrintJSON(s)
+	} else {
+		t := cli.NewTable(os.Stdout)
+		t.Row("name", s.Name)
+		t.Row("daemon", cmp.Or(s.Unreachable, state))
+		err = t.Flush()
+	}
+	if err == nil && !s.Running {
+		return &cli.Exit{Status: 1}
+	}
+	return err
 }
 
 func printStatus(dir registry.Dir, s report.Status) error {

@@ -28,7 +28,7 @@ func upWithCommand(dir registry.Dir, options host.Options, flags logFlags, comma
 		return err
 	}
 	defer log.Close()
-	options.OnHandoffOutput = log
+	options.RunsCommand, options.OnHandoffOutput = true, log
 	if options.Logger, err = flags.logger(durable.BoundedLog{Writer: log, Path: log.Name()}); err != nil {
 		return err
 	}

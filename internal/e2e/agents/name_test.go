@@ -113,18 +113,19 @@ func TestChildLeavesMailThatWaits(t *testing.T) {
 	want(t, "the child", greeted(t, parent.startChild("lib")), "agent-lib-2")
 }
 
-func TestAHandlersAgentIsNotTheDaemon(t *testing.T) {
+func TestAHandlersAgentHasNoNameUnlessItIsGivenOne(t *testing.T) {
 	t.Parallel()
 	b := testbed.New(t)
 	line, err := json.Marshal((&standIn{t: t, bed: b, host: "claude"}).hookOrder("app", "SessionStart", "one"))
 	expect.OK(t, err)
 	b.Write("order", string(line))
-	script := b.Write("agent", fmt.Sprintf("#!/bin/sh\ncd %s\nA=%q\n\"$A\" %s <order >told\nenv -i HOME=\"$PWD\" \"$A\" %[3]s <order >>told\necho end >>told\n",
+	script := b.Write("agent", fmt.Sprintf("#!/bin/sh\ncd %s\nA=%q\n\"$A\" %s <order >told\nenv -i HOME=\"$PWD\" \"$A\" %[3]s <order >>told\n"+
+		"XFER_NAME=helper \"$A\" %[3]s <order >>told\necho end >>told\n",
 		b.Home, standInArgv(t)[0], asStandIn))
 	b.Up("worker", "--config", b.Write("adapterd.toml", fmt.Sprintf("[handlers.agent]\nplugin = 'shell'\nconfig.command = %q\n", script)))
 	post(t, b, "a")
 	expect.Eventually(t, "the agents to end", func() bool { return strings.Contains(b.Read("told"), "\nend") })
-	if told := b.Read("told"); strings.Count(told, "agent-app") != 2 || strings.Contains(told, "worker") {
+	if told := b.Read("told"); !strings.Contains(told, "helper") || strings.Contains(told, "worker") || strings.Contains(told, "agent-app") || b.Dir.Known("agent-app") {
 		t.Errorf("they were told: %s", told)
 	}
 }

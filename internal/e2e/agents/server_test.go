@@ -222,7 +222,7 @@ func TestPagesFitTheHost(t *testing.T) {
 		t.Run(host.Name, func(t *testing.T) {
 			b, name := testbed.New(t), strings.Repeat("n", 64)
 			s := connect(t, b.Command("mcp", "--name", name, "--host", host.Name))
-			s.call("send", `{"to":%q,"kind":"task","summary":"Big","file":%q}`, name, b.Write("big.md", document))
+			s.call("send", `{"to":%q,"kind":"task","summary":"Big","file":%q}`, name, b.Write("tmp/big.md", document))
 			record := b.Pending(name)[0]
 			var got strings.Builder
 			for page := s.call("take", `{}`); ; {
@@ -243,5 +243,31 @@ func TestPagesFitTheHost(t *testing.T) {
 			}
 			expect.Contains(t, s.call("take", `{}`), "Nothing to take")
 		})
+	}
+}
+
+func TestAnAgentRunsNoHandlerOfTheDefaultConfigFile(t *testing.T) {
+	t.Parallel()
+	b := testbed.New(t)
+	b.Write(".config/xfer/adapterd.toml", "[handlers.count]\nplugin = 'shell'\nconfig = { command = 'wc -w', reply = true }")
+	connect(t, b.Command("mcp", "--name", "lead")).call("peers", `{}`)
+	expect.Contains(t, b.Run("status", "lead", "--json"), `"handlers":[]`)
+}
+
+func TestACancelledCallGetsNoAnswer(t *testing.T) {
+	t.Parallel()
+	b := testbed.New(t)
+	b.Up("worker").Stop()
+	cmd := b.Command("mcp", "--name", "lead", "--host", "claude")
+	requests, err := cmd.StdinPipe()
+	expect.OK(t, err)
+	p := b.Start(cmd)
+	const ask = `{"jsonrpc":"2.0","id":%d,"method":"tools/call","params":{"name":"send","arguments":{"to":"worker","kind":"task","summary":"s","wait_seconds":%d}}}` + "\n"
+	fmt.Fprintf(requests, handshake+ask, 41, 50)
+	expect.Eventually(t, "the task", func() bool { return len(b.Pending("worker")) > 0 })
+	fmt.Fprintln(requests, `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":41}}`)
+	fmt.Fprintf(requests, ask, 42, 1)
+	if p.Await(`"id":42`); strings.Contains(p.Output(), `"id":41`) {
+		t.Errorf("the server wrote:\n%s", p.Output())
 	}
 }

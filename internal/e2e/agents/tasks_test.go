@@ -25,8 +25,8 @@ func TestToolsCarryATaskThroughAQuestion(t *testing.T) {
 	t.Parallel()
 	b := testbed.New(t)
 	lead, worker := team(t, b)
-	b.Write("plan.md", "The plan\r\n")
-	id := find(t, `with id ([^,.]+)`, lead.call("send", `{"to":"worker","kind":"task","summary":"Review","file":"plan.md","deadline":"1h"}`))
+	b.Write("tmp/plan.md", "The plan\r\n")
+	id := find(t, `with id ([^,.]+)`, lead.call("send", `{"to":"worker","kind":"task","summary":"Review","file":"tmp/plan.md","deadline":"1h"}`))
 	expect.Contains(t, worker.call("inbox", `{}`), "received_at: 20", "deadline: 20")
 	expect.Contains(t, worker.call("take", `{}`), "sent by lead", "received_at: 20", "The plan\r\n")
 	expect.Contains(t, worker.call("tasks", `{}`), id+`" taken from="lead" to="worker"`)
@@ -114,7 +114,7 @@ func TestBadSendsChangeNothing(t *testing.T) {
 	lead := serve(t, b, "lead", "claude")
 	outside := testbed.New(t).Write("notes.md", "private")
 	expect.OK(t, os.Symlink(outside, b.Path("link.md")))
-	expect.OK(t, syscall.Mkfifo(b.Path("pipe"), 0o600))
+	expect.OK(t, syscall.Mkfifo(b.Path("tmp/pipe"), 0o600))
 	const task = `"to":"agent-app-w1","kind":"task",`
 	for input, want := range map[string]string{
 		`"to":"w1","kind":"task"`:                           `did you mean "agent-app-w1"?`,
@@ -126,7 +126,7 @@ func TestBadSendsChangeNothing(t *testing.T) {
 		task + `"deadline":"2001-01-01T00:00:00Z"`:          "has passed",
 		task + `"re":"abcdef"`:                              "The tasks tool lists the ids",
 		task + `"file":"-"`:                                 "no such file",
-		task + `"file":"pipe"`:                              "not a plain file",
+		task + `"file":"tmp/pipe"`:                          "not a plain file",
 		task + `"file":"link.md"`:                           "is outside",
 		task + `"file":"link.md","document":"x"`:            "not both",
 	} {

@@ -28,7 +28,7 @@ func TestTasks(t *testing.T) {
 	sh := bed.Shell(bed.Program("sh"))
 
 	sh.Do(0, "xfer wait --name lead "+answered+" --raw", "the answer")
-	sh.Do(0, "xfer ask worker Again --key first -q --name lead", answered)
+	sh.Do(0, "xfer ask worker Is it closed --key first -q --name lead", answered)
 	sh.Do(5, "xfer wait --name lead "+questioned, "Main or next")
 	sh.Do(0, "xfer thread --name lead "+questioned, "Is it closed", "Which branch")
 	sh.Do(4, "xfer wait --name lead "+cancelled, "cancelled")

@@ -19,11 +19,16 @@ import (
 
 // An actor is a plugin that does what a summary says: steps of a verb and an
 // argument, with ", " between them.
-type actor struct{ stateDir string }
+type actor struct {
+	stateDir string
+	Worker   bool `json:"worker"`
+}
+
+func (a *actor) AnswersTasks() bool { return a.Worker }
 
 func (a *actor) Configure(c sdk.Config) error {
 	a.stateDir = c.StateDir
-	return nil
+	return c.Decode(a)
 }
 
 func (a *actor) Handle(ctx context.Context, h sdk.Handoff) (result sdk.Result, err error) {
@@ -144,7 +149,7 @@ func TestAPluginSendsToAGroupOnce(t *testing.T) {
 	b.Run("group", "add", "team", "peer")
 	id := b.ask("forward @team, ask @team, tell @team, stumble")
 	b.settled("act")
-	b.Write("peer.toml", "[handlers.cat]\nplugin = 'shell'\nconfig = { command = 'tee -a seen', reply = true }")
+	b.Write("peer.toml", "[handlers.cat]\nplugin = 'shell'\nkinds = ['task', 'notification']\nconfig = { command = 'tee -a seen', stdin = 'record', reply = true }")
 	b.Up("peer", "--config", "peer.toml")
 	b.wait(id, 0)
 	// A pool keeps its order, so a repeat would be done before this.

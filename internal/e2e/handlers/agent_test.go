@@ -9,7 +9,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
-const standIn = "[handlers.agent]\nplugin = 'agent'\nverified = true\nbackoff = '50ms'\nconfig.command = STAND_IN\n"
+const standIn = "[handlers.agent]\nplugin = 'agent'\nbackoff = '50ms'\nconfig.command = STAND_IN\n"
 
 func TestAnAgentAnswersAndKeepsItsThreadAcrossARestart(t *testing.T) {
 	b := start(t, standIn)

@@ -240,7 +240,7 @@ func TestTheLargestDocumentReachesAPlugin(t *testing.T) {
 }
 
 func TestRepliesAreNotAnswered(t *testing.T) {
-	b := start(t, `handlers.a = { plugin = "shell", config = { command = "echo noted", reply = true } }`)
+	b := start(t, `handlers.a = { plugin = "shell", kinds = ["task", "notification"], config = { command = "echo noted", reply = true } }`)
 	b.Up("lead", "--config", "adapterd.toml")
 	b.Run("attach", "--name", "lead", "--pid", fmt.Sprint(os.Getpid()))
 	b.Run("send", "worker", "-", "Work", "--kind", "task", "--from", "lead")
@@ -248,7 +248,7 @@ func TestRepliesAreNotAnswered(t *testing.T) {
 	expect.Eventually(t, "lead to let it rest", func() bool {
 		return strings.Contains(b.Run("trace", b.Pending("lead")[0].ID, "--name", "lead"), "no reply was sent, since this is not a task")
 	})
-	if got := len(b.Pending("worker")); got != 1 {
-		t.Errorf("worker has %d Handoffs, want only the task", got)
+	if b.settled("a"); b.pending() != "" {
+		t.Errorf("worker got more than the task: %s", b.pending())
 	}
 }

@@ -87,7 +87,7 @@ func TestNoOrphans(t *testing.T) {
 	b := newBed(t)
 	b.configure(`[handlers]
 idle = { plugin = PROBE }
-busy = { plugin = "shell", timeout = "10m", config.command = ["sh", "-c", "sleep 600 & echo $! >child$XFER_ATTEMPT; wait"] }
+busy = { plugin = "shell", timeout = "10m", max_attempts = 5, config.command = ["sh", "-c", "sleep 600 & echo $! >child$XFER_ATTEMPT; wait"] }
 `)
 	for round := 1; round <= 5; round++ {
 		if b.up(); round == 1 {

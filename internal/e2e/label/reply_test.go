@@ -13,7 +13,7 @@ const workerConfig = `
 [handlers.job]
 plugin = "shell"
 from = ["lead"]
-config = { command = "sh -c 'cat >>work; echo the answer'", reply = true }`
+config = { command = "sh -c 'cat >>work; echo the answer'", stdin = "record", reply = true }`
 
 func TestVerifiedConversation(t *testing.T) {
 	b := newBed(t)
@@ -40,12 +40,11 @@ func TestVerifiedConversation(t *testing.T) {
 	lead.Kill()
 	b.Up("lead")
 	b.Up("w", "--config", config)
-	kept := b.arrived("w", "kept", "verified (process)")
-	b.awaitOutput(`"event":"delivered"`, "trace", kept.ID, "--name", "lead", "--json")
-	if !strings.Contains(out, kept.ID+" queued") {
-		t.Errorf("it arrived as %s, after: %s", kept.ID, out)
-	}
-	if n := strings.Count(b.Run("inbox", "list", "--name", "w"), `"summary":"kept"`); n != 1 {
+	id := strings.Fields(out)[0]
+	b.awaitOutput(`"event":"delivered"`, "trace", id, "--name", "lead", "--json")
+	kept := b.Run("inbox", "show", id, "--name", "w")
+	expect.Contains(t, kept, `"name":"lead","method":"process"`)
+	if n := strings.Count(kept, `"summary":"kept"`); n != 1 {
 		t.Errorf("it arrived %d times", n)
 	}
 }
@@ -83,7 +82,7 @@ func TestOnlyTheTargetEndsAWait(t *testing.T) {
 
 func TestRepliesDoNotLoop(t *testing.T) {
 	b := newBed(t)
-	config := b.Write("echo.toml", strings.Replace(workerConfig, `from = ["lead"]`, "", 1))
+	config := b.Write("echo.toml", strings.Replace(workerConfig, `from = ["lead"]`, `kinds = ["task", "notification"]`, 1))
 	b.Up("w", "--config", config)
 	lead := b.shellIn(b.Command("up", "--name", "lead", "--config", config, "--", "sh"))
 	lead.run(0, "xfer send w /dev/null go --kind task")
@@ -91,7 +90,7 @@ func TestRepliesDoNotLoop(t *testing.T) {
 	// A handler's reply is in the outbox, or sent, before its Handoff is done.
 	b.awaitOutput(`"event":"done"`, "trace", b.Pending("lead")[0].ID, "--name", "lead", "--json")
 	lead.run(0, "xfer status --json", `"outbox":[]`)
-	if n := len(b.Pending("w")); n != 1 {
+	if n := strings.Count(b.Read("work"), `"to":"w"`); n != 1 {
 		t.Errorf("w got %d Handoffs, want only the task", n)
 	}
 }

@@ -2,7 +2,7 @@ package link
 
 import (
 	"os"
-	"strings"
+	"regexp"
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
@@ -26,7 +26,7 @@ func TestAFixComesBackByteForByteThoughTheLinkIsCut(t *testing.T) {
 	command := w.laptop.Program("sh", "-c", `cd app && exec xfer ask worker@box "Fix it" --git --wait 10m`)
 	ask := w.laptop.Start(command)
 	ask.Await(" delivered")
-	id := strings.Fields(ask.Output())[0]
+	id := regexp.MustCompile(`(\S+) delivered`).FindStringSubmatch(ask.Output())[1]
 	w.laptop.awaitState(id, "taken")
 
 	// The reply is sent while the link is cut, and cannot connect.
@@ -46,7 +46,7 @@ func TestAFixComesBackByteForByteThoughTheLinkIsCut(t *testing.T) {
 	if code, added := w.laptop.Read("app/code"), w.laptop.Read("app/new"); code != fix || added != binary {
 		t.Errorf("the checkout has %q and %q", code, added)
 	}
-	w.box.arrived("worker", "Fix it", "cli@laptop", byLink)
+	w.box.do("xfer inbox show --json --name worker "+id, `"name":"cli@laptop","method":"link"`)
 	expect.Contains(t, ask.Output(), `"name":"worker@box","method":"link"`)
 	if _, err := os.Stat(w.box.Path("app/new")); err == nil {
 		t.Error("the worker's own clone was changed")

@@ -167,7 +167,9 @@ config = { command = ["sh", "-c", "cat; echo fixed >>main.go; echo x >>built; wc
 	}
 	lead.Write(files{"main.go": "a\n", "extra": "e\n"})
 	first := ask("a\nfixed\n", "--git")
-	wantNoPatchText(t, lead.run("wait", first, "--raw"), "added extra")
+	if got := lead.run("wait", first, "--raw"); got != "1" {
+		t.Errorf("the command's stdin had more than the empty document: %q", got)
+	}
 	lead.Write(files{"main.go": "b\n", "extra": gittest.Gone})
 	ask("b\nfixed\n", "--git")
 	lead.Write(files{"main.go": "a\nfixed\n"})
@@ -202,7 +204,7 @@ func TestHandlerThatRunsApply(t *testing.T) {
 	b, lead, worker := setUp(t)
 	b.Write(".config/xfer/adapterd.toml", fmt.Sprintf(`[handlers.fix]
 plugin = "shell"
-config = { command = ["sh", "-c", "cat; xfer apply && echo fixed >>main.go"], dir = %q, reply = true }`, worker.Dir))
+config = { command = ["sh", "-c", "cat; xfer apply && echo fixed >>main.go"], dir = %q, stdin = "record", reply = true }`, worker.Dir))
 	b.Up("worker")
 	lead.Write(files{"main.go": "a\n"})
 	var reply struct {

@@ -60,10 +60,12 @@ func TestDocumentsArriveAsTheyWereGivenOrNotAtAll(t *testing.T) {
 	s, _ := sender(b)
 	s.Do(0, "send w doc hi --kind task")
 	expect.Eventually(t, "the reply", func() bool { return len(b.Pending("lead")) > 0 })
-	for _, name := range []string{"w", "lead"} {
-		if got := b.Pending(name)[0]; got.Body() != given {
-			t.Errorf("%s got %q", name, got.Text())
-		}
+	reply := b.Pending("lead")[0]
+	if got := b.Run("inbox", "show", reply.ReplyTo, "--name", "w", "--raw"); got != given {
+		t.Errorf("w got %q", got)
+	}
+	if reply.Body() != "\uFEFF"+given { // A command's output keeps every byte.
+		t.Errorf("lead got %q", reply.Text())
 	}
 	b.Write("huge", "\uFEFF"+strings.Repeat("a line of text\r\n", 19_800_000/16))
 	s.Do(1, "send w huge hi", "too large", "not-delivered")

@@ -79,6 +79,8 @@ type Request struct {
 	Parent   string    `json:"parent,omitempty"`
 	Thread   string    `json:"thread,omitempty"`
 	Deadline time.Time `json:"deadline,omitzero"`
+	// Content is a hash of the document and the patch, if the task was asked under a key.
+	Content string `json:"content,omitempty"`
 	// AnySender lets a reply count though it is not verified.
 	AnySender bool `json:"any_sender,omitempty"`
 	// Awaited says that send --wait-reply waits for the reply.
@@ -137,6 +139,9 @@ type Task struct {
 
 // Exists reports whether t was asked.
 func (t Task) Exists() bool { return t.State != "" }
+
+// Closed reports whether t was asked, and has ended.
+func (t Task) Closed() bool { return t.Exists() && !t.State.Open() }
 
 // Unsent reports whether t failed before it was known to arrive.
 func (t Task) Unsent() bool { return t.State == Failed && t.Sending }

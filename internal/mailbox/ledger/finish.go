@@ -13,24 +13,26 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// withdrawnNote is on the mark of a record that was withdrawn, and not taken.
-const withdrawnNote = "withdrawn"
-
-// Name is the sender of the notices that no person or agent caused.
-const Name = "xfer-adapterd"
+// These notes are on the mark of a record that no reader took.
+const (
+	withdrawnNote = "withdrawn"
+	closedNote    = "closed"
+)
 
 // finish does what follows from t's end. Each step can be repeated, so if this
 // process is killed, the next reader of t completes them.
 func (l *Ledger) finish(t task.Task) (task.Task, error) {
+	if arrived, err := l.checkArrived(t); err != nil {
+		return t, err
+	} else if arrived != nil {
+		t = t.After(*arrived)
+	}
+	remove := l.takeClosed
 	if t.Withdrawn() {
-		if arrived, err := l.checkArrived(t); err != nil {
-			return t, err
-		} else if arrived != nil {
-			t = t.After(*arrived)
-		}
-		if err := l.withdraw(t); err != nil {
-			return t, err
-		}
+		remove = l.withdraw
+	}
+	if err := remove(t); err != nil {
+		return t, err
 	}
 	if tellsAsker(t) && l.Dir.Known(t.From.Name) {
 		if err := l.notify(t, t.From.Name); err != nil {
@@ -46,6 +48,20 @@ func tellsAsker(t task.Task) bool {
 		return t.From.Here() && t.CancelledBy.Name != t.From.Name
 	}
 	return t.From.Here() && t.Manner == task.Asked && t.Answer == nil && t.State != task.Done
+}
+
+// takeClosed takes a closed task out of its receiver's pending mail, so that nobody
+// is handed it.
+func (l *Ledger) takeClosed(t task.Task) error {
+	if pending, err := l.pending(t); !pending {
+		return err
+	}
+	inbox, pos := l.inbox(t.To.Name), store.Pos(*t.Place)
+	if e, err := inbox.At(pos); err != nil || e == nil || KeyOf(&e.Record) != t.Key { // the Inbox was replaced
+		return err
+	}
+	_, err := inbox.TakeAt(pos, closedNote)
+	return err
 }
 
 // withdraw takes t out of its receiver's pending mail, or tells the receiver to
@@ -82,7 +98,7 @@ func (l *Ledger) withdraw(t task.Task) error {
 	return l.notify(t, t.To.Name)
 }
 
-// Clear takes a withdrawn task out of the pending mail of name, its receiver.
+// Clear takes a closed task out of the pending mail of name, its receiver.
 func (l *Ledger) Clear(name string, key task.Key) error {
 	e, err := l.Record(key.ID, key.From, name)
 	if e == nil {
@@ -91,10 +107,15 @@ func (l *Ledger) Clear(name string, key task.Key) error {
 	if _, err := l.Arrived(name, e); err != nil {
 		return err
 	}
-	if t, err := l.Get(key); err != nil || !t.Withdrawn() {
+	t, err := l.Get(key)
+	if err != nil || !t.Closed() {
 		return err
 	}
-	_, err = l.inbox(name).TakeAt(e.Pos, withdrawnNote) // a released command may have restored it
+	note := closedNote
+	if t.Withdrawn() {
+		note = withdrawnNote
+	}
+	_, err = l.inbox(name).TakeAt(e.Pos, note)
 	return err
 }
 
@@ -121,9 +142,9 @@ func noticeSender(t task.Task) handoff.Label {
 	return Label()
 }
 
-// Label is the label of [Name].
+// Label is the label of the notices that no person or agent caused.
 func Label() handoff.Label {
-	return handoff.Label{Claimed: Name, Verification: handoff.Verified, Name: Name, Method: handoff.ByLedger}
+	return handoff.Label{Claimed: handoff.NoticeSender, Verification: handoff.Verified, Name: handoff.NoticeSender, Method: handoff.ByLedger}
 }
 
 // Ending returns the words in which t's end is told.

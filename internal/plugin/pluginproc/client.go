@@ -29,8 +29,9 @@ type Client struct {
 	Service *Service
 }
 
-// Configure hands the plugin its config and the level to log at.
-func (c Client) Configure(ctx context.Context, config sdk.Config, level hclog.Level) error {
+// Configure hands the plugin its config and the level to log at. It reports whether
+// the plugin says that it answers tasks.
+func (c Client) Configure(ctx context.Context, config sdk.Config, level hclog.Level) (worker bool, _ error) {
 	table := string(config.JSON)
 	if table == "" || table == "null" {
 		table = "{}"
@@ -41,13 +42,13 @@ func (c Client) Configure(ctx context.Context, config sdk.Config, level hclog.Le
 	})
 	switch {
 	case status.Code(err) == codes.Unimplemented:
-		return config.Decode(&struct{}{})
+		return false, config.Decode(&struct{}{})
 	case err != nil:
-		return callError(ctx, err)
+		return false, callError(ctx, err)
 	case resp.GetError() != "":
-		return errors.New(foreign(resp.GetError()))
+		return false, errors.New(foreign(resp.GetError()))
 	}
-	return nil
+	return resp.GetWorker(), nil
 }
 
 // Handle makes one attempt. It tells the plugin the timeout, where 0 is none,

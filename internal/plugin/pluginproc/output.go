@@ -14,6 +14,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/childout"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/secret"
 )
 
 const (
@@ -32,6 +33,7 @@ var errFlood = errors.New("the plugin flooded its output (over 32 MiB) and was k
 // output carries all that a plugin prints to the log, bounded and inert.
 type output struct {
 	log     hclog.Logger
+	secrets secret.Mask
 	onFlood func()
 
 	mu       sync.Mutex
@@ -91,6 +93,7 @@ func (o *output) tailSuffix() string {
 
 // line is called with o.mu held.
 func (o *output) line(source string, line []byte) {
+	line = []byte(o.secrets.Text(string(line)))
 	structured := bytes.HasPrefix(line, []byte("{")) && bytes.Contains(line, []byte(`"@message"`))
 	if source == "stderr" && !structured {
 		o.tail.Add(line)

@@ -18,6 +18,7 @@ import (
 	"github.com/hashicorp/go-plugin/runner"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
+	"github.com/xferadapterd/xfer-adapterd/internal/secret"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -38,8 +39,9 @@ type Options struct {
 	// Env is KEY=value pairs, added to the base environment.
 	Env    []string
 	Config sdk.Config
-	// Log receives the plugin's output.
-	Log hclog.Logger
+	// Log receives the plugin's output, with Secrets masked.
+	Log     hclog.Logger
+	Secrets secret.Mask
 	// StartTimeout covers the handshake and Configure. The default is 30 s.
 	StartTimeout time.Duration
 	// Grace is how long a call may outlast its timeout. The default is 3 s.
@@ -52,6 +54,7 @@ type Process struct {
 	host   *plugin.Client
 	client Client
 	grace  time.Duration
+	worker bool
 }
 
 // Start runs a plugin and configures it. ctx bounds only the start. After an
@@ -79,7 +82,7 @@ func Start(ctx context.Context, opts Options) (*Process, error) {
 	}
 	connected := err == nil
 	if connected {
-		if err = p.client.Configure(c.ended, opts.Config, opts.Log.GetLevel()); err == nil {
+		if p.worker, err = p.client.Configure(c.ended, opts.Config, opts.Log.GetLevel()); err == nil {
 			return p, nil
 		}
 		if errors.Is(err, errDisconnected) {
@@ -98,7 +101,7 @@ func newProcess(opts Options, startTimeout time.Duration) *Process {
 	c := &child{cmd: exec.Command(opts.Command[0], opts.Command[1:]...), gone: make(chan struct{})}
 	c.cmd.Dir = opts.Dir
 	c.ended, c.end = context.WithCancelCause(context.Background())
-	c.out = &output{log: opts.Log, onFlood: func() { c.end(errFlood) }}
+	c.out = &output{log: opts.Log, secrets: opts.Secrets, onFlood: func() { c.end(errFlood) }}
 	return &Process{child: c, grace: cmp.Or(opts.Grace, defaultGrace), host: plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig:  pluginrpc.Handshake(),
 		Plugins:          pluginrpc.Plugins(nil),
@@ -193,6 +196,16 @@ func (p *Process) awaitExit() {
 	case <-p.Done():
 	case <-time.After(exitTime):
 	}
+}
+
+// IsWorker reports whether the plugin has said that it answers tasks.
+func (p *Process) IsWorker() bool { return p.worker }
+
+// Crashed reports whether a call failed because the plugin's process ended, and we
+// had not killed it.
+func Crashed(err error) bool {
+	_, ok := errors.AsType[*exitError](err)
+	return ok
 }
 
 // PID returns the plugin's process id.

@@ -126,7 +126,11 @@ func (x *ConfigureRequest) GetDaemonSocket() string {
 type ConfigureResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Why the config is refused, starting with the key. Empty if it is accepted.
-	Error         string `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	Error string `protobuf:"bytes,1,opt,name=error,proto3" json:"error,omitempty"`
+	// The plugin answers tasks. Unless the handler's rules say otherwise, it then
+	// gets only tasks, and only from verified senders. If the handler gives a task
+	// up, that task fails.
+	Worker        bool `protobuf:"varint,2,opt,name=worker,proto3" json:"worker,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -166,6 +170,13 @@ func (x *ConfigureResponse) GetError() string {
 		return x.Error
 	}
 	return ""
+}
+
+func (x *ConfigureResponse) GetWorker() bool {
+	if x != nil {
+		return x.Worker
+	}
+	return false
 }
 
 type HandleRequest struct {
@@ -985,9 +996,10 @@ const file_handler_proto_rawDesc = "" +
 	"configJson\x12\x1b\n" +
 	"\tlog_level\x18\x05 \x01(\tR\blogLevel\x12\x1b\n" +
 	"\tstate_dir\x18\x06 \x01(\tR\bstateDir\x12#\n" +
-	"\rdaemon_socket\x18\a \x01(\tR\fdaemonSocket\")\n" +
+	"\rdaemon_socket\x18\a \x01(\tR\fdaemonSocket\"A\n" +
 	"\x11ConfigureResponse\x12\x14\n" +
-	"\x05error\x18\x01 \x01(\tR\x05error\"x\n" +
+	"\x05error\x18\x01 \x01(\tR\x05error\x12\x16\n" +
+	"\x06worker\x18\x02 \x01(\bR\x06worker\"x\n" +
 	"\rHandleRequest\x122\n" +
 	"\ahandoff\x18\x01 \x01(\v2\x18.xfer.handler.v1.HandoffR\ahandoff\x12\x1d\n" +
 	"\n" +

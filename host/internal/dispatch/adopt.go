@@ -1,0 +1,64 @@
+package dispatch
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+// A handler that is added, or renamed, adopts the open tasks that nobody has begun.
+
+// openTasksFor returns the pending tasks, if any of the handlers is new.
+func (d *Dispatcher) openTasksFor(handlers []string) (open store.OpenTasks, err error) {
+	known, err := d.inbox.Subscriptions()
+	isNew := func(name string) bool { return known[name] == nil && name != config.OnHandoff }
+	if err != nil || !slices.ContainsFunc(handlers, isNew) {
+		return open, err
+	}
+	open.End, err = d.mailbox.List(store.Query{Kind: handoff.Task, Verified: true}, func(e *store.Entry) error {
+		open.Add(e)
+		return nil
+	})
+	return open, err
+}
+
+// begunElsewhere reports whether a task that w adopted is no longer waiting for it.
+func (w *worker) begunElsewhere(e *store.Entry) (begun bool, err error) {
+	if w.Name == config.OnHandoff || w.d.mailbox.TaskOf(e).Settled() { // pi-xfer's hook runs only for new mail.
+		return true, nil
+	}
+	pending, err := w.d.inbox.Pending([]store.Pos{e.Pos})
+	if err != nil || !pending[0] {
+		return true, err
+	}
+	marks, err := w.d.inbox.History(e.Pos)
+	last := map[string]store.Mark{}
+	for _, m := range marks {
+		if m.Handler != "" && m.Handler != w.Name && m.Op != store.Taken {
+			last[m.Handler] = m
+		}
+	}
+	for _, m := range last {
+		begun = begun || w.d.claims(e, m)
+	}
+	return begun, err
+}
+
+// claims reports whether a handler's last mark on a task keeps a new handler from it.
+func (d *Dispatcher) claims(e *store.Entry, last store.Mark) bool {
+	d.mu.Lock()
+	other := d.workers[last.Handler]
+	d.mu.Unlock()
+	switch {
+	case last.Op == store.Skipped:
+		return false
+	case other != nil && other.active.Err() == nil: // One that only watches the mail claims nothing.
+		return other.role().Answers || strings.HasPrefix(last.Note, repliedNote) || d.mailbox.Forwarded(last.Handler, e)
+	case last.Op == store.Started: // A removed handler finishes the attempts that it has in flight.
+		return other != nil && other.busy.Load() > 0
+	}
+	return last.Op == store.Done || last.Op == store.Dead // The new handler may be this one, renamed.
+}

@@ -1,0 +1,61 @@
+package mcp
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/patch"
+	"github.com/xferadapterd/xfer-adapterd/internal/secret"
+)
+
+// readFile reads the file that an agent in cwd wants to send. The server runs outside
+// the host's sandbox and its rules, often unasked, and must be no way round them. So it
+// reads only ordinary files of the project and of the temporary directory.
+func readFile(path, cwd string) (string, error) {
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(cwd, path)
+	}
+	resolved, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return "", fmt.Errorf("file: %w", err)
+	}
+	if err := checkPlace(resolved, mailbox.ProjectOf(cwd)); err != nil {
+		return "", err
+	}
+	if info, err := os.Stat(resolved); err != nil || !info.Mode().IsRegular() {
+		return "", fmt.Errorf("%s is not a plain file", path)
+	}
+	text, err := mailbox.ReadDocument(resolved, nil)
+	if secret.InFile(resolved, []byte(text)) || secret.InFile(path, nil) {
+		return "", fmt.Errorf("%s looks like a secret, so it is not sent; only your user can send it, from a shell", path)
+	}
+	return text, err
+}
+
+// checkPlace returns an error unless a file at path, which has no link in it, may be sent.
+func checkPlace(path, project string) error {
+	home, _ := os.UserHomeDir()
+	holds := func(root string) bool { // The home folder is never a project.
+		return identity.Within(path, root) && (!mailbox.HoldsHome(root) || !identity.Within(path, home))
+	}
+	switch {
+	case !holds(os.TempDir()) && mailbox.HoldsHome(project):
+		return fmt.Errorf("%s is outside %s, and the home folder is no project; give its text as document", path, os.TempDir())
+	case !holds(os.TempDir()) && !holds(project):
+		return fmt.Errorf("%s is outside %s and %s; give its text as document", path, project, os.TempDir())
+	case strings.Contains(strings.ToLower(path)+"/", "/.git/"):
+		return fmt.Errorf("%s is one of git's own files, which can hold logins, so it is not sent", path)
+	}
+	if _, err := os.Lstat(filepath.Join(mailbox.ProjectOf(filepath.Dir(path)), ".git")); err != nil {
+		return nil //nolint:nilerr // it is in no checkout
+	}
+	ignored, err := patch.Ignored(path)
+	if ignored {
+		return fmt.Errorf("git ignores %s, which may be private, so it is not sent; give the text that is needed as document", path)
+	}
+	return err
+}
