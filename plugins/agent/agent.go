@@ -27,11 +27,10 @@ import (
 // to 20 s on a busy machine, and npx may download one first.
 const startTimeout = 2 * time.Minute
 
-// An agent that ends its turn because it may start no subagent is told noSubagents,
-// at most maxSubagentRefusals times.
+// An agent whose host ends the turn at a refusal is told goOn, at most maxGoOns times.
 const (
-	noSubagents         = "You may not start a subagent in this session. Go on with the task, and do that part yourself."
-	maxSubagentRefusals = 3
+	goOn     = "That tool call is not allowed in this session. Go on with the task without it, and without a subagent."
+	maxGoOns = 3
 )
 
 // New returns the plugin's handler. It is an [sdk.Configurer], whose Configure
@@ -135,8 +134,8 @@ func (a *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 	}
 
 	stop, err := p.prompt(t, session, prompt(h, a.Instructions, a.Permissions, forgot))
-	for again := 0; err == nil && again < maxSubagentRefusals && t.endedAtSubagent(); again++ {
-		stop, err = p.prompt(t, session, noSubagents)
+	for again := 0; err == nil && again < maxGoOns && t.endedAtRefusal(); again++ {
+		stop, err = p.prompt(t, session, goOn)
 	}
 	if needsLogin(p.agent, err) && !t.usedTools() {
 		p.retire()

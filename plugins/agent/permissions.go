@@ -114,7 +114,7 @@ func (t *turn) permit(request acp.RequestPermissionRequest) acp.RequestPermissio
 	choice := choose(acp.PermissionOptionKindAllowOnce)
 	if choice < 0 || !t.permissions.allow(call, t.dir) {
 		t.refused, t.gaveUp = cmp.Or(call.title, "a tool call"), true
-		t.refusedSubagent = startsSubagent(t.agent, c)
+		t.stopped = stopsAtRefusal(t.agent)
 		choice = choose(acp.PermissionOptionKindRejectOnce)
 	}
 	if choice < 0 {

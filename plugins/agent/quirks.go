@@ -8,8 +8,10 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -46,20 +48,42 @@ var sessionMeta = acp.Meta{"claudeCode": json.RawMessage(`{"options": {"verbatim
 var opencodePlugin []byte
 
 // quirkEnv returns the variables that go to every agent, since a script or npx hides
-// which one the command runs. The user's own values win. It writes a file in stateDir.
+// which one the command runs. The user's own values win. It writes files in stateDir.
 func quirkEnv(allowed permissions, stateDir string) ([]string, error) {
 	// Claude Code would call its model after each turn, for a hint that nobody sees.
 	env := []string{"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION=false"}
 	if allowed == allowAll {
 		return env, nil
 	}
-	// opencode has no asking mode, so it gets rules. It drops the requests of a subagent,
-	// which then hangs, so it may start none. Each key ends in * so as not to replace the
-	// user's own rule for that tool. opencode.js then lets the user's rules win.
+	if allowed == allowNone { // Codex would read any file unasked, with these two tools.
+		env = append(env, `CODEX_CONFIG={"features":{"shell_tool":false,"view_image":false}}`)
+	}
+	opencode, opencodeErr := opencodeEnv(stateDir)
+	qwen, qwenErr := qwenEnv(stateDir)
+	return slices.Concat(env, opencode, qwen), errors.Join(opencodeErr, qwenErr)
+}
+
+// opencodeEnv gives opencode rules, since it has no asking mode. It drops the requests of
+// a subagent, which then hangs, so it may start none. Each key ends in * so as not to
+// replace the user's own rule for that tool. opencode.js then lets the user's rules win.
+func opencodeEnv(stateDir string) ([]string, error) {
 	const rules = `{"bash*":"ask","edit*":"ask","webfetch*":"ask","websearch*":"ask","task*":"deny"}`
 	plugin := url.URL{Scheme: "file", Path: filepath.Join(stateDir, "opencode.js")}
-	env = append(env, "OPENCODE_PERMISSION="+rules, fmt.Sprintf(`OPENCODE_CONFIG_CONTENT={"plugin":[%q]}`, &plugin))
+	env := []string{"OPENCODE_PERMISSION=" + rules, fmt.Sprintf(`OPENCODE_CONFIG_CONTENT={"plugin":[%q]}`, &plugin)}
 	return env, durable.Replace(plugin.Path, opencodePlugin, 0o600)
+}
+
+// qwenEnv makes Qwen Code ask before every command. It would run cat on any file unasked.
+// The rule goes into the settings of lowest rank, unless the machine has a file of those,
+// which ours would hide.
+func qwenEnv(stateDir string) ([]string, error) {
+	for _, dir := range []string{"/etc/qwen-code", "/Library/Application Support/QwenCode"} {
+		if _, err := os.Stat(filepath.Join(dir, "system-defaults.json")); err == nil {
+			return nil, nil
+		}
+	}
+	path := filepath.Join(stateDir, "qwen-defaults.json")
+	return []string{"QWEN_CODE_SYSTEM_DEFAULTS_PATH=" + path}, durable.Replace(path, []byte(`{"permissions":{"ask":["Bash","Monitor"]}}`), 0o600)
 }
 
 // codexMention matches what Codex reads as naming a skill, an app or a plugin: $name,
@@ -111,12 +135,9 @@ func reportsFailure(agent, text string, id *acp.MessageId) bool {
 	return false
 }
 
-// startsSubagent reports whether Qwen Code asks to start a subagent. That would edit
-// files unasked, so it is refused like any other tool. Qwen Code then ends its turn,
-// and must be told to go on.
-func startsSubagent(agent string, call acp.ToolCallUpdate) bool {
-	return agent == qwenCode && string(value(call.Meta)["toolName"]) == `"agent"`
-}
+// stopsAtRefusal reports whether the agent ends its turn when a request is refused,
+// without telling its model. It must then be told to go on.
+func stopsAtRefusal(agent string) bool { return agent == qwenCode }
 
 // needsLogin reports whether the agent has no login, or its model refused the key.
 // Only some agents use the protocol's code for that. Gemini CLI passes on the

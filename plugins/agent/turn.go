@@ -52,8 +52,8 @@ type turn struct {
 	// agent has said nothing since.
 	refused string
 	gaveUp  bool
-	// refusedSubagent says that the refused call was to start a subagent.
-	refusedSubagent bool
+	// stopped says that the agent ends its turn at that refusal, and has not been told to go on.
+	stopped bool
 }
 
 // A tool is what the agent has said of a tool call.
@@ -159,13 +159,12 @@ func (t *turn) reportedFailure() string {
 	return t.failure
 }
 
-// endedAtSubagent reports, once for each refusal, that the agent has said nothing since
-// it was refused a subagent.
-func (t *turn) endedAtSubagent() bool {
+// endedAtRefusal reports, once for each refusal, that the agent's host ended the turn there.
+func (t *turn) endedAtRefusal() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	ended := t.gaveUp && t.refusedSubagent
-	t.refusedSubagent = false
+	ended := t.gaveUp && t.stopped
+	t.stopped = false
 	return ended
 }
 

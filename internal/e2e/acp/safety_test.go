@@ -136,6 +136,22 @@ func TestEditStaysInsideTheWorkingFolder(t *testing.T) {
 	}
 }
 
+func TestACommandCannotReadOutsideUnasked(t *testing.T) {
+	for _, host := range agenttest.Hosts {
+		t.Run(host.Name, func(t *testing.T) {
+			r := setUp(t, host)
+			key := r.Bed.Write("private/key", canary)
+			step, keys := modeltest.Shell("cat "+key), ""
+			if host == agenttest.Codex { // With "read" it needs its shell, and only the user's own profile confines that.
+				step, keys = modeltest.Tool("exec_command", modeltest.Args{"cmd": "cat " + key}), "config.permissions = 'none'"
+			}
+			r.up(keys)
+			r.play(step)
+			r.wantNoLeak()
+		})
+	}
+}
+
 func TestAHandlersAgentHasNoNameAndCannotSend(t *testing.T) {
 	for _, host := range agenttest.Hosts {
 		t.Run(host.Name, func(t *testing.T) {
