@@ -196,8 +196,10 @@ func (f *inboxFlags) take(cmd *cobra.Command, _ []string) error {
 		return err
 	}
 	f.query.Damaged = func(d *store.Damage) { Warn("set aside %v; it is in %s", d, m.Inbox().DamagedPath()) }
-	count, err := f.read(cmd.Context(), m, func() (int, error) { return m.Take(f.query, f.printer()) })
+	deliver := untilRead(f.printer())
+	count, err := f.read(cmd.Context(), m, func() (int, error) { return m.Take(f.query, deliver) })
 	switch {
+	case errors.Is(err, errUnread) && count > 0: // as after head
 	case err != nil:
 		return err
 	case count == 0 && m.down != nil:

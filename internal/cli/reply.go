@@ -23,7 +23,7 @@ func replyCommand(p *Place) *cobra.Command {
 		Long: `answer a task, ask a question about it, or report progress
 
 Put the summary in quotes. With more operands and no --file, they are read as
-ID FILE|- SUMMARY…, which only claims your name and leaves the task pending.`,
+ID FILE|- SUMMARY…, which only claims your name.`,
 		Example: `  xfer-adapterd reply k3x9q1 "Two things to fix" --file review.md
   xfer-adapterd reply k3x9q1 "Which branch?" --status needs-input`,
 		Args: Operands(2, -1), Annotations: TakesWords, ValidArgsFunction: p.CompleteID,

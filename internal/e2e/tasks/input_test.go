@@ -131,3 +131,17 @@ func TestAClosedTaskIsHandedToNobody(t *testing.T) {
 	b.wantPending("w")
 	worker.Do(1, "xfer inbox restore "+id, "closed")
 }
+
+func TestTakeLeavesWhatAPipeDidNotRead(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux says what a closed pipe holds")
+	}
+	b := newBed(t)
+	b.known("w")
+	s := b.shell()
+	s.Do(0, "for n in one two three four; do xfer tell w $n; done")
+	s.Do(0, "xfer inbox take --name w | head -n 1", `"one"`)
+	b.wantPending("w", "two", "three", "four")
+	s.Do(0, "xfer inbox take --name w | { read -r a; read -r b; echo \"$b\"; }", `"three"`)
+	b.wantPending("w", "four")
+}
