@@ -25,6 +25,7 @@ archives:
   - formats: [tar.gz]
     files:
       - README.md
+      - CHANGELOG.md
       - adapterd.toml.example
       - docs/*
       - { src: build/man/*, dst: man, strip_parent: true }
@@ -44,6 +45,7 @@ nfpms:
       - { src: build/completions/bash/*, dst: /usr/share/bash-completion/completions/ }
       - { src: build/completions/zsh/*, dst: /usr/share/zsh/vendor-completions/ }
       - { src: build/completions/fish/*, dst: /usr/share/fish/vendor_completions.d/ }
+      - { src: CHANGELOG.md, dst: /usr/share/doc/xfer-adapterd/CHANGELOG.md }
       - { src: adapterd.toml.example, dst: /usr/share/doc/xfer-adapterd/examples/adapterd.toml.example }
 
 # Named here so that a clone without a GitHub remote can build packages.

@@ -70,7 +70,7 @@ func TestGuide(t *testing.T) {
 	t.Parallel()
 	b, far := testbed.New(t), testbed.New(t)
 	config := sshtest.Setup(t, b, far)
-	far.Up("ann", "--config", far.Write("worker.toml", "[handlers.shout]\nplugin = 'shell'\nconfig = { command = 'tr a-z A-Z', stdin = 'body', reply = true }"))
+	far.Up("ann", "--config", far.Write("worker.toml", "[handlers.shout]\nplugin = 'shell'\nconfig = { command = 'tr a-z A-Z', reply = true }"))
 	// ssh reads the real user's config whatever HOME says, so this stands in for an entry there.
 	b.Write("bin/ssh", fmt.Sprintf("#!/bin/sh\nfor word; do shift; [ \"$word\" = box ] && word=%s; set -- \"$@\" \"$word\"; done\nexec %s -F %s \"$@\"\n",
 		sshtest.Host, testbed.Need(t, "ssh"), config))
@@ -87,7 +87,7 @@ var link = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
 
 func TestLinksLeadSomewhere(t *testing.T) {
 	pages, _ := filepath.Glob("../../../docs/*.md")
-	for _, page := range append(pages, "../../../README.md") {
+	for _, page := range append(pages, "../../../README.md", "../../../CHANGELOG.md") {
 		text, err := os.ReadFile(page)
 		expect.OK(t, err)
 		for _, to := range link.FindAllStringSubmatch(string(text), -1) {
