@@ -28,7 +28,7 @@ const DefaultMaxHops = 32
 // Nobody can hold it.
 const NoticeSender = "xfer-adapterd"
 
-// DefaultReplyPrefix, and then its task's summary, is the summary of a handler's
+// DefaultReplyPrefix goes before a task's summary, to make the summary of a handler's
 // reply that was given none.
 const DefaultReplyPrefix = "Re: "
 
