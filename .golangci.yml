@@ -38,23 +38,35 @@ linters:
           files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,child,durable,wire,patch,registry,store,identity,control,config}/**"]
           deny:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/transport, desc: it is a layer above}
-        mailbox:
+        ledger:
           files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,child,durable,wire,patch,registry,store,identity,control,config,transport}/**"]
           deny:
+            - {pkg: github.com/xferadapterd/xfer-adapterd/internal/ledger, desc: it is a layer above}
+        held:
+          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,child,durable,wire,patch,registry,store,identity,control,config,transport,ledger}/**"]
+          deny:
+            - {pkg: github.com/xferadapterd/xfer-adapterd/internal/outbox, desc: it is a layer above}
+            - {pkg: github.com/xferadapterd/xfer-adapterd/internal/courier, desc: it is a layer above}
+            - {pkg: github.com/xferadapterd/xfer-adapterd/internal/pool, desc: it is a layer above}
+            - {pkg: github.com/xferadapterd/xfer-adapterd/internal/workspace, desc: it is a layer above}
+        mailbox:
+          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,child,durable,wire,patch,registry,store,identity,control,config,transport,ledger,outbox,courier,pool,workspace}/**"]
+          deny:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/mailbox, desc: it is a layer above}
+            - {pkg: github.com/xferadapterd/xfer-adapterd/internal/view, desc: it is a layer above}
         users:
-          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,child,durable,wire,patch,registry,store,identity,control,config,transport,mailbox}/**"]
+          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,child,durable,wire,patch,registry,store,identity,control,config,transport,ledger,outbox,courier,pool,workspace,mailbox,view}/**"]
           deny:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/agent, desc: it is a layer above}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/service, desc: it is a layer above}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/doctor, desc: it is a layer above}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/top, desc: it is a layer above}
         daemon:
-          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,child,durable,wire,patch,registry,store,identity,control,config,transport,mailbox,agent,service,doctor,top}/**"]
+          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,child,durable,wire,patch,registry,store,identity,control,config,transport,ledger,outbox,courier,pool,workspace,mailbox,view,agent,service,doctor,top}/**"]
           deny:
             - {pkg: github.com/xferadapterd/xfer-adapterd/host, desc: it is a layer above}
         commands:
-          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,child,durable,wire,patch,registry,store,identity,control,config,transport,mailbox,agent,service,doctor,top}/**", "${base-path}/host/**"]
+          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,child,durable,wire,patch,registry,store,identity,control,config,transport,ledger,outbox,courier,pool,workspace,mailbox,view,agent,service,doctor,top}/**", "${base-path}/host/**"]
           deny:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/cli, desc: it is a layer above}
         # The domain does no I/O.
@@ -63,6 +75,10 @@ linters:
           deny:
             - {pkg: os$, desc: the domain does no I/O}
             - {pkg: net$, desc: the domain does no I/O}
+        sql:
+          files: ["!$test", "!${base-path}/internal/{ledger,testutil}/**"]
+          deny:
+            - {pkg: github.com/ncruces/go-sqlite3, desc: only the ledger knows SQL}
         # Plugins stand beside the layers. They may share an Inbox's files, and
         # reach everything else through the SDK.
         plugins:

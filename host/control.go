@@ -8,6 +8,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -99,11 +100,12 @@ func (d *Daemon) status(_ *identity.Peer, _ *wire.Frame, answer *wire.Answer) er
 }
 
 func (d *Daemon) refresh(_ *identity.Peer, f *wire.Frame, _ *wire.Answer) error {
-	d.deadline.set(f.Until)
-	d.dispatcher.Refresh()
-	if f.Until.IsZero() { // else it is only about a deadline
-		d.regroup()
+	retry.Nudge(d.syncNow)
+	if d.outbox.Retry(); !f.Until.IsZero() { // It is only about the ledger.
+		return nil
 	}
+	d.dispatcher.Refresh()
+	d.regroup()
 	return d.claim.Describe(d.dir.Description(d.name))
 }
 

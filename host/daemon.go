@@ -19,8 +19,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/outbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/outbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
@@ -46,12 +47,13 @@ type Daemon struct {
 	receiver *mailbox.Receiver
 	frames   *local.Receiver
 
-	deadline   *alarm
+	ledger     *ledger.Ledger
 	outbox     *outbox.Outbox
 	dispatcher *dispatch.Dispatcher
 	hook       *dispatch.Hook
 	mesh       *mesh.Client
 
+	syncNow   chan struct{} // has a value when the ledger may be behind
 	regrouped chan struct{} // has a value when its groups or its rules may have changed
 
 	// once is held by whoever is storing the only Handoff of a Once daemon.
@@ -76,10 +78,10 @@ func Open(options Options) (*Daemon, error) {
 	}
 	d := &Daemon{
 		setup: s, startedAt: time.Now(), gate: identity.Gate{Dir: s.dir, Name: s.name},
-		stored: make(chan struct{}), regrouped: make(chan struct{}, 1), deadline: newAlarm(),
+		stored: make(chan struct{}), regrouped: make(chan struct{}, 1), syncNow: make(chan struct{}, 1),
 	}
-	d.mailbox = mailbox.OpenHeld(s.dir, s.name, func(item outbox.Item) error { return d.outbox.Put(item) })
-	d.inbox, d.mailbox.Remote = d.mailbox.Inbox(), d.remote
+	d.mailbox = mailbox.OpenHeld(s.dir, mailbox.Daemon{Name: s.name, WakeOutbox: func() { d.outbox.Look() }})
+	d.inbox, d.ledger, d.mailbox.Mesh = d.mailbox.Inbox(), d.mailbox.Ledger(), d.meshTransport
 	if options.Mesh != nil {
 		if d.mesh, err = mesh.NewClient(mesh.Source(*options.Mesh)); err != nil {
 			return nil, err
@@ -92,7 +94,7 @@ func Open(options Options) (*Daemon, error) {
 		d.claim.Release()
 		return nil, err
 	}
-	d.receiver = d.mailbox.Receiver(d.append, d.log)
+	d.receiver = &mailbox.Receiver{Ledger: d.ledger, Append: d.append, Log: d.log}
 	d.frames = local.NewReceiver(d.dir, d.name, d.receiver.Accept)
 	return d, nil
 }
@@ -103,7 +105,7 @@ func (d *Daemon) metadata() registry.Metadata {
 		Name: d.name, SessionName: host + " adapter", Cwd: d.cwd, Model: registry.KindAdapterd, Status: "idle",
 		PID: os.Getpid(), StartedAt: d.startedAt.UnixMilli(), Description: d.dir.Description(d.name),
 		Kind: registry.KindAdapterd, Host: host, Inbox: d.inbox.Path(),
-		Capabilities: []string{registry.CanInline, registry.CanDedupe, registry.CanCallback, registry.CanReplyTo, registry.CanControl, registry.CanTasks, registry.CanLinks},
+		Capabilities: []string{registry.CanInline, registry.CanDedupe, registry.CanCallback, registry.CanReplyTo, registry.CanControl, registry.CanTasks, registry.CanLinks, registry.CanLedger},
 	}
 }
 
@@ -138,7 +140,8 @@ func (d *Daemon) Check(ctx context.Context) (err error) {
 // and closes d. It calls ready, if that is not nil, once everything has
 // started. It returns an error if it could not start, or lost the name.
 func (d *Daemon) Run(ctx context.Context, ready func()) (err error) {
-	defer d.mailbox.LeavePools()
+	member := d.newMember()
+	defer member.Leave()
 	defer func() { err = errors.Join(err, d.Close()) }()
 	d.noteInheritance()
 
@@ -146,13 +149,11 @@ func (d *Daemon) Run(ctx context.Context, ready func()) (err error) {
 	// and the outbox, since what they send is verified against it.
 	socket := local.NewServer(d.claim, d.handle, d.log)
 	defer socket.Close()
-	started := d.startedAt.UnixMilli()
-	d.dir.NoteRun(d.name, registry.Run{StartedAt: started})
-	defer func() { d.dir.NoteRun(d.name, registry.Run{StartedAt: started, StoppedAt: time.Now().UnixMilli()}) }()
-	d.outbox = outbox.Open(d.outboxOptions())
+	defer func() { _ = cmp.Or(d.noteRun(time.Now()), d.ledger.Sync(d.name)) }() // The next Sync will do.
+	d.outbox = d.startOutbox()
 	defer d.noteStranded()
 	defer within(2*time.Second, d.outbox.Close)
-	d.dispatcher = dispatch.New(d.mailbox, d.writer, d.log)
+	d.dispatcher = dispatch.New(d.mailbox, d.writer, d.log, d.regroup)
 	defer within(drainTime, d.dispatcher.Close)
 	if err := d.apply(d.config); err != nil {
 		return err
@@ -169,8 +170,8 @@ func (d *Daemon) Run(ctx context.Context, ready func()) (err error) {
 	keeping.Go(func() {
 		lost <- d.claim.Keep(ctx, func() { d.log.Warn("the socket was removed or replaced, and is bound again") })
 	})
-	keeping.Go(func() { d.servePools(ctx) })
-	keeping.Go(func() { d.keepDeadlines(ctx) })
+	keeping.Go(func() { member.Serve(ctx) })
+	keeping.Go(func() { d.keepLedger(ctx) })
 	leave, err := d.joinMesh(ctx)
 	if err != nil {
 		return err
@@ -236,7 +237,7 @@ func (d *Daemon) apply(c *config.Config) error {
 	if err := d.dispatcher.Set(handlers); err != nil {
 		return err
 	}
-	d.writer.SetOptions(store.WriterOptions{Retention: c.Retention, MaxPending: c.MaxPending, Spare: d.mailbox.Tidy})
+	d.writer.SetOptions(store.WriterOptions{Retention: c.Retention, MaxPending: c.MaxPending, Spare: d.spare})
 	d.verifier.Pin(c.Trust)
 	return nil
 }

@@ -233,7 +233,7 @@ func TestConnectionLimitAndStop(t *testing.T) {
 		t.Errorf("got %+v", a)
 	}
 	d.stop() // idle connections do not hold it up
-	if left, _ := os.ReadDir(string(d.dir)); len(left) != 1 || left[0].Name() != "a.state" {
+	if left, _ := os.ReadDir(string(d.dir)); fmt.Sprint(left) != "[d a.state/ d ledger/ - tasks]" {
 		t.Errorf("left %v", left)
 	}
 }

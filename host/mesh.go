@@ -50,10 +50,10 @@ func (d *Daemon) joinMesh(ctx context.Context) (leave func(), err error) {
 	return func() { node.Close() }, nil
 }
 
-// remote is the daemon's [mailbox.Router] for other machines.
-func (d *Daemon) remote(handoff.Route, bool) (transport.Transport, error) {
+// meshTransport is the daemon's [mailbox.MeshRouter].
+func (d *Daemon) meshTransport(bool) (transport.Transport, error) {
 	if d.mesh == nil {
-		return nil, mailbox.NoRoute(d.name)
+		return nil, mailbox.NotOnMesh(d.name)
 	}
 	return &mesh.Transport{Client: d.mesh, Dir: d.dir, MustSign: true}, nil
 }

@@ -1,71 +1,74 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/outbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/outbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
-	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// firstAttempt is how long the sender of kept mail waits to hear that it arrived.
-const firstAttempt = 3 * time.Second
-
-// keep puts the Handoff of a frame in the outbox.
-func (d *Daemon) keep(peer *identity.Peer, f *wire.Frame, answer *wire.Answer) error {
-	item, err := d.readKept(peer, f)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(context.Background(), firstAttempt)
-	defer cancel()
-	receipt, err := d.outbox.Send(ctx, item)
-	if _, attempted := errors.AsType[*transport.Error](err); err != nil && !attempted {
-		return err
-	}
-	local.Kept(answer, receipt, err)
-	return nil
+func (d *Daemon) startOutbox() *outbox.Outbox {
+	return outbox.Start(outbox.Options{
+		Ledger: d.ledger, Queue: ledger.NameQueue(d.name), LongestPause: 2 * time.Second, Log: d.log,
+		Transport: func(mail *ledger.Mail) (transport.Transport, error) {
+			if !d.claim.Held() { // What we sent would arrive unverified.
+				return nil, errors.New("the daemon has lost its socket")
+			}
+			return d.mailbox.Transport(mail.Route)
+		},
+	})
 }
 
-func (d *Daemon) readKept(peer *identity.Peer, f *wire.Frame) (item outbox.Item, err error) {
-	if err := d.gate.Admit(peer); err != nil {
-		return item, err
+// keep answers xfer-keep. It holds the frame's Handoff, and reports the first attempt.
+func (d *Daemon) keep(peer *identity.Peer, f *wire.Frame, answer *wire.Answer) error {
+	mail := &ledger.Mail{Queue: ledger.NameQueue(d.name), Until: cmp.Or(f.Until, time.Now()), AwaitedUntil: time.Now().Add(mailbox.KeptAttempt)}
+	if f.Mesh {
+		mail.Route = handoff.Mesh
 	}
-	if _, err := d.mailbox.Transport(transport.RouteOf(f.Mesh)); err != nil {
-		return item, err
+	_, noRoute := d.mailbox.Transport(mail.Route)
+	if err := cmp.Or(d.gate.Admit(peer), noRoute); err != nil {
+		return err
 	}
 	if !handoff.IsOurID(f.ID) || f.To == "" || !f.Kind.Valid() {
-		return item, handoff.Refusef("a Handoff to keep needs an id like mjuohs00-k3x9q1, a target and a kind")
+		return handoff.Refusef("a Handoff to keep needs an id like mjuohs00-k3x9q1, a target and a kind")
 	}
 	record := &store.Record{ID: f.ID, From: d.name, To: f.To, Kind: f.Kind, ReplyTo: f.ReplyTo, Summary: f.Summary, Hops: f.Hops}
 	release, err := d.frames.LoadDocument(record, peer, f)
 	if err != nil {
-		return item, err
+		return err
 	}
 	defer release()
-	if record.DocumentError != "" {
-		return item, handoff.Refusef("%s", record.DocumentError)
+	if mail.Handoff = record.Handoff(); record.DocumentError != "" {
+		return handoff.Refusef("%s", record.DocumentError)
+	} else if err := mail.Check(); err != nil {
+		return err
 	}
-	item = outbox.Item{Handoff: record.Handoff(), Mesh: f.Mesh, Until: f.Until, Doubt: f.Outcome == handoff.Unknown}
-	return item, item.Handoff.Check()
-}
-
-func (d *Daemon) outboxOptions() outbox.Options {
-	return outbox.Options{
-		Folder: outbox.Of(d.dir, d.name), Routes: d.mailbox.Transport, Holding: d.claim.Held,
-		Withdrawn: d.mailbox.Withdrawn, Ended: d.mailbox.Ended, Logger: d.log,
+	if _, err := d.ledger.RecordSend(mail, nil, false); err != nil {
+		return err
 	}
+	d.outbox.Retry()
+	ctx, cancel := context.WithDeadline(context.Background(), mail.AwaitedUntil)
+	defer cancel()
+	receipt, err := outbox.Await(ctx, d.ledger, mail.ID)
+	answer.Outcome, answer.Word, answer.Sender, answer.Notes = receipt.Outcome, receipt.Word, receipt.Label, receipt.Notes
+	if err != nil {
+		answer.Outcome, answer.Reason = transport.OutcomeOf(err), err.Error()
+	}
+	return nil
 }
 
 // noteStranded warns of kept mail that stays behind as the daemon stops.
 func (d *Daemon) noteStranded() {
-	if err := d.outbox.Folder.Stranded(d.dir, d.name); err != nil {
+	if err := outbox.Stranded(d.ledger, d.name); err != nil {
 		d.log.Warn(err.Error())
 	}
 }

@@ -4,15 +4,13 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
 )
 
@@ -24,17 +22,11 @@ func main() {
 	})
 }
 
-// delegate becomes xfer-adapterd: the one beside this program, else the one on
-// PATH. It returns only if it cannot.
+// delegate replaces this process with xfer-adapterd. It returns only if it cannot.
 func delegate() error {
-	const program = "xfer-adapterd"
-	self, _ := os.Executable() // without it there is still PATH
-	path, err := exec.LookPath(filepath.Join(filepath.Dir(self), program))
-	if err != nil || self == "" {
-		path, err = exec.LookPath(program)
-	}
+	path, err := argv.Adapterd()
 	if err != nil {
-		return errors.New("this needs xfer-adapterd, which is neither beside xfer nor on your PATH; install the two together")
+		return err
 	}
 	env := append(os.Environ(), cli.ShortVersionVariable+"="+cli.Version())
 	return fmt.Errorf("run %s: %w", path, syscall.Exec(path, append([]string{path}, os.Args[1:]...), env))

@@ -16,7 +16,7 @@ func TestLinksNothingHeavy(t *testing.T) {
 	out, err := exec.Command("go", "list", "-deps", ".").Output()
 	expect.OK(t, err)
 	expect.Contains(t, string(out), "internal/mailbox")
-	heavy := regexp.MustCompile(`(?m)^.*(grpc|protobuf|go-plugin|modelcontextprotocol|acp-go-sdk|charm|bubbletea|golang.org/x/term).*$`)
+	heavy := regexp.MustCompile(`(?m)^.*(grpc|protobuf|go-plugin|modelcontextprotocol|acp-go-sdk|charm|bubbletea|golang.org/x/term|^net/http|crypto/tls|websocket|cbor|transport/mesh).*$`)
 	if found := heavy.FindAllString(string(out), -1); found != nil {
 		t.Errorf("xfer links %q", found)
 	}

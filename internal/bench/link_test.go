@@ -10,9 +10,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/courier"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/courier"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/outbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger/upgrade"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/sshtest"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
@@ -91,8 +92,8 @@ func BenchmarkLinkCancel(b *testing.B) {
 		large := near.Start(near.Command("tell", "w@box", "Large", "--file", "large"))
 		defer large.Wait()
 		expect.Eventually(b, "the large document", func() bool {
-			_, size := outbox.OfLink(near.Dir, "box").Usage()
-			return size > handoff.MaxDocument/2
+			held, _ := upgrade.Open(near.Dir).Undelivered(ledger.LinkQueue("box"))
+			return len(held) > 0
 		})
 		took := timed(func() { short(b, near, "cancel", id) })()
 		expect.Contains(b, far.Run("tasks", "--everyone", "--closed", "--json"), id+`","from":"cli@laptop","to":"w","summary":"Do it","state":"cancelled"`)

@@ -8,14 +8,12 @@ import (
 	"net"
 	"os"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
-	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/ledger"
-	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger/upgrade"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
@@ -40,28 +38,13 @@ func newPool(b *testing.B, waiting int) pool {
 	return p
 }
 
-// fill adds count waiting tasks. It writes the files itself, which is quicker.
+// fill adds count waiting tasks.
 func (p pool) fill(count int) {
-	tasks := &ledger.Ledger{Dir: p.Dir, Now: time.Now}
-	queue, err := store.Open(p.Dir.Queue("g")).NewWriter(store.WriterOptions{})
-	expect.OK(p.b, err)
-	var appends sync.WaitGroup
-	for n := range count {
-		h := handoff.Handoff{ID: handoff.DeriveID(time.Now(), uint64(n)), From: "cli", To: "g", Kind: handoff.Task, Summary: "Do it", Document: document(1024)}
-		h.Stamp(nil, new(handoff.Terms))
-		request := task.Request{To: handoff.Address{Name: "g", Group: true}, Manner: task.Asked, Group: "g", Lease: task.DefaultLease}
-		_, err := tasks.Observe(task.Key{ID: h.ID, From: handoff.Address{Name: "cli"}}, task.Event{Op: task.OpAsked, Request: &request}, ledger.Moved(task.Queued, ""))
+	m := mailbox.Open(p.Dir, registry.Shell)
+	for range count {
+		_, err := m.Ask(p.b.Context(), mailbox.Draft{To: m.Address("@g"), Summary: "Do it", Document: document(1024)}, mailbox.AskOptions{})
 		expect.OK(p.b, err)
-		r := store.RecordOf(&h, store.Local)
-		r.Group, r.Sender = "g", handoff.Label{Claimed: "cli", Verification: handoff.Verified, Name: "cli", Method: handoff.ByBorrowing}
-		appends.Go(func() {
-			if _, err := queue.Append(r); err != nil {
-				p.b.Error(err)
-			}
-		})
 	}
-	appends.Wait()
-	expect.OK(p.b, queue.Close())
 }
 
 // start runs w, and returns a function that gives the time of its handler's next call.
@@ -90,11 +73,9 @@ func BenchmarkPoolAsk(b *testing.B) {
 		id := strings.TrimSpace(p.Run("ask", "@g", "Do it", "-q"))
 		at := called()
 		p.Run("wait", id)
-		queued, err := store.Open(p.Dir.Queue("g")).Find(id)
-		if len(queued) != 1 {
-			b.Fatalf("the queue has %d records of %s: %v", len(queued), id, err)
-		}
-		return at.Sub(queued[0].ReceivedAt.Time).Seconds() * 1000
+		queued, err := upgrade.Open(p.Dir).Held(id)
+		expect.OK(b, err)
+		return at.Sub(queued.QueuedAt).Seconds() * 1000
 	})[0], "ms")
 }
 

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,8 +14,7 @@ import (
 	"github.com/creack/pty"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
-	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
@@ -26,7 +26,7 @@ import (
 func crowd(b *testing.B, count int) *testbed.Bed {
 	const names = 200
 	bed := testbed.New(b)
-	tasks := &ledger.Ledger{Dir: bed.Dir, Now: time.Now}
+	var tasks []store.Record
 	text, start := document(1024), time.Now().Add(-time.Hour)
 	expect.OK(b, os.MkdirAll(string(bed.Dir), 0o700))
 	for n := range names {
@@ -40,16 +40,21 @@ func crowd(b *testing.B, count int) *testbed.Bed {
 			}
 			expect.OK(b, wire.Write(&lines, r))
 			if i%10 == 0 {
-				tasks.Now = func() time.Time { return at }
-				_, err := tasks.Observe(ledger.KeyOf(&r), task.Event{Op: task.OpAsked, Request: &task.Request{To: handoff.Address{Name: name}}},
-					ledger.Moved(task.Done, ""), task.Event{Op: task.OpFinished})
-				expect.OK(b, err)
+				tasks = append(tasks, r)
 			}
 		}
 		expect.OK(b, os.WriteFile(bed.Dir.Inbox(name), lines.Bytes(), 0o600))
 		_, err := store.Open(bed.Dir.Inbox(name)).Take(store.Query{}, func(*store.Entry) error { return nil })
 		expect.OK(b, err)
-		bed.Up(name)
+	}
+	slices.SortFunc(tasks, func(a, b store.Record) int { return a.ReceivedAt.Compare(b.ReceivedAt.Time) })
+	makeLedger(b, bed, func(to *ledger.Builder) {
+		for i := range tasks {
+			addDone(to, &tasks[i])
+		}
+	})
+	for n := range names {
+		bed.Up(fmt.Sprint("agent", n))
 	}
 	return bed
 }

@@ -8,8 +8,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
 func applyCommand(p *Place) *cobra.Command {
@@ -41,17 +41,21 @@ In a shell handler's command, ID can be left out.`,
 		if err != nil {
 			return err
 		}
-		if *diff {
-			return printDiff(m, args[0])
+		e, err := m.WithPatch(args[0])
+		if err != nil {
+			return err
 		}
-		return apply(m, args[0], *anySender)
+		if *diff {
+			return printDiff(e)
+		}
+		return apply(m.Workspace(), e, *anySender)
 	}
 	return cmd
 }
 
-func apply(m *mailbox.Mailbox, id string, anySender bool) error {
-	applied, err := m.Apply(id, ".", anySender)
-	if errors.Is(err, mailbox.ErrUnverified) {
+func apply(w workspace.Workspace, e *store.Entry, anySender bool) error {
+	applied, err := w.Apply(e, ".", anySender)
+	if errors.Is(err, workspace.ErrUnverified) {
 		return fmt.Errorf("%w; read it with --print, and if you trust it, add --any-sender", err)
 	}
 	if err != nil {
@@ -69,8 +73,8 @@ func apply(m *mailbox.Mailbox, id string, anySender bool) error {
 	return applied.Err()
 }
 
-func printDiff(m *mailbox.Mailbox, id string) error {
-	diff, err := m.Diff(id, ".")
+func printDiff(e *store.Entry) error {
+	diff, err := workspace.Diff(e, ".")
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,8 @@ import (
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 )
 
 func askCommand(p *Place) *cobra.Command {
@@ -42,10 +44,10 @@ NAME@mesh, or @GROUP for the first member that is free.
 		if err != nil {
 			return err
 		}
-		d.Re, d.Key, d.AnySender, d.Deadline = *re, *key, *anySender, deadline.Time
-		d.Each, d.Lease = *each, lease.Duration
+		d.Re = *re
+		o := mailbox.AskOptions{Key: *key, AnySender: *anySender, Deadline: deadline.Time, Each: *each, Lease: lease.Duration}
 		if !waits {
-			sent, err := m.Ask(cmd.Context(), d)
+			sent, err := m.Ask(cmd.Context(), d, o)
 			return f.report(os.Stdout, sent, err)
 		}
 		if err := m.CheckWait(d.To); err != nil {
@@ -53,7 +55,7 @@ NAME@mesh, or @GROUP for the first member that is free.
 		}
 		audience, _ := m.Audience(d.To) // Ask says what is wrong with a group
 		defer m.Listen(audience...)()
-		sent, err := m.Ask(cmd.Context(), d)
+		sent, err := m.Ask(cmd.Context(), d, o)
 		if err = f.report(os.Stderr, sent, err); err != nil && (sent.Each == nil || sent.IDs() == nil) {
 			return err
 		}

@@ -15,6 +15,9 @@ func cancelCommand(p *Place) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if t, _ := m.Task(args[0]); p.checkMesh(t.From, t.To) != nil {
+			return errNeedsMesh
+		}
 		t, notes, err := m.Cancel(cmd.Context(), args[0], *force)
 		if err != nil {
 			return err

@@ -5,10 +5,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/courier"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/courier"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 )
 
 // maxCompletions bounds the ids on offer.
@@ -73,7 +73,7 @@ func (p *Place) CompleteID(_ *cobra.Command, args []string, _ string) ([]string,
 func (p *Place) completeTask(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 	var ids []string
 	if m, err := p.Reader(); err == nil {
-		tasks, _ := m.Tasks(mailbox.TaskQuery{})
+		tasks, _ := m.Ledger().List(ledger.Query{Name: m.Name()})
 		for _, t := range slices.Backward(tasks) {
 			if handoff.IsPlain(t.ID) && len(ids) < maxCompletions {
 				ids = append(ids, t.ID)

@@ -10,8 +10,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/pool"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func groupCommand(p *Place) *cobra.Command {
@@ -38,7 +39,7 @@ func groupAddCommand(p *Place) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			g, notes, err := m.AddMembers(args[0], args[1:])
+			g, notes, err := pool.AddMembers(m.Dir(), args[0], args[1:])
 			if err != nil {
 				return err
 			}
@@ -69,12 +70,12 @@ func groupRemoveCommand(p *Place) *cobra.Command {
 			return err
 		}
 		if len(args) == 1 {
-			if err := m.RemoveGroup(args[0], *force); err != nil {
+			if err := pool.Remove(m.Ledger(), args[0], *force); err != nil {
 				return err
 			}
 			return Say("@%s removed", strings.TrimPrefix(args[0], "@"))
 		}
-		g, err := m.RemoveMembers(args[0], args[1:])
+		g, err := pool.RemoveMembers(m.Ledger(), args[0], args[1:])
 		if err != nil {
 			return err
 		}
@@ -101,7 +102,7 @@ func groupListCommand(p *Place) *cobra.Command {
 		}
 		groups, unread := m.Dir().Groups()
 		if len(args) > 0 {
-			g, err := m.Group(args[0])
+			g, err := pool.Group(m.Dir(), args[0])
 			if err != nil {
 				return err
 			}
@@ -110,9 +111,9 @@ func groupListCommand(p *Place) *cobra.Command {
 		if len(groups) == 0 && unread == nil && !*asJSON {
 			Hint("There are no groups; to make one: %s", m.Dir().Command("group", "add", "GROUP", "NAME"))
 		}
-		rows := make([]report.Group, len(groups))
+		rows := make([]view.Group, len(groups))
 		for i, g := range groups {
-			if rows[i], err = report.GroupOf(m, g); err != nil {
+			if rows[i], err = view.GroupOf(m, g); err != nil {
 				return err
 			}
 		}
@@ -121,16 +122,16 @@ func groupListCommand(p *Place) *cobra.Command {
 	return cmd
 }
 
-func groupRow(g report.Group) []string {
+func groupRow(g view.Group) []string {
 	members := slices.Clone(g.Members)
 	for i, name := range g.Members {
-		members[i] += standing(slices.Contains(g.Running, name), slices.Contains(g.Paused, name))
+		members[i] += stateSuffix(slices.Contains(g.Running, name), slices.Contains(g.Paused, name))
 	}
 	return []string{"@" + g.Name, strconv.Itoa(g.Waiting), strings.Join(members, ", ")}
 }
 
-// standing returns what follows a name in a table, if it is down or paused.
-func standing(running, paused bool) string {
+// stateSuffix returns what follows a name in a table, if it is down or paused.
+func stateSuffix(running, paused bool) string {
 	switch {
 	case !running && paused:
 		return " (down and paused)"

@@ -15,6 +15,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/agent/hosts"
 	"github.com/xferadapterd/xfer-adapterd/internal/agent/notice"
 	"github.com/xferadapterd/xfer-adapterd/internal/agent/seat"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
 const (
@@ -22,6 +23,8 @@ const (
 	exitWake = 2
 	// eventLimit is how long a host has to write its event.
 	eventLimit = 2 * time.Second
+	// lockLimit is how long a hook waits for locks, all together. Its host is waiting for it.
+	lockLimit = 1500 * time.Millisecond
 )
 
 type hookFlags struct {
@@ -84,6 +87,7 @@ func (f *hookFlags) run(ctx context.Context, p *Place) (wake string, err error) 
 		defer cancel()
 		return notice.Wait(ctx, request, event, f.anySender)
 	}
+	durable.LimitWaits(lockLimit)
 	text, err := notice.Announce(request, event)
 	_, writeErr := os.Stdout.Write(event.Output(text))
 	return "", cmp.Or(err, writeErr)

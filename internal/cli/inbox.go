@@ -145,7 +145,7 @@ func (f *inboxFlags) read(ctx context.Context, m source, once func() (int, error
 	ctx, cancel := context.WithTimeout(ctx, f.wait.Duration)
 	defer cancel()
 	err = m.Inbox().Wait(ctx, func() (bool, error) {
-		if err := m.AwaitResume(ctx); err != nil {
+		if err := m.Dir().AwaitResume(ctx, m.Name()); err != nil {
 			return false, err
 		}
 		count, err = once()

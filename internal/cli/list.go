@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func listCommand(p *Place) *cobra.Command {
@@ -25,11 +25,11 @@ func listCommand(p *Place) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		peers, err := report.Peers(dir)
+		peers, err := view.Peers(dir)
 		if *down {
-			peers = append(peers, report.Down(dir)...)
+			peers = append(peers, view.Down(dir)...)
 		}
-		peers = append(peers, report.Far(dir, *down)...)
+		peers = append(peers, view.Far(dir, *down)...)
 		if err != nil || *asJSON {
 			return errors.Join(err, PrintJSON(peers...))
 		}

@@ -1,21 +1,19 @@
 package cli
 
 import (
-	"cmp"
-	"path/filepath"
+	"errors"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/registry"
-	"github.com/xferadapterd/xfer-adapterd/internal/transport"
-	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
 )
 
-// MeshFlags are pi-xfer's ways of naming an engine.
+// MeshFlags are pi-xfer's ways of naming an engine. Package admin turns them into a client,
+// so that xfer need not link the Mesh's libraries.
 type MeshFlags struct {
-	mesh.Source
+	File, Engine, Namespace, Token, Pool string
 }
 
 // RegisterFile adds only --mesh-config to cmd.
@@ -32,30 +30,21 @@ func (f *MeshFlags) Register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.Pool, "pool", "", "the engine's `POOL` for this Node")
 }
 
-// Resolved returns the flags with their defaults.
-func (f *MeshFlags) Resolved() mesh.Source {
-	source := f.Source
-	if dir, err := registry.Default(); err == nil { // whatever --dir says, as with pi-xfer
-		source.File = cmp.Or(source.File, filepath.Join(string(dir), "mesh.config.json"))
+// errNeedsMesh makes [Main] run the command again, with the program that has every command.
+// A command must return it before it has read stdin or changed anything.
+var errNeedsMesh = errors.New("this needs the Mesh")
+
+// checkMesh returns errNeedsMesh if one of the addresses is on the Mesh, and p cannot reach that.
+func (p *Place) checkMesh(addresses ...handoff.Address) error {
+	if p.Mesh == nil && slices.ContainsFunc(addresses, func(a handoff.Address) bool { return a.Route == handoff.Mesh }) {
+		return errNeedsMesh
 	}
-	return source
+	return nil
 }
 
-// Client returns a client of the engine, and prints any warning about its config.
-func (f *MeshFlags) Client() (*mesh.Client, error) {
-	c, err := mesh.NewClient(f.Resolved())
-	if err == nil && c.Warning() != "" {
-		Warn("%s", c.Warning())
-	}
-	return c, err
-}
-
-// Routes returns the ways to other machines. options is a Transport with no Client yet.
-func (f *MeshFlags) Routes(options mesh.Transport) mailbox.Router {
-	return func(_ handoff.Route, verified bool) (_ transport.Transport, err error) {
-		t := options
-		t.MustSign = verified
-		t.Client, err = mesh.NewClient(f.Resolved())
-		return &t, err
+// useMesh lets m reach the Mesh, if p can.
+func (p *Place) useMesh(m *mailbox.Mailbox, f MeshFlags) {
+	if p.Mesh != nil {
+		m.Mesh = p.Mesh(f, m.Dir())
 	}
 }

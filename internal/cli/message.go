@@ -14,6 +14,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
 // messageFlags are shared by ask, tell and reply.
@@ -50,7 +51,7 @@ func (f *messageFlags) draft(cmd *cobra.Command, words []string) (d mailbox.Draf
 		Warn("only the name of %q is sent; to send it as the document, write: %s", last, argv.Join("--file", last))
 	}
 	if cwd, err := os.Getwd(); err == nil {
-		d.Cwd = mailbox.ProjectOf(cwd)
+		d.Cwd = workspace.ProjectOf(cwd)
 	}
 	if err := checkStdin(f.file); err != nil {
 		return d, err
@@ -118,6 +119,9 @@ func reFlag(cmd *cobra.Command, p *Place) *string {
 
 // prepare reads the operands NAME SUMMARY….
 func (f *messageFlags) prepare(cmd *cobra.Command, p *Place, args []string) (*mailbox.Mailbox, mailbox.Draft, error) {
+	if err := p.checkMesh(handoff.ParseAddress(args[0], nil)); err != nil {
+		return nil, mailbox.Draft{}, err
+	}
 	d, err := f.draft(cmd, args[1:])
 	if err != nil {
 		return nil, d, err

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"cmp"
 	"fmt"
 	"io"
@@ -57,12 +58,13 @@ func PrintTable[T any](asJSON bool, values []T, header string, row func(T) []str
 	if len(values) == 0 {
 		return nil
 	}
-	t := NewTable(os.Stdout)
+	out := bufio.NewWriter(os.Stdout)
+	t := NewTable(out)
 	t.Row(strings.Split(header, ",")...)
 	for _, v := range values {
 		t.Row(row(v)...)
 	}
-	return t.Flush()
+	return cmp.Or(t.Flush(), out.Flush())
 }
 
 // A Table lines up rows of inert text. Flush prints it.

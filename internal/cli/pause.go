@@ -9,6 +9,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/pool"
 )
 
 func pauseCommand(p *Place) *cobra.Command {
@@ -22,7 +23,7 @@ whatever restarts. NAME may be @GROUP, for all its members.`,
 		Example: "  xfer-adapterd pause reviewer",
 		Args:    Operands(1, -1), ValidArgsFunction: p.completeKnown,
 		RunE: func(_ *cobra.Command, names []string) error {
-			return p.forEach(names, "paused", (*mailbox.Mailbox).Pause)
+			return p.forEach(names, "paused", func(m *mailbox.Mailbox) error { return m.Dir().SetPaused(m.Name(), true) })
 		},
 	}
 }
@@ -39,7 +40,7 @@ func resumeCommand(p *Place) *cobra.Command {
 			return slices.DeleteFunc(names, func(name string) bool { return !dir.Paused(name) }), directive
 		},
 		RunE: func(_ *cobra.Command, names []string) error {
-			return p.forEach(names, "resumed", (*mailbox.Mailbox).Resume)
+			return p.forEach(names, "resumed", func(m *mailbox.Mailbox) error { return m.Dir().SetPaused(m.Name(), false) })
 		},
 	}
 }
@@ -57,7 +58,7 @@ func (p *Place) forEach(operands []string, done string, act func(*mailbox.Mailbo
 		case a == handoff.Address{Name: operand} || m.Dir().Known(operand):
 			names = append(names, operand)
 		case a.Group:
-			g, err := m.Group(a.Name)
+			g, err := pool.Group(m.Dir(), a.Name)
 			if err != nil {
 				return err
 			}
@@ -71,7 +72,7 @@ func (p *Place) forEach(operands []string, done string, act func(*mailbox.Mailbo
 		if slices.Contains(names[:i], name) {
 			continue
 		}
-		if err := act(mailbox.Open(m.Dir(), name)); err != nil {
+		if err := act(m.As(name)); err != nil {
 			failures = append(failures, err)
 		} else if err := Say("%s %s", name, done); err != nil {
 			return err

@@ -6,12 +6,13 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
-	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
 )
 
 // A Place holds the two flags that every command takes.
 type Place struct {
 	DirFlag, NameFlag string
+	// Mesh is nil in a program that cannot reach the Mesh.
+	Mesh func(MeshFlags, registry.Dir) mailbox.MeshRouter
 }
 
 func (p *Place) register(root *cobra.Command) {
@@ -61,6 +62,6 @@ func (p *Place) open(choose func(*identity.Caller) (string, error)) (*mailbox.Ma
 	}
 	name, err := choose(c)
 	m := mailbox.OpenAs(c, name)
-	m.Remote = new(MeshFlags).Routes(mesh.Transport{Dir: c.Dir})
+	p.useMesh(m, MeshFlags{})
 	return m, err
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
 )
 
 func replyCommand(p *Place) *cobra.Command {
@@ -33,35 +32,36 @@ ID FILE|- SUMMARY…, which only claims your name.`,
 	cmd.Flags().Var(&status, "status", "done (the default), failed, declined, needs-input or working")
 	CompleteFlag(cmd, "status", cobra.FixedCompletions([]string{"done", "failed", "declined", "needs-input", "working"}, cobra.ShellCompDirectiveNoFileComp))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if len(args) > 2 && !cmd.Flags().Changed("file") {
-			return f.replyLong(cmd, p, args, status.State)
+		long, open := len(args) > 2 && !cmd.Flags().Changed("file"), p.speaker
+		if long && status.State != task.Working { // Progress is never just a claim.
+			open = p.Mailbox
+		}
+		m, noName := open()
+		if noName == nil {
+			p.useMesh(m, f.engine)
+			if found, _ := m.Find(args[0]); len(found) > 0 && p.checkMesh(found[0].Origin()) != nil {
+				return errNeedsMesh
+			}
+		}
+		if long {
+			if noName != nil {
+				return noName
+			}
+			return f.replyLong(cmd, m, args, status.State)
 		}
 		d, err := f.draft(cmd, args[1:])
-		if err != nil {
+		if err := cmp.Or(err, noName); err != nil {
 			return err
 		}
-		m, err := p.speaker()
-		if err != nil {
-			return err
-		}
-		m.Remote, d.Status = f.engine.Routes(mesh.Transport{Dir: m.Dir()}), status.State
-		sent, err := m.Reply(cmd.Context(), args[0], d)
+		sent, err := m.Reply(cmd.Context(), args[0], status.State, d)
 		return f.report(os.Stdout, sent, err)
 	}
 	return cmd
 }
 
 // replyLong reads the operands ID FILE SUMMARY….
-func (f *messageFlags) replyLong(cmd *cobra.Command, p *Place, args []string, status task.State) error {
-	open := p.Mailbox
-	if status == task.Working { // progress is never just a claim
-		open = p.speaker
-	}
-	m, err := open()
-	if err != nil {
-		return err
-	}
-	d := mailbox.Draft{Keep: f.keep.Duration, IfRunning: f.ifRunning, Status: status, Git: f.checkout()}
+func (f *messageFlags) replyLong(cmd *cobra.Command, m *mailbox.Mailbox, args []string, status task.State) (err error) {
+	d := mailbox.Draft{Keep: f.keep.Duration, IfRunning: f.ifRunning, Git: f.checkout()}
 	if _, err := os.Stat(args[1]); args[1] != "-" && errors.Is(err, os.ErrNotExist) {
 		return cmp.Or(checkDashes(cmd, args[1:]),
 			fmt.Errorf("handoff file not found: %s; if that is the first word of the summary, put the summary in quotes", args[1]))
@@ -69,9 +69,12 @@ func (f *messageFlags) replyLong(cmd *cobra.Command, p *Place, args []string, st
 	if d.Summary, d.Document, err = readMessage(cmd, args[1:]); err != nil {
 		return err
 	}
-	m.Remote = f.engine.Routes(mesh.Transport{Dir: m.Dir()})
-	sent, err := m.Answer(cmd.Context(), args[0], d)
-	if t, _ := m.Task(args[0]); err == nil && t.Manner == task.Asked && t.State.Open() && sent.Label != nil && sent.Label.Verification != handoff.Verified {
+	e, err := m.ToAnswer(args[0])
+	if err != nil {
+		return err
+	}
+	sent, err := m.Answer(cmd.Context(), e, status, d)
+	if t, _ := m.Task(args[0]); err == nil && t.Verb == task.Ask && t.State.Open() && sent.Label != nil && sent.Label.Verification != handoff.Verified {
 		Warn("%q was sent as the document, and the task is still %s; to answer it, put the whole summary in quotes, and give any document with --file", args[1], t.State)
 	}
 	if err == nil && (f.quiet || f.asJSON) {

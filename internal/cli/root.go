@@ -31,14 +31,17 @@ type Exit struct {
 func (e *Exit) Error() string { return fmt.Sprint(e.Err) }
 
 // Main runs the command that the program's arguments name. If that fails, it
-// reports the error and exits. For what is no everyday command, it calls all,
-// which returns a root that has every command.
+// reports the error and exits. For a command that is not an everyday one, or that needs the
+// Mesh, it calls all, which returns a root that has every command.
 func Main(all func() *cobra.Command) {
 	root, _ := Root()
 	if cmd, _, err := root.Find(os.Args[1:]); err != nil || cmd == root || cmd.Name() == "help" {
 		root = all()
 	}
 	cmd, err := execute(root, os.Args[1:])
+	if errors.Is(err, errNeedsMesh) {
+		cmd, err = execute(all(), os.Args[1:])
+	}
 	if err == nil {
 		return
 	}

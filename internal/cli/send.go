@@ -70,9 +70,10 @@ var ErrKind = errors.New(`--kind must be "task" or "notification"`)
 
 // Send sends what the operands TARGET FILE SUMMARY… say. TARGET is a name on
 // route, and is taken literally.
-func (f *SendFlags) Send(cmd *cobra.Command, p *Place, route handoff.Route, remote mailbox.Router, args []string) (err error) {
-	d := mailbox.Draft{To: handoff.Address{Name: args[0], Route: route}, Kind: handoff.Kind(f.kind), ReplyTo: f.replyTo, Keep: f.keep.Duration, AnySender: f.anySender}
-	if !d.Kind.Valid() {
+func (f *SendFlags) Send(cmd *cobra.Command, p *Place, route handoff.Route, remote mailbox.MeshRouter, args []string) (err error) {
+	d := mailbox.Draft{To: handoff.Address{Name: args[0], Route: route}, Keep: f.keep.Duration}
+	o := mailbox.SendOptions{Kind: handoff.Kind(f.kind), ReplyTo: f.replyTo, AnySender: f.anySender}
+	if !o.Kind.Valid() {
 		return ErrKind
 	}
 	if d.Summary, d.Document, err = readMessage(cmd, args[1:]); err != nil {
@@ -84,11 +85,11 @@ func (f *SendFlags) Send(cmd *cobra.Command, p *Place, route handoff.Route, remo
 	}
 	caller := identity.NewCaller(dir, cmp.Or(f.from, p.NameFlag))
 	m := mailbox.OpenAs(caller, caller.Claim())
-	m.Remote = remote
+	m.Mesh = remote
 	if f.waitReply.Duration == 0 {
-		return printSent(m.Send(cmd.Context(), d))
+		return printSent(m.Send(cmd.Context(), d, o))
 	}
-	sent, sendErr, err := m.SendAndWait(cmd.Context(), d, f.waitReply.Duration, func(sent mailbox.Sent) error { return printSent(sent, nil) }, mailbox.Wait{
+	sent, sendErr, err := m.SendAndWait(cmd.Context(), d, o, f.waitReply.Duration, func(sent mailbox.Sent) error { return printSent(sent, nil) }, mailbox.Wait{
 		Deliver: func(t task.Task, reply *store.Entry) error {
 			if reply == nil {
 				return fmt.Errorf("the reply to %s is no longer in the Inbox", t.ID)

@@ -6,12 +6,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func tasksCommand(p *Place) *cobra.Command {
-	var q mailbox.TaskQuery
+	var q ledger.Query
 	cmd := &cobra.Command{
 		Use:     "tasks",
 		Short:   "show what you have asked for and what you owe",
@@ -20,23 +20,26 @@ func tasksCommand(p *Place) *cobra.Command {
 	}
 	asJSON := JSONFlag(cmd)
 	cmd.Flags().BoolVar(&q.Closed, "closed", false, "show the closed tasks too")
-	cmd.Flags().BoolVar(&q.Everyone, "everyone", false, "show the tasks of every name")
+	everyone := cmd.Flags().Bool("everyone", false, "show the tasks of every name")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		m, err := p.Reader()
 		if err != nil {
 			return err
 		}
-		tasks, err := report.Tasks(m, q)
-		if errors.Is(err, mailbox.ErrStale) {
+		if !*everyone {
+			q.Name = m.Name()
+		}
+		tasks, err := view.Tasks(m, q)
+		if errors.Is(err, view.ErrStale) {
 			Warn("%v", err)
 		} else if err != nil {
 			return err
 		}
-		if len(tasks) == 0 && !*asJSON && !q.Everyone {
+		if len(tasks) == 0 && !*asJSON && !*everyone {
 			Hint("%q has no tasks to show; --everyone shows those of every name.", m.Name())
 		}
-		return PrintTable(*asJSON, tasks, "ID,FROM,TO,STATE,AGE,SUMMARY,NOTE", func(t report.Task) []string {
-			to := inert.Short(t.To, 40) + standing(t.Running, t.Paused)
+		return PrintTable(*asJSON, tasks, "ID,FROM,TO,STATE,AGE,SUMMARY,NOTE", func(t view.Task) []string {
+			to := inert.Short(t.To, 40) + stateSuffix(t.Running, t.Paused)
 			return []string{inert.Short(t.ID, 40), inert.Short(t.From, 40), to, string(t.State), Age(t.CreatedAt.Time), inert.Short(t.Summary, 60), inert.Short(t.Note, 200)}
 		})
 	}

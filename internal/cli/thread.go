@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func threadCommand(p *Place) *cobra.Command {
@@ -24,11 +24,11 @@ func threadCommand(p *Place) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		turns, err := report.Thread(m, args[0])
+		posts, err := view.Thread(m, args[0])
 		if err != nil || *asJSON {
-			return errors.Join(err, PrintJSON(turns...))
+			return errors.Join(err, PrintJSON(posts...))
 		}
-		for _, t := range turns {
+		for _, t := range posts {
 			what := cmp.Or(string(t.Status), string(t.Kind))
 			if t.Guess {
 				what += " (a guess)"

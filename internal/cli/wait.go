@@ -13,7 +13,6 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
@@ -91,8 +90,10 @@ func (f *waitFlags) wait(ctx context.Context, m *mailbox.Mailbox, ids []string) 
 
 func (f *waitFlags) print(t task.Task, e *store.Entry) (err error) {
 	switch {
+	case e == nil && f.raw && t.State == task.Done && t.Answer != nil:
+		err = fmt.Errorf("%s is done, but its reply is no longer in the Inbox of %q; ask again", t.ID, t.From)
 	case e == nil:
-		Hint("%s", ledger.Ending(t))
+		Hint("%s", t.Ending())
 	case !f.raw:
 		err = printer(f.asJSON)(e)
 	case t.State == task.Done:

@@ -1,5 +1,5 @@
 // Package doctor looks for the faults that keep Handoffs from arriving or from
-// being noticed, and says how to mend each. It changes nothing.
+// being noticed, and says how to mend each. It mends nothing itself.
 package doctor
 
 import (
@@ -15,6 +15,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/agent/hosts"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
 )
@@ -53,15 +55,17 @@ type Patient struct {
 
 type exam struct {
 	Patient
+	ledger   *ledger.Ledger
 	findings []Finding
 }
 
 // Examine runs every check.
 func Examine(ctx context.Context, p Patient) []Finding {
-	x := &exam{Patient: p}
+	x := &exam{Patient: p, ledger: mailbox.Open(p.Dir, "").Ledger()}
 	x.directory()
 	x.peers()
 	x.config(ctx)
+	x.tasks()
 	for _, name := range x.names() {
 		x.name(ctx, name)
 	}
@@ -145,6 +149,21 @@ func (x *exam) config(ctx context.Context) {
 		} else {
 			x.note(OK, "plugin", "", "%s starts", h.Name)
 		}
+	}
+}
+
+func (x *exam) tasks() {
+	const check = "ledger"
+	switch err := x.ledger.Check(); {
+	case errors.Is(err, ledger.ErrDamaged):
+		x.note(Fault, check, x.command("doctor", "--rebuild"), "%v", err)
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+		x.note(Warning, check, "run doctor outside the sandbox", "%v", err)
+	case err != nil:
+		x.note(Fault, check, "mend that, then run doctor again", "%v", err)
+	default:
+		_ = x.ledger.SyncAll() // The check of each name reports an Inbox that cannot be read.
+		x.note(OK, check, "", "the tasks and the held mail can be read")
 	}
 }
 

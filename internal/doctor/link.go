@@ -3,13 +3,13 @@ package doctor
 import (
 	"cmp"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/courier"
+	"github.com/xferadapterd/xfer-adapterd/internal/courier"
 )
 
 func (x *exam) links() {
 	const check = "link"
 	for _, name := range x.Dir.Links() {
-		s, fix := courier.StatusOf(x.Dir, name), x.command("link", "add", name)
+		s, fix := courier.StatusOf(x.ledger, name), x.command("link", "add", name)
 		if !s.Connects() {
 			fix = "run xfer-adapterd link list on the other machine, which opens it"
 		}

@@ -7,9 +7,9 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/outbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -18,7 +18,7 @@ const longUnread = 24 * time.Hour
 
 // name examines one name's daemon, Inbox, handlers and outbox.
 func (x *exam) name(ctx context.Context, name string) {
-	s, err := report.StatusOf(x.Dir, name)
+	s, err := view.StatusOf(x.Dir, name)
 	if err != nil {
 		x.note(Fault, "inbox", "make it a regular file that you can read and write", "%q: %v", name, err)
 		return
@@ -45,7 +45,7 @@ func (x *exam) name(ctx context.Context, name string) {
 	}
 }
 
-func (x *exam) mail(s report.Status) {
+func (x *exam) mail(s view.Status) {
 	take := x.command("inbox", "take", "--name", s.Name)
 	if age := time.Since(s.OldestPending.Time); !s.OldestPending.IsZero() && age > longUnread {
 		x.note(Warning, "inbox", take, "%q has %d pending, the oldest unread for %.0f hours", s.Name, s.Pending, age.Hours())
@@ -62,12 +62,9 @@ func (x *exam) mail(s report.Status) {
 				"%q: %s has %d dead Handoffs; its last error: %s", s.Name, h.Name, h.Dead, h.LastError)
 		}
 	}
-	if s.OutboxError != "" {
-		x.note(Fault, "outbox", "mend that file, or move it away", "%q: %s", s.Name, s.OutboxError)
-	}
 	lost := 0
 	for _, kept := range s.Outbox {
-		if kept.State != outbox.Waiting {
+		if kept.State != ledger.Waiting {
 			lost++
 		}
 	}
@@ -79,7 +76,7 @@ func (x *exam) mail(s report.Status) {
 	}
 }
 
-func (x *exam) mesh(ctx context.Context, s report.Status) {
+func (x *exam) mesh(ctx context.Context, s view.Status) {
 	fix := x.command("mesh", "status", "--name", s.Name)
 	if s.Mesh != wire.MeshConnected {
 		x.note(Fault, "mesh", fix, "%q is off the Mesh: %s", s.Name, s.Mesh)

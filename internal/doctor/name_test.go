@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -28,7 +28,7 @@ func TestMesh(t *testing.T) {
 		{wire.MeshConnected, "", OK, "says that it is connected"},
 	} {
 		x := exam{Patient: Patient{Dir: registry.Dir(dir), Mesh: mesh.Source{File: dir + "/none.json", Engine: c.engine}}}
-		x.mesh(t.Context(), report.Status{Name: "w", Mesh: c.state})
+		x.mesh(t.Context(), view.Status{Name: "w", Mesh: c.state})
 		if len(x.findings) != 1 {
 			t.Fatalf("%s: got %+v, want one finding", c.detail, x.findings)
 		}

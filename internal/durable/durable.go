@@ -140,3 +140,17 @@ func WriteFile(path string, data []byte, perm fs.FileMode) error {
 func MkdirAll(dir string) error {
 	return FS{}.MkdirAll(dir)
 }
+
+// Exists reports whether there is an entry at path. It does not follow a link.
+func Exists(path string) bool {
+	_, err := os.Lstat(path)
+	return err == nil
+}
+
+// IgnoreMissing returns err, unless it says that a file does not exist.
+func IgnoreMissing(err error) error {
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}

@@ -1,12 +1,18 @@
 package durable
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"strconv"
+	"strings"
+	"sync"
 	"syscall"
 	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 // ErrLocked means that someone else has the lock. [TryLock] returns it, and a
@@ -41,6 +47,19 @@ func LockFile(path string) (*Lock, error) {
 	return await(path, os.O_RDONLY|os.O_CREATE, filePatience)
 }
 
+// LockSigned is like [LockFile], with a time limit of the caller's. It writes our pid
+// into the file if it can, so that a waiter can name us on any system.
+func LockSigned(path string, limit time.Duration) (*Lock, error) {
+	lock, err := await(path, os.O_RDWR|os.O_CREATE, limit)
+	if _, unwritable := errors.AsType[*fs.PathError](err); unwritable {
+		return await(path, os.O_RDONLY, limit)
+	}
+	if err == nil {
+		_, _ = syscall.Pwrite(lock.fd, fmt.Appendf(nil, "%-10d", os.Getpid()), 0)
+	}
+	return lock, err
+}
+
 // LockForLongWork is like [LockFile], for work whose length has no limit. The
 // holder touches the file every second, and the wait goes on for as long as it does.
 func LockForLongWork(path string) (unlock func(), err error) {
@@ -53,6 +72,9 @@ func LockForLongWork(path string) (unlock func(), err error) {
 		if !errors.Is(err, ErrLocked) || touchedAt(path).Equal(before) {
 			return nil, err
 		}
+		waits.Lock()
+		waits.path = "" // Its holder is working, so the next wait is worthwhile.
+		waits.Unlock()
 	}
 }
 
@@ -95,25 +117,63 @@ func IsLocked(path string) bool {
 	return errors.Is(err, ErrLocked)
 }
 
-// await polls, since a blocking flock cannot be given a limit. The pauses stay
+// waits is what this process remembers about waiting for locks.
+var waits struct {
+	sync.Mutex
+	// limited is true if all waits together may last only as long as left.
+	limited bool
+	left    time.Duration
+	// failure is the error of the last wait that ran out, for the lock at path.
+	failure error
+	path    string
+	at      time.Time
+}
+
+// LimitWaits limits the total time that this process waits for locks. It is for a hook,
+// which must not hold up its host.
+func LimitWaits(total time.Duration) {
+	waits.Lock()
+	defer waits.Unlock()
+	waits.limited, waits.left = true, total
+}
+
+// await polls, because a blocking flock cannot be given a time limit. The pauses stay
 // short, because a busy daemon leaves the lock free only for moments.
 func await(path string, flag int, limit time.Duration) (*Lock, error) {
-	deadline := time.Now().Add(limit)
-	for pause := 50 * time.Microsecond; ; pause = min(2*pause, time.Millisecond) {
-		late := time.Now().After(deadline)
-		lock, err := acquire(path, flag)
-		if !errors.Is(err, ErrLocked) {
-			return lock, err
-		}
-		if late {
-			return nil, stillLocked(path, limit)
-		}
-		time.Sleep(pause)
+	lock, err := acquire(path, flag)
+	if !errors.Is(err, ErrLocked) {
+		return lock, err
 	}
+	waits.Lock()
+	if waits.limited {
+		limit = min(limit, waits.left)
+	}
+	// A command that has just waited in vain does not wait again in each of its next steps.
+	repeated, earlier := waits.path == path && time.Since(waits.at) < time.Second, waits.failure
+	waits.Unlock()
+	if repeated {
+		return nil, earlier
+	}
+	began, pause := time.Now(), retry.Backoff{First: 50 * time.Microsecond, Last: time.Millisecond}
+	for late := false; !late && errors.Is(err, ErrLocked); {
+		time.Sleep(pause.Next())
+		late = time.Since(began) > limit
+		lock, err = acquire(path, flag)
+	}
+	waits.Lock()
+	defer waits.Unlock()
+	waits.left -= time.Since(began)
+	if errors.Is(err, ErrLocked) {
+		err = stillLocked(path, max(limit, 0))
+		waits.failure, waits.path, waits.at = err, path, time.Now()
+	}
+	return lock, err
 }
 
 func stillLocked(path string, waited time.Duration) error {
-	if pid := holder(path); pid > 0 {
+	signature, _ := os.ReadFile(path)
+	signer, _ := strconv.Atoi(strings.TrimSpace(string(signature)))
+	if pid := cmp.Or(holder(path), signer); pid > 0 {
 		return fmt.Errorf("%s is still %w (pid %d) after %v; if that is suspended, resume it with: kill -CONT %[3]d", path, ErrLocked, pid, waited)
 	}
 	return fmt.Errorf("%s is still %w after %v; find it with lsof, and resume or end it", path, ErrLocked, waited)

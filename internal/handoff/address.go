@@ -36,6 +36,9 @@ func ParseAddress(text string, isLink func(string) bool) Address {
 // Here reports whether a is one name in this machine's directory.
 func (a Address) Here() bool { return a.Route == Local && !a.Group }
 
+// OverLink reports whether a is a name at the other end of a link.
+func (a Address) OverLink() bool { return a.Route != Local && a.Route != Mesh }
+
 // String returns a as it is typed.
 func (a Address) String() string {
 	switch {

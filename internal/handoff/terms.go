@@ -12,6 +12,8 @@ import (
 type Terms struct {
 	// Status is the state that a reply gives its task.
 	Status string
+	// Ended is the state in which one machine has closed a task, when it tells the other.
+	Ended string
 	// Thread is the id of the Handoff that began the conversation.
 	Thread   string
 	Deadline time.Time
@@ -27,6 +29,9 @@ func (t *Terms) line(id string) string {
 	words := []string{"id=" + url.QueryEscape(id)}
 	if t.Status != "" {
 		words = append(words, "status="+url.QueryEscape(t.Status))
+	}
+	if t.Ended != "" {
+		words = append(words, "ended="+url.QueryEscape(t.Ended))
 	}
 	if t.Thread != "" {
 		words = append(words, "thread="+url.QueryEscape(t.Thread))
@@ -48,7 +53,7 @@ func parseTerms(line string) (id string, t Terms, ok bool) {
 		return "", t, false
 	}
 	values, err := url.ParseQuery(strings.ReplaceAll(words, " ", "&"))
-	t = Terms{Status: values.Get("status"), Thread: values.Get("thread")}
+	t = Terms{Status: values.Get("status"), Ended: values.Get("ended"), Thread: values.Get("thread")}
 	t.Deadline, _ = time.Parse(time.RFC3339, values.Get("deadline")) // most have none
 	t.PatchSize, _ = strconv.Atoi(values.Get("patch"))
 	return values.Get("id"), t, err == nil && values.Has("id")

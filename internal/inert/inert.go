@@ -75,3 +75,11 @@ func JSON(text []byte) []byte {
 	}
 	return append(out, text[copied:]...)
 }
+
+// Count returns a number and a noun, such as "1 task" or "2 tasks".
+func Count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}

@@ -1,86 +1,83 @@
 package mailbox
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
+	"github.com/xferadapterd/xfer-adapterd/internal/courier"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// remoteUpdateLifetime is how long word of a task waits for another machine.
-const remoteUpdateLifetime = 24 * time.Hour
-
-// Cancel withdraws a task that m asked. With force, a process that proves no name
-// can cancel any task. The notes say who could not be told.
+// Cancel withdraws a task that m asked. With force, a process that proves no name can
+// cancel any task. The notes say who could not be told.
 func (m *Mailbox) Cancel(ctx context.Context, id string, force bool) (t task.Task, notes []string, err error) {
-	if t, err = m.Task(id); err != nil {
+	if t, err = m.SyncTask(id); err != nil {
 		return t, nil, err
 	}
-	forced := t.From != m.address()
+	forced, provesAName := t.From != m.address(), len(m.voice.proofs()) > 0
 	switch {
 	case t.State == task.Cancelled:
 		return t, nil, nil
-	case !t.State.Open():
+	case t.Closed():
 		return t, nil, errClosed(t)
-	case forced && !force && len(m.proofs()) == 0 && t.From.Here():
+	case forced && !force && !provesAName && t.From.Here():
 		return t, nil, fmt.Errorf("only its asker, %q, can cancel %s; if that name is yours, add %s; if not: %s",
 			t.From, t.ID, argv.Join("--name", t.From.Name), m.dir.Command("cancel", "--force", t.ID))
-	case forced && (!force || len(m.proofs()) > 0):
+	case forced && (!force || provesAName):
 		return t, nil, fmt.Errorf("only its asker, %q, can cancel %s; the owner can, from a shell that proves no name: %s", t.From, t.ID, m.dir.Command("cancel", "--force", t.ID))
 	}
-	label, err := m.prove(&handoff.Handoff{ID: handoff.NewID(), From: m.name, To: t.To.Name, Kind: handoff.Notification, ReplyTo: t.ID})
+	label, err := m.voice.prove(&handoff.Handoff{ID: handoff.NewID(), From: m.name, To: t.To.Name, Kind: handoff.Notification, ReplyTo: t.ID})
 	if err != nil {
 		return t, nil, err
 	}
-	// A reply that is in the asker's Inbox by now came first.
-	if t, err = m.ledger.Get(t.Key); err == nil {
-		t, err = m.ledger.Add(t.Key, task.Event{Op: task.OpCancelled, By: &label, Forced: forced})
-	}
-	switch {
-	case err != nil:
+	neverLeft := t.Sending
+	if t, err = m.ledger.Cancel(t.Key, label, forced); err != nil {
 		return t, nil, err
-	case t.State != task.Cancelled:
+	} else if t.State != task.Cancelled {
 		return t, nil, errClosed(t)
 	}
-	if _, err := m.ledger.Refresh(t); err != nil {
-		notes = append(notes, fmt.Sprintf("its receiver has not been told yet: %v", err))
+	for _, side := range []handoff.Address{t.From, t.To} {
+		if side == m.address() || side.Group || (neverLeft && side == t.To && !side.OverLink()) {
+			continue
+		}
+		switch receipt, err := m.tellOfCancel(ctx, t, side); {
+		case err != nil:
+			notes = append(notes, fmt.Sprintf("%q could not be told: %v", side, err))
+		case receipt.Outcome == handoff.Queued && len(receipt.Notes) > 0:
+			notes = append(notes, fmt.Sprintf("%q has not been told yet: %s", side, receipt.Notes[0]))
+		}
 	}
-	if holder := m.dir.Metadata(t.To.Name); t.To.Here() && holder.Can(registry.CanControl) && !holder.Can(registry.CanTasks) {
-		notes = append(notes, fmt.Sprintf("the daemon of %q is of an earlier release, so its handlers may still run the task; restart it to upgrade", t.To))
-	}
-	return t, append(notes, m.tellOutsiders(ctx, t, forced)...), nil
+	return t, notes, nil
 }
 
 func errClosed(t task.Task) error {
 	return fmt.Errorf("%s is already closed as %s; see: xfer-adapterd thread %s", t.ID, t.State, argv.Join(t.ID))
 }
 
-// tellOutsiders sends word of a cancel to a side that does not read this ledger.
-func (m *Mailbox) tellOutsiders(ctx context.Context, t task.Task, forced bool) (notes []string) {
-	for _, side := range []handoff.Address{t.From, t.To} {
-		_, keeps := m.keeper(side.Route) // Its outbox may be sending the task right now.
-		if side == m.address() || side.Group || m.shares(side) || side == t.To && t.Sending && !keeps {
-			continue
+// tellOfCancel makes sure that one side of t hears that it is cancelled. The ledger itself
+// tells a name here, and the other end of a link. Only pi and the Mesh need a message.
+func (m *Mailbox) tellOfCancel(ctx context.Context, t task.Task, side handoff.Address) (transport.Receipt, error) {
+	switch {
+	case m.hasInbox(side):
+		return transport.Receipt{}, m.ledger.Sync(side.Name)
+	case side.OverLink():
+		word := ledger.Mail{Handoff: handoff.Handoff{ID: ledger.WordID(&t)}, Queue: ledger.LinkQueue(string(side.Route)), Until: time.Now().Add(ledger.WorkLifetime)}
+		if m.daemon == nil {
+			word.AwaitedUntil = time.Now().Add(courier.FirstAttempt(0))
 		}
-		d := Draft{To: side, Kind: handoff.Notification, ReplyTo: t.ID, Summary: ledger.Ending(t)}
-		d.terms = &handoff.Terms{Status: string(task.Cancelled), Thread: cmp.Or(t.Thread, t.ID)}
-		if keeps {
-			d.Keep = transport.KeeperLifetime
-		} else if !forced && m.dir.Metadata(m.name).Can(registry.CanControl) {
-			d.Keep = remoteUpdateLifetime
-		}
-		if sent, err := m.post(ctx, d, manner{verified: true, toDown: true}); err != nil {
-			notes = append(notes, fmt.Sprintf("%q could not be told: %v", side, err))
-		} else if sent.Outcome == handoff.Queued && len(sent.Notes) > 0 {
-			notes = append(notes, fmt.Sprintf("%q has not been told yet: %s", side, sent.Notes[0]))
-		}
+		return m.awaitHeld(ctx, &word)
 	}
-	return notes
+	msg := message{Draft: Draft{To: side, Summary: t.Ending()}, kind: handoff.Notification, replyTo: t.ID, about: t}
+	msg.terms = &handoff.Terms{Status: string(task.Cancelled), Thread: t.ThreadID()}
+	if t.From == m.address() && m.dir.Metadata(m.name).Can(registry.CanControl) {
+		msg.Keep = ledger.MeshLifetime
+	}
+	sent, err := m.send(ctx, msg)
+	return sent.Receipt, err
 }

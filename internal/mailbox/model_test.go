@@ -10,19 +10,21 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"sync"
 	"testing"
 	"time"
 
 	"pgregory.net/rapid"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable/durabletest"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/sqlitetest"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
@@ -31,49 +33,6 @@ func TestMain(m *testing.M) {
 	_ = flag.Set("rapid.seed", "1")
 	_ = flag.Set("rapid.checks", "40")
 	os.Exit(m.Run())
-}
-
-// A mortalDisk stands for a process that is killed after so many writes. The
-// write at which it dies is torn.
-type mortalDisk struct {
-	mu   sync.Mutex
-	left int
-	died bool
-}
-
-var errKilled = errors.New("killed")
-
-func (d *mortalDisk) step() (wasDead bool, err error) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	wasDead = d.died
-	if d.left--; d.left < 0 {
-		d.died, err = true, errKilled
-	}
-	return wasDead, err
-}
-
-func (d *mortalDisk) Write(f *os.File, data []byte) (int, error) {
-	if wasDead, err := d.step(); err != nil {
-		if wasDead {
-			return 0, errKilled
-		}
-		n, _ := f.Write(data[:len(data)/2])
-		return n, errKilled
-	}
-	return f.Write(data)
-}
-
-func (d *mortalDisk) Sync(*os.File) error {
-	_, err := d.step()
-	return err
-}
-
-func (d *mortalDisk) Rename(from, to string) error {
-	if _, err := d.step(); err != nil {
-		return err
-	}
-	return os.Rename(from, to)
 }
 
 // A promise is what the model knows of a task. A step that was killed may or may
@@ -95,27 +54,30 @@ func (p *promise) close(state task.State, certain bool) {
 
 // A model runs an asker and a worker, each step in a fresh process as it were.
 type model struct {
+	t        *rapid.T
 	dir      registry.Dir
 	now      time.Time
 	promises []*promise
 }
 
-func (w *model) process(name string, disk *mortalDisk) *Mailbox {
+func (w *model) process(name string, disk *durabletest.Mortal) *Mailbox {
 	w.now = w.now.Add(time.Second)
 	m := Open(w.dir, name)
-	m.proofs = func() []identity.Proof { return nil }
-	m.ledger.FS, m.ledger.Now = durable.FS{Disk: disk}, func() time.Time { return w.now }
+	m.voice.proofs = func() []identity.Proof { return nil }
+	m.ledger.FS, m.ledger.VFS, m.ledger.Now = durable.FS{Disk: disk}, sqlitetest.Register(w.t, disk), func() time.Time { return w.now }
 	m.inbox = store.OpenOn(w.dir.Inbox(name), m.ledger.FS)
 	return m
 }
 
-func (w *model) sound(name string) *Mailbox { return w.process(name, &mortalDisk{left: math.MaxInt}) }
+func (w *model) sound(name string) *Mailbox {
+	return w.process(name, &durabletest.Mortal{Left: math.MaxInt})
+}
 
 // mortal returns a process that, one time in three, is killed at some write.
-func (w *model) mortal(t *rapid.T, name string) (*Mailbox, *mortalDisk) {
-	disk := &mortalDisk{left: math.MaxInt}
+func (w *model) mortal(t *rapid.T, name string) (*Mailbox, *durabletest.Mortal) {
+	disk := &durabletest.Mortal{Left: math.MaxInt}
 	if rapid.IntRange(0, 2).Draw(t, "fate") == 0 {
-		disk.left = rapid.IntRange(0, 24).Draw(t, "writes")
+		disk.Left = rapid.IntRange(0, 120).Draw(t, "writes")
 	}
 	return w.process(name, disk), disk
 }
@@ -133,8 +95,8 @@ func (w *model) Ask(t *rapid.T) {
 		p.deadline = w.now.Add(time.Hour)
 	}
 	m, disk := w.mortal(t, "lead")
-	_, err := m.Ask(context.Background(), Draft{ID: p.id, To: m.Address("worker"), Summary: "do it", Deadline: p.deadline})
-	if p.acked = err == nil; !p.acked && !disk.died {
+	_, err := m.Ask(context.Background(), Draft{ID: p.id, To: m.Address("worker"), Summary: "do it"}, AskOptions{Deadline: p.deadline})
+	if p.acked = err == nil; !p.acked && !disk.Died() {
 		t.Fatalf("ask: %v", err)
 	}
 	if !p.acked {
@@ -147,8 +109,8 @@ func (w *model) Take(t *rapid.T) {
 	m, disk := w.mortal(t, "worker")
 	p := new(promise)
 	_, err := m.Take(store.Query{Max: 1, Kind: handoff.Task}, func(e *store.Entry) error {
-		if disk.died {
-			return errKilled
+		if disk.Died() {
+			return errors.New("killed")
 		}
 		p = w.promises[slices.IndexFunc(w.promises, func(p *promise) bool { return p.id == e.ID })]
 		if !p.open && !p.ends[task.Done] && !p.ends[task.Declined] {
@@ -156,7 +118,7 @@ func (w *model) Take(t *rapid.T) {
 		}
 		return nil
 	})
-	if err != nil && !disk.died {
+	if err != nil && !disk.Died() {
 		t.Fatalf("take: %v", err)
 	}
 	p.taken = p.taken || err == nil
@@ -165,11 +127,11 @@ func (w *model) Take(t *rapid.T) {
 func (w *model) Reply(t *rapid.T) {
 	p, status := w.pick(t), rapid.SampledFrom([]task.State{task.Done, task.Declined, task.NeedsInput, task.Working}).Draw(t, "status")
 	m, disk := w.mortal(t, "worker")
-	_, err := m.Reply(context.Background(), p.id, Draft{Summary: "so", Status: status})
-	if err != nil && !disk.died && p.acked {
+	_, err := m.Reply(context.Background(), p.id, status, Draft{Summary: "so"})
+	if err != nil && !disk.Died() && p.acked {
 		t.Fatalf("reply: %v", err)
 	}
-	if !status.Open() && (err == nil || disk.died) {
+	if !status.Open() && (err == nil || disk.Died()) {
 		p.close(status, err == nil)
 	}
 }
@@ -177,7 +139,7 @@ func (w *model) Reply(t *rapid.T) {
 func (w *model) FollowUp(t *rapid.T) {
 	p := w.pick(t)
 	m, disk := w.mortal(t, "lead")
-	if _, err := m.Tell(context.Background(), Draft{To: m.Address("worker"), Summary: "and", Re: p.id}); err != nil && !disk.died && p.acked {
+	if _, err := m.Tell(context.Background(), Draft{To: m.Address("worker"), Summary: "and", Re: p.id}); err != nil && !disk.Died() && p.acked {
 		t.Fatalf("tell: %v", err)
 	}
 }
@@ -186,10 +148,10 @@ func (w *model) Cancel(t *rapid.T) {
 	p := w.pick(t)
 	m, disk := w.mortal(t, "lead")
 	_, _, err := m.Cancel(context.Background(), p.id, false)
-	if err != nil && !disk.died && p.open && len(p.ends) == 0 {
+	if err != nil && !disk.Died() && p.open && len(p.ends) == 0 {
 		t.Fatalf("cancel: %v", err)
 	}
-	if err == nil || disk.died {
+	if err == nil || disk.Died() {
 		p.close(task.Cancelled, err == nil)
 	}
 }
@@ -206,7 +168,7 @@ func (w *model) HoursPass(*rapid.T) {
 // Glance is a reader that may be killed while it brings the tasks up to date.
 func (w *model) Glance(t *rapid.T) {
 	m, _ := w.mortal(t, rapid.SampledFrom([]string{"lead", "worker"}).Draw(t, "reader"))
-	_, _ = m.Tasks(TaskQuery{})
+	_ = m.ledger.SyncParty(m.name)
 }
 
 // Compare checks that both sides see one state, which the model allows. From
@@ -214,7 +176,9 @@ func (w *model) Glance(t *rapid.T) {
 func (w *model) Compare(t *rapid.T) {
 	views := map[string]map[string]task.State{}
 	for _, name := range rapid.Permutation([]string{"lead", "worker"}).Draw(t, "order") {
-		tasks, err := w.sound(name).Tasks(TaskQuery{Closed: true})
+		l := w.sound(name).ledger
+		expect.OK(t, l.SyncParty(name))
+		tasks, err := l.List(ledger.Query{Name: name, Closed: true})
 		expect.OK(t, err)
 		views[name] = map[string]task.State{}
 		for _, seen := range tasks {
@@ -243,7 +207,7 @@ func (w *model) finish(t *rapid.T) {
 	w.Compare(t)
 	for _, p := range w.promises {
 		if p.open {
-			_, err := w.sound("worker").Reply(context.Background(), p.id, Draft{Summary: "at last"})
+			_, err := w.sound("worker").Reply(context.Background(), p.id, "", Draft{Summary: "at last"})
 			expect.OK(t, err)
 			p.close(task.Done, true)
 		}
@@ -268,8 +232,8 @@ func (w *model) finish(t *rapid.T) {
 			w.checkWait(t, p)
 		}
 	}
-	if left, err := w.sound("lead").ledger.Unfinished(handoff.Address{}); err != nil || len(left) > 0 {
-		t.Fatalf("unfinished: %+v (%v)", left, err)
+	if left, err := w.sound("lead").ledger.NextDue("", time.UnixMilli(1)); err != nil || !left.IsZero() {
+		t.Fatalf("something is left to do at %v (%v)", left, err)
 	}
 }
 
@@ -296,12 +260,29 @@ func TestEveryTaskEndsInOneStateOnBothSides(t *testing.T) {
 	runs := 0
 	rapid.Check(t, func(t *rapid.T) {
 		runs++
-		w := &model{dir: registry.Dir(filepath.Join(root, fmt.Sprint(runs))), now: time.Now()}
+		w := &model{t: t, dir: registry.Dir(filepath.Join(root, fmt.Sprint(runs))), now: time.Now()}
 		defer os.RemoveAll(string(w.dir))
 		for _, name := range []string{"lead", "worker"} {
 			expect.OK(t, w.dir.SaveSettings(registry.Settings{Name: name, Retention: 1e4 * time.Hour}))
 		}
 		t.Repeat(rapid.StateMachineActions(w))
 		w.finish(t)
+		expect.OK(t, w.sound("lead").ledger.Check())
 	})
+}
+
+func TestAnAnswerCountsWhenTheClockHasGoneBack(t *testing.T) {
+	dir := registry.Dir(testbed.ShortDir(t))
+	expect.OK(t, dir.SaveSettings(registry.Settings{Name: "worker"}))
+	lead := Open(dir, "lead")
+	asked, err := lead.Ask(t.Context(), Draft{To: lead.Address("worker"), Summary: "Review"}, AskOptions{})
+	expect.OK(t, err)
+	_, err = lead.As("worker").Reply(t.Context(), asked.ID, task.NeedsInput, Draft{Summary: "Which?"})
+	expect.OK(t, err)
+	lead.ledger.Now = func() time.Time { return time.Now().Add(-time.Hour) }
+	_, err = lead.Tell(t.Context(), Draft{To: lead.Address("worker"), Summary: "Main", Re: asked.ID})
+	expect.OK(t, err)
+	if got, err := lead.SyncTask(asked.ID); got.State != task.Working {
+		t.Errorf("the task is %s, with the error %v", got.State, err)
+	}
 }

@@ -8,91 +8,62 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
-	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// Take hands each pending Handoff that q selects to deliver, oldest first, and
-// marks it taken once deliver has returned nil; see [store.Inbox.Take]. A closed
-// task is never handed over.
+// Take hands each pending Handoff that q selects to deliver, oldest first, and marks it
+// taken once deliver has returned nil. See [store.Inbox.Take].
+//
+// The first Sync removes any closed task that a killed process left pending. The second
+// records which tasks were taken. Mail can be read even if the ledger is damaged or the
+// disk is full, so their errors are left for a later Sync.
 func (m *Mailbox) Take(q store.Query, deliver func(*store.Entry) error) (int, error) {
-	var closed []task.Key
-	var taken []store.Record
-	count, err := m.inbox.Take(m.current(q, &closed), func(e *store.Entry) error {
-		if err := deliver(e); err != nil {
-			return err
-		}
-		// The ledger comes first: a task that is taken there and still pending
-		// is met twice, where the reverse could be forgotten.
-		if t := m.noteTaken(e); t.State == task.Taken && t.Manner == task.Asked && !t.From.Here() {
-			taken = append(taken, store.Record{ID: e.ID, From: e.From, Transport: e.Transport, Thread: e.Thread})
-		}
-		return nil
-	})
-	for _, key := range closed {
-		_ = m.ledger.Clear(m.name, key) // or else the next Take does
+	if m.ledger == nil {
+		return m.inbox.Take(q, deliver)
 	}
-	for _, r := range taken {
-		m.sayTaken(&r)
+	_ = m.ledger.Sync(m.name)
+	tookATask := false
+	count, err := m.inbox.Take(m.withoutOverdue(q), func(e *store.Entry) error {
+		tookATask = tookATask || ledger.IsTask(&e.Record)
+		return deliver(e)
+	})
+	if tookATask {
+		_ = m.ledger.Sync(m.name)
+	}
+	if count > 0 {
+		_ = m.ledger.CleanUp(m.name)
 	}
 	return count, err
 }
 
-// current returns q without the tasks that are closed or overdue, whose keys it collects.
-func (m *Mailbox) current(q store.Query, closed *[]task.Key) store.Query {
+// List calls visit for each pending Handoff that q selects, oldest first. It changes
+// nothing, and does not use the database. It returns the end of the Inbox.
+func (m *Mailbox) List(q store.Query, visit func(*store.Entry) error) (store.Pos, error) {
+	if m.ledger != nil {
+		q = m.withoutOverdue(q)
+	}
+	return m.inbox.List(q, visit)
+}
+
+// withoutOverdue makes q skip the tasks whose deadline has passed. They stay pending
+// until the next Sync.
+func (m *Mailbox) withoutOverdue(q store.Query) store.Query {
 	match := q.Match
 	q.Match = func(r *store.Record) bool {
-		if match != nil && !match(r) {
-			return false
-		}
-		if m.ledger == nil || !ledger.IsTask(m.name, r) {
-			return true
-		}
-		t, _ := m.ledger.Peek(ledger.KeyOf(r))
-		t = t.For(m.name, r.Turn)
-		overdue := t.Overdue(m.ledger.Now()) || !t.Exists() && !r.Deadline.IsZero() && m.ledger.Now().After(r.Deadline.Time)
-		if (!overdue && !t.Closed()) || (t.Exists() && t.To != m.address()) {
-			return true
-		}
-		*closed = append(*closed, ledger.KeyOf(r))
-		return false
+		overdue := !r.Deadline.IsZero() && r.To == m.name && ledger.IsTask(r) && m.ledger.Now().After(r.Deadline.Time)
+		return !overdue && (match == nil || match(r))
 	}
 	return q
 }
 
-// noteTaken logs that e is in hand, if it is a task. Reading mail must work on a
-// full disk, so an error is left for the next reader of the task to make good.
-func (m *Mailbox) noteTaken(e *store.Entry) task.Task {
-	if m.ledger == nil {
-		return task.Task{}
-	}
-	t, _ := m.ledger.Arrived(m.name, e, ledger.Moved(task.Taken, ""))
-	return t
-}
-
-// sayTaken tells an asker on another machine that its task is in hand. If that
-// fails, the asker sees it as delivered until the reply comes.
-func (m *Mailbox) sayTaken(r *store.Record) {
-	d := Draft{To: r.Origin(), Kind: handoff.Notification, ReplyTo: r.ID, Summary: "Taken", Keep: remoteUpdateLifetime}
-	d.terms = &handoff.Terms{Status: string(task.Taken), Thread: cmp.Or(r.Thread, r.ID)}
-	if _, keeps := m.keeper(d.To.Route); keeps || m.proves() {
-		_, _ = m.post(context.Background(), d, manner{toDown: true, observed: true})
-	}
-}
-
-// List calls visit for each pending Handoff that q selects, oldest first, and
-// changes nothing. It returns the end of the Inbox as it was when List began.
-func (m *Mailbox) List(q store.Query, visit func(*store.Entry) error) (store.Pos, error) {
-	return m.inbox.List(m.current(q, new([]task.Key)), visit)
-}
-
-// TakeWait is like [Mailbox.Take], but waits until there is something to take.
-// While m is paused there is nothing. If ctx ends first, it returns ctx's error.
+// TakeWait is like [Mailbox.Take], but waits until there is something to take. While m is
+// paused there is nothing. If ctx ends first, it returns ctx's error.
 func (m *Mailbox) TakeWait(ctx context.Context, q store.Query, deliver func(*store.Entry) error) (count int, err error) {
 	err = m.inbox.Wait(ctx, func() (bool, error) {
-		if err := m.AwaitResume(ctx); err != nil {
+		if err := m.dir.AwaitResume(ctx, m.name); err != nil {
 			return false, err
 		}
 		count, err = m.Take(q, deliver)
@@ -101,16 +72,19 @@ func (m *Mailbox) TakeWait(ctx context.Context, q store.Query, deliver func(*sto
 	return count, err
 }
 
-// Restore makes the taken Handoffs with an id pending again, and reports whether
-// there was one.
+// Restore makes the taken Handoffs that have an id pending again, and reports whether
+// there was one. It refuses a closed task.
 func (m *Mailbox) Restore(id string) (restored bool, err error) {
 	found, err := m.Find(id)
 	for _, e := range found {
-		if e.Turn < found[0].Turn { // an earlier copy of a pool's task
+		if e.Turn < found[0].Turn { // It is an earlier copy of a pool's task.
 			continue
 		}
-		if !m.current(store.Query{}, new([]task.Key)).Match(&e.Record) {
-			return restored, fmt.Errorf("%s is a task that is closed or has expired, so it cannot be pending; inbox show prints it", e.ID)
+		if m.ledger != nil && e.To == m.name && ledger.IsTask(&e.Record) {
+			_ = m.ledger.Sync(m.name) // TaskOf reports the ledger's trouble.
+			if t, err := m.ledger.TaskOf(e); err != nil || t.Closed() {
+				return restored, cmp.Or(err, fmt.Errorf("%s is a task that is closed or has expired, so it cannot be pending; inbox show prints it", e.ID))
+			}
 		}
 		changed, err := m.inbox.Restore(e)
 		if restored = restored || changed; err != nil {
@@ -120,16 +94,11 @@ func (m *Mailbox) Restore(id string) (restored bool, err error) {
 	return restored, err
 }
 
-// Wakes reports whether r may wake an agent or run a handler, once m is not
-// paused: see [Mailbox.AwaitResume].
-func (m *Mailbox) Wakes(r *store.Record) bool { return r.Hops == 0 || r.Hops <= m.maxHops(m.name) }
-
 // ErrNoHandoff is wrapped by the error for an id that names nothing.
 var ErrNoHandoff = errors.New("no Handoff")
 
-// Find returns the Handoffs in m's Inbox that have an id, which may be shortened,
-// taken or not. Anyone can reuse an id, so the verified ones come first, and
-// then the oldest, or the latest copy of a pool's task.
+// Find returns the Handoffs in m's Inbox that have an id, taken or not, in the order of
+// [store.BestFirst]. The id may be shortened.
 func (m *Mailbox) Find(id string) ([]*store.Entry, error) {
 	found, err := m.inbox.Find(id)
 	if err == nil && len(found) == 0 && len(id) >= ledger.ShortID {
@@ -146,16 +115,22 @@ func (m *Mailbox) Find(id string) ([]*store.Entry, error) {
 	if i := slices.IndexFunc(found, func(e *store.Entry) bool { return e.ID != found[0].ID }); i >= 0 {
 		return nil, errAmbiguous(id, found[0].ID, found[i].ID)
 	}
-	rank := func(e *store.Entry) int {
-		if _, verified := e.Sender.Proven(); verified {
-			return 0
-		}
-		return 1
-	}
-	slices.SortStableFunc(found, func(a, b *store.Entry) int { return cmp.Or(rank(a)-rank(b), b.Turn-a.Turn) })
+	store.BestFirst(found)
 	return found, nil
 }
 
 func errAmbiguous(id, one, other string) error {
 	return fmt.Errorf("%q could be %q or %q; give the whole id", id, one, other)
+}
+
+// idHint says how to write an id that was not found because of its form, or returns "".
+func idHint(id string) string {
+	words := strings.Fields(id)
+	switch {
+	case slices.Contains(words, string(handoff.Delivered)), slices.Contains(words, string(handoff.Queued)):
+		return "give the id without the outcome that follows it; ask -q prints the id alone"
+	case len(words) == 1 && strings.ToLower(words[0]) != id:
+		return "ids have no capitals or spaces, so try: " + argv.Join(strings.ToLower(words[0]))
+	}
+	return ""
 }

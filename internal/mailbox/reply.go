@@ -11,52 +11,41 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// Reply answers the Handoff id, verified, and takes it if it is still pending.
-// Answering a question about one's own task follows that task up.
-func (m *Mailbox) Reply(ctx context.Context, id string, d Draft) (Sent, error) {
-	e, err := m.toAnswer(id)
+// Reply answers the Handoff id, verified, and takes it if it is still pending. status is
+// the state that the reply gives a task, and "" means done.
+//
+// The reply closes its task when [ledger.Ledger.Sync] reads it from the asker's Inbox.
+// If the asker has no Inbox here, noteReply tells the ledger instead.
+func (m *Mailbox) Reply(ctx context.Context, id string, status task.State, d Draft) (Sent, error) {
+	e, err := m.ToAnswer(id)
 	if err != nil {
 		return Sent{}, err
 	}
-	how := manner{verified: true, toDown: !d.IfRunning, before: func(*handoff.Handoff) error {
-		m.noteTaken(e)
-		_, err := m.inbox.TakeAt(e.Pos, "")
-		return err
-	}}
-	own, err := m.ledger.Get(task.Key{ID: e.ReplyTo, From: m.address()})
-	if e.Kind == handoff.Task || !own.Exists() || own.To != e.Origin() {
-		return m.answer(ctx, e, d, how)
+	_ = m.ledger.Sync(m.name) // A reply does not need the ledger. noteReply reports its trouble.
+	// The asker may reply to a question about its own task. That is a follow-up.
+	if own, _ := m.ledger.Get(task.Key{ID: e.ReplyTo, From: m.address()}); e.Kind != handoff.Task && own.To == e.Origin() {
+		d.To, d.Re = own.To, own.ID
+		return m.tell(ctx, message{Draft: d, kind: handoff.Notification, answers: e})
 	}
-	d.To, d.Kind, d.Re, d.terms = own.To, handoff.Notification, own.ID, new(handoff.Terms)
-	if err == nil {
-		own, err = m.follow(&d)
-	}
-	if err != nil {
-		return Sent{To: d.To}, err
-	}
-	return m.say(ctx, d, how, own)
+	return m.reply(ctx, status, message{Draft: d, answers: e})
 }
 
-// Answer is like Reply, but only claims m's name, and takes nothing.
-func (m *Mailbox) Answer(ctx context.Context, id string, d Draft) (Sent, error) {
-	e, err := m.toAnswer(id)
-	if err != nil {
-		return Sent{}, err
+// Answer is like [Mailbox.Reply], but only claims m's name, and does not take e. Handlers
+// use it, and so does the long form of the command reply.
+func (m *Mailbox) Answer(ctx context.Context, e *store.Entry, status task.State, d Draft) (Sent, error) {
+	if m.daemon == nil {
+		_ = m.ledger.Sync(m.name)
 	}
-	return m.AnswerRecord(ctx, e, d)
+	return m.reply(ctx, status, message{Draft: d, answers: e, claimOnly: true})
 }
 
-// AnswerRecord is like [Mailbox.Answer], given the Handoff itself.
-func (m *Mailbox) AnswerRecord(ctx context.Context, e *store.Entry, d Draft) (Sent, error) {
-	return m.answer(ctx, e, d, manner{toDown: !d.IfRunning})
-}
-
-func (m *Mailbox) toAnswer(id string) (*store.Entry, error) {
+// ToAnswer returns the Handoff id in m's Inbox. If id is somebody else's task, the error says so.
+func (m *Mailbox) ToAnswer(id string) (*store.Entry, error) {
 	found, err := m.Find(id)
 	if err == nil {
 		return found[0], nil
@@ -72,122 +61,106 @@ func (m *Mailbox) toAnswer(id string) (*store.Entry, error) {
 	return nil, err
 }
 
-func (m *Mailbox) answer(ctx context.Context, e *store.Entry, d Draft, how manner) (Sent, error) {
+func (m *Mailbox) reply(ctx context.Context, status task.State, msg message) (Sent, error) {
+	e := msg.answers
 	if e.Sender.Reason == handoff.NoClaim || e.From == "" || e.From == handoff.Anonymous || e.Sender.Method == handoff.ByLedger {
 		return Sent{}, fmt.Errorf("the sender of %q gave no name, so there is nobody to reply to", e.ID)
 	}
-	d.To, d.Kind, d.ReplyTo, d.Hops = e.Origin(), handoff.Notification, e.ID, max(d.Hops, e.Hops+1)
-	d.answers = &e.Record
-	if how.verified {
-		m.keepIfFar(&d)
-	}
-	if _, stamped := e.Terms(); stamped || d.Status != "" || d.Git != "" || d.patch != "" {
+	msg.To, msg.kind, msg.replyTo, msg.Hops = e.Origin(), handoff.Notification, e.ID, max(msg.Hops, e.Hops+1)
+	msg.about, _ = m.ledger.TaskOf(e)
+	// A peer that does not know about states gets no terms, unless the reply needs them.
+	if _, stamped := e.Terms(); stamped || status != "" || msg.Git != "" || msg.Patch != "" {
 		if e.Kind == handoff.Task {
-			d.Status = cmp.Or(d.Status, task.Done)
+			status = cmp.Or(status, task.Done)
 		}
-		d.terms = &handoff.Terms{Status: string(d.Status), Thread: cmp.Or(e.Thread, e.ID)}
+		msg.terms = &handoff.Terms{Status: string(status), Thread: cmp.Or(e.Thread, e.ID)}
 	}
-	t, _ := m.ledger.Arrived(m.name, e) // a reply needs only a socket
-	if d.Status == task.Working {
-		if d.Git != "" {
-			return Sent{To: d.To}, errors.New("progress is only a note, and carries no patch; leave out --git, or send it with another status")
+	if !msg.claimOnly {
+		m.keepIfOnMesh(&msg.Draft)
+	}
+	if status == task.Working {
+		return m.progress(ctx, msg)
+	}
+	// A task that was let through can always be closed, whatever its hops.
+	if closes := e.Kind == handoff.Task && !status.Open() && m.Wakes(&e.Record); !msg.claimOnly && !closes {
+		if err := m.CheckHops(msg.Draft); err != nil {
+			return Sent{To: msg.To}, err
 		}
-		return m.progress(ctx, e, t, d, how)
 	}
-	// A task that was let through can always be closed.
-	if closes := e.Kind == handoff.Task && !d.Status.Open() && m.Wakes(&e.Record); how.verified && !closes {
-		if err := m.checkHops(d); err != nil {
-			return Sent{To: d.To}, err
-		}
-	}
-	sent, err := m.post(ctx, d, how)
+
+	sent, err := m.send(ctx, msg)
 	if err != nil {
 		return sent, err
 	}
 	if _, verified := e.Sender.Proven(); !verified {
 		sent.Notes = append(sent.Notes, fmt.Sprintf("the sender is %v, so %q may not be who asked", e.Sender, e.From))
-	}
-	if t.Exists() && (how.verified || m.proves()) {
-		m.noteReply(&sent, t.Key, e.Turn, d)
+	} else if e.Kind == handoff.Task && (!msg.claimOnly || m.voice.proves()) {
+		m.noteReply(&sent, ledger.KeyOf(&e.Record), e.Turn, m.asReply(sent.ID, status, msg.Draft))
 	}
 	return sent, nil
 }
 
-// keepIfFar has m's daemon keep word of a task until the other side is there, if
-// the way to that holds nothing for a name that is down.
-func (m *Mailbox) keepIfFar(d *Draft) {
-	if d.To.Route == handoff.Local || d.Keep > 0 || d.IfRunning {
-		return
-	}
-	if _, keeps := m.keeper(d.To.Route); !keeps && !m.borrows() {
-		d.Keep = remoteUpdateLifetime
+func (m *Mailbox) asReply(id string, status task.State, d Draft) task.Message {
+	return task.Message{
+		ID: id, From: m.address(), To: d.To, Kind: handoff.Notification,
+		Summary: strings.TrimSpace(d.Summary), At: m.ledger.Now(), Status: cmp.Or(status, task.Done),
 	}
 }
 
-// noteReply logs a reply that m has sent, and tells m if it came too late. If the
-// ledger cannot be written the reply still counts, for its asker.
-func (m *Mailbox) noteReply(sent *Sent, key task.Key, turn int, d Draft) {
-	t, _ := m.ledger.Get(key)
-	if t = t.For(m.name, turn); t.To != m.address() {
-		return
+// noteReply records a reply that went to no Inbox here, and warns if a reply came too late.
+// turn is that of the replier's copy, if the task came from a pool.
+func (m *Mailbox) noteReply(sent *Sent, key task.Key, turn int, reply task.Message) {
+	t, err := m.ledger.Get(key)
+	if t.To == m.address() && !m.hasInbox(key.From) {
+		t, err = m.ledger.Say(key, reply)
 	}
-	// An asker here has the reply in its Inbox, and that decides.
-	if !m.shares(key.From) {
-		t, _ = m.ledger.Add(key, ledger.Said(m.replyMessage(sent.ID, d)))
-		_, _ = m.ledger.Refresh(t)
-	}
-	if !t.State.Open() && (t.Answer == nil || t.Answer.ID != sent.ID) {
+	switch t = t.Copy(m.name, turn); {
+	case err != nil:
+		sent.Notes = append(sent.Notes, fmt.Sprintf("the reply was sent, but its task is not up to date yet: %v", err))
+	case t.To == m.address() && t.Closed() && (t.Answer == nil || t.Answer.ID != sent.ID):
 		sent.Notes = append(sent.Notes, fmt.Sprintf("the task was already closed as %s, and stays so: %s", t.State, inert.Short(t.Note, 200)))
 	}
 }
 
-func (m *Mailbox) replyMessage(id string, d Draft) task.Message {
-	return task.Message{
-		ID: id, From: m.address(), To: d.To, Kind: handoff.Notification,
-		Summary: strings.TrimSpace(d.Summary), At: m.ledger.Now(), Status: cmp.Or(d.Status, task.Done),
-	}
-}
-
-// progress reports that a task is being worked on. That is never mail: an asker
-// here reads it in the ledger, and one elsewhere has it put in its own.
-func (m *Mailbox) progress(ctx context.Context, e *store.Entry, t task.Task, d Draft, how manner) (sent Sent, err error) {
-	how.verified = true
+// progress reports that a task is being worked on. That is never mail. An asker here reads
+// it in our ledger, and for an asker on another machine it goes into that machine's.
+func (m *Mailbox) progress(ctx context.Context, msg message) (sent Sent, err error) {
+	e := msg.answers
+	msg.claimOnly = false
 	switch _, stamped := e.Terms(); {
-	case e.Kind == handoff.Task && stamped && !d.To.Here():
-		sent, err = m.post(ctx, d, how)
-	case t.Exists():
-		sent, err = m.logProgress(d, how)
+	case msg.Git != "":
+		err = errors.New("progress is only a note, and carries no patch; leave out --git, or send it with another status")
+	case e.Kind == handoff.Task && stamped && !msg.To.Here():
+		sent, err = m.send(ctx, msg)
+	case msg.about.Exists():
+		sent, err = m.checkProgress(msg)
 	default:
-		return Sent{}, fmt.Errorf("%q is not a task from a verified sender, so it has no progress; reply without --status working", e.ID)
+		_, err = m.ledger.TaskOf(e)
+		err = cmp.Or(err, fmt.Errorf("%q is not a task from a verified sender, so it has no progress; reply without --status working", e.ID))
 	}
-	if err != nil || !t.Exists() {
+	if err != nil || !msg.about.Exists() {
 		return sent, err
 	}
-	if t, err = m.ledger.Get(t.Key); err == nil {
-		t, err = m.ledger.Add(t.Key, ledger.Said(m.replyMessage(sent.ID, d)))
-	}
-	if t = t.For(m.name, e.Turn); !t.State.Open() {
+	t, err := m.ledger.Say(msg.about.Key, m.asReply(sent.ID, task.Working, msg.Draft))
+	if t = t.Copy(m.name, e.Turn); t.Closed() {
 		sent.Notes = append(sent.Notes, fmt.Sprintf("the task is closed as %s, so stop working on it: %s", t.State, inert.Short(t.Note, 200)))
 	}
 	return sent, err
 }
 
-// logProgress checks d and its sender as a send would.
-func (m *Mailbox) logProgress(d Draft, how manner) (Sent, error) {
-	sent := Sent{To: d.To, Receipt: transport.Receipt{Outcome: handoff.Delivered}}
-	h, err := m.Compose(d)
-	if err != nil {
-		return sent, err
+// checkProgress checks a note and its sender as a send would, and keeps its document.
+func (m *Mailbox) checkProgress(msg message) (Sent, error) {
+	h, err := m.compose(msg)
+	if err == nil {
+		_, err = m.voice.prove(&h)
 	}
-	sent.ID = h.ID
-	if _, err := m.prove(&h); err != nil {
-		return sent, err
+	if err == nil && msg.Document != "" {
+		err = m.ledger.SaveCopy(ledger.Mail{Handoff: h, Task: msg.about.Key})
 	}
-	if d.Document != "" {
-		err = m.ledger.KeepCopy(&h)
+	if err == nil && m.daemon == nil && msg.about.State == task.Delivered {
+		if _, err = m.inbox.TakeAt(msg.answers.Pos, ""); err == nil {
+			err = m.ledger.Sync(m.name)
+		}
 	}
-	if err == nil && how.before != nil {
-		err = how.before(&h)
-	}
-	return sent, err
+	return Sent{ID: h.ID, To: msg.To, Receipt: transport.Receipt{Outcome: handoff.Delivered}}, err
 }

@@ -116,6 +116,9 @@ func (c *Checkout) write(v handoff.Version) error {
 		}
 	}
 	content, temp := c.objects.blobs[v.Object], path.Join(path.Dir(v.Path), ".xfer-"+handoff.NewID())
+	if err := c.objects.folder.Track(filepath.Join(c.Root, temp)); err != nil {
+		return err
+	}
 	defer c.files.Remove(temp) //nolint:errcheck // it is gone unless a step failed
 	if v.Mode == handoff.Symlink {
 		err = c.files.Symlink(string(content), temp)

@@ -117,7 +117,7 @@ func Open(dir string) (*Checkout, error) {
 // Close removes the scratch repository.
 func (c *Checkout) Close() {
 	c.files.Close()
-	os.RemoveAll(c.objects.dir)
+	c.objects.folder.Remove()
 }
 
 // commit returns the id of a commit, or "" if the repository lacks it.

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
@@ -22,6 +23,7 @@ const maxContent = 256 << 20
 // A scratch is a temporary repository that can read the user's objects.
 type scratch struct {
 	git
+	folder *durable.Scratch
 	format string // sha1 or sha256
 	// blobs holds the contents that are in memory, by id.
 	blobs map[string][]byte
@@ -29,20 +31,18 @@ type scratch struct {
 }
 
 func newScratch(objects, format string) (*scratch, error) {
-	dir, err := os.MkdirTemp("", "xfer-patch-")
-	if err == nil {
-		dir, err = filepath.Abs(dir)
-	}
+	folder, err := durable.NewScratch()
 	if err != nil {
 		return nil, err
 	}
-	s := &scratch{format: format, blobs: map[string][]byte{}}
+	dir := folder.Path
+	s := &scratch{folder: folder, format: format, blobs: map[string][]byte{}}
 	s.git = git{dir: dir, env: []string{"PATH=" + os.Getenv("PATH"), "HOME=" + dir, "GIT_DIR=" + dir, "GIT_CONFIG_NOSYSTEM=1", "GIT_ATTR_NOSYSTEM=1", "LC_ALL=C"}}
 	if _, err = s.run(nil, "init", "--quiet", "--bare", "--template=", "--object-format="+format); err == nil {
 		err = borrowObjects(dir, objects)
 	}
 	if err != nil {
-		os.RemoveAll(dir)
+		folder.Remove()
 		return nil, err
 	}
 	return s, nil

@@ -79,7 +79,7 @@ func (d Dir) isOurs(file string) bool {
 	case ext == lockSuffix: // Ours are empty, unlike a project's Cargo.lock.
 		info, err := os.Lstat(d.join(file))
 		return err == nil && info.Size() == 0
-	case file == linksFolder, file == groupsFolder: // A project may have these too, but not private ones.
+	case file == linksFolder, file == groupsFolder, file == ledgerFolder: // A project may have these too, but not private ones.
 		info, err := os.Lstat(d.join(file))
 		return err == nil && info.IsDir() && info.Mode().Perm() == 0o700
 	}

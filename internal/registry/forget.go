@@ -11,13 +11,14 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// usedFile is empty. Its time is when a command last borrowed the name.
+// usedFile is empty. Its time is when a command last borrowed the name, or its
+// daemon last started or stopped.
 const usedFile = "used"
 
 // LastUsed returns when name last ran, spoke, or had mail stored or taken. For a
 // daemon that was killed, its start stands for its run.
 func (d Dir) LastUsed(name string) (last time.Time) {
-	paths := []string{d.Inbox(name), d.State(name, settingsFile), d.State(name, cwdFile), d.State(name, runsFile), d.State(name, usedFile)}
+	paths := []string{d.Inbox(name), d.State(name, settingsFile), d.State(name, cwdFile), d.State(name, usedFile)}
 	folder := d.Inbox(name) + ".d"
 	entries, _ := os.ReadDir(folder) // missing if it never had mail
 	for _, entry := range entries {

@@ -21,7 +21,6 @@ const (
 	groupsFolder = "groups"
 	groupSuffix  = ".group"
 	membersFile  = "members.json"
-	queueFile    = "queue.jsonl"
 )
 
 // ErrNoGroup is wrapped by the error for a group that does not exist.
@@ -58,9 +57,6 @@ func CheckGroupName(name string) error {
 func (d Dir) GroupFolder(group string) string {
 	return filepath.Join(d.join(groupsFolder), stem(group)+groupSuffix)
 }
-
-// Queue returns the path of the Inbox in which a group's tasks wait.
-func (d Dir) Queue(group string) string { return filepath.Join(d.GroupFolder(group), queueFile) }
 
 // Group returns the group called name.
 func (d Dir) Group(name string) (Group, error) {
@@ -130,20 +126,12 @@ func (d Dir) EditGroup(name string, edit func(members []string) []string) (Group
 	return g, durable.WriteFile(filepath.Join(d.GroupFolder(name), membersFile), append(data, '\n'), 0o600)
 }
 
-// DeleteGroup removes a group. It calls between once the group is gone and its
-// queue is still there, and keeps the queue if that fails.
-func (d Dir) DeleteGroup(name string, between func() error) error {
-	folder := d.GroupFolder(name)
-	lock, err := durable.LockDir(folder)
+// DeleteGroup removes a group.
+func (d Dir) DeleteGroup(name string) error {
+	lock, err := durable.LockDir(d.GroupFolder(name))
 	if err != nil {
 		return err
 	}
 	defer lock.Unlock()
-	if err := os.Remove(filepath.Join(folder, membersFile)); err != nil {
-		return err
-	}
-	if err := errors.Join(durable.FS{}.SyncDir(folder), between()); err != nil {
-		return err
-	}
-	return os.RemoveAll(folder)
+	return errors.Join(os.RemoveAll(d.GroupFolder(name)), durable.FS{}.SyncDir(d.join(groupsFolder)))
 }

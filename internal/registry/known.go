@@ -3,9 +3,13 @@ package registry
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"os"
 	"slices"
 	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 const settingsFile = "settings.json"
@@ -62,10 +66,7 @@ func (d Dir) SaveSettings(s Settings) error {
 // Known reports whether a daemon or command of ours has ever held name. Mail for
 // such a name can be stored while it is down.
 func (d Dir) Known(name string) bool {
-	return name == Shell || slices.ContainsFunc([]string{settingsFile, cwdFile}, func(file string) bool {
-		_, err := os.Lstat(d.State(name, file))
-		return err == nil
-	})
+	return name == Shell || durable.Exists(d.State(name, settingsFile)) || durable.Exists(d.State(name, cwdFile))
 }
 
 // KnownNames returns the known names, in the order of [Dir.Peers].
@@ -79,7 +80,23 @@ func (d Dir) KnownNames() []string {
 }
 
 // Locked reports whether one of our holders has name, or had it when it was killed.
-func (d Dir) Locked(name string) bool {
-	_, err := os.Lstat(d.join(stem(name) + lockSuffix))
-	return err == nil
+func (d Dir) Locked(name string) bool { return durable.Exists(d.join(stem(name) + lockSuffix)) }
+
+// ErrUnknown returns the error for a name that is not known.
+func (d Dir) ErrUnknown(name string) error {
+	if near, ok := d.Nearest(name); ok {
+		return fmt.Errorf("the name %q is not known; did you mean %q?", name, near)
+	}
+	return fmt.Errorf("the name %q is not known, since no daemon or agent of ours has held it; see: %s", name, d.Command("list", "--down"))
+}
+
+// AwaitStart gives an unknown name half a second to appear, since a script may have only
+// just started its daemon. It reports whether appeared has become true.
+func AwaitStart(appeared func() bool) bool {
+	for range retry.For(500*time.Millisecond, 5*time.Millisecond) {
+		if appeared() {
+			return true
+		}
+	}
+	return false
 }

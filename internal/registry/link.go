@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
@@ -40,11 +41,7 @@ func (d Dir) LinkSocket(name string) string { return d.Link(name, "sock") }
 
 // IsLink reports whether a link called name exists, up or down.
 func (d Dir) IsLink(name string) bool {
-	if CheckLinkName(name) != nil {
-		return false
-	}
-	_, err := os.Lstat(d.Link(name, LinkSettings))
-	return err == nil
+	return CheckLinkName(name) == nil && durable.Exists(d.Link(name, LinkSettings))
 }
 
 // Links returns the names of the links, in order.

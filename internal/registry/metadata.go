@@ -29,6 +29,7 @@ const (
 	CanControl  = "control"  // answers the frames of our own command line
 	CanTasks    = "tasks"    // stores its replies for a name that is down
 	CanLinks    = "links"    // labels what comes over a link
+	CanLedger   = "ledger"   // keeps tasks in the SQLite ledger
 	Borrowed    = "borrowed" // is a command, and gives way to xfer-yield
 )
 
@@ -51,6 +52,9 @@ type Metadata struct {
 
 // Can reports whether the holder announces a capability.
 func (m Metadata) Can(capability string) bool { return slices.Contains(m.Capabilities, capability) }
+
+// Foreign reports whether the name has a holder that is not one of ours, such as pi.
+func (m Metadata) Foreign() bool { return m.Name != "" && !m.Can(CanReplyTo) }
 
 // PeerKind returns what kind of peer the holder says it is.
 func (m Metadata) PeerKind() string {

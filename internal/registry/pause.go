@@ -1,11 +1,14 @@
 package registry
 
 import (
-	"errors"
-	"io/fs"
+	"cmp"
+	"context"
+	"fmt"
 	"os"
+	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable/watch"
 )
 
 const pausedFile = "paused"
@@ -14,20 +17,24 @@ const pausedFile = "paused"
 func (d Dir) PauseFile(name string) string { return d.State(name, pausedFile) }
 
 // Paused reports whether name's mail is to wake nobody and run no handler.
-func (d Dir) Paused(name string) bool {
-	_, err := os.Lstat(d.PauseFile(name))
-	return err == nil
-}
+func (d Dir) Paused(name string) bool { return durable.Exists(d.PauseFile(name)) }
 
-// SetPaused pauses or resumes name, and returns once that is on the disk.
+// SetPaused pauses or resumes a known name, and returns once that is on the disk.
 func (d Dir) SetPaused(name string, paused bool) error {
-	if paused {
+	switch {
+	case paused && d.Metadata(name).Foreign() && !IsDead(d.Probe(name)):
+		return fmt.Errorf("%q is held by pi or by pi-xfer's daemon, which cannot be paused; stop it instead", name)
+	case !d.Known(name):
+		return d.ErrUnknown(name)
+	case paused:
 		return d.WriteState(name, pausedFile, nil)
 	}
-	if err := os.Remove(d.PauseFile(name)); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	return durable.FS{}.SyncDir(d.State(name))
+	return durable.IgnoreMissing(cmp.Or(os.Remove(d.PauseFile(name)), durable.FS{}.SyncDir(d.State(name))))
+}
+
+// AwaitResume returns once name is not paused, or with ctx's error. Whatever wakes an
+// agent or runs a handler calls it before it looks at the mail.
+func (d Dir) AwaitResume(ctx context.Context, name string) error {
+	spec := watch.Spec{Files: []string{d.PauseFile(name)}, Poll: time.Second}
+	return watch.Until(ctx, spec, func() (bool, time.Time, error) { return name == "" || !d.Paused(name), time.Time{}, nil })
 }

@@ -2,6 +2,7 @@
 package retry
 
 import (
+	"context"
 	"errors"
 	"iter"
 	"syscall"
@@ -26,5 +27,38 @@ func For(limit, pause time.Duration) iter.Seq[struct{}] {
 		for deadline := time.Now().Add(limit); yield(struct{}{}) && time.Now().Before(deadline); {
 			time.Sleep(pause)
 		}
+	}
+}
+
+// A Backoff yields pauses that double from First up to Last.
+type Backoff struct {
+	First, Last time.Duration
+	pause       time.Duration
+}
+
+// Next returns the next pause.
+func (b *Backoff) Next() time.Duration {
+	b.pause = min(max(2*b.pause, b.First), b.Last)
+	return b.pause
+}
+
+// Reset makes the next pause First again.
+func (b *Backoff) Reset() { b.pause = 0 }
+
+// Sleep waits for d. It reports false if ctx ends first.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Nudge wakes whoever waits on c, which has room for one value. It never blocks.
+func Nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }

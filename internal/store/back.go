@@ -1,7 +1,6 @@
 package store
 
 import (
-	"bytes"
 	"slices"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
@@ -64,9 +63,7 @@ func (in *Inbox) mayBeKept() ([]int, error) {
 func (p *part) walkBack(before Pos, visit func(line) bool) (more bool, err error) {
 	more = true
 	err = durable.LinesBack(p, before.Offset, func(offset int64, text []byte) bool {
-		l := line{pos: Pos{before.Segment, offset}, end: offset + int64(len(text))}
-		l.text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
-		more = visit(l)
+		more = visit(lineAt(Pos{before.Segment, offset}, text))
 		return more
 	})
 	return more, err

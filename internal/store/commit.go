@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 // flushSize is how much of a batch is gathered for one write.
@@ -20,7 +21,7 @@ func (w *Writer) commit(requests []*request, limit int64) error {
 		return err
 	}
 	if w.subscriptions == nil {
-		w.noteGuest(len(requests))
+		w.noteGuest()
 	}
 	b := &batch{w: w, limit: limit, seq: w.history.seq}
 	if err := b.write(requests); err != nil {
@@ -46,7 +47,7 @@ func (w *Writer) commit(requests []*request, limit int64) error {
 		}
 	}
 	if w.history.checkpointDue() {
-		nudge(w.sweeper.now) // to bring the summaries up to date
+		retry.Nudge(w.sweeper.now) // to bring the summaries up to date
 		if err := w.checkpoint(); err != nil {
 			w.log.Warn("could not save the Inbox's checkpoint; the next start will be slower", "error", err)
 		}

@@ -9,6 +9,8 @@ import (
 	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
 // A Cursor is a saved place in the log. Unlike a bare Pos, it notices that its
@@ -73,7 +75,7 @@ func (v *view) cursorAt(pos Pos) (Cursor, error) {
 
 // before returns the last loose segment before one, or 0.
 func (v *view) before(segment int) int {
-	if exists(v.in.segmentFile(segment-1, segmentSuffix)) {
+	if durable.Exists(v.in.segmentFile(segment-1, segmentSuffix)) {
 		return segment - 1
 	}
 	sealed, _ := v.in.segments(segmentSuffix)

@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"slices"
 )
 
@@ -34,6 +35,18 @@ func (in *Inbox) Find(id string) ([]*Entry, error) {
 // FindShort is like [Inbox.Find], for the ids whose last six characters are lastSix.
 func (in *Inbox) FindShort(lastSix string) ([]*Entry, error) {
 	return in.find(shortKey(lastSix), func(id string) bool { return shortID(id) == lastSix })
+}
+
+// BestFirst sorts Handoffs that have the same id. Anyone can reuse an id, so the verified
+// ones come first. Among those, the latest copy of a pool's task comes first.
+func BestFirst(found []*Entry) {
+	rank := func(e *Entry) int {
+		if _, verified := e.Sender.Proven(); verified {
+			return 0
+		}
+		return 1
+	}
+	slices.SortStableFunc(found, func(a, b *Entry) int { return cmp.Or(rank(a)-rank(b), b.Turn-a.Turn) })
 }
 
 func shortID(id string) string {

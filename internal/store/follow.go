@@ -5,6 +5,9 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 // stillOurs reports whether the Inbox's path names w.file, and its size.
@@ -80,7 +83,7 @@ func (w *Writer) startOver(v *view, found int) error {
 		return nil
 	}
 	// A Cursor into the old number must not put its loss down to retention.
-	err := errors.Join(ignoreMissing(os.Remove(in.file(idFile))), ignoreMissing(os.Remove(in.file(checkpointFile))))
+	err := errors.Join(durable.IgnoreMissing(os.Remove(in.file(idFile))), durable.IgnoreMissing(os.Remove(in.file(checkpointFile))))
 	if err != nil {
 		return err
 	}
@@ -90,7 +93,7 @@ func (w *Writer) startOver(v *view, found int) error {
 	if v.stored != (head{Segment: found, First: v.head.First}) {
 		return nil
 	}
-	return ignoreMissing(in.fs.Rename(in.segmentFile(found, takenSuffix), in.segmentFile(v.head.Segment, takenSuffix)))
+	return durable.IgnoreMissing(in.fs.Rename(in.segmentFile(found, takenSuffix), in.segmentFile(v.head.Segment, takenSuffix)))
 }
 
 // adopt opens the Inbox file that v shows, and makes it safe to append to.
@@ -127,7 +130,7 @@ func (w *Writer) adopt(v *view) (err error) {
 	}
 	w.info, w.identity = info, w.in.identify()
 	w.publish(f, Pos{v.head.Segment, size})
-	nudge(w.tail.moved)
+	retry.Nudge(w.tail.moved)
 	return nil
 }
 
@@ -168,7 +171,7 @@ func (w *Writer) bind(f *os.File, segment int) error {
 func (w *Writer) rescue(taken int64) error {
 	in, segment := w.in, w.end.Segment
 	sealed := in.segmentFile(segment, segmentSuffix)
-	if w.end.Offset == 0 || exists(sealed) {
+	if w.end.Offset == 0 || durable.Exists(sealed) {
 		return nil
 	}
 	// If the saved head is past this segment, it was sealed and has since been

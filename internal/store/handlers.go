@@ -1,7 +1,6 @@
 package store
 
 import (
-	"errors"
 	"slices"
 	"time"
 )
@@ -49,7 +48,7 @@ func (in *Inbox) Progress(handler string) (Progress, error) {
 }
 
 func (in *Inbox) addProgress(p *Progress, handler string, segment int) error {
-	s, _, err := in.standing(segment, handledSuffix)
+	s, _, err := in.readSummary(segment, handledSuffix)
 	h := s.Handlers[handler]
 	if h == nil {
 		return err
@@ -95,21 +94,4 @@ func (in *Inbox) Backlog(p Progress, s Subscription) (int, error) {
 		count += t.Records
 	}
 	return count, err
-}
-
-// Revive gives the dead jobs of each handler a fresh set of attempts.
-func (in *Inbox) Revive(dead map[string][]Job) (err error) {
-	journal := in.Journal()
-	defer func() { err = errors.Join(err, journal.Close()) }()
-	for handler, jobs := range dead {
-		for _, job := range jobs {
-			// End only advances Progress.Next, which is already past this record, so
-			// a placeholder is safe.
-			m := Mark{Offset: job.Pos.Offset, End: job.Pos.Offset + 1, Op: Revived, Handler: handler}
-			if err := journal.Add(job.Pos.Segment, m); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }

@@ -46,7 +46,7 @@ func (v *view) end() Pos { return Pos{v.head.Segment, v.size} }
 // that stays pending, retention can leave a gap of any length.
 func (v *view) after(segment int) Pos {
 	next := segment + 1
-	if next >= v.head.Segment || exists(v.in.segmentFile(next, segmentSuffix)) || !v.looseOnly && exists(v.in.packFile(next)) {
+	if next >= v.head.Segment || durable.Exists(v.in.segmentFile(next, segmentSuffix)) || !v.looseOnly && durable.Exists(v.in.packFile(next)) {
 		return Pos{Segment: next}
 	}
 	if v.sealed == nil {
@@ -79,7 +79,7 @@ func (in *Inbox) view() (*view, error) {
 		// With no folder there is no Writer to wait for. If one has made the folder
 		// meanwhile, look again under the lock.
 		v, err := in.viewLocked()
-		if err != nil || !exists(in.folder) {
+		if err != nil || !durable.Exists(in.folder) {
 			return v, err
 		}
 		v.close()
@@ -98,7 +98,7 @@ func (in *Inbox) viewLocked() (*view, error) {
 	if v.stored, err = load[head](in, headFile); err != nil {
 		return nil, err
 	}
-	if v.file, v.size, err = openRegular(in.path, os.O_RDONLY); ignoreMissing(err) != nil {
+	if v.file, v.size, err = openRegular(in.path, os.O_RDONLY); durable.IgnoreMissing(err) != nil {
 		return nil, err
 	}
 	if err := v.number(); err != nil {
@@ -140,7 +140,7 @@ func (v *view) number() error {
 	if v.stored.First != "" && v.stored.First != first {
 		v.head.Segment++
 	}
-	for exists(v.in.segmentFile(v.head.Segment, segmentSuffix)) {
+	for durable.Exists(v.in.segmentFile(v.head.Segment, segmentSuffix)) {
 		v.head.Segment++
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
@@ -95,7 +96,7 @@ func (w *Writer) catchUp() error {
 	h, v := &w.history, w.view()
 	// If we have missed a segment, another Writer's retention may have deleted
 	// it. Its records are then known only from that Writer's checkpoint.
-	missed := h.end.Segment+1 < w.end.Segment || h.end.Segment < w.end.Segment && !exists(w.in.segmentFile(h.end.Segment, segmentSuffix))
+	missed := h.end.Segment+1 < w.end.Segment || h.end.Segment < w.end.Segment && !durable.Exists(w.in.segmentFile(h.end.Segment, segmentSuffix))
 	if h.seen == nil || missed {
 		saved, err := v.loadCheckpoint()
 		if err != nil {
@@ -145,7 +146,7 @@ func (v *view) loadCheckpoint() (checkpoint, error) {
 	if fits || err != nil {
 		return saved, err
 	}
-	return checkpoint{Seq: saved.Seq}, ignoreMissing(os.Remove(v.in.file(checkpointFile)))
+	return checkpoint{Seq: saved.Seq}, durable.IgnoreMissing(os.Remove(v.in.file(checkpointFile)))
 }
 
 // windowStart returns where the records begin that a duplicate is sought in. It

@@ -6,6 +6,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
@@ -13,7 +14,7 @@ import (
 func TestWithNoCheckpointOnlyTheWindowIsRead(t *testing.T) {
 	in := inboxIn(t.TempDir())
 	expect.OK(t, os.MkdirAll(in.segmentFile(1, segmentSuffix), 0o700)) // reading it fails
-	expect.OK(t, jot(in, oldestFile, oldest{Pos: Pos{Segment: 2}}))
+	expect.OK(t, jot(in, oldestFile, oldest{Segment: 2}))
 	var text bytes.Buffer
 	for i := range dedupeWindow + 1 {
 		r := record(fmt.Sprint(i))
@@ -42,8 +43,8 @@ func TestOldMarksAreSummarizedBeforeTheFirstAppend(t *testing.T) {
 	appendText(t, in.path, long("old", 1000))
 	take(t, in, Query{Max: 999})
 	summary := in.segmentFile(1, takenSuffix+summarySuffix)
-	expect.OK(t, ignoreMissing(os.Remove(summary)))
-	if newWriter(t, in); !exists(summary) {
+	expect.OK(t, durable.IgnoreMissing(os.Remove(summary)))
+	if newWriter(t, in); !durable.Exists(summary) {
 		t.Error("the first append would read every mark under the Inbox's lock")
 	}
 }

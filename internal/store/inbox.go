@@ -67,11 +67,16 @@ func Open(path string) *Inbox {
 	return &Inbox{path: path, folder: path + ".d"}
 }
 
+// OpenOn is like [Open], for a test that has a disk of its own.
+func OpenOn(path string, fs durable.FS) *Inbox {
+	return &Inbox{path: path, folder: path + ".d", fs: fs}
+}
+
 // Path returns the path of the Inbox file.
 func (in *Inbox) Path() string { return in.path }
 
 // Exists reports whether anything was ever stored at the Inbox's path.
-func (in *Inbox) Exists() bool { return exists(in.path) || exists(in.folder) }
+func (in *Inbox) Exists() bool { return durable.Exists(in.path) || durable.Exists(in.folder) }
 
 // A Pos is a place in the log. It stays valid when its segment is sealed. The
 // zero Pos is before every record.
@@ -106,7 +111,7 @@ func numbered(dir string, suffixes ...string) ([]int, error) {
 		}
 	}
 	slices.Sort(numbers)
-	return slices.Compact(numbers), ignoreMissing(err)
+	return slices.Compact(numbers), durable.IgnoreMissing(err)
 }
 
 // lock creates the sibling folder if need be, and locks it with take.
@@ -127,7 +132,7 @@ func load[T any](in *Inbox, name string) (T, error) {
 	var v, zero T
 	f, size, err := openRegular(in.file(name), os.O_RDONLY)
 	if err != nil {
-		return zero, ignoreMissing(err)
+		return zero, durable.IgnoreMissing(err)
 	}
 	defer f.Close()
 	data := make([]byte, size)
@@ -152,16 +157,4 @@ func jot[T any](in *Inbox, name string, v T) error {
 		return err
 	}
 	return durable.Replace(in.file(name), data, 0o600)
-}
-
-func exists(path string) bool {
-	_, err := os.Lstat(path)
-	return err == nil
-}
-
-func ignoreMissing(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
 }

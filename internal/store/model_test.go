@@ -11,6 +11,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
@@ -88,7 +89,7 @@ func (m *model) PiXferTakes(t *rapid.T) {
 	for _, id := range m.all {
 		m.taken[id] = m.taken[id] || strings.Contains(string(data), id)
 	}
-	expect.OK(t, ignoreMissing(os.Remove(m.in.Path())))
+	expect.OK(t, durable.IgnoreMissing(os.Remove(m.in.Path())))
 	expect.OK(t, m.writers[0].withTurn(m.writers[0].checkpoint))
 }
 

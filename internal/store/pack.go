@@ -21,11 +21,9 @@ import (
 // Each take seals a segment, and each of a segment's three files fills a block
 // of the disk however small it is. So small segments that every reader has
 // finished are moved, byte for byte, into one file: a pack. Positions in them
-// stay valid. Takers and handlers have no more use for them, and never look
-// there; to older releases it is as if retention had deleted them.
+// stay valid. Takers and handlers have no more use for them, and never look there.
 const (
 	packSpan   = 16        // a pack is for this many numbers, from a multiple of it
-	packMargin = 8         // the latest segments stay loose, for older releases to find
 	packLimit  = 256 << 10 // larger segments waste little, and stay loose
 	packSuffix = ".pack"
 )
@@ -62,7 +60,7 @@ func (in *Inbox) packFile(segment int) string {
 // packs lists, in order, the numbers at which packs start.
 func (in *Inbox) packs() ([]int, error) {
 	if info, err := os.Lstat(in.file(packFolder)); err != nil || !info.IsDir() {
-		return nil, ignoreMissing(err)
+		return nil, durable.IgnoreMissing(err)
 	}
 	return numbered(in.file(packFolder), packSuffix)
 }
@@ -73,7 +71,7 @@ func (in *Inbox) openPack(segment int) (*os.File, map[int]member, error) {
 	members := map[int]member{}
 	f, _, err := openRegular(in.packFile(segment), os.O_RDONLY)
 	if err != nil {
-		return nil, members, ignoreMissing(err)
+		return nil, members, durable.IgnoreMissing(err)
 	}
 	var listed []member
 	header, err := bufio.NewReader(f).ReadSlice('\n')
@@ -104,7 +102,7 @@ func (in *Inbox) openPacked(segment int, suffix string) (*part, error) {
 func (in *Inbox) writePack(segment int, members map[int]member) error {
 	path := in.packFile(segment)
 	if len(members) == 0 {
-		return ignoreMissing(os.Remove(path))
+		return durable.IgnoreMissing(os.Remove(path))
 	}
 	if err := in.fs.MkdirAll(in.file(packFolder)); err != nil {
 		return err
@@ -128,10 +126,10 @@ func (in *Inbox) writePack(segment int, members map[int]member) error {
 	return os.Chtimes(path, time.Time{}, first.Marked.Time)
 }
 
-// packable reports whether a segment's pack is far enough behind the newest segment.
-func packable(segment, newest int) bool { return packStart(segment)+packSpan+packMargin <= newest }
+// packable reports whether a segment's pack ends before the newest segment.
+func packable(segment, newest int) bool { return packStart(segment)+packSpan <= newest }
 
-// pack moves what it can into the pack that starts at a number. The caller holds takers.
+// pack moves what it can into the pack that starts at a number.
 func (in *Inbox) pack(start int) error {
 	lock, err := durable.TryLock(in.file(oldestLock)) // excludes Restore and retention
 	if errors.Is(err, durable.ErrLocked) {
@@ -140,10 +138,6 @@ func (in *Inbox) pack(start int) error {
 		return err
 	}
 	defer lock.Unlock()
-	// A taker of an older release would miss the marks, and repeat what is taken.
-	if in.claimed() {
-		return nil
-	}
 	moved := map[int]member{}
 	for segment := start; segment < start+packSpan; segment++ {
 		if m, err := in.readFinished(segment); err == nil {
@@ -198,7 +192,7 @@ func (in *Inbox) readFinished(segment int) (member, error) {
 
 // unpack makes a segment loose again, if it is packed. The caller has oldestLock.
 func (in *Inbox) unpack(segment int) error {
-	if exists(in.segmentFile(segment, segmentSuffix)) {
+	if durable.Exists(in.segmentFile(segment, segmentSuffix)) {
 		return nil
 	}
 	f, members, err := in.openPack(segment)
@@ -223,7 +217,7 @@ func (in *Inbox) unpack(segment int) error {
 // spared. It reports whether there were any.
 func (in *Inbox) expirePack(start int, cutoff time.Time, spared map[int]bool) (bool, error) {
 	if info, err := os.Lstat(in.packFile(start)); err != nil || !info.ModTime().Before(cutoff) {
-		return false, ignoreMissing(err)
+		return false, durable.IgnoreMissing(err)
 	}
 	lock, err := durable.LockFile(in.file(oldestLock))
 	if err != nil {

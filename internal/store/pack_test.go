@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/durable/durabletest"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
@@ -67,8 +68,8 @@ func TestPackedHandoffsStayWhereTheyWere(t *testing.T) {
 		t.Errorf("marks %v", marks)
 	}
 
-	spared := []Pos{e.Pos, find(t, in, "35").Pos}
-	w.SetOptions(WriterOptions{Spare: func() ([]Pos, error) { return spared, nil }})
+	spared := []int{e.Pos.Segment, find(t, in, "35").Pos.Segment}
+	w.SetOptions(WriterOptions{Spare: func() ([]int, error) { return spared, nil }})
 	expect.OK(t, w.sweep(t.Context(), time.Now().Add(time.Hour)))
 	want(t, "spared", walked(t, in, Pos{}), "5 35")
 }
@@ -95,7 +96,7 @@ func TestASlowReaderFindsPackedMarks(t *testing.T) {
 	taken, err := in.takenIn(1)
 	expect.OK(t, err)
 	oneByOne(t, in, newWriter(t, in), 1, 24)
-	if expect.OK(t, taken.refresh()); !taken.has(0) || exists(in.segmentFile(1, takenSuffix)) {
+	if expect.OK(t, taken.refresh()); !taken.has(0) || durable.Exists(in.segmentFile(1, takenSuffix)) {
 		t.Errorf("taken: %v", taken.runs)
 	}
 }

@@ -3,6 +3,8 @@ package store
 import (
 	"io"
 	"os"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
 // A part is a segment's records, or one of its two files of marks, open for
@@ -24,7 +26,7 @@ func (p *part) close() {
 func (in *Inbox) openLoose(segment int, suffix string) (*part, error) {
 	f, size, err := openRegular(in.segmentFile(segment, suffix), os.O_RDONLY)
 	if err != nil {
-		return nil, ignoreMissing(err)
+		return nil, durable.IgnoreMissing(err)
 	}
 	return &part{ReaderAt: f, size: size, file: f}, nil
 }
@@ -46,7 +48,7 @@ func (v *view) openSegment(segment int) (*part, error) {
 // openMarks opens a segment's marks, wherever its records are. A reader that has
 // the records open must still find the marks if they are packed meanwhile.
 func (in *Inbox) openMarks(segment int, suffix string) (*part, error) {
-	if exists(in.segmentFile(segment, segmentSuffix)) {
+	if durable.Exists(in.segmentFile(segment, segmentSuffix)) {
 		if p, err := in.openLoose(segment, suffix); p != nil || err != nil {
 			return p, err
 		}

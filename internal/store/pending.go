@@ -1,15 +1,15 @@
 package store
 
 import (
+	"sort"
+
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// oldest lets readers pass over history in one step: every record before Pos is
-// taken. It may lag; it must never lead. We use only its segment. Older releases
-// also skip to its offset, and past the first Marks bytes of that segment's marks.
+// oldest lets readers skip history: every record before this segment is taken. It may
+// be behind the truth, but never ahead of it.
 type oldest struct {
-	Pos
-	Marks int64 `json:"marks"`
+	Segment int `json:"segment"`
 }
 
 // A takenSet is what is taken in one segment, as far as its marks were read.
@@ -21,7 +21,7 @@ type takenSet struct {
 }
 
 func (in *Inbox) takenIn(segment int) (*takenSet, error) {
-	s, read, err := in.standing(segment, takenSuffix)
+	s, read, err := in.readSummary(segment, takenSuffix)
 	return &takenSet{runs: s.Taken, in: in, segment: segment, read: read}, err
 }
 
@@ -61,29 +61,55 @@ func (v *view) untaken(after Pos, visit func(from Pos, taken *takenSet) error) e
 	return nil
 }
 
-// Pending reports whether the record at each position is pending. One that
-// retention has deleted is not.
-func (in *Inbox) Pending(positions []Pos) ([]bool, error) {
+// Pending reports whether the record at pos is pending. A deleted record is not.
+func (in *Inbox) Pending(pos Pos) (bool, error) {
 	v, err := in.view()
 	if err != nil {
-		return nil, err
+		return false, err
 	}
 	defer v.close()
 	v.looseOnly = true
-	pending, gaps := make([]bool, len(positions)), map[int]runs{}
-	for i, pos := range positions {
-		if _, known := gaps[pos.Segment]; !known {
-			taken, err := in.takenIn(pos.Segment)
-			if err != nil {
-				return nil, err
-			}
-			if gaps[pos.Segment], err = v.gaps(taken); err != nil {
-				return nil, err
-			}
-		}
-		pending[i] = gaps[pos.Segment].has(pos.Offset)
+	taken, err := in.takenIn(pos.Segment)
+	if err != nil {
+		return false, err
 	}
-	return pending, nil
+	gaps, err := v.gaps(taken)
+	return gaps.has(pos.Offset), err
+}
+
+// A Range is the part of one segment from From up to To.
+type Range struct{ From, To Pos }
+
+// Ranges are in order, and do not overlap.
+type Ranges []Range
+
+// Has reports whether one of the ranges includes pos.
+func (r Ranges) Has(pos Pos) bool {
+	i := sort.Search(len(r), func(i int) bool { return r[i].To.Compare(pos) > 0 })
+	return i < len(r) && r[i].From.Compare(pos) <= 0
+}
+
+// PendingRanges returns the parts of the log that are not taken, and the log's end. It
+// reads no record, so it is quick however much is pending.
+func (in *Inbox) PendingRanges() (pending Ranges, end Pos, err error) {
+	v, err := in.view()
+	if err != nil {
+		return nil, end, err
+	}
+	defer v.close()
+	pending, err = v.pendingRanges()
+	return pending, v.end(), err
+}
+
+func (v *view) pendingRanges() (pending Ranges, err error) {
+	err = v.untaken(Pos{}, func(from Pos, taken *takenSet) error {
+		gaps, err := v.gaps(taken)
+		for _, gap := range gaps {
+			pending = append(pending, Range{Pos{from.Segment, gap.From}, Pos{from.Segment, gap.To}})
+		}
+		return err
+	})
+	return pending, err
 }
 
 // gaps returns what is not taken in a segment. The marks must be read first,
@@ -97,15 +123,11 @@ func (v *view) gaps(taken *takenSet) (runs, error) {
 	return taken.gaps(p.size), nil
 }
 
-// pendingBytes reads no record, so it is quick however much is pending.
 func (v *view) pendingBytes() (total int64, err error) {
-	err = v.untaken(Pos{}, func(_ Pos, taken *takenSet) error {
-		gaps, err := v.gaps(taken)
-		for _, gap := range gaps {
-			total += gap.To - gap.From
-		}
-		return err
-	})
+	pending, err := v.pendingRanges()
+	for _, r := range pending {
+		total += r.To.Offset - r.From.Offset
+	}
 	return total, err
 }
 

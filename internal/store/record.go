@@ -38,7 +38,7 @@ type Record struct {
 	Kind    handoff.Kind  `json:"kind"`
 	Sender  handoff.Label `json:"sender"`
 	ReplyTo string        `json:"reply_to,omitempty"`
-	// Status, Thread and Deadline repeat the document's terms.
+	// Status, Thread and Deadline repeat the document's terms. Deadline is by this machine's clock.
 	Status   string `json:"status,omitempty"`
 	Thread   string `json:"thread,omitempty"`
 	Deadline Time   `json:"deadline,omitzero"`
@@ -47,6 +47,8 @@ type Record struct {
 	// They come from the queue, and never from a sender.
 	Group string `json:"group,omitempty"`
 	Turn  int    `json:"turn,omitempty"`
+	// LinkID identifies the machine at the other end of the link that it came over.
+	LinkID string `json:"link_id,omitempty"`
 	// DocumentError says why Document is null. If the cause is that the
 	// document is not UTF-8, DocumentBytes holds it.
 	DocumentError string `json:"document_error,omitempty"`
@@ -118,7 +120,11 @@ func ParseRecord(line []byte) (Record, error) {
 	}
 	r := loose.Record
 	r.ID = *loose.ID
-	r.ReadTerms() // a released daemon stores the stamp, and not the keys
+	// pi-xfer and format version 1 store the stamp without the keys.
+	deadline := r.Deadline
+	if r.ReadTerms(); !deadline.IsZero() && !r.Deadline.IsZero() {
+		r.Deadline = deadline
+	}
 	if r.V == 0 {
 		r.Kind = handoff.KindOf(r.Text())
 		r.Sender = handoff.Label{Claimed: r.From, Verification: handoff.Unverified, Reason: handoff.Legacy}

@@ -184,12 +184,6 @@ func TestANewHandlerBeginsWhereNoDaemonRan(t *testing.T) {
 	want(t, "at a start", covered(w, "b"), "2 3 4")
 	visit(t, in, "5")
 	want(t, "at a reload", covered(w, "c"), "")
-	crash(w)
-
-	visit(t, in, "6")
-	appendText(t, in.path, legacy("by an older daemon"))
-	visit(t, in, "7")
-	want(t, "after an older daemon", covered(newWriter(t, in), "d"), "7")
 }
 
 func TestTakeAt(t *testing.T) {
@@ -202,8 +196,10 @@ func TestTakeAt(t *testing.T) {
 		}
 	}
 	want(t, "pending", pending(t, in), "1 3")
-	if got, err := in.Pending(positions); err != nil || [3]bool(got) != [3]bool{true, false, false} {
-		t.Errorf("pending %v, error %v", got, err)
+	for i, pos := range positions {
+		if got, err := in.Pending(pos); err != nil || got != (i == 0) {
+			t.Errorf("%v: pending %v, error %v", pos, got, err)
+		}
 	}
 	if marks, err := in.History(positions[1]); len(marks) != 1 || marks[0].Note != "cancelled" {
 		t.Errorf("marks %+v, error %v", marks, err)

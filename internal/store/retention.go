@@ -52,6 +52,18 @@ func (s *sweeper) schedule(w *Writer, retention time.Duration) {
 	})
 }
 
+// Sweep applies retention once, to an Inbox that has no daemon to do so.
+func (in *Inbox) Sweep(options WriterOptions) error {
+	if !in.Exists() || options.Retention == 0 || (options.Owned != nil && options.Owned()) {
+		return nil
+	}
+	w, err := in.NewWriter(WriterOptions{Spare: options.Spare})
+	if err != nil {
+		return err
+	}
+	return errors.Join(w.sweep(context.Background(), time.Now().Add(-options.Retention)), w.Close())
+}
+
 // sweep deletes the segments that every reader finished before cutoff, packs
 // what it can of the rest, and brings the readers' shortcuts up to date.
 func (w *Writer) sweep(ctx context.Context, cutoff time.Time) error {
@@ -98,7 +110,7 @@ func (w *Writer) prepareSweep(cutoff time.Time) (newest int, err error) {
 // out again if the segment were deleted.
 func (in *Inbox) firstNeeded() int {
 	stored, _ := load[head](in, headFile)
-	if stored.First != "" && exists(in.segmentFile(stored.Segment, segmentSuffix)) {
+	if stored.First != "" && durable.Exists(in.segmentFile(stored.Segment, segmentSuffix)) {
 		return stored.Segment + 1
 	}
 	return stored.Segment
@@ -106,15 +118,15 @@ func (in *Inbox) firstNeeded() int {
 
 // expire deletes the segments before a number that were finished before cutoff.
 // It goes on after a failure, since a later deletion may make room.
-func (in *Inbox) expire(ctx context.Context, before int, cutoff time.Time, spare func() ([]Pos, error)) error {
+func (in *Inbox) expire(ctx context.Context, before int, cutoff time.Time, spare func() ([]int, error)) error {
 	spared := map[int]bool{}
 	if spare != nil {
-		positions, err := spare()
+		segments, err := spare()
 		if err != nil {
 			return err
 		}
-		for _, pos := range positions {
-			spared[pos.Segment] = true
+		for _, segment := range segments {
+			spared[segment] = true
 		}
 	}
 	var failure error
@@ -148,9 +160,8 @@ func (in *Inbox) packAll(ctx context.Context, newest int) error {
 		segments[i] = packStart(segments[i])
 	}
 	for _, start := range slices.Compact(segments) {
-		if err == nil && ctx.Err() == nil && packable(start, newest) && takers.TryLock() {
+		if err == nil && ctx.Err() == nil && packable(start, newest) {
 			err = in.pack(start)
-			takers.Unlock()
 		}
 	}
 	return err
@@ -179,7 +190,7 @@ func (in *Inbox) sealConsumed() error {
 		return err
 	}
 	defer v.close()
-	if v.file == nil || !exists(in.segmentFile(v.head.Segment, takenSuffix)) {
+	if v.file == nil || !durable.Exists(in.segmentFile(v.head.Segment, takenSuffix)) {
 		return nil
 	}
 	if _, err := v.seal(); err != nil {
@@ -244,7 +255,7 @@ var looseSuffixes = []string{
 func (in *Inbox) removeLoose(segments ...int) error {
 	for _, suffix := range looseSuffixes {
 		for _, segment := range segments {
-			if err := os.Remove(in.segmentFile(segment, suffix)); ignoreMissing(err) != nil {
+			if err := os.Remove(in.segmentFile(segment, suffix)); durable.IgnoreMissing(err) != nil {
 				return err
 			}
 		}

@@ -46,6 +46,11 @@ type line struct {
 	text []byte
 }
 
+// lineAt drops the BOM and the line ending that an editor may have added.
+func lineAt(pos Pos, text []byte) line {
+	return line{pos: pos, end: pos.Offset + int64(len(text)), text: bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))}
+}
+
 func (l line) parse() *Entry {
 	e := &Entry{Pos: l.pos, End: l.end}
 	text := l.text
@@ -98,8 +103,7 @@ func (s *scanner) next() (line, error) {
 	if err != nil && (!errors.Is(err, io.EOF) || len(text) == 0) {
 		return line{}, err
 	}
-	l := line{pos: s.pos, end: s.pos.Offset + int64(len(text))}
-	l.text = bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\uFEFF")))
+	l := lineAt(s.pos, text)
 	s.pos.Offset = l.end
 	return l, nil
 }

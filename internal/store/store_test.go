@@ -50,7 +50,7 @@ func TestFilesAsOthersLeaveThem(t *testing.T) {
 			in := inboxIn(t.TempDir())
 			appendText(t, in.Path(), tt.text)
 			want(t, "with no writer", pending(t, in), "1 2")
-			if exists(in.folder) {
+			if durable.Exists(in.folder) {
 				t.Error("List created files")
 			}
 			add(t, newWriter(t, in), "3")
@@ -316,7 +316,7 @@ func TestTakeWaitWakesOnArrivalAndRestore(t *testing.T) {
 	}
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	if _, err := in.TakeWait(ctx, Query{}, nil); !errors.Is(err, context.Canceled) {
+	if err := in.Wait(ctx, func() (bool, error) { return false, nil }); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
@@ -340,7 +340,7 @@ func TestNoLinkIsFollowed(t *testing.T) {
 	in := inboxIn(dir)
 	w := newWriter(t, in)
 	expect.OK(t, os.Symlink(dir+"/victim", in.Path()))
-	if _, err := w.Append(record("1")); err == nil || exists(dir+"/victim") {
+	if _, err := w.Append(record("1")); err == nil || durable.Exists(dir+"/victim") {
 		t.Errorf("error %v", err)
 	}
 }

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"os"
 	"slices"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
 // A span is a stretch of the log during which a handler was configured. Until
@@ -133,7 +135,7 @@ func (w *Writer) Subscribe(names []string, open OpenTasks) (map[string]Subscript
 			return err
 		}
 		w.subscriptions = maps.Clone(after)
-		return ignoreMissing(os.Remove(w.in.file(guestFile)))
+		return durable.IgnoreMissing(os.Remove(w.in.file(guestFile)))
 	})
 }
 
@@ -146,38 +148,25 @@ func (in *Inbox) saveSubscriptions(all map[string]Subscription) error {
 	return save(in, handlersFile, all)
 }
 
-// A guestRun is a stretch at the end of the log that no daemon has seen. Guests,
-// which are Writers other than a daemon's, note it before each append, and a
-// daemon deletes the note. So it does not matter how the last daemon ended.
-type guestRun struct {
+// A guest is a Writer other than a daemon's. The first guest to append after a daemon
+// has run notes where it began, and the next daemon deletes the note.
+type guestNote struct {
 	From Pos `json:"from"`
-	// The latest append began at Last, and had at most Count records. If more
-	// follow, a daemon of an older release has run since, and the note is void.
-	Last  Pos `json:"last"`
-	Count int `json:"count"`
 }
 
-// guestsBegan returns the start of the guestRun, or the log's end if there is none.
+// guestsBegan returns where the records begin that no daemon has seen.
 func (w *Writer) guestsBegan() Pos {
-	run, err := load[guestRun](w.in, guestFile)
-	if err != nil || run.Count == 0 || run.Last.Compare(w.end) > 0 {
-		return w.end
+	if note, _ := load[guestNote](w.in, guestFile); note.From != (Pos{}) && note.From.Compare(w.end) < 0 {
+		return note.From
 	}
-	err = w.view().walk(run.Last, func(line) error {
-		if run.Count--; run.Count < 0 {
-			return errStop
-		}
-		return nil
-	})
-	if err != nil || run.Count < 0 {
-		return w.end
-	}
-	return run.From
+	return w.end
 }
 
-// noteGuest extends the guestRun by count records that w is about to append.
-func (w *Writer) noteGuest(count int) {
-	if err := jot(w.in, guestFile, guestRun{From: w.guestsBegan(), Last: w.end, Count: count}); err != nil {
+func (w *Writer) noteGuest() {
+	if w.guestsBegan() != w.end {
+		return
+	}
+	if err := jot(w.in, guestFile, guestNote{w.end}); err != nil {
 		w.log.Warn("a handler that is added later may not get this Handoff", "error", err)
 	}
 }

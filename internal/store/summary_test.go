@@ -13,6 +13,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
@@ -68,12 +69,12 @@ func agree(t *testing.T, in *Inbox, when string) {
 			e := all[i]
 			byID, err1 := in.Find(e.ID)
 			byEnd, err2 := in.FindShort(e.ID[len(e.ID)-6:])
-			state, err3 := in.Pending([]Pos{e.Pos})
+			state, err3 := in.Pending(e.Pos)
 			backlog, err4 := in.Backlog(Progress{Next: e.Next()}, Subscription{{}})
 			marks, err5 := in.History(e.Pos)
 			expect.OK(t, errors.Join(err1, err2, err3, err4, err5))
 			taken := len(marks) > 0 && marks[len(marks)-1].Op == Taken
-			if len(byID) != 1 || byID[0].Pos != e.Pos || len(byEnd) != 1 || state[0] != listed[e.Pos] || taken == state[0] || backlog != len(all)-1-i {
+			if len(byID) != 1 || byID[0].Pos != e.Pos || len(byEnd) != 1 || state != listed[e.Pos] || taken == state || backlog != len(all)-1-i {
 				t.Fatalf("%s: %s: found %d and %d, pending %v, marks %v, backlog %d", when, e.ID, len(byID), len(byEnd), state, marks, backlog)
 			}
 		}
@@ -131,7 +132,7 @@ func TestProgressFromASummary(t *testing.T) {
 		}
 	}
 	expect.OK(t, journal.Add(1, Mark{Offset: 7, End: 8, Op: Done, Handler: "h"}))
-	if p, _ := in.Progress("h"); len(p.Waiting) != 1 || !exists(in.segmentFile(1, handledSuffix+summarySuffix)) {
+	if p, _ := in.Progress("h"); len(p.Waiting) != 1 || !durable.Exists(in.segmentFile(1, handledSuffix+summarySuffix)) {
 		t.Errorf("got %+v", p)
 	}
 }

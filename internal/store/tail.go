@@ -74,7 +74,7 @@ func (w *Writer) glance() (again time.Time, err error) {
 	if errors.Is(err, durable.ErrLocked) {
 		return time.Now().Add(settle), nil
 	} else if err != nil {
-		return again, ignoreMissing(err)
+		return again, durable.IgnoreMissing(err)
 	}
 	defer lock.Unlock()
 	v, err := w.in.viewLocked()
@@ -83,7 +83,7 @@ func (w *Writer) glance() (again time.Time, err error) {
 	}
 	news, replaced := w.hasNews(v), w.replacedBy(v)
 	v.close()
-	if news && replaced && !exists(w.in.file(guestFile)) {
+	if news && replaced && !durable.Exists(w.in.file(guestFile)) {
 		if w.tail.settled.IsZero() {
 			w.tail.settled = time.Now().Add(settle)
 		}
@@ -104,7 +104,7 @@ func (w *Writer) hasNews(v *view) bool {
 		return false
 	}
 	if v.size == 0 { // a take may have sealed them already
-		return v.head.Segment > w.end.Segment && exists(w.in.segmentFile(v.head.Segment-1, segmentSuffix))
+		return v.head.Segment > w.end.Segment && durable.Exists(w.in.segmentFile(v.head.Segment-1, segmentSuffix))
 	}
 	return endsLine(v.file, v.size)
 }

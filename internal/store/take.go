@@ -33,7 +33,16 @@ func (in *Inbox) Take(q Query, deliver func(*Entry) error) (int, error) {
 // TakeAt marks the record at pos as taken, with a note, if it is pending and no
 // other taker is at it. It must not be called from a Take's deliver.
 func (in *Inbox) TakeAt(pos Pos, note string) (taken bool, err error) {
-	t := &taker{query: Query{After: pos, Max: 1}, note: note, deliver: func(*Entry) error { return nil }}
+	return in.takeOne(pos, note, func(*Entry) error { return nil })
+}
+
+// TakeOne is like [Inbox.Take], for only the record at pos.
+func (in *Inbox) TakeOne(pos Pos, deliver func(*Entry) error) (taken bool, err error) {
+	return in.takeOne(pos, "", deliver)
+}
+
+func (in *Inbox) takeOne(pos Pos, note string, deliver func(*Entry) error) (taken bool, err error) {
+	t := &taker{query: Query{After: pos, Max: 1}, note: note, deliver: deliver}
 	err = t.run(in, func(l line, marks *takenSet) error {
 		if l.pos != pos {
 			return errStop
@@ -66,7 +75,7 @@ func (t *taker) run(in *Inbox, visit func(line, *takenSet) error) error {
 	}
 	// The rest is housekeeping, which a daemon's sweep repeats if it fails.
 	_ = in.advanceOldest()
-	if newest := v.head.Segment; t.sealed && newest%packSpan == packMargin {
+	if newest := v.head.Segment; t.sealed && newest%packSpan == 0 {
 		// Older packs get a second chance, for what was unfinished the last time.
 		for start := max(0, packStart(newest)-3*packSpan); packable(start, newest); start += packSpan {
 			_ = in.pack(start)
@@ -163,18 +172,6 @@ func (t *taker) claim(pos Pos, how int16) (won bool, err error) {
 	return err == nil, err
 }
 
-// claimed reports whether a taker in another process is at some record. The
-// caller holds takers, since closing the file drops this process's claims.
-func (in *Inbox) claimed() bool {
-	f, _, err := openRegular(in.file(takeLock), os.O_RDWR)
-	if err != nil {
-		return false
-	}
-	defer f.Close()
-	whole := unix.Flock_t{Type: unix.F_WRLCK}
-	return unix.FcntlFlock(f.Fd(), unix.F_GETLK, &whole) == nil && whole.Type != unix.F_UNLCK
-}
-
 func (in *Inbox) setAside(d *Damage) error {
 	f, _, err := openRegular(in.DamagedPath(), os.O_WRONLY|os.O_APPEND|os.O_CREATE)
 	if err != nil {
@@ -192,10 +189,10 @@ func (in *Inbox) setAside(d *Damage) error {
 func (in *Inbox) Restore(e *Entry) (bool, error) {
 	lock, err := durable.LockFile(in.file(oldestLock))
 	if err != nil {
-		return false, ignoreMissing(err)
+		return false, durable.IgnoreMissing(err)
 	}
 	defer lock.Unlock()
-	start := oldest{Pos: Pos{Segment: e.Pos.Segment}}
+	start := oldest{Segment: e.Pos.Segment}
 	if taken, err := in.takenIn(start.Segment); err != nil || !taken.has(e.Pos.Offset) {
 		return false, err
 	}

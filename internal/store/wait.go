@@ -8,16 +8,6 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable/watch"
 )
 
-// TakeWait is like [Inbox.Take], but waits until there is something to take.
-// If ctx ends first, it returns ctx's error.
-func (in *Inbox) TakeWait(ctx context.Context, q Query, deliver func(*Entry) error) (count int, err error) {
-	err = in.Wait(ctx, func() (bool, error) {
-		count, err = in.Take(q, deliver)
-		return count > 0, err
-	})
-	return count, err
-}
-
 // Wait calls check now, and again whenever a Handoff may have arrived, or been
 // taken or restored, until check reports true or fails, or ctx ends.
 func (in *Inbox) Wait(ctx context.Context, check func() (bool, error)) error {

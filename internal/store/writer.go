@@ -14,6 +14,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 // Defaults for [WriterOptions].
@@ -28,9 +29,9 @@ type WriterOptions struct {
 	Retention time.Duration
 	// MaxPending is how many bytes may be pending. Zero means the default.
 	MaxPending int64
-	// Spare, if set, returns records that retention must keep, and with them the
-	// rest of their segments. If it fails, that sweep deletes nothing.
-	Spare func() ([]Pos, error)
+	// Spare, if set, returns the segments that retention must keep. If it fails, that
+	// sweep deletes nothing.
+	Spare func() ([]int, error)
 	// Owned, if set, reports whether the Inbox is some daemon's. Its own
 	// retention then holds, and this Writer deletes nothing.
 	Owned  func() bool
@@ -142,7 +143,7 @@ func (w *Writer) commitQueue() {
 	}
 	err := w.locked(patience, func() error { return w.commit(requests, limit) })
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		nudge(w.sweeper.now)
+		retry.Nudge(w.sweeper.now)
 	}
 	for _, req := range requests {
 		if err != nil {
@@ -227,7 +228,7 @@ func (w *Writer) Close() error {
 		return nil
 	}
 	var err error
-	if exists(w.in.folder) {
+	if durable.Exists(w.in.folder) {
 		err = w.locked(patience, func() error {
 			defer os.Remove(w.in.folder) // succeeds only if nothing was ever stored
 			if w.subscriptions == nil && !w.history.worthSaving() {
@@ -239,14 +240,6 @@ func (w *Writer) Close() error {
 	w.closed = true
 	w.publish(nil, w.end)
 	return err
-}
-
-// nudge wakes whoever waits on c, which has room for one value.
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
 }
 
 func full(limit int64) error {

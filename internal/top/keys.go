@@ -11,8 +11,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/feed"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 // An outcome is what came of an action.
@@ -23,7 +22,7 @@ func (m *model) selected() row {
 	if m.thread == nil {
 		return m.panes[m.focus].selected()
 	}
-	if i := slices.IndexFunc(m.tasks, func(t report.Task) bool { return t.ID == m.thread.id }); i >= 0 {
+	if i := slices.IndexFunc(m.tasks, func(t view.Task) bool { return t.ID == m.thread.id }); i >= 0 {
 		return row{task: &m.tasks[i]}
 	}
 	return row{}
@@ -100,21 +99,21 @@ func (m *model) narrow(name string) {
 }
 
 func (m *model) paused(name string) bool {
-	return slices.ContainsFunc(m.names, func(n feed.Standing) bool { return n.Name == name && n.Paused })
+	return slices.ContainsFunc(m.names, func(n view.NameState) bool { return n.Name == name && n.Paused })
 }
 
 func (m *model) togglePause(name string) tea.Cmd {
-	box, paused := mailbox.Open(m.Mailbox.Dir(), name), m.paused(name)
+	dir, paused := m.Mailbox.Dir(), m.paused(name)
 	return func() tea.Msg {
 		if paused {
-			return result(name+" is resumed", nil, box.Resume())
+			return result(name+" is resumed", nil, dir.SetPaused(name, false))
 		}
-		return result(name+" is paused: its mail is stored, and waits", nil, box.Pause())
+		return result(name+" is paused: its mail is stored, and waits", nil, dir.SetPaused(name, true))
 	}
 }
 
 // askToCancel holds on to t, since the rows may move before the user has said yes.
-func (m *model) askToCancel(t report.Task) {
+func (m *model) askToCancel(t view.Task) {
 	m.prompt = &prompt{
 		about: fmt.Sprintf("%s → %s: %s", t.From, t.To, t.Summary), label: fmt.Sprintf("Cancel %s? y/n ", short(t.ID)), yesOrNo: true,
 		accept: func(string) tea.Msg {
@@ -125,14 +124,14 @@ func (m *model) askToCancel(t report.Task) {
 }
 
 // mayAnswer reports whether t waits for a word from the person at the keys.
-func (m *model) mayAnswer(t *report.Task) bool {
+func (m *model) mayAnswer(t *view.Task) bool {
 	if t.State == task.NeedsInput {
 		return t.From == m.Mailbox.Name()
 	}
 	return t.To == m.Mailbox.Name()
 }
 
-func (m *model) askForAnswer(t report.Task) {
+func (m *model) askForAnswer(t view.Task) {
 	box, from, to, question := m.Mailbox, t.From, t.To, t.Summary
 	if t.State == task.NeedsInput {
 		from, to, question = t.To, t.From, t.Note
@@ -148,7 +147,7 @@ func (m *model) askForAnswer(t report.Task) {
 		if t.State == task.NeedsInput {
 			sent, err = box.Tell(context.Background(), mailbox.Draft{To: box.Address(t.To), Re: t.ID, Summary: text})
 		} else {
-			sent, err = box.Reply(context.Background(), t.ID, mailbox.Draft{Summary: text})
+			sent, err = box.Reply(context.Background(), t.ID, "", mailbox.Draft{Summary: text})
 		}
 		if err != nil { // what was typed is not lost
 			return &prompt{about: "Not sent: " + err.Error(), label: p.label, text: text, accept: p.accept}

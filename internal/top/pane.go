@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 // A row is one line of a pane, and what the keys act on.
@@ -17,9 +17,9 @@ type row struct {
 	needs  bool
 	detail string
 
-	name   string       // to pause, or to narrow the view to
-	task   *report.Task // if it is open
-	thread *thread      // to open, if there is one
+	name   string     // to pause, or to narrow the view to
+	task   *view.Task // if it is open
+	thread *thread    // to open, if there is one
 }
 
 // A column is as wide as its widest cell, within these bounds. The last takes

@@ -11,9 +11,8 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/feed"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/ledger"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 var (
@@ -71,7 +70,7 @@ func (m *model) nameRows() []row {
 	return slices.Concat(ranks[:]...)
 }
 
-func stateOf(n feed.Standing) span {
+func stateOf(n view.NameState) span {
 	switch {
 	case n.Activity == string(activity.NeedsApproval):
 		return span{n.Activity, urgent}
@@ -99,7 +98,7 @@ func count(n int) span {
 // taskRows puts first the tasks that need a person, then those in hand, and then
 // those that wait, each oldest first.
 func (m *model) taskRows() []row {
-	names := map[string]feed.Standing{}
+	names := map[string]view.NameState{}
 	for _, n := range m.names {
 		names[n.Name] = n
 	}
@@ -120,7 +119,7 @@ func (m *model) taskRows() []row {
 	return slices.Concat(ranks[:]...)
 }
 
-func (m *model) taskRow(t *report.Task, worker feed.Standing) row {
+func (m *model) taskRow(t *view.Task, worker view.NameState) row {
 	r := row{key: t.From + "\x00" + t.ID, task: t, name: worker.Name, needs: true, thread: &thread{dir: m.Mailbox.Dir(), name: t.From, id: t.ID}}
 	state, text := span{string(t.State), styleOf(t.State)}, t.Summary
 	if t.Note != "" {
@@ -162,7 +161,7 @@ func styleOf(s task.State) style {
 
 // trafficRows has the newest event first.
 func (m *model) trafficRows() (rows []row) {
-	open := map[string]*report.Task{}
+	open := map[string]*view.Task{}
 	for i, t := range m.tasks {
 		open[t.ID] = &m.tasks[i]
 	}
@@ -178,7 +177,7 @@ func (m *model) trafficRows() (rows []row) {
 		from, word, text := span{text: actor}, span{e.Word(), styleOf(e.State)}, span{text: e.Text()}
 		if e.Unverified() {
 			from.style, text.style = faint, faint
-		} else if e.Type == feed.Stopped {
+		} else if e.Type == view.Stopped {
 			word.style = bad
 		}
 		r.cells = []span{{clock(e.At.Time), faint}, from, {text: to}, word, {short(e.About()), faint}, text}

@@ -8,8 +8,8 @@ import (
 	tea "charm.land/bubbletea/v2"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 // mostDocument is how many bytes of each document a thread shows.
@@ -30,12 +30,12 @@ type thread struct {
 // turns is what reading a thread gave.
 type turns struct {
 	id   string
-	list []report.Turn
+	list []view.Post
 	err  error
 }
 
 func (t *thread) read() tea.Msg {
-	list, err := report.Thread(mailbox.Open(t.dir, t.name), t.id)
+	list, err := view.Thread(mailbox.Open(t.dir, t.name), t.id)
 	for i, turn := range list {
 		if len(turn.Document) > mostDocument {
 			list[i].Document = strings.ToValidUTF8(turn.Document[:mostDocument], "") + "\n… for the rest: " + t.dir.Command("thread", t.id, "--name", t.name)

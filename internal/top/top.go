@@ -14,8 +14,7 @@ import (
 	"github.com/charmbracelet/x/term"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/feed"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 // keptEvents is how far back the traffic can be scrolled.
@@ -49,7 +48,7 @@ func Run(ctx context.Context, o Options) error {
 	}
 	program := tea.NewProgram(newModel(o), tea.WithContext(ctx), tea.WithColorProfile(profile))
 	go func() {
-		_ = feed.Watch(ctx, o.Mailbox.Dir(), feed.Query{Last: keptEvents}, func(u feed.Update) error {
+		_ = view.Watch(ctx, o.Mailbox.Dir(), view.Query{Last: keptEvents}, func(u view.Update) error {
 			program.Send(u)
 			return nil // and so Watch cannot fail
 		})
@@ -73,9 +72,9 @@ type model struct {
 	screen screen
 
 	loaded bool
-	names  []feed.Standing
-	tasks  []report.Task
-	events []feed.Event // oldest first
+	names  []view.NameState
+	tasks  []view.Task
+	events []view.Event // oldest first
 	unread error        // what the feed could not read
 	// closed counts the tasks that have closed since began.
 	closed int
@@ -111,7 +110,7 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 		if msg.Mode == ansi.ModeUnicodeCore && (msg.Value.IsSet() || msg.Value == ansi.ModeReset) {
 			m.screen.method = ansi.GraphemeWidth
 		}
-	case feed.Update:
+	case view.Update:
 		cmd = m.absorb(msg)
 	case tick:
 		if m.due.Equal(time.Time(msg)) {
@@ -132,7 +131,7 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	return m, tea.Batch(cmd, m.nextTick())
 }
 
-func (m *model) absorb(u feed.Update) tea.Cmd {
+func (m *model) absorb(u view.Update) tea.Cmd {
 	if !m.loaded && len(u.Tasks) == 0 {
 		m.focus = namesPane
 	}
@@ -142,7 +141,7 @@ func (m *model) absorb(u feed.Update) tea.Cmd {
 			m.closed++
 		}
 	}
-	m.events = feed.InOrder(append(m.events, u.Events[max(0, len(u.Events)-keptEvents):]...))
+	m.events = view.InOrder(append(m.events, u.Events[max(0, len(u.Events)-keptEvents):]...))
 	m.events = m.events[max(0, len(m.events)-keptEvents):]
 	if m.fill(); m.thread == nil || len(u.Events) == 0 {
 		return nil

@@ -14,11 +14,10 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/feed"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func TestMain(m *testing.M) {
@@ -44,19 +43,19 @@ func TestAnyTextFitsAnyScreen(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		m := testModel(rapid.IntRange(1, 130).Draw(t, "width"), rapid.IntRange(1, 40).Draw(t, "height"))
 		m.screen.method = rapid.SampledFrom([]ansi.Method{ansi.WcWidth, ansi.GraphemeWidth}).Draw(t, "method")
-		var u feed.Update
+		var u view.Update
 		for range rapid.IntRange(0, 4).Draw(t, "rows") {
 			a, b := text.Draw(t, "a"), text.Draw(t, "b")
-			u.Names = append(u.Names, feed.Standing{Name: a, Host: b, Cwd: a, Activity: b, Running: true, Trouble: b, Groups: []string{a}})
-			u.Tasks = append(u.Tasks, report.Task{ID: b, From: "cli", To: a, Summary: a, Note: b, State: task.NeedsInput})
-			u.Events = append(u.Events, feed.Event{Type: feed.Arrived, ID: a, From: b, To: a, Summary: b})
+			u.Names = append(u.Names, view.NameState{Name: a, Host: b, Cwd: a, Activity: b, Running: true, Trouble: b, Groups: []string{a}})
+			u.Tasks = append(u.Tasks, view.Task{ID: b, From: "cli", To: a, Summary: a, Note: b, State: task.NeedsInput})
+			u.Events = append(u.Events, view.Event{Type: view.Arrived, ID: a, From: b, To: a, Summary: b})
 		}
 		m.Update(u)
 		for _, key := range rapid.SliceOfN(rapid.SampledFrom(keys), 1, 6).Draw(t, "keys") {
 			m.Update(tea.KeyPressMsg{Code: key})
 			m.Update(tea.PasteMsg{Content: text.Draw(t, "pasted")})
 			if m.thread != nil {
-				m.Update(turns{id: m.thread.id, list: []report.Turn{{From: text.Draw(t, "from"), Summary: "s", Document: text.Draw(t, "document")}}})
+				m.Update(turns{id: m.thread.id, list: []view.Post{{From: text.Draw(t, "from"), Summary: "s", Document: text.Draw(t, "document")}}})
 			}
 			lines := strings.Split(ourStyles.ReplaceAllString(m.View().Content, ""), "\n")
 			if len(lines) != m.screen.height {
@@ -72,9 +71,9 @@ func TestAnyTextFitsAnyScreen(t *testing.T) {
 }
 
 func TestTheCursorStaysWithItsTask(t *testing.T) {
-	open := func(ids ...string) (u feed.Update) {
+	open := func(ids ...string) (u view.Update) {
 		for _, id := range ids {
-			u.Tasks = append(u.Tasks, report.Task{ID: id, State: task.Taken, Running: true, CreatedAt: store.Now()})
+			u.Tasks = append(u.Tasks, view.Task{ID: id, State: task.Taken, Running: true, CreatedAt: store.Now()})
 		}
 		return u
 	}
@@ -89,9 +88,9 @@ func TestTheCursorStaysWithItsTask(t *testing.T) {
 
 func TestWhatWaitsForAPersonIsMarked(t *testing.T) {
 	m := testModel(80, 24)
-	m.Update(feed.Update{
-		Names: []feed.Standing{{Name: "a", Groups: []string{"off"}}, {Name: "b", Running: true, Activity: "needs-approval", Groups: []string{"on"}}},
-		Tasks: []report.Task{
+	m.Update(view.Update{
+		Names: []view.NameState{{Name: "a", Groups: []string{"off"}}, {Name: "b", Running: true, Activity: "needs-approval", Groups: []string{"on"}}},
+		Tasks: []view.Task{
 			{ID: "served", To: "@on", Group: "on", State: task.Queued, Running: true},
 			{ID: "stuck", To: "@off", Group: "off", State: task.Queued},
 		},
@@ -101,11 +100,11 @@ func TestWhatWaitsForAPersonIsMarked(t *testing.T) {
 
 func TestNoTimerRunsWithoutAnOpenTask(t *testing.T) {
 	m := testModel(80, 24)
-	if _, cmd := m.Update(feed.Update{Names: []feed.Standing{{Name: "a", Running: true}}}); cmd != nil {
+	if _, cmd := m.Update(view.Update{Names: []view.NameState{{Name: "a", Running: true}}}); cmd != nil {
 		t.Error("an idle screen has something to do")
 	}
 	old := store.Time{Time: time.Now().Add(-time.Hour)}
-	if _, cmd := m.Update(feed.Update{Tasks: []report.Task{{ID: "a", CreatedAt: old}}}); cmd == nil {
+	if _, cmd := m.Update(view.Update{Tasks: []view.Task{{ID: "a", CreatedAt: old}}}); cmd == nil {
 		t.Error("the age of a task will never be drawn again")
 	}
 }

@@ -25,27 +25,6 @@ type Transport interface {
 	Send(ctx context.Context, h *handoff.Handoff) (Receipt, error)
 }
 
-// KeeperLifetime is how long mail waits with a [Keeper], unless its sender says.
-const KeeperLifetime = 7 * 24 * time.Hour
-
-// A Keeper is a Transport with an outbox of its own, in which mail waits while the
-// way is shut. Its senders need no daemon to keep trying for them.
-type Keeper interface {
-	Transport
-	// Keep returns once h is on the disk, labelled, so the sender has to prove its
-	// name only until then. With no time limit, h waits for the way to open, but
-	// not for its receiver. await must be called: it sets h on its way, and waits a
-	// little for the first attempt, unless its context has ended.
-	Keep(h *handoff.Handoff, limit time.Duration) (await func(context.Context) (Receipt, error), err error)
-	// Attend keeps the way open until ctx ends, and tells note when it shuts or opens.
-	Attend(ctx context.Context, note func(string))
-	// Running reports whether name is held, as far as can be told.
-	Running(name string) bool
-}
-
-// A Router returns the Transport of a route, or why there is none.
-type Router func(handoff.Route) (Transport, error)
-
 // A Peer is what a Transport knows of a receiver.
 type Peer struct {
 	// Dedupes says that it is safe to send the peer what it may have already.
@@ -63,6 +42,8 @@ type Receipt struct {
 	Label *handoff.Label
 	// Notes are things that the sender would want to know.
 	Notes []string
+	// Stored is true if this process appended the Handoff to the Inbox itself.
+	Stored bool
 }
 
 // An Error is a failed send.
@@ -73,7 +54,9 @@ type Error struct {
 	Permanent bool
 	// Absent says that the far end of a link has nobody to give it to just now.
 	Absent bool
-	Err    error
+	// Elsewhere says that the Handoff is about a task that another machine asked.
+	Elsewhere bool
+	Err       error
 }
 
 func (e *Error) Error() string { return e.Err.Error() }
@@ -81,6 +64,12 @@ func (e *Error) Unwrap() error { return e.Err }
 
 // Permanent returns the error of a Handoff that can never be sent.
 func Permanent(err error) *Error { return &Error{Permanent: true, Err: err} }
+
+// IsPermanent reports whether err is an [*Error] that a later attempt cannot mend.
+func IsPermanent(err error) bool {
+	failed, ok := errors.AsType[*Error](err)
+	return ok && failed.Permanent
+}
 
 // OutcomeOf returns what came of a send that failed with err.
 func OutcomeOf(err error) handoff.Outcome {
@@ -98,23 +87,13 @@ type Arrival struct {
 	Evidence identity.Evidence
 	// Verified says that the sender would rather be refused than be unverified.
 	Verified bool
+	// ClockAhead is how far our clock is ahead of the sender's.
+	ClockAhead time.Duration
 }
 
 // Accept checks, labels and stores an Arrival. When it returns nil, the Handoff
 // may be acked. An error that is not a [*handoff.Refusal] is the disk's.
 type Accept func(Arrival) (duplicate bool, err error)
-
-// RouteOf reads the "mesh" flag by which the keep frame, the outbox's files and
-// the MCP tools name a route.
-func RouteOf(meshFlag bool) handoff.Route {
-	if meshFlag {
-		return handoff.Mesh
-	}
-	return handoff.Local
-}
-
-// MeshFlag is the inverse of [RouteOf].
-func MeshFlag(route handoff.Route) bool { return route == handoff.Mesh }
 
 // LogRefusal notes that the Handoff id was not stored.
 func LogRefusal(log hclog.Logger, id string, refusal *handoff.Refusal) {

@@ -60,8 +60,6 @@ type Frame struct {
 	// ASCII makes the line hold no other characters. pi-xfer decodes each read by
 	// itself, and so damages a character that falls across two.
 	ASCII bool `json:"-"`
-	// Outcome is that of an attempt that came before a keep, from released commands.
-	Outcome handoff.Outcome `json:"outcome,omitempty"`
 }
 
 // FrameFor returns a frame that carries h, all but its document.

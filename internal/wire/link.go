@@ -4,6 +4,10 @@ package wire
 type LinkWord struct {
 	// Name is the link's, with which the Handoff's claim ends.
 	Name string `json:"name"`
+	// ID identifies the machine at the other end.
+	ID string `json:"id,omitempty"`
+	// ClockAhead is how many milliseconds our clock is ahead of that machine's.
+	ClockAhead int64 `json:"clock_ahead,omitempty"`
 	// Vouched says that the far end verified the sender, whose Kind it then gives.
 	Vouched bool   `json:"vouched,omitempty"`
 	Kind    string `json:"kind,omitempty"`

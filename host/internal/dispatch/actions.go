@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"context"
-	"errors"
 	"os"
 	"path/filepath"
 	"sync"
@@ -10,16 +9,19 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// progressPause is the least time between two notes on a task. Each is a synced
-// line in the task's log, so of those that come sooner only the last is kept.
+// progressPause is the least time between two notes on a task. Each is a commit
+// to the ledger, so of those that come sooner only the last is kept.
 const progressPause = 500 * time.Millisecond
 
 // actions are what a plugin may do during one attempt at e.
@@ -51,7 +53,7 @@ func (w *worker) checkOut(job store.Job, e *store.Entry) error {
 		return nil
 	}
 	os.Remove(ownerFile)
-	if err := w.d.mailbox.CheckOut(e, w.Git, w.Checkout); err != nil {
+	if err := w.d.mailbox.Workspace().CheckOut(e, w.Git, w.Checkout); err != nil {
 		return err
 	}
 	return durable.WriteFile(ownerFile, []byte(owner), 0o600)
@@ -63,20 +65,18 @@ func (w *worker) draft(e *store.Entry, to handoff.Address, key string) mailbox.D
 }
 
 func (a *actions) Send(ctx context.Context, m sdk.Message) (string, error) {
-	box := a.w.d.mailbox
-	d := a.w.draft(a.e, box.Address(m.To), m.Key)
-	d.Kind, d.Summary, d.Document = handoff.Kind(m.Kind), m.Summary, m.Document
-	return sent(d, box.SendFor(ctx, a.e, d))
+	d := a.w.draft(a.e, a.w.d.mailbox.Address(m.To), m.Key)
+	d.Summary, d.Document = m.Summary, m.Document
+	return sent(d, a.w.d.sendFor(ctx, a.e, handoff.Kind(m.Kind), d, mailbox.AskOptions{}))
 }
 
 func (a *actions) Forward(ctx context.Context, to string) (string, error) {
-	box := a.w.d.mailbox
-	d := a.w.draft(a.e, box.Address(to), "forward")
-	return sent(d, box.Forward(ctx, a.w.Name, a.e, d, a.w.Vouch))
+	d := a.w.draft(a.e, a.w.d.mailbox.Address(to), "forward")
+	return sent(d, a.w.forward(ctx, a.e, d))
 }
 
 func sent(d mailbox.Draft, err error) (id string, _ error) {
-	if failed, ok := errors.AsType[*transport.Error](err); ok && failed.Permanent {
+	if transport.IsPermanent(err) {
 		err = sdk.Permanent(err)
 	}
 	if err != nil {
@@ -87,6 +87,9 @@ func sent(d mailbox.Draft, err error) (id string, _ error) {
 
 // Progress does not make the plugin wait for the disk, or for another machine.
 func (a *actions) Progress(ctx context.Context, note string) error {
+	if _, stamped := a.e.Terms(); !stamped || a.e.To != a.w.d.name || !ledger.IsTask(&a.e.Record) { // Its asker follows no state.
+		return nil
+	}
 	if a.notes == nil {
 		a.notes = make(chan string, 1)
 		a.reporting.Go(func() { a.report(ctx) })
@@ -103,25 +106,15 @@ func (a *actions) report(ctx context.Context) {
 	for {
 		select {
 		case note := <-a.notes:
-			if err := a.w.d.mailbox.Progress(ctx, a.e, note); err != nil {
+			if _, err := a.w.d.mailbox.Answer(ctx, a.e, task.Working, mailbox.Draft{Summary: note}); err != nil {
 				a.w.log.Debug("a note of progress was dropped", "id", inert.Line(a.e.ID), "error", inert.Line(err.Error()))
 			}
 		case <-ctx.Done():
 			return
 		}
-		if !sleep(ctx, progressPause) {
+		if !retry.Sleep(ctx, progressPause) {
 			return
 		}
-	}
-}
-
-// sleep reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 
@@ -133,7 +126,7 @@ func (w *worker) relays(job store.Job, e *store.Entry) bool {
 	}
 	var did string
 	err := w.store(func() (err error) {
-		did, err = w.d.mailbox.Relay(w.d.abort, w.Name, e, func(to handoff.Address) mailbox.Draft { return w.draft(e, to, "relay") })
+		did, err = w.relay(e)
 		return err
 	})
 	switch {

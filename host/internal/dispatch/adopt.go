@@ -27,11 +27,11 @@ func (d *Dispatcher) openTasksFor(handlers []string) (open store.OpenTasks, err 
 
 // begunElsewhere reports whether a task that w adopted is no longer waiting for it.
 func (w *worker) begunElsewhere(e *store.Entry) (begun bool, err error) {
-	if w.Name == config.OnHandoff || w.d.mailbox.TaskOf(e).Settled() { // pi-xfer's hook runs only for new mail.
-		return true, nil
+	t, err := w.d.ledger.TaskOf(e)
+	if err != nil || t.Settled() || w.Name == config.OnHandoff { // pi-xfer's hook runs only for new mail.
+		return true, err
 	}
-	pending, err := w.d.inbox.Pending([]store.Pos{e.Pos})
-	if err != nil || !pending[0] {
+	if pending, err := w.d.inbox.Pending(e.Pos); !pending {
 		return true, err
 	}
 	marks, err := w.d.inbox.History(e.Pos)
@@ -56,7 +56,7 @@ func (d *Dispatcher) claims(e *store.Entry, last store.Mark) bool {
 	case last.Op == store.Skipped:
 		return false
 	case other != nil && other.active.Err() == nil: // One that only watches the mail claims nothing.
-		return other.role().Answers || strings.HasPrefix(last.Note, repliedNote) || d.mailbox.Forwarded(last.Handler, e)
+		return other.role().Answers || strings.HasPrefix(last.Note, repliedNote) || d.forwarded(last.Handler, e)
 	case last.Op == store.Started: // A removed handler finishes the attempts that it has in flight.
 		return other != nil && other.busy.Load() > 0
 	}

@@ -11,8 +11,8 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -82,14 +82,14 @@ func (w *worker) exhausted(job store.Job) string {
 func (w *worker) awaitReady(job store.Job, e *store.Entry) bool {
 	for {
 		wasWorker := w.role().Worker
-		if w.d.mailbox.AwaitResume(w.active) != nil || w.skips(job, e) {
+		if w.d.ledger.Dir.AwaitResume(w.active, w.d.name) != nil || w.skips(job, e) {
 			return false
 		}
 		if w.tryReady() {
 			return w.role().Worker == wasWorker || !w.skips(job, e)
 		}
 		if trouble := w.trouble.Load(); trouble != nil {
-			w.d.mailbox.Remark(e, fmt.Sprintf("it waits for the handler %s, which does not start: %v", w.Name, *trouble))
+			w.d.remark(e, "it waits for the handler %s, which does not start: %v", w.Name, *trouble)
 		}
 		if w.finishing.Load() || w.active.Err() != nil {
 			w.retire()
@@ -98,22 +98,31 @@ func (w *worker) awaitReady(job store.Job, e *store.Entry) bool {
 	}
 }
 
-// skips reports whether e is not for this handler, and marks it if so.
+// skips reports whether e is not for this handler, and marks it if so. It also reports
+// true if the worker is to stop.
 func (w *worker) skips(job store.Job, e *store.Entry) bool {
-	role, why := w.role(), w.d.mailbox.Excuse(e)
-	if why == mailbox.OnlyANotice && (role.Consume || role.Worker) && !w.d.mailbox.HasAgent() { // it has done its job, and nobody would take it
-		w.consume(e)
+	t, ok := w.syncTask(e)
+	if !ok {
+		return true
 	}
-	if why == "" && role.Worker && !job.Revived && w.d.mailbox.TaskOf(e).Closed() {
+	role, why := w.role(), w.excludes(&e.Record)
+	switch {
+	case !w.d.mailbox.Wakes(&e.Record):
+		why = fmt.Sprintf("it is hop %d, past max_hops", e.Hops)
+		w.d.remark(e, "no handler will run it: %s", why)
+	case w.d.isStopNotice(e):
+		why = "it only says that a task was withdrawn"
+		if (role.Consume || role.Worker) && !w.d.hasAgent() { // It has done its job, and nobody else would take it.
+			w.consume(e)
+		}
+	case t.Withdrawn():
+		why = "the task is " + string(t.State)
+	case t.Closed() && role.Worker && !job.Revived:
 		why = "the task is closed"
-	}
-	if why == "" {
-		if why = w.excludes(&e.Record); why == "" {
-			return false
-		}
-		if rules := w.d.Unhandled(&e.Record); rules != "" {
-			w.d.mailbox.Remark(e, "no handler will run it ("+rules+"), so it waits for inbox take")
-		}
+	case why == "":
+		return false
+	case w.d.Unhandled(&e.Record) != "":
+		w.d.remark(e, "no handler will run it (%s), so it waits for inbox take", w.d.Unhandled(&e.Record))
 	}
 	w.mark(e, store.Mark{Op: store.Skipped, Note: why})
 	return true
@@ -146,7 +155,7 @@ func (w *worker) attempt(job store.Job, e *store.Entry) {
 }
 
 func (w *worker) try(job *store.Job, e *store.Entry, round int) (again bool) {
-	ctx, end := w.d.mailbox.Begin(w.d.abort, e, w.d.tail.Tail)
+	ctx, end := w.d.beginTask(e)
 	defer end()
 	result, err := sdk.Result{}, ctx.Err()
 	if err == nil {
@@ -163,7 +172,7 @@ func (w *worker) try(job *store.Job, e *store.Entry, round int) (again bool) {
 		return w.pause(ctx, *job, e, err, round)
 	case w.d.abort.Err() != nil:
 		w.log.Warn("the stop cut an attempt short", "id", inert.Line(e.ID), "attempt", job.Attempts)
-	case errors.Is(context.Cause(ctx), mailbox.ErrWithdrawn):
+	case errors.Is(context.Cause(ctx), errWithdrawn):
 		w.mark(e, store.Mark{Op: store.Skipped, Attempt: int(job.Attempts), Note: "stopped, since the task was withdrawn"})
 	case w.RunsOnce && pluginproc.Crashed(err): // The command or the agent has not failed.
 		job.Interrupted = true
@@ -183,16 +192,18 @@ func (w *worker) pause(ctx context.Context, job store.Job, e *store.Entry, err e
 	delay := cmp.Or(min(asked, maxRetryAfter), min(backoff(w.Backoff, pauses, rand.Float64()), maxPause))
 	// The mark has no wait, so that a reload tries at once.
 	w.mark(e, store.Mark{Op: store.Failed, Attempt: int(job.Attempts), Due: store.Now(), Note: err.Error()})
-	w.d.mailbox.Remark(e, fmt.Sprintf("it waits for the handler %s, which is not ready: %s", w.Name, inert.Short(err.Error(), maxNote)))
+	w.d.remark(e, "it waits for the handler %s, which is not ready: %s", w.Name, inert.Short(err.Error(), maxNote))
 	if pauses == 1 {
 		w.log.Warn("the plugin is not ready; its Handoffs wait", "error", inert.Line(err.Error()))
 	}
 	w.paused.Store(&err)
+	w.d.changed()
+	defer w.d.changed()
 	defer w.paused.CompareAndSwap(&err, nil)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(w.active, cancel)()
-	if sleep(ctx, delay); w.finishing.Load() {
+	if retry.Sleep(ctx, delay); w.finishing.Load() {
 		w.retire()
 	}
 	return w.active.Err() == nil
@@ -236,7 +247,7 @@ func (w *worker) postpone(job store.Job, e *store.Entry, err error) {
 	delay := max(backoff(w.Backoff, int(job.Attempts), rand.Float64()), min(asked, maxRetryAfter))
 	job.Due = time.Now().Add(delay).UnixMilli() + 1 // rounded up
 	w.mark(e, store.Mark{Op: store.Failed, Attempt: int(job.Attempts), Due: store.Time{Time: time.UnixMilli(job.Due)}, Note: err.Error()})
-	w.d.mailbox.Remark(e, fmt.Sprintf("attempt %d of %d by the handler %s failed, and the next is in %v: %s", job.Attempts, w.MaxAttempts, w.Name, delay.Round(100*time.Millisecond), inert.Short(err.Error(), maxNote)))
+	w.d.remark(e, "attempt %d of %d by the handler %s failed, and the next is in %v: %s", job.Attempts, w.MaxAttempts, w.Name, delay.Round(100*time.Millisecond), inert.Short(err.Error(), maxNote))
 	w.log.Warn("an attempt failed", "id", inert.Line(e.ID), "attempt", job.Attempts, "retry_in", delay.Round(time.Millisecond), "error", inert.Line(err.Error()))
 	w.mu.Lock()
 	heap.Push(&w.waiting, job)

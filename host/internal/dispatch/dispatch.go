@@ -7,7 +7,9 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -16,7 +18,9 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/pool"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
@@ -46,7 +50,11 @@ type Dispatcher struct {
 	inbox   *store.Inbox
 	tail    *store.Writer
 	mailbox *mailbox.Mailbox
+	ledger  *ledger.Ledger
+	name    string
 	log     hclog.Logger
+	// changed is called when the result of Ready may have changed.
+	changed func()
 
 	abort   context.Context // ends attempts in flight
 	cancel  context.CancelFunc
@@ -62,8 +70,8 @@ type Dispatcher struct {
 }
 
 // New returns a Dispatcher with no handlers.
-func New(m *mailbox.Mailbox, tail *store.Writer, log hclog.Logger) *Dispatcher {
-	d := &Dispatcher{inbox: m.Inbox(), tail: tail, mailbox: m, log: log, workers: map[string]*worker{}}
+func New(m *mailbox.Mailbox, tail *store.Writer, log hclog.Logger, changed func()) *Dispatcher {
+	d := &Dispatcher{inbox: m.Inbox(), tail: tail, mailbox: m, ledger: m.Ledger(), name: m.Name(), log: log, changed: changed, workers: map[string]*worker{}}
 	d.abort, d.cancel = context.WithCancel(context.Background())
 	return d
 }
@@ -114,6 +122,23 @@ func (d *Dispatcher) Set(handlers []Handler) error {
 // Answers reports whether a handler closes the name's tasks.
 func (d *Dispatcher) Answers() bool {
 	return slices.ContainsFunc(d.current(), func(w *worker) bool { return w.role().Answers })
+}
+
+// Ready returns an error if the name has handlers that answer tasks, and none of them can
+// run. It returns [pool.ErrStarting] until that is known.
+func (d *Dispatcher) Ready() (err error) {
+	for _, w := range d.current() {
+		switch trouble := cmp.Or(w.trouble.Load(), w.paused.Load()); {
+		case !w.started.Load():
+			err = pool.ErrStarting
+		case !w.role().Answers:
+		case trouble == nil:
+			return nil
+		case err == nil:
+			err = fmt.Errorf("its handler %s cannot run: %w", w.Name, *trouble)
+		}
+	}
+	return err
 }
 
 // Unhandled returns why no handler will run r, or "" if one will.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -43,8 +42,8 @@ func (w *worker) finish(job store.Job, e *store.Entry, result sdk.Result) (err e
 		note = "no reply was sent, since the sender is unverified"
 	case !consume:
 		w.noteLeft(e, result.Disposition)
-	case (w.role().Answers || result.Disposition == sdk.Consume) && !w.d.mailbox.Forwarded(w.Name, e):
-		err = w.conclude(e, mailbox.Draft{Status: task.Done, Summary: "The handler " + w.Name + " did it, and sent no reply", Git: w.d.mailbox.AppliedIn(e)})
+	case (w.role().Answers || result.Disposition == sdk.Consume) && !w.d.forwarded(w.Name, e):
+		err = w.conclude(e, task.Done, mailbox.Draft{Summary: "The handler " + w.Name + " did it, and sent no reply", Git: w.d.mailbox.Workspace().AppliedIn(e)})
 	}
 	if err != nil || (consume && !w.consume(e)) {
 		return err
@@ -57,12 +56,13 @@ func (w *worker) sendReply(e *store.Entry, reply *sdk.Reply) (note string, err e
 	summary := handoff.DefaultReplyPrefix + e.Summary
 	summary = strings.ToValidUTF8(summary[:min(len(summary), handoff.MaxSummary)], "")
 	d := mailbox.Draft{ID: w.idFor(e, ""), Summary: cmp.Or(strings.TrimSpace(reply.Summary), summary), Document: reply.Document, Keep: keepTime, Verbatim: true}
-	d.Git = w.d.mailbox.AppliedIn(e)
+	d.Git = w.d.mailbox.Workspace().AppliedIn(e)
+	var status task.State
 	if reply.Status != sdk.Done { // It is the default, and an asker that knows of no states gets no stamp.
-		d.Status = task.State(reply.Status)
+		status = task.State(reply.Status)
 	}
 	return repliedNote + d.ID, w.store(func() error {
-		_, err := w.d.mailbox.AnswerRecord(w.d.abort, e, d)
+		_, err := w.d.mailbox.Answer(w.d.abort, e, status, d)
 		return err
 	})
 }
@@ -72,22 +72,22 @@ func (w *worker) sendReply(e *store.Entry, reply *sdk.Reply) (note string, err e
 func (w *worker) giveUp(e *store.Entry, cause string) bool {
 	summary := fmt.Sprintf("The handler %s gave up: %s", w.Name, inert.Short(cause, maxNote))
 	if !w.role().Answers { // somebody else may yet do it
-		w.d.mailbox.Remark(e, summary)
+		w.d.remark(e, "%s", summary)
 		return true
 	}
-	err := w.conclude(e, mailbox.Draft{Status: task.Failed, Summary: summary, Document: inert.Text(cause) + "\n"})
+	err := w.conclude(e, task.Failed, mailbox.Draft{Summary: summary, Document: inert.Text(cause) + "\n"})
 	return err == nil || sdk.IsPermanent(err)
 }
 
-func (w *worker) conclude(e *store.Entry, d mailbox.Draft) error {
+func (w *worker) conclude(e *store.Entry, status task.State, d mailbox.Draft) error {
 	replies := func(other *worker) bool {
 		return other.role().Worker && other.excludes(&e.Record) == ""
 	}
 	if !w.role().Worker && slices.ContainsFunc(w.d.current(), replies) { // the task is that handler's to close
 		return nil
 	}
-	d.ID, d.Keep = w.idFor(e, string(d.Status)), keepTime
-	return w.store(func() error { return w.d.mailbox.Conclude(w.d.abort, e, d) })
+	d.ID, d.Keep = w.idFor(e, string(status)), keepTime
+	return w.store(func() error { return w.d.closeTask(e, status, d) })
 }
 
 // noteLeft tells the asker of a task that w has not answered, if no agent, other
@@ -96,14 +96,14 @@ func (w *worker) noteLeft(e *store.Entry, disposition sdk.Disposition) {
 	answers := func(other *worker) bool {
 		return other.Name != w.Name && other.role().Answers && other.excludes(&e.Record) == ""
 	}
-	if e.Kind != handoff.Task || slices.ContainsFunc(w.d.current(), answers) || w.d.mailbox.HasAgent() || w.d.mailbox.Forwarded(w.Name, e) {
+	if e.Kind != handoff.Task || slices.ContainsFunc(w.d.current(), answers) || w.d.hasAgent() || w.d.forwarded(w.Name, e) {
 		return
 	}
 	why := "ran, but has neither reply = true nor consume = true"
 	if disposition == sdk.Leave || w.role().Answers {
 		why = "left it unanswered"
 	}
-	w.d.mailbox.Remark(e, fmt.Sprintf("the handler %s %s, so the task waits for inbox take", w.Name, why))
+	w.d.remark(e, "the handler %s %s, so the task waits for inbox take", w.Name, why)
 }
 
 // idFor is the id of something that this handler sends for e. It is the same if a
@@ -120,7 +120,7 @@ func (w *worker) store(put func() error) error {
 	defer w.stuck.Store(nil)
 	w.persist(w.d.abort, "store the reply", func() error {
 		err = put()
-		if failed, ok := errors.AsType[*transport.Error](err); ok && failed.Permanent {
+		if transport.IsPermanent(err) {
 			err = sdk.Permanent(fmt.Errorf("the reply cannot be sent: %w", err))
 		}
 		if err == nil || sdk.IsPermanent(err) {

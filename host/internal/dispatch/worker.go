@@ -13,6 +13,7 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
@@ -28,13 +29,14 @@ type worker struct {
 	retire    context.CancelFunc
 	done      chan struct{}
 	wake      chan struct{}
+	started   atomic.Bool // whether the Runner has been asked once if it is ready
 	revived   atomic.Bool
 	finishing atomic.Bool
 	slots     chan struct{}         // one token for each attempt in flight
 	busy      atomic.Int32          // the attempts that have begun and not ended
 	trouble   atomic.Pointer[error] // why the Runner is not ready
 	paused    atomic.Pointer[error] // why the plugin says that it is not ready
-	stuck     atomic.Pointer[error] // why a reply cannot be stored
+	stuck     atomic.Pointer[error] // why the ledger cannot be read, or a reply cannot be stored
 
 	// These belong to the loop.
 	subscription store.Subscription
@@ -85,6 +87,8 @@ func (w *worker) run() {
 		return
 	}
 	w.tryReady() // so that the first Handoff finds the plugin running
+	w.started.Store(true)
+	w.d.changed()
 	for {
 		select {
 		case w.slots <- struct{}{}:
@@ -92,7 +96,7 @@ func (w *worker) run() {
 			return
 		}
 		job, entry, ok := w.await()
-		if !ok || w.d.mailbox.AwaitResume(w.active) != nil {
+		if !ok || w.d.ledger.Dir.AwaitResume(w.active, w.d.name) != nil {
 			return
 		}
 		if !w.begin(&job, entry) {
@@ -220,21 +224,19 @@ func (w *worker) nextDue() <-chan time.Time {
 	return time.After(time.Until(time.UnixMilli(w.waiting[0].Due)))
 }
 
-func (w *worker) wakeUp() {
-	select {
-	case w.wake <- struct{}{}:
-	default:
-	}
-}
+func (w *worker) wakeUp() { retry.Nudge(w.wake) }
 
 // tryReady reports whether the Runner is ready, and keeps the reason if not.
 func (w *worker) tryReady() bool {
 	err := w.Runner.Ready(w.active)
 	if err == nil {
-		w.trouble.Store(nil)
+		if w.trouble.Swap(nil) != nil {
+			w.d.changed()
+		}
 	} else if w.active.Err() == nil {
 		if last := w.trouble.Swap(&err); last == nil || (*last).Error() != err.Error() {
 			w.log.Error("the plugin does not start; its Handoffs wait", "error", err)
+			w.d.changed()
 		}
 	}
 	return err == nil
@@ -243,13 +245,13 @@ func (w *worker) tryReady() bool {
 // persist repeats a step that depends on the disk until it works or ctx ends.
 // Going on without it could lose a Handoff or repeat one without end.
 func (w *worker) persist(ctx context.Context, what string, step func() error) bool {
-	for pause := 100 * time.Millisecond; ctx.Err() == nil; pause = min(2*pause, 10*time.Second) {
+	for pause := (retry.Backoff{First: 100 * time.Millisecond, Last: 10 * time.Second}); ctx.Err() == nil; {
 		err := step()
 		if err == nil {
 			return true
 		}
 		w.log.Error("could not "+what+"; trying again", "error", err)
-		sleep(ctx, pause)
+		retry.Sleep(ctx, pause.Next())
 	}
 	return false
 }

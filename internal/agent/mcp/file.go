@@ -10,6 +10,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/patch"
 	"github.com/xferadapterd/xfer-adapterd/internal/secret"
+	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
 // readFile reads the file that an agent in cwd wants to send. The server runs outside
@@ -23,7 +24,7 @@ func readFile(path, cwd string) (string, error) {
 	if err != nil {
 		return "", fmt.Errorf("file: %w", err)
 	}
-	if err := checkPlace(resolved, mailbox.ProjectOf(cwd)); err != nil {
+	if err := checkPlace(resolved, workspace.ProjectOf(cwd)); err != nil {
 		return "", err
 	}
 	if info, err := os.Stat(resolved); err != nil || !info.Mode().IsRegular() {
@@ -40,17 +41,17 @@ func readFile(path, cwd string) (string, error) {
 func checkPlace(path, project string) error {
 	home, _ := os.UserHomeDir()
 	holds := func(root string) bool { // The home folder is never a project.
-		return identity.Within(path, root) && (!mailbox.HoldsHome(root) || !identity.Within(path, home))
+		return identity.Within(path, root) && (!workspace.HoldsHome(root) || !identity.Within(path, home))
 	}
 	switch {
-	case !holds(os.TempDir()) && mailbox.HoldsHome(project):
+	case !holds(os.TempDir()) && workspace.HoldsHome(project):
 		return fmt.Errorf("%s is outside %s, and the home folder is no project; give its text as document", path, os.TempDir())
 	case !holds(os.TempDir()) && !holds(project):
 		return fmt.Errorf("%s is outside %s and %s; give its text as document", path, project, os.TempDir())
 	case strings.Contains(strings.ToLower(path)+"/", "/.git/"):
 		return fmt.Errorf("%s is one of git's own files, which can hold logins, so it is not sent", path)
 	}
-	if _, err := os.Lstat(filepath.Join(mailbox.ProjectOf(filepath.Dir(path)), ".git")); err != nil {
+	if _, err := os.Lstat(filepath.Join(workspace.ProjectOf(filepath.Dir(path)), ".git")); err != nil {
 		return nil //nolint:nilerr // it is in no checkout
 	}
 	ignored, err := patch.Ignored(path)

@@ -8,8 +8,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/control"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -32,14 +32,14 @@ func (c call) peers(ctx context.Context, in peersArgs) (string, error) {
 
 func (c call) localPeers(context.Context) (rows []string, err error) {
 	dir := c.Seat.Dir
-	peers, err := report.Peers(dir)
+	peers, err := view.Peers(dir)
 	for _, p := range peers {
 		rows = append(rows, fmt.Sprintf("%q %s activity=%s kind=%q cwd=%q %q", p.Name, p.Liveness(), p.Activity, p.Kind, dir.Metadata(p.Name).Cwd, p.Description))
 	}
-	for _, p := range report.Down(dir) {
+	for _, p := range view.Down(dir) {
 		rows = append(rows, fmt.Sprintf("%q down: what you send waits for it", p.Name))
 	}
-	for _, p := range report.Far(dir, true) {
+	for _, p := range view.Far(dir, true) {
 		state := p.Liveness()
 		if p.Status != nil {
 			state = *p.Status + ": what you send waits for it"

@@ -15,6 +15,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
 // A message is what send and reply have in common.
@@ -28,7 +29,7 @@ type message struct {
 
 func (c call) draft(in message) (d mailbox.Draft, err error) {
 	cwd := c.Seat.WorkDir(c.mailbox.Name())
-	d = mailbox.Draft{Summary: in.Summary, Document: in.Document, Cwd: mailbox.ProjectOf(cwd)}
+	d = mailbox.Draft{Summary: in.Summary, Document: in.Document, Cwd: workspace.ProjectOf(cwd)}
 	if in.Git {
 		d.Git = cwd
 	}
@@ -57,51 +58,63 @@ type sendArgs struct {
 	Wait     int    `json:"wait_seconds,omitempty" jsonschema:"wait up to 50 seconds for the reply"`
 }
 
-func (c call) sendDraft(in sendArgs) (mailbox.Draft, error) {
-	d, err := c.draft(in.message)
-	d.To, d.Kind, d.Re = c.mailbox.Address(in.To), handoff.Kind(strings.ToLower(strings.TrimSpace(in.Kind))), in.Re
-	d.Each = in.Each && d.Kind == handoff.Task // a notification goes to each in any case
-	if in.Mesh && d.To.Route != handoff.Mesh {
-		d.To = handoff.Address{Name: in.To, Route: handoff.Mesh}
+// A request is the arguments of the tool send, after they have been checked.
+type request struct {
+	mailbox.Draft
+	mailbox.AskOptions
+	kind handoff.Kind
+}
+
+func (c call) sendRequest(in sendArgs) (r request, err error) {
+	r.Draft, err = c.draft(in.message)
+	r.To, r.kind, r.Re, r.Each = c.mailbox.Address(in.To), handoff.Kind(strings.ToLower(strings.TrimSpace(in.Kind))), in.Re, in.Each
+	if in.Mesh && r.To.Route != handoff.Mesh {
+		r.To = handoff.Address{Name: in.To, Route: handoff.Mesh}
 	}
 	switch {
 	case err != nil:
-	case !d.Kind.Valid():
+	case !r.kind.Valid():
 		err = errors.New(`kind must be "task" or "notification"`)
-	case in.Wait > 0 && d.To.Group && d.Kind != handoff.Task && d.Re == "":
+	case in.Wait > 0 && r.To.Group && r.kind != handoff.Task && r.Re == "":
 		err = errors.New("a notification to a group has no reply to wait for; leave out wait_seconds, or send a task")
-	case in.Deadline != "" && d.Kind != handoff.Task:
+	case in.Deadline != "" && r.kind != handoff.Task:
 		err = errors.New("only a task has a deadline")
 	case in.Deadline != "":
-		d.Deadline, err = config.ParseDeadline(in.Deadline, time.Now())
+		r.Deadline, err = config.ParseDeadline(in.Deadline, time.Now())
 	}
 	if err == nil && in.Lease != "" {
-		d.Lease, err = config.ParseDuration(in.Lease)
+		r.Lease, err = config.ParseDuration(in.Lease)
 	}
 	if err == nil && in.Wait > 0 {
-		err = c.mailbox.CheckWait(d.To)
+		err = c.mailbox.CheckWait(r.To)
 	}
-	return d, err
+	return r, err
 }
 
 func (c call) send(ctx context.Context, in sendArgs) (string, error) {
 	until := time.Now().Add(waitFor(in.Wait))
-	d, err := c.sendDraft(in)
+	r, err := c.sendRequest(in)
 	if err != nil {
 		return "", failure(err)
 	}
-	verb, awaited := c.mailbox.Ask, []string(nil)
-	if d.Kind != handoff.Task {
-		verb = c.mailbox.Tell
-		if t, _ := c.mailbox.Task(d.Re); d.Re != "" && t.From.Here() && t.From.Name == c.mailbox.Name() {
-			awaited = []string{t.ID} // this answers its question, and the task goes on
-		} else if in.Wait > 0 {
-			return c.tellAndWait(ctx, d, until)
+	var sent mailbox.Sent
+	var awaited []string
+	switch {
+	case r.kind != handoff.Task:
+		if r.Re != "" {
+			if t, _ := c.mailbox.SyncTask(r.Re); t.From == (handoff.Address{Name: c.mailbox.Name()}) {
+				awaited = []string{t.ID} // This answers its question, and the task goes on.
+			}
 		}
-	} else if in.Mesh && d.Re == "" && d.Deadline.IsZero() && c.meshStatus() == "" {
-		verb = c.mailbox.Send // Ask refuses a task whose reply cannot come back, which this flag has always allowed
+		if awaited == nil && in.Wait > 0 {
+			return c.tellAndWait(ctx, r.Draft, until)
+		}
+		sent, err = c.mailbox.Tell(ctx, r.Draft)
+	case in.Mesh && r.Re == "" && r.Deadline.IsZero() && c.meshStatus() == "": // Ask would refuse, since no reply can come back.
+		sent, err = c.mailbox.Send(ctx, r.Draft, mailbox.SendOptions{Kind: r.kind})
+	default:
+		sent, err = c.mailbox.Ask(ctx, r.Draft, r.AskOptions)
 	}
-	sent, err := verb(ctx, d)
 	text, err := sentText(sent, err)
 	if err != nil || in.Wait <= 0 {
 		return text, err
@@ -120,10 +133,9 @@ func (c call) send(ctx context.Context, in sendArgs) (string, error) {
 func (c call) tellAndWait(ctx context.Context, d mailbox.Draft, until time.Time) (string, error) {
 	var sent mailbox.Sent
 	var sendErr error
-	d.ReplyTo = d.Re
 	answer, err := c.takeOne(ctx, until, true, func(_ context.Context, deliver deliverer) error {
 		// With the request's context, the end of the wait does not cut the send short.
-		_, err, waitErr := c.mailbox.SendAndWait(ctx, d, time.Until(until), func(s mailbox.Sent) error {
+		_, err, waitErr := c.mailbox.SendAndWait(ctx, d, mailbox.SendOptions{Kind: handoff.Notification, ReplyTo: d.Re}, time.Until(until), func(s mailbox.Sent) error {
 			sent = s
 			return nil
 		}, mailbox.Wait{Deliver: deliver.replies()})
@@ -150,13 +162,14 @@ type replyArgs struct {
 
 func (c call) reply(ctx context.Context, in replyArgs) (string, error) {
 	d, err := c.draft(in.message)
+	var status task.State
 	if err == nil && in.Status != "" {
-		d.Status, err = task.ParseStatus(in.Status)
+		status, err = task.ParseStatus(in.Status)
 	}
 	if err != nil {
 		return "", failure(err)
 	}
-	return sentText(c.mailbox.Reply(ctx, in.ID, d))
+	return sentText(c.mailbox.Reply(ctx, in.ID, status, d))
 }
 
 // failure puts the outcome first.

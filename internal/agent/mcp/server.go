@@ -19,7 +19,7 @@ type Options struct {
 	Seat      seat.Request
 	Version   string
 	Mesh      mesh.Source
-	Remote    mailbox.Router // finds the transports of other machines
+	Remote    mailbox.MeshRouter // finds the transports of other machines
 	RunDaemon seat.Daemon
 }
 

@@ -11,9 +11,10 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 type tasksArgs struct {
@@ -23,9 +24,13 @@ type tasksArgs struct {
 }
 
 func (c call) tasks(_ context.Context, in tasksArgs) (string, error) {
-	tasks, err := report.Tasks(c.mailbox, mailbox.TaskQuery{Closed: in.Closed, Everyone: in.Everyone})
+	q := ledger.Query{Name: c.mailbox.Name(), Closed: in.Closed}
+	if in.Everyone {
+		q.Name = ""
+	}
+	tasks, err := view.Tasks(c.mailbox, q)
 	var text string
-	if errors.Is(err, mailbox.ErrStale) {
+	if errors.Is(err, view.ErrStale) {
 		text = remarks([]string{err.Error()})
 	} else if err != nil {
 		return "", errors.New(explain(err))
@@ -40,7 +45,7 @@ func (c call) tasks(_ context.Context, in tasksArgs) (string, error) {
 	return text + fmt.Sprintf("Your name is %q. The newest task is first.\n", c.mailbox.Name()) + c.listing("tasks", rows, in.Offset), nil
 }
 
-func taskRow(t report.Task) string {
+func taskRow(t view.Task) string {
 	row := fmt.Sprintf("id=%q %s from=%q to=%q", t.ID, t.State, t.From, t.To)
 	if !t.Running {
 		row += " (not running)"
@@ -73,7 +78,7 @@ func (c call) wait(ctx context.Context, in waitArgs) (string, error) {
 	}
 	ready := false
 	for i, id := range in.IDs {
-		t, err := c.mailbox.Task(id)
+		t, err := c.mailbox.SyncTask(id)
 		if err != nil {
 			return "", errors.New(explain(err))
 		}

@@ -92,7 +92,7 @@ func (s *server) begin(session string) (call, error) {
 	}
 	s.awaitMarks()
 	c := call{server: s, mailbox: mailbox.Open(s.Seat.Dir, name)}
-	c.mailbox.Remote = s.Remote
+	c.mailbox.Mesh = s.Remote
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.agents[name] == nil {

@@ -215,21 +215,16 @@ func (a *Agent) inTurn(s *session, ending bool) (tally, error) {
 	return found, err
 }
 
-// owed returns a reminder of the tasks that the agent has in hand: of all, or
-// only if one has not been brought up at the end of a turn.
+// owed returns a reminder of the tasks that the agent has begun. Unless always is set, it
+// does so only if one of them has not been brought up at the end of a turn.
 func (a *Agent) owed(s *session, always bool) string {
-	tasks, _ := a.box.Owed() // the tasks command reports what cannot be read
-	var hashes []string
-	fresh := false
-	for _, t := range tasks {
-		hash := shortHash(t.ID)
-		hashes, fresh = append(hashes, hash), fresh || !strings.Contains(s.Reminded, hash)
+	count, latest, err := a.box.Ledger().Owed(a.name)
+	fresh := latest > s.RemindedOf
+	if err == nil && !always { // The command tasks reports the ledger's trouble.
+		s.RemindedOf = latest
 	}
-	if !always {
-		s.Reminded = strings.Join(hashes, " ")
-	}
-	if len(tasks) == 0 || !always && !fresh {
+	if count == 0 || (!always && !fresh) {
 		return ""
 	}
-	return a.owedText(len(tasks))
+	return a.owedText(count)
 }

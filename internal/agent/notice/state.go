@@ -28,8 +28,8 @@ type session struct {
 	// the agent was also announced in a turn, or by starting one.
 	Told   store.Cursor `json:"told,omitzero"`
 	Roused store.Cursor `json:"roused,omitzero"`
-	// Reminded has a short hash of each owed task that was brought up at a turn's end.
-	Reminded string `json:"reminded,omitempty"`
+	// RemindedOf identifies the latest owed task that was brought up at the end of a turn.
+	RemindedOf int64 `json:"reminded_of,omitempty"`
 
 	// Announced is Told as the first release stored it.
 	Announced store.Pos `json:"announced,omitzero"`

@@ -100,7 +100,7 @@ func (a *Agent) busy() bool {
 func (a *Agent) Rouse(ctx context.Context, anySender bool, current func() (string, bool), wake func(notice string) error) error {
 	var since time.Time
 	return watch.Until(ctx, a.box.Inbox().WatchSpec(), func() (done bool, again time.Time, err error) {
-		if err := a.box.AwaitResume(ctx); err != nil {
+		if err := a.Dir.AwaitResume(ctx, a.name); err != nil {
 			return false, again, err
 		}
 		var wakeable bool

@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
@@ -72,6 +70,8 @@ func relativeTo(dir, path string) string {
 func hasMail(dir registry.Dir, name string) (found bool) {
 	box := mailbox.Open(dir, name)
 	_, _ = box.List(store.Query{Max: 1}, func(*store.Entry) error { found = true; return nil })
-	owed, _ := box.Owed()
-	return found || slices.ContainsFunc(owed, func(t task.Task) bool { return t.Manner == task.Asked })
+	if !found && dir.Known(name) {
+		found, _ = box.Ledger().OwesAnAsk(name)
+	}
+	return found
 }

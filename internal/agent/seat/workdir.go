@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
 // An agent can move to a worktree while its MCP server stays where it was started, as
@@ -31,7 +31,7 @@ func (r Request) WorkDir(name string) string {
 	if !current {
 		return r.Cwd
 	}
-	there, here := mailbox.ProjectOf(dir), mailbox.ProjectOf(r.Cwd)
+	there, here := workspace.ProjectOf(dir), workspace.ProjectOf(r.Cwd)
 	if !sameFile(there, here) && sameFile(repositoryOf(there), repositoryOf(here)) {
 		return dir
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/agent/seat"
 	"github.com/xferadapterd/xfer-adapterd/internal/control"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 const (
@@ -59,7 +60,8 @@ func rouse(ctx context.Context, r seat.Request, name string) {
 		}
 		return s.Session, s.Session != "" || r.Host.Scope != hosts.PerSession
 	}
-	for pause := firstPause; ; {
+	pause := retry.Backoff{First: firstPause, Last: longestPause}
+	for failing := false; ; {
 		err := agent.Rouse(ctx, false, current, func(text string) error {
 			ctx, cancel := context.WithTimeout(ctx, callLimit)
 			defer cancel()
@@ -69,15 +71,12 @@ func rouse(ctx context.Context, r seat.Request, name string) {
 		case ctx.Err() != nil, errors.Is(err, errors.ErrUnsupported):
 			return
 		case err == nil:
-			pause = firstPause
-			continue
-		case pause == firstPause:
+			pause.Reset()
+		case !failing:
 			report(r, name, err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(pause):
-			pause = min(2*pause, longestPause)
+		if failing = err != nil; failing {
+			retry.Sleep(ctx, pause.Next())
 		}
 	}
 }

@@ -9,6 +9,9 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/host"
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
 )
 
 // sections is the order of the help. What a newcomer needs comes first.
@@ -25,6 +28,9 @@ var sections = []struct{ title, commands string }{
 func Root() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root, p := cli.Root()
+	p.Mesh = func(f cli.MeshFlags, dir registry.Dir) mailbox.MeshRouter {
+		return meshRouter(f, mesh.Transport{Dir: dir})
+	}
 	root.AddCommand(topCommand(p), installCommand(p), upCommand(p), downCommand(p), doctorCommand(p), serviceCommand(p), uninstallCommand(),
 		linkCommand(p), meshCommand(p), handlersCommand(p), configCommand(p), reloadCommand(p), pluginCommand(),
 		logCommand(p), statusCommand(p), traceCommand(p), whoamiCommand(p), describeCommand(p), gcCommand(p),

@@ -10,6 +10,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/host"
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
 	"github.com/xferadapterd/xfer-adapterd/internal/doctor"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 )
 
 func doctorCommand(p *cli.Place) *cobra.Command {
@@ -21,11 +22,18 @@ func doctorCommand(p *cli.Place) *cobra.Command {
 		Args:    cli.Operands(0, 0),
 	}
 	asJSON, configFile := cli.JSONFlag(cmd), configFlag(cmd)
+	rebuild := cmd.Flags().Bool("rebuild", false, "first rebuild a damaged or missing ledger from the Inboxes")
 	m.Register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		dir, err := p.Dir()
 		if err != nil {
 			return err
+		}
+		if *rebuild {
+			if err := mailbox.Open(dir, "").Ledger().Rebuild(); err != nil {
+				return err
+			}
+			cli.Hint("The ledger is rebuilt. It lacks notes of progress, keys and forwards; check it with: %s", dir.Command("tasks", "--everyone"))
 		}
 		options, err := hostOptions(p, *configFile)
 		if err != nil {
@@ -36,7 +44,7 @@ func doctorCommand(p *cli.Place) *cobra.Command {
 			return err
 		}
 		findings := doctor.Examine(cmd.Context(), doctor.Patient{
-			Dir: dir, Name: p.GivenName(), ConfigFile: *configFile, User: user, Mesh: m.Resolved(),
+			Dir: dir, Name: p.GivenName(), ConfigFile: *configFile, User: user, Mesh: meshSource(m),
 			CheckConfig: func() error {
 				_, err := host.ResolveName(options)
 				return err

@@ -2,6 +2,8 @@ package admin
 
 import (
 	"errors"
+	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -10,7 +12,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/control"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func handlersCommand(p *cli.Place) *cobra.Command {
@@ -33,12 +36,12 @@ func handlersListCommand(p *cli.Place) *cobra.Command {
 			return err
 		}
 		if *showDead {
-			dead, err := mailbox.Open(dir, name).Dead()
-			return errors.Join(err, cli.PrintTable(*asJSON, dead, "HANDLER,ID,ATTEMPTS,SUMMARY", func(d mailbox.Dead) []string {
+			dead, err := store.Open(dir.Inbox(name)).DeadJobs()
+			return errors.Join(err, cli.PrintTable(*asJSON, dead, "HANDLER,ID,ATTEMPTS,SUMMARY", func(d store.DeadJob) []string {
 				return []string{d.Handler, d.ID, strconv.Itoa(d.Attempts), inert.Short(d.Summary, 80)}
 			}))
 		}
-		handlers, err := report.Handlers(dir, name)
+		handlers, err := view.Handlers(dir, name)
 		if err == nil && len(handlers) == 0 {
 			cli.Hint("%q has not run with any handler.", name)
 		}
@@ -47,8 +50,8 @@ func handlersListCommand(p *cli.Place) *cobra.Command {
 	return cmd
 }
 
-func printHandlers(asJSON bool, handlers []report.Handler) error {
-	return cli.PrintTable(asJSON, handlers, "HANDLER,STATE,BACKLOG,DEAD,LAST ERROR", func(h report.Handler) []string {
+func printHandlers(asJSON bool, handlers []view.Handler) error {
+	return cli.PrintTable(asJSON, handlers, "HANDLER,STATE,BACKLOG,DEAD,LAST ERROR", func(h view.Handler) []string {
 		return []string{h.Name, h.State, strconv.Itoa(h.Backlog), strconv.Itoa(h.Dead), h.LastError}
 	})
 }
@@ -60,7 +63,7 @@ func handlersRetryCommand(p *cli.Place) *cobra.Command {
 		Example: `  xfer-adapterd handlers retry mjuohs00-k3x9q1
   xfer-adapterd handlers retry --all --handler review`,
 	}
-	return onDead(p, cmd, (*mailbox.Mailbox).Revive, func(m *mailbox.Mailbox, count int) error {
+	return onDead(p, cmd, (*store.Inbox).Revive, func(m *mailbox.Mailbox, count int) error {
 		running, err := control.Refresh(m.Dir(), m.Name())
 		if err == nil && !running {
 			cli.Warn("the daemon %q is down; it retries them when it starts", m.Name())
@@ -76,11 +79,11 @@ func handlersDropCommand(p *cli.Place) *cobra.Command {
 		Example: `  xfer-adapterd handlers drop mjuohs00-k3x9q1
   xfer-adapterd handlers drop --all --handler review`,
 	}
-	return onDead(p, cmd, (*mailbox.Mailbox).Drop, func(_ *mailbox.Mailbox, count int) error { return cli.Say("%d dropped", count) })
+	return onDead(p, cmd, (*store.Inbox).Drop, func(_ *mailbox.Mailbox, count int) error { return cli.Say("%d dropped", count) })
 }
 
 // onDead completes a command that applies verb to some of the dead Handoffs.
-func onDead(p *cli.Place, cmd *cobra.Command, verb func(*mailbox.Mailbox, string, []string) (int, error), then func(*mailbox.Mailbox, int) error) *cobra.Command {
+func onDead(p *cli.Place, cmd *cobra.Command, verb func(*store.Inbox, []store.DeadJob) error, then func(*mailbox.Mailbox, int) error) *cobra.Command {
 	all := cmd.Flags().Bool("all", false, cmd.Name()+" every dead Handoff")
 	only := cmd.Flags().String("handler", "", cmd.Name()+" only for the handler with this `NAME`")
 	cmd.ValidArgsFunction = p.CompleteID
@@ -92,14 +95,36 @@ func onDead(p *cli.Place, cmd *cobra.Command, verb func(*mailbox.Mailbox, string
 		if err != nil {
 			return err
 		}
-		count, err := verb(m, *only, ids)
+		jobs, err := chooseDead(m, *only, ids)
+		if err == nil {
+			err = verb(m.Inbox(), jobs)
+		}
 		if err != nil {
 			return err
 		}
-		if *only != "" && count == 0 {
+		if *only != "" && len(jobs) == 0 {
 			cli.Hint("No handler called %q has a dead Handoff; handlers list shows their names.", *only)
 		}
-		return then(m, count)
+		return then(m, len(jobs))
 	}
 	return cmd
+}
+
+// chooseDead returns the dead Handoffs of handler that have one of ids. No handler, or no
+// ids, means all of them.
+func chooseDead(m *mailbox.Mailbox, handler string, ids []string) ([]store.DeadJob, error) {
+	dead, err := m.Inbox().DeadJobs()
+	if err != nil {
+		return nil, err
+	}
+	dead = slices.DeleteFunc(dead, func(d store.DeadJob) bool { return handler != "" && d.Handler != handler })
+	for i, id := range ids {
+		if found, _ := m.Find(id); len(found) > 0 { // The id may be shortened.
+			ids[i] = found[0].ID
+		}
+		if !slices.ContainsFunc(dead, func(d store.DeadJob) bool { return d.ID == ids[i] }) {
+			return nil, fmt.Errorf("no dead Handoff has the id %q; handlers list --dead shows them", id)
+		}
+	}
+	return slices.DeleteFunc(dead, func(d store.DeadJob) bool { return len(ids) > 0 && !slices.Contains(ids, d.ID) }), nil
 }

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/courier"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/courier"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger/upgrade"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
@@ -54,7 +54,7 @@ func linkListCommand(p *cli.Place) *cobra.Command {
 		}
 		var links []courier.Status
 		for _, name := range dir.Links() {
-			links = append(links, courier.StatusOf(dir, name))
+			links = append(links, courier.StatusOf(upgrade.Open(dir), name))
 		}
 		if len(links) == 0 && !*asJSON {
 			cli.Hint("There is no link. To add one: %s", dir.Command("link", "add", "NAME", "--ssh", "USER@HOST"))
@@ -77,7 +77,7 @@ func linkListCommand(p *cli.Place) *cobra.Command {
 func linkDownCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{Use: "down LINK", Short: "stop a link until a command needs it; its mail waits", Example: "  xfer-adapterd link down box"}
 	return withLink(p, cmd, func(dir registry.Dir, name string) error {
-		before := courier.StatusOf(dir, name)
+		before := courier.StatusOf(upgrade.Open(dir), name)
 		switch wasHeld, err := courier.Down(dir, name); {
 		case err != nil:
 			return err
@@ -94,13 +94,16 @@ func linkRemoveCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{Use: "remove LINK", Short: "stop and delete a link; its open tasks fail", Example: "  xfer-adapterd link remove box"}
 	force := cmd.Flags().Bool("force", false, "discard the mail that waits for it")
 	return withLink(p, cmd, func(dir registry.Dir, name string) error {
-		before := courier.StatusOf(dir, name)
-		failed, err := mailbox.RemoveLink(dir, name, *force)
+		before := courier.StatusOf(upgrade.Open(dir), name)
+		failed, untold, err := courier.Remove(cmd.Context(), upgrade.Open(dir), name, *force)
 		if err != nil {
 			return err
 		}
 		if failed > 0 {
 			cli.Warn("the open tasks across it have failed (%d); see: %s", failed, dir.Command("tasks", "--closed", "--everyone"))
+		}
+		if untold {
+			cli.Warn("the other machine could not be told; to end those tasks there too, run link remove on it")
 		}
 		if !before.Connects() {
 			cli.Hint("The other machine opens this link, and makes it again if it connects; remove it there too.")

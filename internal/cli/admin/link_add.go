@@ -12,10 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/courier"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/courier"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
-	"github.com/xferadapterd/xfer-adapterd/internal/service"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/link"
 )
 
@@ -98,7 +97,6 @@ func linkToSave(dir registry.Dir, s link.Settings, command string) (link.Setting
 		}
 	}
 	s.ID = cmp.Or(saved.ID, rand.Text())
-	s.Program, _ = service.StableExecutable() // Without it, the one on PATH runs the link.
 	return s, err
 }
 

@@ -15,9 +15,9 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/foreground"
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/courier"
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/courier"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
@@ -47,7 +47,7 @@ func linkUpCommand(p *cli.Place) *cobra.Command {
 		defer log.queue.flush()
 		ctx, stop := untilStopped()
 		defer stop()
-		err = courier.Up(ctx, mailbox.LinkOptions(dir, name, logger), *background, func() {
+		err = courier.Up(ctx, linkOptions(dir, name, logger), *background, func() {
 			if _, err := systemd.SdNotify(false, systemd.SdNotifyReady); err != nil {
 				logger.Warn("could not tell systemd that the link is ready", "error", err)
 			}
@@ -83,7 +83,7 @@ func linkServeCommand(p *cli.Place) *cobra.Command {
 		ctx, stop := untilStopped()
 		defer stop()
 		logger := hclog.New(&hclog.LoggerOptions{Output: linkLog{dir, *peer}})
-		return courier.Serve(ctx, mailbox.LinkOptions(dir, *peer, logger), allow, stdio{os.Stdin, os.Stdout})
+		return courier.Serve(ctx, linkOptions(dir, *peer, logger), allow, stdio{os.Stdin, os.Stdout})
 	}
 	return cmd
 }
@@ -110,4 +110,10 @@ func (l linkLog) Write(line []byte) (int, error) {
 	}
 	defer file.Close()
 	return file.Write(line)
+}
+
+// linkOptions returns what the holder of a link needs, to act for every name in dir.
+func linkOptions(dir registry.Dir, name string, log hclog.Logger) courier.Options {
+	m := mailbox.Open(dir, "")
+	return courier.Options{Dir: dir, Name: name, Ledger: m.Ledger(), Down: m.AcceptForDown, Log: log}
 }

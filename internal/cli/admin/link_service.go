@@ -10,7 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/courier"
+	"github.com/xferadapterd/xfer-adapterd/internal/courier"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger/upgrade"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/service"
@@ -54,7 +55,7 @@ func (f *serviceFlags) linkSpec(p *cli.Place) (spec service.Spec, dir registry.D
 
 // installLink installs the service of a link, and says whether that can connect.
 func installLink(ctx context.Context, m *service.Manager, spec service.Spec, dir registry.Dir, name string) error {
-	status := courier.StatusOf(dir, name)
+	status := courier.StatusOf(upgrade.Open(dir), name)
 	if s, _ := m.Status(ctx, spec.Name); !s.Running && status.PID != 0 && !status.Background {
 		return fmt.Errorf("pid %d holds the link %s; stop it first, with: %s", status.PID, name, dir.Command("link", "down", name))
 	}
@@ -63,7 +64,7 @@ func installLink(ctx context.Context, m *service.Manager, spec service.Spec, dir
 	}
 	held := func() bool { return status.PID != 0 && !status.Background }
 	for range retry.For(time.Minute, 50*time.Millisecond) {
-		if status = courier.StatusOf(dir, name); held() && status.State != courier.StateConnecting {
+		if status = courier.StatusOf(upgrade.Open(dir), name); held() && status.State != courier.StateConnecting {
 			break
 		}
 	}

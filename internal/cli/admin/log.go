@@ -17,12 +17,12 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/feed"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func logCommand(p *cli.Place) *cobra.Command {
-	var q feed.Query
+	var q view.Query
 	cmd := &cobra.Command{
 		Use:   "log [NAME…]",
 		Short: "print what has happened: Handoffs, tasks, and names starting and stopping",
@@ -55,9 +55,9 @@ func logCommand(p *cli.Place) *cobra.Command {
 		}
 		printer := &logPrinter{dir: dir, json: *asJSON, width: 16, unseen: slices.Clone(q.Names)}
 		if *follow {
-			return feed.Follow(cmd.Context(), dir, q, printer.print)
+			return view.Follow(cmd.Context(), dir, q, printer.print)
 		}
-		past := feed.Past(dir, q)
+		past := view.Past(dir, q)
 		unread := past.Err
 		past.Err = nil
 		return cmp.Or(printer.print(past), unread)
@@ -76,7 +76,7 @@ type logPrinter struct {
 	width int
 }
 
-func (l *logPrinter) print(u feed.Update) error {
+func (l *logPrinter) print(u view.Update) error {
 	if u.Err != nil && u.Err.Error() != l.warned {
 		l.warned = u.Err.Error()
 		cli.Warn("%s", l.warned)
@@ -101,9 +101,9 @@ func (l *logPrinter) print(u feed.Update) error {
 
 // warnOfUnknownNames is no error, since a name may be about to start, or be one
 // that only senders have claimed.
-func (l *logPrinter) warnOfUnknownNames(past []feed.Event) {
+func (l *logPrinter) warnOfUnknownNames(past []view.Event) {
 	for _, name := range l.unseen {
-		if l.dir.Known(name) || strings.Contains(name, "@") || slices.ContainsFunc(past, func(e feed.Event) bool { return e.Concerns(name) }) {
+		if l.dir.Known(name) || strings.Contains(name, "@") || slices.ContainsFunc(past, func(e view.Event) bool { return e.Concerns(name) }) {
 			continue
 		}
 		if _, err := mailbox.Open(l.dir, registry.Shell).Task(name); err == nil {
@@ -117,7 +117,7 @@ func (l *logPrinter) warnOfUnknownNames(past []feed.Event) {
 	l.unseen = nil
 }
 
-func parties(e feed.Event) string {
+func parties(e view.Event) string {
 	from, to := e.Parties()
 	if to == "" {
 		return inert.Short(from, 64)

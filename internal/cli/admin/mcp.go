@@ -53,8 +53,8 @@ func mcpCommand(p *cli.Place) *cobra.Command {
 		}
 		// A Mesh config that is missing or bad must not cost the agent its name. The
 		// tools report it when the Mesh is used.
-		if _, err := mesh.NewClient(engine.Resolved()); err == nil && !*noMesh {
-			options.Mesh = new(host.MeshOptions(engine.Resolved()))
+		if _, err := mesh.NewClient(meshSource(engine)); err == nil && !*noMesh {
+			options.Mesh = new(host.MeshOptions(meshSource(engine)))
 		}
 		_ = os.Chdir(request.Cwd) // the host may have started us elsewhere; a project that is gone needs no error
 		options.Dir = string(dir)
@@ -70,7 +70,7 @@ func mcpCommand(p *cli.Place) *cobra.Command {
 			go wake.FollowChats(ctx, request)
 		}
 		return mcp.Serve(ctx, mcp.Options{
-			Seat: request, Version: cli.Version(), Mesh: engine.Resolved(), Remote: engine.Routes(mesh.Transport{Dir: dir}),
+			Seat: request, Version: cli.Version(), Mesh: meshSource(engine), Remote: meshRouter(engine, mesh.Transport{Dir: dir}),
 			RunDaemon: wake.Beside(request, func(ctx context.Context, name string, ready func()) error {
 				own := options
 				own.Name, own.ConfigFile = name, request.ConfigFor(name, options.ConfigFile)

@@ -44,7 +44,7 @@ With --keep it also prints that, after a warning, for one that waits in your out
 		if t.Dir, err = p.Dir(); err != nil {
 			return err
 		}
-		if _, err := mesh.NewClient(m.Resolved()); err != nil { // a fault in the flags has no outcome
+		if _, err := mesh.NewClient(meshSource(m)); err != nil { // a fault in the flags has no outcome
 			return err
 		}
 		if *keyFile != "" {
@@ -52,7 +52,7 @@ With --keep it also prints that, after a warning, for one that waits in your out
 				return err
 			}
 		}
-		return f.Send(cmd, p, handoff.Mesh, m.Routes(t), args)
+		return f.Send(cmd, p, handoff.Mesh, meshRouter(m, t), args)
 	}
 	return cmd
 }
@@ -68,7 +68,7 @@ func meshListCommand() *cobra.Command {
 	asJSON := cli.JSONFlag(cmd)
 	m.Register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, err := m.Client()
+		c, err := meshClient(m)
 		if err != nil {
 			return err
 		}
@@ -91,7 +91,7 @@ func meshStatusCommand(p *cli.Place) *cobra.Command {
 	asJSON := cli.JSONFlag(cmd)
 	m.Register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		c, dir, name, err := meshNode(p, &m)
+		c, dir, name, err := meshNode(p, m)
 		if err != nil {
 			return err
 		}
@@ -123,7 +123,7 @@ func meshDownCommand(p *cli.Place) *cobra.Command {
 		Example: "  xfer-adapterd mesh down --name worker",
 		Args:    cli.Operands(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			c, _, name, err := meshNode(p, &m)
+			c, _, name, err := meshNode(p, m)
 			if err != nil {
 				return err
 			}
@@ -141,8 +141,8 @@ func meshDownCommand(p *cli.Place) *cobra.Command {
 	return cmd
 }
 
-func meshNode(p *cli.Place, m *cli.MeshFlags) (c *mesh.Client, dir registry.Dir, name string, err error) {
-	if c, err = m.Client(); err == nil {
+func meshNode(p *cli.Place, m cli.MeshFlags) (c *mesh.Client, dir registry.Dir, name string, err error) {
+	if c, err = meshClient(m); err == nil {
 		dir, name, err = p.Daemon()
 	}
 	return c, dir, name, err

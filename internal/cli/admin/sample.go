@@ -162,7 +162,7 @@ func (s *sample) record(p *cli.Place, options host.Options) (_ []byte, err error
 	if err != nil {
 		return nil, err
 	}
-	h, err := mailbox.Open(dir, s.From).Compose(mailbox.Draft{To: handoff.Address{Name: s.To}, Kind: s.Kind, Summary: s.Summary, Document: s.Document})
+	h, err := mailbox.Open(dir, s.From).Compose(mailbox.Draft{To: handoff.Address{Name: s.To}, Summary: s.Summary, Document: s.Document}, s.Kind)
 	if err != nil {
 		return nil, err
 	}

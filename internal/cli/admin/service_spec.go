@@ -93,10 +93,10 @@ func (f *serviceFlags) upArgs(name string, dir registry.Dir) ([]string, error) {
 	if !f.useMesh {
 		return args, nil
 	}
-	if _, err := f.mesh.Client(); err != nil {
+	if _, err := meshClient(f.mesh); err != nil {
 		return nil, err
 	}
-	file, err = filepath.Abs(f.mesh.Resolved().File)
+	file, err = filepath.Abs(meshSource(f.mesh).File)
 	return append(args, "--mesh", "--mesh-config", file), err
 }
 

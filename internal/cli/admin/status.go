@@ -10,11 +10,11 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/courier"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/courier"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/link"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func statusCommand(p *cli.Place) *cobra.Command {
@@ -33,7 +33,7 @@ func statusCommand(p *cli.Place) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		s, err := report.StatusOf(dir, name)
+		s, err := view.StatusOf(dir, name)
 		if err != nil {
 			return err
 		}
@@ -52,7 +52,7 @@ func statusCommand(p *cli.Place) *cobra.Command {
 
 // farStatus says whether a name across a link runs. A link tells nothing more.
 func farStatus(dir registry.Dir, a handoff.Address, asJSON bool) (err error) {
-	s, state := report.Status{Name: a.String()}, "down; start it on its machine"
+	s, state := view.Status{Name: a.String()}, "down; start it on its machine"
 	names, up := courier.Names(dir, string(a.Route))
 	switch i := slices.IndexFunc(names, func(n link.Name) bool { return n.Name == a.Name }); {
 	case !up:
@@ -76,7 +76,7 @@ func farStatus(dir registry.Dir, a handoff.Address, asJSON bool) (err error) {
 	return err
 }
 
-func printStatus(dir registry.Dir, s report.Status) error {
+func printStatus(dir registry.Dir, s view.Status) error {
 	t := cli.NewTable(os.Stdout)
 	row := func(key, format string, args ...any) {
 		if value := fmt.Sprintf(format, args...); value != "" {
@@ -122,7 +122,7 @@ func printStatus(dir registry.Dir, s report.Status) error {
 		err = errors.Join(err, cli.Say(""), printHandlers(false, s.Handlers))
 	}
 	if len(s.Outbox) > 0 {
-		err = errors.Join(err, cli.Say(""), cli.PrintTable(false, s.Outbox, "OUTBOX,TO,STATE,AGE,LAST ERROR", func(k report.Kept) []string {
+		err = errors.Join(err, cli.Say(""), cli.PrintTable(false, s.Outbox, "OUTBOX,TO,STATE,AGE,LAST ERROR", func(k view.Kept) []string {
 			return []string{k.ID, k.To, string(k.State), cli.Age(k.QueuedAt.Time), k.LastError}
 		}))
 	}

@@ -6,7 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func traceCommand(p *cli.Place) *cobra.Command {
@@ -27,11 +27,11 @@ func traceCommand(p *cli.Place) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		events, err := report.Trace(m, args[0])
+		events, err := view.Trace(m, args[0])
 		if err != nil {
 			return err
 		}
-		return cli.PrintTable(*asJSON, events, "TIME,EVENT,HANDLER,DETAIL", func(e report.Event) []string {
+		return cli.PrintTable(*asJSON, events, "TIME,EVENT,HANDLER,DETAIL", func(e view.Step) []string {
 			when, handler := "now", e.Handler
 			if !e.At.IsZero() {
 				when = e.At.Local().Format("Jan 02 15:04:05.000")

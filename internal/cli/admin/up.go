@@ -73,7 +73,7 @@ func (f *upFlags) up(p *cli.Place, command []string) error {
 	}
 	options.Host, options.OnHandoff, options.Once = f.host, f.onHandoff, f.once
 	if f.useMesh {
-		options.Mesh = new(host.MeshOptions(f.mesh.Resolved()))
+		options.Mesh = new(host.MeshOptions(meshSource(f.mesh)))
 	}
 	if len(command) > 0 {
 		if f.once || f.check {

@@ -9,7 +9,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/child/foreground"
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/outbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger/upgrade"
+	"github.com/xferadapterd/xfer-adapterd/internal/outbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
@@ -59,7 +60,7 @@ func upWithCommand(dir registry.Dir, options host.Options, flags logFlags, comma
 	if err != nil {
 		cli.Warn("%v", err)
 	}
-	if err := outbox.Of(dir, d.Name()).Stranded(dir, d.Name()); err != nil { // the log is not on the screen
+	if err := outbox.Stranded(upgrade.Open(dir), d.Name()); err != nil { // the log is not on the screen
 		cli.Warn("%v", err)
 	}
 	return status

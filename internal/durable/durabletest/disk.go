@@ -64,6 +64,55 @@ func (d *Failing) Rename(from, to string) error {
 	return os.Rename(from, to)
 }
 
+// A Mortal disk stands for a process that is killed, or a disk that fills up. Left
+// operations succeed, and then all fail. The write at which it dies is torn.
+type Mortal struct {
+	Left int
+	mu   sync.Mutex
+}
+
+// Died reports whether an operation has failed.
+func (d *Mortal) Died() bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.Left < 0
+}
+
+// step returns how many operations are left after this one.
+func (d *Mortal) step() int {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.Left--
+	return d.Left
+}
+
+// Write implements durable.Disk.
+func (d *Mortal) Write(f *os.File, data []byte) (n int, err error) {
+	switch left := d.step(); {
+	case left >= 0:
+		return f.Write(data)
+	case left == -1:
+		n, _ = f.Write(data[:len(data)/2])
+	}
+	return n, syscall.ENOSPC
+}
+
+// Sync implements durable.Disk. It syncs nothing.
+func (d *Mortal) Sync(*os.File) error {
+	if d.step() < 0 {
+		return syscall.ENOSPC
+	}
+	return nil
+}
+
+// Rename implements durable.Disk.
+func (d *Mortal) Rename(from, to string) error {
+	if d.step() < 0 {
+		return syscall.ENOSPC
+	}
+	return os.Rename(from, to)
+}
+
 // A Volatile disk remembers what was synced under a root, so that it can show
 // what a power cut would leave.
 type Volatile struct {

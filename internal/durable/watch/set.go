@@ -55,7 +55,7 @@ func (s *Set) Next(ctx context.Context, pause time.Duration, until time.Time, al
 		events, failures = s.watcher.Events, s.watcher.Errors
 	}
 	if s.partial {
-		until = earliest(until, time.Now().Add(time.Second))
+		until = Earliest(until, time.Now().Add(time.Second))
 	}
 	alarm := time.NewTimer(0)
 	defer alarm.Stop()

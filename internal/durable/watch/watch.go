@@ -71,7 +71,7 @@ func Until(ctx context.Context, spec Spec, check func() (done bool, again time.T
 			return err
 		}
 		if !watching {
-			again = earliest(again, time.Now().Add(cmp.Or(w.Poll, 200*time.Millisecond)))
+			again = Earliest(again, time.Now().Add(cmp.Or(w.Poll, 200*time.Millisecond)))
 		}
 		w.sleep(ctx, again)
 	}
@@ -152,7 +152,7 @@ func (w *waiter) sleep(ctx context.Context, until time.Time) {
 	}
 	for changed := false; !changed || len(events) > 0; {
 		var alarm <-chan time.Time
-		if at := earliest(until, w.recheck); !at.IsZero() {
+		if at := Earliest(until, w.recheck); !at.IsZero() {
 			alarm = time.After(time.Until(at))
 		}
 		select {
@@ -186,8 +186,8 @@ func missing(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }
 
-// earliest treats the zero time as never.
-func earliest(a, b time.Time) time.Time {
+// Earliest returns the earlier of two times. The zero time means never.
+func Earliest(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}

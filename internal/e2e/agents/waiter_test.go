@@ -95,10 +95,10 @@ func TestPauseHoldsNoticesAndWakes(t *testing.T) {
 	b := testbed.New(t)
 	b.Up("worker")
 	box := mailbox.Open(b.Dir, "worker")
-	expect.OK(t, box.Pause())
+	expect.OK(t, box.Dir().SetPaused(box.Name(), true))
 	b.Run("tell", "worker", "Hello")
 	want(t, "the notice", said(t, 0, startHook(b, "claude", stop), startHook(b, "claude", stop, "--wait", "200ms")), "")
 	waiter := startWaiter(t, b)
-	expect.OK(t, box.Resume())
+	expect.OK(t, box.Dir().SetPaused(box.Name(), false))
 	expect.Contains(t, said(t, 2, waiter), "1 new Handoff")
 }

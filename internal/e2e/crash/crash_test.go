@@ -25,9 +25,9 @@ import (
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/control"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -225,7 +225,7 @@ func (c *trial) drain() {
 	for left := 3*c.sent + 1; left > 0; {
 		expect.Eventually(c.t, "the handlers to go on", func() bool {
 			time.Sleep(100 * time.Millisecond) // counting is dear after a long run
-			handlers, err := report.Handlers(c.Dir, "worker")
+			handlers, err := view.Handlers(c.Dir, "worker")
 			if err != nil {
 				c.t.Fatal(err)
 			}

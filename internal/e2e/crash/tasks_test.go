@@ -3,6 +3,7 @@ package crash
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
@@ -12,9 +13,10 @@ import (
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger/upgrade"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 // Every worker replies with the task's own document.
@@ -35,18 +37,33 @@ type taskTrial struct {
 	*testbed.Bed
 	t *testing.T
 
-	mu       sync.Mutex
+	// suffix is that of the workers' names, if they are across a link.
+	suffix string
+
+	mu       *sync.Mutex
 	commands map[*exec.Cmd]bool // those that run now
 	asked    map[string]string  // the document of each task that was acked
 	replied  map[string]bool    // the tasks whose reply was acked
 	killed   map[string]int
 }
 
-func TestTasksCrash(t *testing.T) {
-	c := &taskTrial{
-		Bed: testbed.NewRaced(t), t: t,
+func newTaskTrial(t *testing.T) *taskTrial {
+	return &taskTrial{
+		Bed: testbed.NewRaced(t), t: t, mu: new(sync.Mutex),
 		commands: map[*exec.Cmd]bool{}, asked: map[string]string{}, replied: map[string]bool{}, killed: map[string]int{},
 	}
+}
+
+// count notes one kill.
+func (c *taskTrial) count(what string) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.killed[what]++
+	return 1
+}
+
+func TestTasksCrash(t *testing.T) {
+	c := newTaskTrial(t)
 	up := []string{"up", "--name", "handler", "--config", c.Write("worker.toml", workerConfig)}
 	daemon := c.Start(c.Command(up...))
 	daemon.Await("inbox: ")
@@ -67,9 +84,7 @@ func TestTasksCrash(t *testing.T) {
 		}
 		daemon.Kill()
 		daemon = c.Start(c.Command(up...))
-		c.mu.Lock()
-		total, c.killed["daemon"] = total+1, c.killed["daemon"]+1
-		c.mu.Unlock()
+		total += c.count("daemon")
 	}
 	stop()
 	load.Wait()
@@ -113,7 +128,7 @@ func (c *taskTrial) killCommand() int {
 func (c *taskTrial) ask(ctx context.Context, name string, random *rand.Rand) {
 	for n := 0; ctx.Err() == nil; n++ {
 		document := fmt.Sprint(name, n)
-		id, ok := c.run(document, "ask", []string{"handler", "person"}[random.IntN(2)], document, "--file", "-", "--name", name, "-q")
+		id, ok := c.run(document, "ask", []string{"handler", "person"}[random.IntN(2)]+c.suffix, document, "--file", "-", "--name", name, "-q")
 		if !ok {
 			continue
 		}
@@ -140,7 +155,7 @@ func (c *taskTrial) work(ctx context.Context) {
 func (c *taskTrial) answerOwed() {
 	out, _ := c.run("", "tasks", "--name", "person", "--json")
 	for line := range strings.Lines(out) {
-		var row report.Task
+		var row view.Task
 		if json.Unmarshal([]byte(line), &row) != nil || row.State != task.Taken {
 			continue
 		}
@@ -157,9 +172,24 @@ func (c *taskTrial) check() {
 	c.run("", "inbox", "take", "--name", "person")
 	c.answerOwed()
 	expect.Eventually(c.t, "every task to close", func() bool { return c.Run("tasks", "--everyone") == "" })
+	c.checkEnds()
+}
+
+// checkEnds fails if an acked task is missing, has the wrong reply, or was closed twice.
+func (c *taskTrial) checkEnds() {
+	book := upgrade.Open(c.Dir)
+	changes, err := book.ChangesAfter(0)
+	expect.OK(c.t, errors.Join(err, book.Check()))
+	closed := map[string]bool{}
+	for _, change := range changes {
+		if closed[change.ID] {
+			c.t.Errorf("%s became %s after it was closed", change.ID, change.State)
+		}
+		closed[change.ID] = change.State.Closed()
+	}
 	states := map[task.State]int{}
 	for line := range strings.Lines(c.Run("tasks", "--everyone", "--closed", "--json")) {
-		var row report.Task
+		var row view.Task
 		expect.OK(c.t, json.Unmarshal([]byte(line), &row))
 		_, acked := c.asked[row.ID]
 		delete(c.asked, row.ID)

@@ -9,10 +9,10 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -218,7 +218,7 @@ func TestAnAskerHearsThatAPluginLeftItsTask(t *testing.T) {
 func TestAPluginThatIsNotReadyLosesNoAttemptAndNoOrder(t *testing.T) {
 	b := start(t, acting+"max_attempts = 1")
 	first, second, third := b.ask("need login, reply done"), b.ask("need login, reply done"), b.ask("reply done")
-	b.await("act", "failing", func(h report.Handler) bool { return h.State == "failing" && h.LastError == "log in first" })
+	b.await("act", "failing", func(h view.Handler) bool { return h.State == "failing" && h.LastError == "log in first" })
 	b.awaitTask(first, "is not ready: log in first")
 	b.Run("cancel", first)
 	b.awaitTask(second, "is not ready")

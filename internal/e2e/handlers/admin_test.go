@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
@@ -69,7 +69,7 @@ func TestDrop(t *testing.T) {
 	b.refused("handlers drop unwanted typo", `"typo"`, "handlers list --dead")
 	expect.Contains(t, b.Run("handlers", "drop", "unwanted"), "1 dropped")
 	expect.Contains(t, b.Run("trace", "unwanted"), "dropped")
-	if dead := rows[mailbox.Dead](b, "handlers", "list", "--dead"); len(dead) != 1 || dead[0].ID != "wanted" {
+	if dead := rows[store.DeadJob](b, "handlers", "list", "--dead"); len(dead) != 1 || dead[0].ID != "wanted" {
 		t.Errorf("dead: %+v", dead)
 	}
 	b.Run("handlers", "drop", "--all")

@@ -5,8 +5,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 const standIn = "[handlers.agent]\nplugin = 'agent'\nbackoff = '50ms'\nconfig.command = STAND_IN\n"
@@ -46,7 +46,7 @@ func TestCancelAndStopLeaveNoProcessOfTheAgents(t *testing.T) {
 func TestAMissingAgentOrLoginCostsNoAttempt(t *testing.T) {
 	b := start(t, strings.Replace(standIn, "STAND_IN", "'./agent'", 1))
 	failing := func(text string) {
-		b.await("agent", "failing with "+text, func(h report.Handler) bool { return h.State == "failing" && strings.Contains(h.LastError, text) })
+		b.await("agent", "failing with "+text, func(h view.Handler) bool { return h.State == "failing" && strings.Contains(h.LastError, text) })
 	}
 	id := b.ask("do say at last")
 	failing("/agent")
@@ -63,4 +63,15 @@ func TestTheReviewerExample(t *testing.T) {
 	expect.OK(t, err)
 	b := start(t, strings.Replace(string(example), `"gemini --acp"`, "STAND_IN", 1))
 	expect.Contains(t, b.wait(b.ask("do recall"), 0), "List faults first", "Requests to change files or run commands will be refused")
+}
+
+func TestAnAgentMemberThatIsRestartedGoesOnWithItsTask(t *testing.T) {
+	b := start(t, strings.Replace(standIn, "backoff", "verified = true\nbackoff", 1))
+	b.Run("group", "add", "g", "worker")
+	id := strings.TrimSpace(b.Run("ask", "@g", "do tool Thinking\ndo await go\ndo say finished", "-q"))
+	b.awaitTask(id, `"note":"Thinking"`)
+	b.daemon.Kill()
+	b.Write("go", "")
+	b.up()
+	b.wait(id, 0)
 }

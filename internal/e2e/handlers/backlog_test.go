@@ -7,9 +7,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -51,6 +51,6 @@ func TestABacklogStaysOnDisk(t *testing.T) {
 	up()
 	b.send("last", "")
 	b.awaitSeen("a", "last#1")
-	b.await("a", "left with the backlog", func(h report.Handler) bool { return h.Backlog == *backlog })
+	b.await("a", "left with the backlog", func(h view.Handler) bool { return h.Backlog == *backlog })
 	wantNoGrowth()
 }

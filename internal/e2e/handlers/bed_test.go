@@ -11,11 +11,11 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/standin"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -138,12 +138,12 @@ func rows[T any](b *bed, args ...string) (all []T) {
 }
 
 // await returns a handler's state once ok accepts it.
-func (b *bed) await(handler, what string, ok func(report.Handler) bool) (found report.Handler) {
+func (b *bed) await(handler, what string, ok func(view.Handler) bool) (found view.Handler) {
 	b.t.Helper()
 	expect.Eventually(b.t, handler+" to be "+what, func() bool {
-		all, err := report.Handlers(b.Dir, "worker")
+		all, err := view.Handlers(b.Dir, "worker")
 		expect.OK(b.t, err)
-		i := slices.IndexFunc(all, func(h report.Handler) bool { return h.Name == handler })
+		i := slices.IndexFunc(all, func(h view.Handler) bool { return h.Name == handler })
 		if i >= 0 {
 			found = all[i]
 		}
@@ -152,9 +152,9 @@ func (b *bed) await(handler, what string, ok func(report.Handler) bool) (found r
 	return found
 }
 
-func (b *bed) settled(handler string) report.Handler {
+func (b *bed) settled(handler string) view.Handler {
 	b.t.Helper()
-	return b.await(handler, "finished", func(h report.Handler) bool { return h.Backlog == 0 })
+	return b.await(handler, "finished", func(h view.Handler) bool { return h.Backlog == 0 })
 }
 
 func (b *bed) seen(handler string) string {

@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -172,11 +172,11 @@ func TestARetryDoesNotHoldUpLaterHandoffs(t *testing.T) {
 	b := start(t, `handlers.a = { plugin = PROBE, backoff = "10m" }`)
 	b.send("bad", "a:fail")
 	b.send("m1", "")
-	b.await("a", "past m1", func(h report.Handler) bool { return h.Backlog == 1 })
+	b.await("a", "past m1", func(h view.Handler) bool { return h.Backlog == 1 })
 	b.daemon.Kill() // a restart must not bring the retry forward either
 	b.up()
 	b.send("m2", "")
-	h := b.await("a", "past m2", func(h report.Handler) bool { return h.Backlog == 1 })
+	h := b.await("a", "past m2", func(h view.Handler) bool { return h.Backlog == 1 })
 	if got := b.seen("a"); got != "bad#1 m1#1 m2#1" || h.LastError != "not mended" {
 		t.Errorf("saw %q, with the state %+v", got, h)
 	}
@@ -197,7 +197,7 @@ bad = { plugin = "shell", max_attempts = 4, backoff = "10ms", timeout = "10m", c
 	b.up()
 	b.wantSeen("bad", "m#1 m#2 m#3 m#4")
 	b.wantSeen("good", "m#1")
-	if dead := rows[mailbox.Dead](b, "handlers", "list", "--dead"); len(dead) != 1 || dead[0].Handler != "bad" || dead[0].Attempts != 4 {
+	if dead := rows[store.DeadJob](b, "handlers", "list", "--dead"); len(dead) != 1 || dead[0].Handler != "bad" || dead[0].Attempts != 4 {
 		t.Errorf("dead: %+v", dead)
 	}
 }

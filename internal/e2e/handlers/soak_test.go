@@ -16,11 +16,10 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/control"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func TestEveryPluginThroughKills(t *testing.T) {
@@ -50,13 +49,13 @@ node = { plugin = [%q, %q], backoff = "5ms", config.path = "node.out" }
 	for _, name := range []string{"shell", "webhook", "inbox", "digest", "node"} {
 		// Each wait has its own patience, so a slow machine need only make progress.
 		for left := total; left > 0; {
-			left = b.await(name, "further on", func(h report.Handler) bool { return h.Backlog <= max(0, left-100) }).Backlog
+			left = b.await(name, "further on", func(h view.Handler) bool { return h.Backlog <= max(0, left-100) }).Backlog
 		}
 	}
-	dead := rows[mailbox.Dead](b, "handlers", "list", "--dead")
+	dead := rows[store.DeadJob](b, "handlers", "list", "--dead")
 	for name, reached := range map[string]string{"shell": b.Read("shell.out"), "webhook": posted(), "digest": b.Read("digest.out"), "node": b.Read("node.out")} {
 		for i := range total {
-			if !strings.Contains(reached, id(i)) && !slices.ContainsFunc(dead, func(d mailbox.Dead) bool { return d.Handler == name && d.ID == id(i) }) {
+			if !strings.Contains(reached, id(i)) && !slices.ContainsFunc(dead, func(d store.DeadJob) bool { return d.Handler == name && d.ID == id(i) }) {
 				t.Errorf("%s neither reached %s nor is dead", id(i), name)
 			}
 		}
@@ -71,8 +70,8 @@ node = { plugin = [%q, %q], backoff = "5ms", config.path = "node.out" }
 		}
 	}
 	for range 10 {
-		events := rows[report.Event](b, "trace", id(random.IntN(total)))
-		ends := slices.DeleteFunc(slices.Clone(events), func(e report.Event) bool { return e.Event != "done" && e.Event != "dead" })
+		events := rows[view.Step](b, "trace", id(random.IntN(total)))
+		ends := slices.DeleteFunc(slices.Clone(events), func(e view.Step) bool { return e.Event != "done" && e.Event != "dead" })
 		if events[0].Event != "stored" || len(ends) != 5 {
 			t.Errorf("trace does not give one end for each handler: %+v", events)
 		}
@@ -83,7 +82,7 @@ node = { plugin = [%q, %q], backoff = "5ms", config.path = "node.out" }
 
 // killOne kills the daemon or one of its plugins, once some plugin is at work.
 func (b *bed) killOne(random *rand.Rand) {
-	b.await("shell", "running", func(h report.Handler) bool { return h.PID != 0 })
+	b.await("shell", "running", func(h view.Handler) bool { return h.PID != 0 })
 	status, err := control.Status(b.Dir, "worker")
 	expect.OK(b.t, err)
 	if pid := status.Handlers[random.IntN(len(status.Handlers))].PID; random.IntN(3) > 0 && pid != 0 {

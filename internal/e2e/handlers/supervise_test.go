@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -8,9 +9,10 @@ import (
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger/upgrade"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -39,8 +41,8 @@ broken = { plugin = "./broken", max_attempts = 1 }
 	b.send("m2", "")
 	b.wantSeen("good", "m1#1 m2#1")
 	expect.Contains(t, b.Run("inbox", "take"), `"id":"m1"`, `"id":"m2"`)
-	b.await("broken", "failing", func(h report.Handler) bool { return h.State == "failing" })
-	all := rows[report.Handler](b, "handlers", "list")
+	b.await("broken", "failing", func(h view.Handler) bool { return h.State == "failing" })
+	all := rows[view.Handler](b, "handlers", "list")
 	if broken, hung := all[0], all[2]; broken.Backlog != 2 || broken.Dead != 0 || hung.State != "busy" || hung.Backlog != 2 {
 		t.Errorf("states: %+v", all)
 	}
@@ -55,25 +57,26 @@ broken = { plugin = "./broken", max_attempts = 1 }
 
 func TestAMendedPluginStartsWithNoHandoffWaiting(t *testing.T) {
 	b := start(t, `handlers.a = { plugin = "shell", config.command = "./later" }`)
-	b.await("a", "failing", func(h report.Handler) bool { return h.State == "failing" })
+	b.await("a", "failing", func(h view.Handler) bool { return h.State == "failing" })
 	b.Write("later", "#!/bin/sh\n")
-	b.await("a", "idle", func(h report.Handler) bool { return h.State == "idle" })
+	b.await("a", "idle", func(h view.Handler) bool { return h.State == "idle" })
 }
 
 func TestAReplyThatCannotBeStoredShowsAndWaits(t *testing.T) {
 	b := start(t, `handlers.a = { plugin = "shell", config = { command = ["sh", "-c", "echo run >>a.seen"], reply = true } }`)
 	b.hold("lead")
-	obstacle := b.Write(".pi/xfer/worker.state/outbox", "")
+	expect.OK(t, errors.Join(upgrade.Open(b.Dir).Ready(), os.Remove(b.Dir.Ledger("held"))))
+	obstacle := b.Write(".pi/xfer/ledger/held", "")
 	b.deliver(wire.Frame{ID: "m", From: "lead", Kind: handoff.Task})
-	expect.Contains(t, b.await("a", "failing", func(h report.Handler) bool { return h.State == "failing" }).LastError, "reply cannot be stored")
+	expect.Contains(t, b.await("a", "failing", func(h view.Handler) bool { return h.State == "failing" }).LastError, "reply cannot be stored")
 	expect.OK(t, os.Remove(obstacle))
 	b.wantSeen("a", "run")
-	b.await("a", "idle", func(h report.Handler) bool { return h.State == "idle" })
+	b.await("a", "idle", func(h view.Handler) bool { return h.State == "idle" })
 }
 
 func TestAPluginThatIgnoresItsTimeoutIsReplaced(t *testing.T) {
 	b := start(t, `handlers.a = { plugin = PROBE, timeout = "2s", max_attempts = 1 }`)
-	first := b.await("a", "running", func(h report.Handler) bool { return h.PID != 0 })
+	first := b.await("a", "running", func(h view.Handler) bool { return h.PID != 0 })
 	b.send("m1", "a:hang")
 	if h := b.settled("a"); h.Dead != 1 {
 		t.Errorf("state: %+v", h)
@@ -95,7 +98,7 @@ busy = { plugin = "shell", timeout = "10m", max_attempts = 5, config.command = [
 		}
 		pids := []int{expect.ReadPID(t, b.Path(fmt.Sprint("child", round)))}
 		for _, name := range []string{"idle", "busy"} {
-			pids = append(pids, b.await(name, "running", func(h report.Handler) bool { return h.PID != 0 }).PID)
+			pids = append(pids, b.await(name, "running", func(h view.Handler) bool { return h.PID != 0 }).PID)
 		}
 		b.daemon.Kill()
 		for _, pid := range pids {
@@ -125,14 +128,14 @@ func TestReload(t *testing.T) {
 	b.reload(config + "handlers.b.plugin = PROBE")
 	b.send("m4", "")
 	b.wantSeen("b", "m4#1")
-	b.await("a", "busy with its attempt from before the reload", func(h report.Handler) bool { return h.State == "busy" })
+	b.await("a", "busy with its attempt from before the reload", func(h view.Handler) bool { return h.State == "busy" })
 	b.Write("go", "")
 	b.wantSeen("a", "m1#1 m2#1 m3#1 m4#1")
-	if s := rows[report.Status](b, "status")[0]; s.ConfigError != "" {
+	if s := rows[view.Status](b, "status")[0]; s.ConfigError != "" {
 		t.Errorf("status still has the error %q", s.ConfigError)
 	}
 
-	removed := b.await("b", "running", func(h report.Handler) bool { return h.PID != 0 })
+	removed := b.await("b", "running", func(h view.Handler) bool { return h.PID != 0 })
 	b.reload(config)
 	expect.WaitGone(t, removed.PID)
 }

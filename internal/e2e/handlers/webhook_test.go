@@ -12,8 +12,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 const secret = "c2VjcmV0LXNlY3JldC1zZWNyZXQtc2VjcmV0LTMyISE="
@@ -77,7 +77,7 @@ func TestAStalledEndpointGetsNoStorm(t *testing.T) {
 
 	// A busy machine can lengthen any gap, so only their least lengths are known.
 	var started []time.Time
-	for _, e := range rows[report.Event](b, "trace", "m") {
+	for _, e := range rows[view.Step](b, "trace", "m") {
 		if e.Event == "started" {
 			started = append(started, e.At.Time)
 		}

@@ -8,9 +8,9 @@ import (
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/gittest"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -94,7 +94,7 @@ func TestAnAttemptThatIsCutShortGoesOnFromItsWork(t *testing.T) {
 				b.Write("finish", "")
 			}
 			if cut == 'p' {
-				expect.OK(t, syscall.Kill(b.await("a", "running", func(h report.Handler) bool { return h.PID != 0 }).PID, syscall.SIGKILL))
+				expect.OK(t, syscall.Kill(b.await("a", "running", func(h view.Handler) bool { return h.PID != 0 }).PID, syscall.SIGKILL))
 				continue
 			}
 			b.daemon.Kill()

@@ -6,7 +6,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/courier"
+	"github.com/xferadapterd/xfer-adapterd/internal/courier"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger/upgrade"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
@@ -27,7 +28,7 @@ func TestAddSaysWhatIsWrong(t *testing.T) {
 	fails := func(flags string, wants ...string) {
 		t.Helper()
 		w.laptop.sh.Do(1, w.add+" "+flags, append(wants, "is saved, but does not work")...)
-		if status := courier.StatusOf(w.laptop.Dir, "box"); status.PID != 0 {
+		if status := courier.StatusOf(upgrade.Open(w.laptop.Dir), "box"); status.PID != 0 {
 			t.Fatalf("a link that does not work was left running: %+v", status)
 		}
 	}

@@ -8,7 +8,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/courier"
+	"github.com/xferadapterd/xfer-adapterd/internal/courier"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger/upgrade"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/sshtest"
@@ -116,7 +117,7 @@ func (m machine) summaries(name string) (all []string) {
 func (m machine) holder(link string) (pid int) {
 	m.t.Helper()
 	expect.Eventually(m.t, "the link "+link, func() bool {
-		status := courier.StatusOf(m.Dir, link)
+		status := courier.StatusOf(upgrade.Open(m.Dir), link)
 		pid = status.PID
 		return status.State == courier.StateUp
 	})

@@ -173,7 +173,7 @@ func TestTheLargestTaskCanBeCancelledOnItsWay(t *testing.T) {
 	w.box.know("worker")
 	w.laptop.Write("large", strings.Repeat("x", handoff.MaxDocument-1000))
 	far := w.box.holder("laptop")
-	expect.OK(t, syscall.Kill(far, syscall.SIGSTOP))
+	w.box.Suspend(far)
 	defer syscall.Kill(far, syscall.SIGCONT) //nolint:errcheck // It runs again, unless the test has failed.
 	ask := w.laptop.Start(w.laptop.Command("ask", "worker@box", "Large", "--file", "large"))
 	expect.Eventually(t, "the task to be queued", func() bool { return strings.Contains(w.laptop.Run("link", "list", "--json"), `"waiting":1`) })

@@ -2,7 +2,6 @@ package link
 
 import (
 	"fmt"
-	"strings"
 	"testing"
 
 	mcp "github.com/modelcontextprotocol/go-sdk/mcp"
@@ -43,20 +42,6 @@ func TestOnHandoffGetsTheFarName(t *testing.T) {
 	worker := w.box.Up("worker", "--on-handoff", `echo "[$XFER_HANDOFF_FROM]"`)
 	w.laptop.do("xfer tell worker@box Hello --name lead")
 	worker.Await("[lead@laptop]")
-}
-
-func TestADaemonFromBeforeLinksGetsNothingThatItCannotAnswer(t *testing.T) {
-	w := linked(t)
-	old := w.box.With(testbed.V1.Binary(t)).Up("worker")
-	w.laptop.sh.Do(1, "xfer ask worker@box Review", "from before links; restart it", "not-delivered")
-	w.laptop.do("xfer ask worker@box Kept --keep 1h", "queued")
-	old.Stop()
-	w.box.Up("worker")
-	w.laptop.do("xfer tell worker@box Next")
-	w.box.arrived("worker", "Next", "cli@laptop", byLink)
-	if got := strings.Join(w.box.summaries("worker"), " "); got != "Kept Next" {
-		t.Errorf("the worker has %q", got)
-	}
 }
 
 // The box does not see that a laptop has gone to sleep, or changed its network.

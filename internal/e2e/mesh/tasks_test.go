@@ -7,10 +7,10 @@ import (
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/gittest"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh/meshtest"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func (m *machine) ask(to *machine, flags ...string) string {
@@ -18,10 +18,10 @@ func (m *machine) ask(to *machine, flags ...string) string {
 	return strings.TrimSpace(m.run(append([]string{"ask", to.name + "@mesh", "Fix it", "-q"}, flags...)...))
 }
 
-func (m *machine) task(id string) (found report.Task) {
+func (m *machine) task(id string) (found view.Task) {
 	m.t.Helper()
 	for line := range strings.Lines(m.run("tasks", "--closed", "--json")) {
-		var row report.Task
+		var row view.Task
 		if expect.OK(m.t, json.Unmarshal([]byte(line), &row)); row.ID == id {
 			found = row
 		}

@@ -135,11 +135,11 @@ func TestRefusals(t *testing.T) {
 	worker.fails(commit+", which is missing", "apply", lead.run("ask", "worker", "Fix it", "--git", "-q"))
 }
 
-func TestThroughAReleasedDaemon(t *testing.T) {
+func TestAPatchLargerThanAFrame(t *testing.T) {
 	t.Parallel()
 	b, lead, worker := setUp(t)
-	b.With(testbed.V1.Binary(t)).Up("worker")
-	noise := make([]byte, 1<<20) // more than a frame holds
+	b.Up("worker")
+	noise := make([]byte, 1<<20)
 	rand.Read(noise)
 	lead.Write(files{"noise": string(noise)})
 	worker.run("apply", lead.run("ask", "worker", "Fix it", "--git", "-q"))

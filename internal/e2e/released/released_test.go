@@ -148,67 +148,16 @@ func TestWhatTheReleaseStoredOpensWhole(t *testing.T) {
 	})
 }
 
-func TestReleasedDaemonsServeTodaysCommands(t *testing.T) {
+// Mail is still stored while an earlier release runs. Tasks wait until it is restarted.
+func TestTheUpgradeWaitsForAReleasedDaemon(t *testing.T) {
 	forEachRelease(t, func(t *testing.T, _ testbed.Release, today, released *testbed.Bed) {
-		share(t, released, today)
-	})
-}
-
-func TestTodaysDaemonsServeReleasedCommands(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, _ testbed.Release, today, released *testbed.Bed) {
-		share(t, today, released)
-	})
-}
-
-// share is a working day in which the daemons are of one version, and the
-// commands of the other.
-func share(t *testing.T, daemons, commands *testbed.Bed) {
-	config := daemons.Write("c.toml", picky)
-	worker := daemons.Up("worker", "--config", config)
-	daemons.Up("lead")
-	if r := commands.Try("", "up", "--name", "worker", "--check"); !strings.Contains(r.Stderr, "already in use") {
-		t.Errorf("a second holder got %+v", r)
-	}
-	run(commands, "attach --name lead")
-	run(commands, "describe --name worker Reviews")
-	expect.Contains(t, run(commands, "list"), "Reviews")
-
-	// What one version takes or restores, the other sees.
-	first := send(commands, "worker", "one")
-	send(commands, "worker", "two")
-	expect.Contains(t, run(commands, "inbox take --name worker --max 1"), first, `"name":"lead","method":"callback"`)
-	send(commands, "worker", "three")
-	wantSummaries(t, run(daemons, "inbox take --name worker --max 1"), "two")
-	run(commands, "inbox restore --name worker "+first)
-	for _, b := range []*testbed.Bed{daemons, commands} {
-		wantSummaries(t, run(b, "inbox list --name worker"), "one", "three")
-		expect.Contains(t, run(b, "status --name worker --json"), `"pending":2,`)
-	}
-
-	dead := send(commands, "worker", "poison")
-	await(t, commands, "handlers list --dead --name worker", dead)
-	commands.Write("cure", "")
-	run(commands, "handlers retry --name worker "+dead)
-	await(t, commands, "trace --name worker "+dead, "done")
-	wantSummaries(t, run(commands, "inbox take --name worker"), "one", "three", "poison")
-
-	worker.Stop()
-	kept := send(commands, "worker", "kept", "--keep", "1h")
-	daemons.Up("worker", "--config", config)
-	await(t, commands, "trace --name worker "+kept, "done")
-	wantSummaries(t, run(commands, "inbox take --name worker"), "kept")
-	wantSummaries(t, commands.Read("seen"), "one", "two", "three", "poison", "poison", "kept")
-}
-
-func TestDaemonsOfBothVersionsConverse(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, _ testbed.Release, today, released *testbed.Bed) {
-		const answering = `handlers.a = { plugin = "shell", verified = true, config = { command = "echo beep", reply = true } }`
-		today.Up("new", "--config", today.Write("c.toml", answering))
-		released.Up("old", "--config", today.Path("c.toml"))
-		for peer, asker := range map[string]*testbed.Bed{"new": released, "old": today} {
-			answer := run(asker, "up --name asks-"+peer+" -- xfer-adapterd send "+peer+" - Well --kind task --wait-reply 1m")
-			expect.Contains(t, answer, "beep", `"reply_to":"`, `"name":"`+peer+`"`)
-		}
+		old := released.Up("worker")
+		run(today, "tell worker Meanwhile")
+		expect.Contains(t, today.Try("", "ask", "worker", "Review").Stderr, `restart the daemon or agent "worker"`)
+		old.Stop()
+		today.Up("worker")
+		run(today, "ask worker Review")
+		wantSummaries(t, run(today, "inbox take --name worker"), "Meanwhile", "Review")
 	})
 }
 

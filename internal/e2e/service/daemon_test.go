@@ -57,6 +57,7 @@ func TestStatusShowsTheDaemonsVersion(t *testing.T) {
 	t.Parallel()
 	b := testbed.New(t)
 	b.Up("new")
+	b.Run("tasks")
 	b.With(testbed.V1.Binary(t)).Up("old")
 	if out := b.Run("status", "new"); !strings.Contains(out, "\nversion ") || strings.Contains(out, "restart") {
 		t.Errorf("of this version:\n%s", out)

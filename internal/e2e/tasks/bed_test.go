@@ -14,9 +14,9 @@ import (
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }
@@ -63,10 +63,10 @@ func ask(s *testbed.Shell, line string) string {
 	return strings.TrimSpace(s.Do(0, "xfer ask -q "+line+" 2>/dev/null"))
 }
 
-func (b bed) task(id string) (found report.Task) {
+func (b bed) task(id string) (found view.Task) {
 	b.t.Helper()
 	for line := range strings.Lines(b.Run("tasks", "--everyone", "--closed", "--json")) {
-		var row report.Task
+		var row view.Task
 		if expect.OK(b.t, json.Unmarshal([]byte(line), &row)); row.ID == id {
 			found = row
 		}

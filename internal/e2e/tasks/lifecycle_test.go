@@ -3,7 +3,6 @@ package tasks
 import (
 	"fmt"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
@@ -351,7 +350,7 @@ func TestASuspendedReceiverHoldsUpNoOtherBorrower(t *testing.T) {
 	b := newBed(t)
 	slow := b.Up("slow")
 	b.Up("quick")
-	slow.Signal(syscall.SIGSTOP)
+	b.Suspend(slow.PID())
 	var askers []*testbed.Process
 	for range 4 {
 		askers = append(askers, b.Start(b.Command("ask", "slow", "Do")))

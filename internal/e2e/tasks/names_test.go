@@ -114,7 +114,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 		expect.OK(t, err)
 		daemon.Stop()
 	}
-	before := s.Do(0, "find .pi -type f | sort | xargs cksum")
+	before := s.Do(0, "find .pi -type f ! -name lock | sort | xargs cksum")
 	for line, want := range map[string]string{
 		"ask wroker hi":      `did you mean "worker"`,
 		"tell nobody hi":     "list --down",
@@ -143,7 +143,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 			t.Errorf("%s printed more than a line:\n%s", line, out)
 		}
 	}
-	if after := s.Do(0, "find .pi -type f | sort | xargs cksum"); after != before {
+	if after := s.Do(0, "find .pi -type f ! -name lock | sort | xargs cksum"); after != before {
 		t.Errorf("the directory was\n%s\nand is\n%s", before, after)
 	}
 	s.Do(0, "mkfifo pipe && exec 3<>pipe && echo diff >&3 && xfer tell worker hi <&3", "--file -")

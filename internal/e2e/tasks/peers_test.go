@@ -50,34 +50,15 @@ func TestAWaitHoldsItsNameForPiAndGivesWay(t *testing.T) {
 	b.ends(waiter, 0, "Thought")
 }
 
-func TestTheReleasedDaemonCanBeAskedAndCanAnswer(t *testing.T) {
-	b := newBed(t)
-	old := bed{b.With(testbed.V1.Binary(t)), t}
-	old.Up("old", "--config", b.Write("old.toml", "[handlers.job]\nplugin = 'shell'\nconfig = { command = 'echo from old', reply = true }"))
-	s := b.shell()
-	s.Do(0, "xfer ask old Hello --wait 2m --raw", "from old\n")
-
-	// A released daemon also holds the names on both sides of a new task.
-	old.Up("lead")
-	old.Up("worker")
-	worker := b.shell()
-	s.Do(0, "xfer attach --name lead")
-	worker.Do(0, "xfer attach --name worker")
-	id := ask(s, "worker Do")
-	worker.Do(0, old.Binary+" inbox take")
-	b.stands(id, task.Taken, true)
-	worker.Do(0, "xfer reply "+id+" No --status declined")
-	s.Do(4, "xfer wait "+id, `"summary":"No"`)
-}
-
 func TestTasksFromBeforeTheUpgrade(t *testing.T) {
 	b := newBed(t)
 	old := bed{b.With(testbed.V1.Binary(t)), t}
-	old.Up("worker")
+	daemon := old.Up("worker")
 	for _, summary := range []string{"taken", "pending"} {
 		old.Run("up", "--name", "lead", "--", old.Binary, "send", "worker", "/dev/null", summary, "--kind", "task")
 	}
 	old.Run("inbox", "take", "--max", "1", "--name", "worker")
+	daemon.Stop()
 	if got := b.Run("tasks", "--name", "worker", "--json"); strings.Count(got, "\n") != 1 || !strings.Contains(got, `"summary":"pending"`) {
 		t.Errorf("got:\n%s", got)
 	}

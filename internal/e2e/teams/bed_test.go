@@ -10,9 +10,9 @@ import (
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }
@@ -82,9 +82,9 @@ func rows[T any](t *testing.T, lines string) (all []T) {
 	return all
 }
 
-func (b bed) task(id string) (found report.Task) {
+func (b bed) task(id string) (found view.Task) {
 	b.t.Helper()
-	for _, row := range rows[report.Task](b.t, b.Run("tasks", "--everyone", "--closed", "--json")) {
+	for _, row := range rows[view.Task](b.t, b.Run("tasks", "--everyone", "--closed", "--json")) {
 		if row.ID == id {
 			found = row
 		}

@@ -2,8 +2,10 @@ package teams
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -15,7 +17,8 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger/upgrade"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
@@ -167,12 +170,11 @@ func (c *trial) check(ids []string) {
 	})
 	expect.OK(t, err)
 
-	book := &ledger.Ledger{Dir: c.Dir, Now: time.Now}
-	var changes []ledger.Change
+	book := upgrade.Open(c.Dir)
 	var failed, lapsed, late int
 	for _, id := range ids {
-		history := book.History(task.Key{ID: id, From: handoff.Address{Name: "cli"}})
-		end := history[len(history)-1].Task
+		end, err := book.Get(task.Key{ID: id, From: handoff.Address{Name: "cli"}})
+		expect.OK(t, err)
 		done := end.State == task.Done && end.Answer.From == end.To
 		if !done && (end.State != task.Failed || len(end.Lost) != task.MaxTurns) {
 			t.Errorf("%s ended as %+v", id, end)
@@ -181,30 +183,32 @@ func (c *trial) check(ids []string) {
 		if printed[id] != 1 || received[id] > 1+len(end.Lost) {
 			t.Errorf("%s lost %d leases, got %d answers, and wait printed %d", id, len(end.Lost), received[id], printed[id])
 		}
-		if lapsed, late, changes = lapsed+len(end.Lost), late+received[id]-1, append(changes, history...); !done {
+		if lapsed, late = lapsed+len(end.Lost), late+received[id]-1; !done {
 			failed++
 		}
 	}
+	changes, err := book.ChangesAfter(0)
+	expect.OK(t, errors.Join(err, book.Check()))
 	c.checkOneAtATime(changes)
 	t.Logf("seed %d: %d tasks and %d kills; %d leases lapsed, %d replies came too late, and %d tasks failed after %d turns",
 		*seed, len(ids), c.kills, lapsed, late, failed, task.MaxTurns)
 }
 
-// checkOneAtATime fails if a member leased a task while it owed another.
+// checkOneAtATime fails if a member got a task while it owed another, or if a task was closed twice.
 func (c *trial) checkOneAtATime(changes []ledger.Change) {
-	slices.SortStableFunc(changes, func(a, b ledger.Change) int { return a.At.Compare(b.At) })
-	holders := map[string]string{} // of each task
+	owed, closed := map[handoff.Address]string{}, map[string]bool{}
 	for _, change := range changes {
-		switch {
-		case change.Op == task.OpLeased:
-			for id, holder := range holders {
-				if holder == change.Member {
-					c.t.Errorf("%s leased %s while it held %s", holder, change.ID, id)
-				}
-			}
-			holders[change.ID] = change.Member
-		case !change.Task.Held():
-			delete(holders, change.ID)
+		if closed[change.ID] {
+			c.t.Errorf("%s became %s after it was closed", change.ID, change.State)
 		}
+		closed[change.ID] = change.State.Closed()
+		maps.DeleteFunc(owed, func(_ handoff.Address, id string) bool { return id == change.ID })
+		if change.State.Closed() || change.To.Group {
+			continue
+		}
+		if other := owed[change.To]; other != "" {
+			c.t.Errorf("%s got %s while it owed %s", change.To, change.ID, other)
+		}
+		owed[change.To] = change.ID
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/report"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func TestKeepingGroups(t *testing.T) {
@@ -21,7 +21,7 @@ func TestKeepingGroups(t *testing.T) {
 	b.do(0, "group add ../équipe bob")
 	b.do(0, "pause bob")
 	b.do(0, "group list", "ann (down), bob (down and paused), cy")
-	got := rows[report.Group](t, b.Run("group", "list", "g", "--json"))
+	got := rows[view.Group](t, b.Run("group", "list", "g", "--json"))
 	if len(got) != 1 || len(got[0].Members) != 3 || !slices.Equal(got[0].Running, []string{"cy"}) || !slices.Equal(got[0].Paused, []string{"bob"}) {
 		t.Errorf("got %+v", got)
 	}

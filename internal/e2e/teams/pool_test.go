@@ -6,11 +6,10 @@ import (
 	"os"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger/upgrade"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
@@ -72,8 +71,8 @@ func TestTasksWaitInOrderForAFreeMember(t *testing.T) {
 	b.do(0, "wait "+first+" "+second+" "+third)
 	b.do(0, "thread "+second, "Second", "Done")
 	expect.Eventually(t, "the queue to empty", func() bool {
-		count, err := store.Open(b.Dir.Queue("g")).Count()
-		return err == nil && count.Pending == 0
+		files, err := os.ReadDir(b.Dir.Ledger("held"))
+		return err == nil && len(files) == 0
 	})
 }
 
@@ -189,17 +188,9 @@ func TestAMemberCompletesWhatAKilledProcessLeft(t *testing.T) {
 	b.known("ann")
 	b.group("ann")
 	leased, next := b.ask("Leased"), b.ask("Next")
-	book, cli := &ledger.Ledger{Dir: b.Dir, Now: time.Now}, handoff.Address{Name: "cli"}
-
-	// An asker, between the ledger and the queue.
-	const unqueued = "mjuohs00-k3x9q1"
-	request := task.Request{To: handoff.Address{Name: "g", Group: true}, Manner: task.Asked, Group: "g"}
-	_, err := book.Add(task.Key{ID: unqueued, From: cli}, task.Event{Op: task.OpAsked, Request: &request})
-	expect.OK(t, err)
-	b.do(4, "wait "+unqueued, "stopped before it reached the queue")
 
 	// A member, between the lease and its copy.
-	_, err = book.Add(task.Key{ID: leased, From: cli}, task.Event{Op: task.OpLeased, Member: "ann"})
+	_, err := upgrade.Open(b.Dir).Lease(task.Key{ID: leased, From: handoff.Address{Name: "cli"}}, "ann")
 	expect.OK(t, err)
 	b.Up("ann")
 	b.arrives(leased, "ann")
@@ -223,7 +214,7 @@ func TestAStoppedMemberStartsItsOwnLease(t *testing.T) {
 	b.arrives(id, "ann")
 	ann.Stdin.Close()
 	ann.Wait()
-	if got, err := (&ledger.Ledger{Dir: b.Dir}).Peek(task.Key{ID: id, From: handoff.Address{Name: "cli"}}); got.DownSince.IsZero() {
+	if got, err := upgrade.Open(b.Dir).Get(task.Key{ID: id, From: handoff.Address{Name: "cli"}}); got.DownSince.IsZero() {
 		t.Fatalf("got %+v, %v", got, err)
 	}
 	expect.Eventually(t, "the lease to lapse", func() bool { return b.task(id).To == "@g" })

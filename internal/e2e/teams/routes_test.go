@@ -3,7 +3,6 @@ package teams
 import (
 	"fmt"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
@@ -61,7 +60,7 @@ func TestASuspendedMemberDoesNotStopThePool(t *testing.T) {
 	b.Up("other")
 	expect.OK(t, activity.Set(b.Dir, "idle", identity.ThisProcess(), activity.Idle))
 	b.group("idle", "other")
-	idle.Signal(syscall.SIGSTOP)
+	b.Suspend(idle.PID())
 	b.arrives(b.ask("Review"), "other")
 }
 

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/mailbox/feed"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }
@@ -31,10 +31,10 @@ func (b bed) ask(to, summary string, args ...string) string {
 	return strings.TrimSpace(b.Run(append([]string{"ask", to, summary, "-q"}, args...)...))
 }
 
-func (b bed) events(lines string) (events []feed.Event) {
+func (b bed) events(lines string) (events []view.Event) {
 	b.t.Helper()
 	for line := range strings.Lines(lines) {
-		var e feed.Event
+		var e view.Event
 		expect.OK(b.t, json.Unmarshal([]byte(line), &e))
 		events = append(events, e)
 	}

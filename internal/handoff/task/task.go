@@ -1,5 +1,5 @@
-// Package task says where a task stands, given what has happened to it. It does
-// no I/O: [Task.After] is the whole state machine.
+// Package task has the types that describe a task. Package ledger stores them, and
+// its lifecycle.go has the rules by which a task changes.
 package task
 
 import (
@@ -9,18 +9,19 @@ import (
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 )
 
-// A State is where a task stands.
+// A State says how far a task has come.
 type State string
 
 // The open states.
 const (
-	Queued     State = "queued"      // on its way, in an outbox, or waiting in a pool
-	Delivered  State = "delivered"   // on the receiver's disk
-	Taken      State = "taken"       // an agent took it, or a handler began
-	Working    State = "working"     // the receiver reported progress
-	NeedsInput State = "needs-input" // the receiver asked a question
+	Queued     State = "queued"      // It is being sent, or is held in an outbox or a pool.
+	Delivered  State = "delivered"   // It is on the receiver's disk.
+	Taken      State = "taken"       // An agent has taken it, or a handler has begun it.
+	Working    State = "working"     // The receiver has reported progress.
+	NeedsInput State = "needs-input" // The receiver has asked a question.
 )
 
 // The closed states.
@@ -44,51 +45,68 @@ func ParseStatus(word string) (State, error) {
 	return s, nil
 }
 
-// Open reports whether a task in state s still awaits its end.
-func (s State) Open() bool { return s == Queued || s == Delivered || s.begun() }
+// Open reports whether s is one of the open states.
+func (s State) Open() bool { return s == Queued || s == Delivered || s.Begun() }
 
-func (s State) begun() bool { return s == Taken || s == Working || s == NeedsInput }
+// Begun reports whether s is an open state in which the receiver has seen the task.
+func (s State) Begun() bool { return s == Taken || s == Working || s == NeedsInput }
 
-// A Key identifies a task. Senders choose their ids, so an id alone does not.
+// Closed reports whether s is one of the closed states.
+func (s State) Closed() bool {
+	return slices.Contains([]State{Done, Failed, Declined, Cancelled, Expired}, s)
+}
+
+// A Key identifies a task. Senders choose their own ids, so an id alone is not unique.
 type Key struct {
 	ID   string          `json:"id"`
 	From handoff.Address `json:"from"`
 }
 
-// A Manner is the way in which a task was asked.
-type Manner string
+// A Verb says which command created a task.
+type Verb string
 
-// The manners.
+// The verbs.
 const (
-	// Asked is by ask: the asker gets progress, and hears of every failure.
-	Asked Manner = "ask"
-	// Sent is by send, or by a peer that knows nothing of states. It gets only
-	// what the receiver itself sends.
-	Sent Manner = "send"
-	// Unlisted is no task at all, only a Handoff whose reply send waits for.
-	Unlisted Manner = "wait"
+	// Ask means that the asker gets progress, and a notice of every failure.
+	Ask Verb = "ask"
+	// Send is for the command send, and for peers that do not know about states. The
+	// asker gets only the replies that the receiver itself sends.
+	Send Verb = "send"
+	// Await marks a row that is not a task. It exists while send --wait-reply waits
+	// for the reply to another kind of Handoff, and is never listed.
+	Await Verb = "wait"
 )
 
-// A Request is what was asked.
+const (
+	// DefaultLease is how long a pool's member may be down before it loses its task.
+	DefaultLease = 10 * time.Minute
+	// MaxTurns is how many members may lose a task before the task fails.
+	MaxTurns = 3
+)
+
+// A Request is the part of a task that its asker chose.
 type Request struct {
-	To      handoff.Address `json:"to"`
-	Manner  Manner          `json:"manner"`
-	Summary string          `json:"summary"`
-	// Parent is the id of the Handoff that the task follows up, and Thread that
-	// of the conversation's first.
-	Parent   string    `json:"parent,omitempty"`
-	Thread   string    `json:"thread,omitempty"`
-	Deadline time.Time `json:"deadline,omitzero"`
-	// Content is a hash of the document and the patch, if the task was asked under a key.
-	Content string `json:"content,omitempty"`
-	// AnySender lets a reply count though it is not verified.
-	AnySender bool `json:"any_sender,omitempty"`
-	// Awaited says that send --wait-reply waits for the reply.
-	Awaited bool `json:"awaited,omitempty"`
-	// Group is set if one member of that group is to do the task, and Lease is how
-	// long that member may be down.
-	Group string        `json:"group,omitempty"`
-	Lease time.Duration `json:"lease_ns,omitempty"`
+	// To is the receiver. For a task in a pool it is the group, until a member leases the task.
+	To      handoff.Address
+	Verb    Verb
+	Summary string
+	// Parent is the id of the Handoff that the task follows up, and Thread is the id of
+	// the first Handoff of the conversation.
+	Parent, Thread string
+	Deadline       time.Time
+	// AnySender lets a reply count even if its sender is not verified.
+	AnySender bool
+	// Group is set for a task in a pool, and Lease is how long its member may be down.
+	Group string
+	Lease time.Duration
+	// OnceKey is a hash of the asker, the receiver and the text of ask --key. Content
+	// is a hash of what was asked under that key.
+	OnceKey, Content string
+	// ForwardOf is the Number of the task that the handler ForwardedBy passed on as this one.
+	ForwardOf   int64
+	ForwardedBy string
+	// Peer is the id of the link to the other machine, if the task crosses one.
+	Peer string
 }
 
 // A Message is a Handoff about a task, without its document.
@@ -99,62 +117,144 @@ type Message struct {
 	Kind    handoff.Kind    `json:"kind"`
 	Summary string          `json:"summary,omitempty"`
 	At      time.Time       `json:"at"`
-	// Status is set if this is a reply.
+	// Status is set if the message is a reply.
 	Status State `json:"status,omitempty"`
-	// Guess says that the reply did not name its task.
+	// Guess is true if the reply did not name its task.
 	Guess bool `json:"guess,omitempty"`
+	// Place is set if the message is in an Inbox of this directory.
+	Place Place `json:"place,omitzero"`
 }
 
-// A Place is where a task's record lies in its receiver's Inbox.
+// A Place is the position of a record in an Inbox. The zero Place means none.
 type Place struct {
 	Segment int   `json:"segment"`
 	Offset  int64 `json:"offset"`
 }
 
-// A Task is the sum of its events. The zero Task is one that was never asked.
+// A LostLease records that a pool's member had a task and lost it.
+type LostLease struct {
+	Member string `json:"member"`
+	// Why completes a sentence that begins with the member's name.
+	Why string `json:"why"`
+	// Declined is true if the member must not get the task again.
+	Declined bool `json:"declined,omitempty"`
+	// Returned is true if the member gave the task back because it could not start.
+	// That does not count towards MaxTurns.
+	Returned bool `json:"returned,omitempty"`
+	// Reply is the member's reply, if it declined the task with one.
+	Reply *Message `json:"reply,omitempty"`
+	// Place and Begun are those of the member's copy of the task.
+	Place Place `json:"place,omitzero"`
+	Begun bool  `json:"begun,omitempty"`
+}
+
+// A Task is one row of the ledger. The zero Task means that there is no such task.
 type Task struct {
 	Key
 	Request
-	Leases
+	// Number rises with each task of the directory. Root is the Number of the first
+	// task of its thread. Version rises with each change.
+	Number, Root, Version int64
+
 	State State
-	// Note is the latest word on the task: progress, a question, or why it ended.
+	// Note is the latest progress, the open question, or the reason why the task ended.
 	Note                 string
 	CreatedAt, UpdatedAt time.Time
-
-	// Sending says that nothing is known yet of how the send went.
-	Sending bool
-	// Place is nil unless the task is known to be in an Inbox of this directory.
-	Place *Place
-	// Begun says that the receiver has, or had, the task in hand.
+	// Place is where the task is in its receiver's Inbox, if that is in this directory.
+	Place Place
+	// Begun is true once the receiver has seen the task.
 	Begun bool
-	// Said is every Message about the task, in the order in which they were seen.
-	Said []Message
-	// Answer is the reply that closed the task, or its open question.
+	// Answer is the reply that closed the task, or that asked its open question.
 	Answer *Message
-	// CancelledBy is the label of whoever cancelled it.
+	// CancelledBy is the label of whoever cancelled the task.
 	CancelledBy *handoff.Label
-	// Finished says that the task is closed, and that all who must be told were.
-	Finished bool
+	// Unapplied is true if a reply carried a patch that the asker has not applied.
+	Unapplied bool
+
+	// Turn numbers the present lease of a pool's task, from 1. It is 0 while no member has it.
+	Turn int
+	// DownSince is when that member was first seen to be down, if it still is.
+	DownSince time.Time
+	// Lost has the earlier leases, in order.
+	Lost []LostLease
+
+	// Sending is true until it is known whether the task was delivered or held.
+	Sending bool
+	// Awaited is true while send --wait-reply waits for the reply.
+	Awaited bool
+	// Unannounced is true until the Inboxes here have been updated for the task's last
+	// change. TellPeer is true if the other machine must also be told of that change.
+	Unannounced, TellPeer bool
 }
 
-// Exists reports whether t was asked.
+// Exists reports whether t is a task, and not the zero Task.
 func (t Task) Exists() bool { return t.State != "" }
 
-// Closed reports whether t was asked, and has ended.
-func (t Task) Closed() bool { return t.Exists() && !t.State.Open() }
+// Closed reports whether t exists and has ended.
+func (t Task) Closed() bool { return t.State.Closed() }
 
-// Unsent reports whether t failed before it was known to arrive.
-func (t Task) Unsent() bool { return t.State == Failed && t.Sending }
-
-// Withdrawn reports whether t's receiver must not begin it, or go on with it.
+// Withdrawn reports whether t was closed by someone other than its receiver. The
+// receiver must then not begin it, or must stop.
 func (t Task) Withdrawn() bool {
-	return t.State == Cancelled || t.State == Expired || t.Unsent() && t.Manner == Asked
+	return t.State == Cancelled || t.State == Expired || (t.Closed() && t.State != Done && t.Answer == nil)
 }
 
-// Overdue reports whether t is open, and its deadline has passed by now.
+// Overdue reports whether t is open and its deadline has passed.
 func (t Task) Overdue(now time.Time) bool {
 	return t.State.Open() && !t.Deadline.IsZero() && now.After(t.Deadline)
 }
 
-// Settled reports whether a wait for t is over: it is closed, or needs input.
+// Settled reports whether a wait for t is over, because t is closed or needs input.
 func (t Task) Settled() bool { return !t.State.Open() || t.State == NeedsInput }
+
+// ThreadID returns the id of the first Handoff of t's conversation.
+func (t Task) ThreadID() string {
+	if t.Thread == "" {
+		return t.ID
+	}
+	return t.Thread
+}
+
+// Ending returns the sentence that tells how t ended.
+func (t Task) Ending() string {
+	if t.Note == "" {
+		return fmt.Sprintf("Task %s is %s", t.ID, t.State)
+	}
+	return fmt.Sprintf("Task %s is %s: %s", t.ID, t.State, inert.Short(t.Note, 1000))
+}
+
+// Waits reports whether t is waiting in a pool for a member.
+func (t Task) Waits() bool { return t.To.Group && t.State.Open() }
+
+// Leased reports whether t is an open task that a pool's member has.
+func (t Task) Leased() bool { return t.Turn > 0 && t.State.Open() }
+
+// OpenTo reports whether member may lease t: it has neither asked nor declined it.
+func (t Task) OpenTo(member string) bool {
+	return member != t.From.Name && !slices.ContainsFunc(t.Lost, func(l LostLease) bool { return l.Declined && l.Member == member })
+}
+
+// Losses says in words how each lost lease ended.
+func (t Task) Losses() string {
+	var all []string
+	for _, l := range t.Lost {
+		all = append(all, fmt.Sprintf("%q %s", l.Member, l.Why))
+	}
+	return strings.Join(all, "; ")
+}
+
+// Copy returns t as a member sees it through the copy that it got in one turn. That
+// copy is cancelled once the lease is lost. For turn 0, Copy returns t itself.
+func (t Task) Copy(member string, turn int) Task {
+	if turn == 0 || !t.Exists() || (turn == t.Turn && member == t.To.Name) {
+		return t
+	}
+	var lost LostLease
+	if turn > 0 && turn <= len(t.Lost) && t.Lost[turn-1].Member == member {
+		lost = t.Lost[turn-1]
+	}
+	t.To, t.Turn, t.Place, t.Begun, t.Answer = handoff.Address{Name: member}, turn, lost.Place, lost.Begun, lost.Reply
+	t.State, t.CancelledBy = Cancelled, nil
+	t.Note = fmt.Sprintf("it went back to @%s after turn %d, so leave it to the others", t.Group, turn)
+	return t
+}

@@ -2,6 +2,7 @@ package testbed
 
 import (
 	"bytes"
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
@@ -148,4 +150,21 @@ func (b *Bed) Call(name string, frame wire.Frame) (wire.Answer, error) {
 // Notify returns a frame with an inline document.
 func Notify(id, from, document string) wire.Frame {
 	return wire.Frame{Type: wire.TypeNotify, ID: id, From: from, Summary: "about " + id, Document: &document}
+}
+
+// Suspend stops a process at a moment when it is not using the ledger, which would stop every other.
+func (b *Bed) Suspend(pid int) {
+	b.t.Helper()
+	expect.OK(b.t, durable.MkdirAll(b.Dir.Ledger()))
+	unlock, err := durable.LockForLongWork(b.Dir.Ledger("build.lock"))
+	expect.OK(b.t, err)
+	defer unlock()
+	lock, err := durable.LockFile(b.Dir.Ledger("lock"))
+	expect.OK(b.t, err)
+	defer lock.Unlock()
+	expect.OK(b.t, syscall.Kill(pid, syscall.SIGSTOP))
+	expect.Eventually(b.t, "the process to stop", func() bool {
+		state, _ := exec.Command("ps", "-o", "state=", "-p", fmt.Sprint(pid)).Output()
+		return strings.HasPrefix(string(state), "T")
+	})
 }

@@ -60,7 +60,7 @@ func TestTheFarEndChoosesNoSuffixAndNoMoreThanAHandoff(t *testing.T) {
 	} {
 		var got handoff.Handoff
 		end := endWith(func(h *handoff.Handoff, word wire.LinkWord) (transport.Receipt, error) {
-			if got = *h; word != (wire.LinkWord{Name: "laptop"}) || h.Document != c.document {
+			if got = *h; word != (wire.LinkWord{Name: "laptop", ID: "id"}) || h.Document != c.document {
 				t.Errorf("%s: it came as %+v, with %q", c.keys, word, h.Document)
 			}
 			return transport.Receipt{Label: &handoff.Label{Process: &handoff.Process{PID: 7}}}, nil

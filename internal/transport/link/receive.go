@@ -8,9 +8,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 	"unicode/utf8"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
@@ -32,9 +34,12 @@ type End struct {
 	Link string
 	// Allows reports whether the far end may see a name, and send it anything.
 	Allows func(name string) bool
-	// Answers, if set, lets h reach any name, if it answers what that name asked.
-	// vouched says that the far end has verified its sender.
-	Answers func(h *handoff.Handoff, vouched bool) bool
+	// ID identifies the machine at the other end.
+	ID string
+	// Asked returns the task that h's recipient asked and that h is about, or the zero Task.
+	Asked func(h *handoff.Handoff) (task.Task, error)
+	// TakesAnswers is true if a name that the far end may not reach can still get answers.
+	TakesAnswers bool
 	// Deliver stores h, or returns a [*transport.Error].
 	Deliver func(h *handoff.Handoff, word wire.LinkWord, ifRunning bool) (transport.Receipt, error)
 	// Names lists the names here.
@@ -51,9 +56,9 @@ type Name struct {
 
 // EndIn returns the End of a link in dir. down stores mail for a name that is down.
 // Daemons accept what it delivers only while this process listens on the link's socket.
-func EndIn(dir registry.Dir, s Settings, down transport.Accept) End {
+func EndIn(dir registry.Dir, s Settings, down transport.Accept, asked func(*handoff.Handoff) (task.Task, error)) End {
 	return End{
-		Link: s.Name, Allows: s.Allows, Names: func() []Name { return namesIn(dir) },
+		Link: s.Name, ID: s.ID, Asked: asked, Allows: s.Allows, TakesAnswers: s.Connects(), Names: func() []Name { return namesIn(dir) },
 		Deliver: func(h *handoff.Handoff, word wire.LinkWord, ifRunning bool) (transport.Receipt, error) {
 			t := &local.Transport{Dir: dir}
 			if !ifRunning {
@@ -102,6 +107,8 @@ type receiving struct {
 type arrival struct {
 	head
 	text strings.Builder
+	// clockAhead is how many milliseconds our clock is ahead of the far end's.
+	clockAhead int64
 }
 
 // weight is what a document counts toward maxHeld.
@@ -163,7 +170,7 @@ func (s *Session) answer(number uint32, a answer) {
 func failure(err error) answer {
 	failed, _ := errors.AsType[*transport.Error](err)
 	failed = cmp.Or(failed, &transport.Error{Sent: true})
-	return answer{Error: err.Error(), Sent: failed.Sent, Permanent: failed.Permanent, Absent: failed.Absent}
+	return answer{Error: err.Error(), Sent: failed.Sent, Permanent: failed.Permanent, Absent: failed.Absent, Elsewhere: failed.Elsewhere}
 }
 
 func (s *Session) opened(f frame) error {
@@ -171,6 +178,10 @@ func (s *Session) opened(f frame) error {
 	a := new(arrival)
 	if err := decode(line, &a.head); err != nil {
 		return err
+	}
+	// A small difference is only the time that the frame took to get here.
+	if ahead := time.Since(time.UnixMilli(a.Clock)); a.Clock != 0 && ahead.Abs() > 2*time.Second {
+		a.clockAhead = ahead.Milliseconds()
 	}
 	if s.partial[f.number] != nil {
 		return errors.New("the far end used one number for two Handoffs")
@@ -196,7 +207,7 @@ func (e End) check(h *head) error {
 	switch {
 	case checkTarget(h.To) != nil:
 		return checkTarget(h.To)
-	case !e.Allows(h.To) && (e.Answers == nil || h.Kind != handoff.Notification):
+	case !e.Allows(h.To) && (!e.TakesAnswers || h.Kind != handoff.Notification):
 		return errNotAllowed(h.To)
 	case !handoff.IsOurID(h.ID) || len(h.ID) > maxID || !h.Kind.Valid() || h.Size < 0:
 		return errors.New("a Handoff needs an id like mjuohs00-k3x9q1, a kind and a size")
@@ -265,10 +276,11 @@ func (s *Session) deliver(a *arrival) answer {
 	if h.Document = a.text.String(); !utf8.ValidString(h.Document) {
 		return failure(transport.Permanent(errors.New("the document is not UTF-8")))
 	}
-	if !s.end.Allows(h.To) && !s.end.Answers(&h, a.Vouched) {
-		return failure(transport.Permanent(errNotAllowed(h.To)))
+	if err := s.end.checkTask(&h, &a.head); err != nil {
+		return failure(err)
 	}
-	receipt, err := s.end.Deliver(&h, wire.LinkWord{Name: s.end.Link, Vouched: a.Vouched, Kind: a.SenderKind}, a.IfRunning)
+	word := wire.LinkWord{Name: s.end.Link, ID: s.end.ID, ClockAhead: a.clockAhead, Vouched: a.Vouched, Kind: a.SenderKind}
+	receipt, err := s.end.Deliver(&h, word, a.IfRunning)
 	if err != nil {
 		return failure(err)
 	}
@@ -278,6 +290,29 @@ func (s *Session) deliver(a *arrival) answer {
 		result.Sender.Process = nil // Our pids and paths are not the far end's business.
 	}
 	return result
+}
+
+// checkTask refuses a Handoff about a task that this machine never asked. For a name
+// that the far end may not reach, it refuses everything but an answer.
+func (e End) checkTask(h *handoff.Handoff, first *head) error {
+	allowed := e.Allows(h.To)
+	if allowed && !first.YourTask {
+		return nil
+	}
+	t, err := e.Asked(h)
+	terms, _ := handoff.TermsOf(h.ID, h.Document)
+	ownerCancels := first.Vouched && terms.Status == string(task.Cancelled) && t.To.Route == handoff.Route(e.Link)
+	switch {
+	case err == nil && !t.Exists() && first.YourTask: // This machine may be a clone of the one that asked.
+		return &transport.Error{Elsewhere: true, Err: fmt.Errorf("%q has not asked %s here", h.To, h.ReplyTo)}
+	case allowed:
+		return nil
+	case err != nil:
+		return &transport.Error{Err: errors.New("its ledger cannot be read just now")}
+	case t.To != handoff.ParseAddress(h.From, func(link string) bool { return link == e.Link }) && !ownerCancels:
+		return transport.Permanent(errNotAllowed(h.To))
+	}
+	return nil
 }
 
 func (s *Session) askedForNames(number uint32) {

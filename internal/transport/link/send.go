@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 
@@ -31,6 +32,10 @@ type head struct {
 	Vouched    bool   `json:"vouched,omitempty"`
 	SenderKind string `json:"sender_kind,omitempty"`
 	IfRunning  bool   `json:"if_running,omitempty"`
+	// YourTask says that the Handoff is about a task that the receiving machine asked.
+	YourTask bool `json:"your_task,omitempty"`
+	// Clock is the sending machine's time, in Unix milliseconds.
+	Clock int64 `json:"clock,omitempty"`
 }
 
 // An answer is the payload of typeAnswer.
@@ -44,6 +49,7 @@ type answer struct {
 	Sent      bool   `json:"sent,omitempty"`
 	Permanent bool   `json:"permanent,omitempty"`
 	Absent    bool   `json:"absent,omitempty"`
+	Elsewhere bool   `json:"elsewhere,omitempty"`
 }
 
 // sending is a Session's state as a sender.
@@ -138,6 +144,8 @@ type Transport struct {
 	Sender handoff.Label
 	// IfRunning fails, where the Handoff would be stored for a name that is down.
 	IfRunning bool
+	// TheirTask says that the Handoff is about a task that the far machine asked.
+	TheirTask bool
 }
 
 // Reach implements [transport.Transport]. Only a send shows whether name exists.
@@ -145,7 +153,7 @@ func (t *Transport) Reach(string) (transport.Peer, error) { return transport.Pee
 
 // Send implements [transport.Transport]. The far end's "no" wraps a [*handoff.Refusal].
 func (t *Transport) Send(ctx context.Context, h *handoff.Handoff) (transport.Receipt, error) {
-	s, first := t.Session, head{Handoff: *h, Size: len(h.Document), IfRunning: t.IfRunning}
+	s, first := t.Session, head{Handoff: *h, Size: len(h.Document), IfRunning: t.IfRunning, YourTask: t.TheirTask}
 	if err := h.Check(); err != nil || len(h.To) > handoff.MaxName {
 		return transport.Receipt{}, transport.Permanent(errors.Join(err, checkTarget(h.To)))
 	}
@@ -157,7 +165,7 @@ func (t *Transport) Send(ctx context.Context, h *handoff.Handoff) (transport.Rec
 		return transport.Receipt{}, &transport.Error{Err: err}
 	}
 	defer r.end()
-	first.Document = ""
+	first.Document, first.Clock = "", time.Now().UnixMilli()
 	n := min(len(h.Document), chunkSize)
 	s.put(frame{kind: typeOpen, number: r.number, payload: append(encode(first), h.Document[:n]...)})
 	for rest := h.Document[n:]; rest != ""; rest = rest[n:] {
@@ -192,7 +200,7 @@ func (s *Session) receipt(a answer) (transport.Receipt, error) {
 	case a.Error != "" && a.Sent:
 		return transport.Receipt{}, &transport.Error{Sent: true, Err: errors.New(afar(a.Error))}
 	case a.Error != "":
-		return transport.Receipt{}, &transport.Error{Permanent: a.Permanent, Absent: a.Absent, Err: &handoff.Refusal{Reason: afar(a.Error), Temporary: !a.Permanent}}
+		return transport.Receipt{}, &transport.Error{Permanent: a.Permanent, Absent: a.Absent, Elsewhere: a.Elsewhere, Err: &handoff.Refusal{Reason: afar(a.Error), Temporary: !a.Permanent}}
 	}
 	receipt := transport.Receipt{Outcome: handoff.Delivered, Label: a.Sender}
 	for _, note := range a.Notes[:min(len(a.Notes), maxNotes)] {

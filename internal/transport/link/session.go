@@ -237,7 +237,7 @@ func Accept(ctx context.Context, stream io.ReadWriteCloser, end End, admit func(
 		if !admitting.TryLock() {
 			return errHungUp
 		}
-		err = admit(h.ID)
+		s.end.ID, err = h.ID, admit(h.ID)
 		admitting.Unlock()
 		if err != nil {
 			s.put(frame{kind: typeWelcome, payload: encode(welcome{Refusal: err.Error()})})

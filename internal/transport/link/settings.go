@@ -33,9 +33,6 @@ type Settings struct {
 	FarDir     string `json:"far_dir,omitempty"`
 	// Direct keeps ssh from using a master connection, for one attempt.
 	Direct bool `json:"-"`
-
-	// Program is the xfer-adapterd that runs the link in the background.
-	Program string `json:"program,omitempty"`
 }
 
 // Load returns the link that is saved in dir under name.

@@ -43,7 +43,7 @@ func (t *Transport) deposit(a transport.Arrival) (transport.Receipt, error) {
 	if refusal, ok := errors.AsType[*handoff.Refusal](unwritable(err)); ok {
 		return transport.Receipt{}, refused(refusal)
 	}
-	receipt := transport.Receipt{Outcome: handoff.Delivered}
+	receipt := transport.Receipt{Outcome: handoff.Delivered, Stored: true}
 	if !duplicate {
 		receipt.Label = &record.Sender
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable/watch"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -73,10 +74,7 @@ func (h *Holders) awaitEnd(name string, conn *net.UnixConn) {
 	h.mu.Lock()
 	delete(h.conns, name)
 	h.mu.Unlock()
-	select {
-	case h.ended <- struct{}{}:
-	default:
-	}
+	retry.Nudge(h.ended)
 }
 
 // Close releases h.

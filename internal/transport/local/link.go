@@ -72,8 +72,6 @@ func (t *Transport) tryFromLink(h *handoff.Handoff, word wire.LinkWord) (transpo
 		return transport.Receipt{}, transport.Permanent(errOnward)
 	case target.Can(registry.CanLinks):
 		return t.toDaemon(h, word, send)
-	case target.Can(registry.CanInline): // it would store h as local mail, and the reply would go astray
-		return transport.Receipt{}, refused(&handoff.Refusal{Reason: fmt.Sprintf("the daemon %q is from before links; restart it", h.To), Temporary: true})
 	}
 	return t.toPi(h, word, send)
 }
@@ -117,7 +115,7 @@ func (t *Transport) toPi(h *handoff.Handoff, word wire.LinkWord, send exchange) 
 	frame := wire.FrameFor(wire.TypeNotify, h)
 	var err error
 	// With the link's name, no id from afar can replace the file of a local Handoff.
-	if frame.File, err = spill(h.ID+"-"+word.Name, h.Document); err != nil {
+	if frame.File, err = spillForPi(h.ID+"-"+word.Name, h.Document); err != nil {
 		return transport.Receipt{}, &transport.Error{Err: err}
 	}
 	receipt, err := send(frame)
@@ -132,16 +130,23 @@ func (t *Transport) storeFromLink(h *handoff.Handoff, word wire.LinkWord) (trans
 	if err != nil {
 		return transport.Receipt{}, &transport.Error{Err: err}
 	}
-	return t.deposit(transport.Arrival{Record: store.RecordOf(h, store.Link), Evidence: evidence})
+	return t.deposit(overLink(transport.Arrival{Record: store.RecordOf(h, store.Local), Evidence: evidence}, &word))
 }
 
-// gather collects the evidence about a frame's record, and marks one that came
-// over a link as such.
+// overLink adds to an Arrival what a link's holder says about it. word may be nil.
+func overLink(a transport.Arrival, word *wire.LinkWord) transport.Arrival {
+	if word != nil {
+		a.Record.Transport, a.Record.File, a.Record.LinkID = store.Link, "", word.ID
+		a.ClockAhead = time.Duration(word.ClockAhead) * time.Millisecond
+	}
+	return a
+}
+
+// gather collects the evidence about a frame's record.
 func (r *Receiver) gather(record *store.Record, peer *identity.Peer, f *wire.Frame) (evidence identity.Evidence, err error) {
 	if f.Link == nil {
 		evidence, err = identity.Gather(r.dir, peer, new(record.Handoff()), f.Via)
 	} else {
-		record.Transport, record.File = store.Link, ""
 		evidence, err = identity.GatherLink(r.dir, peer, f.From, *f.Link)
 		if err == nil && record.DocumentError != "" { // refused, since the far end still has the document
 			err = errors.New(record.DocumentError)

@@ -16,35 +16,35 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-const turnFile = "borrow.lock"
+const loansLock = "borrow.lock"
 
-// TakeTurn waits until no other command is borrowing name or giving it back, and
-// keeps them waiting until the lock is released.
-func TakeTurn(dir registry.Dir, name string) (*durable.Lock, error) {
+// LockLoans waits until no other command is borrowing name or giving it back. Those
+// commands then wait until the lock is released.
+func LockLoans(dir registry.Dir, name string) (*durable.Lock, error) {
 	if err := durable.MkdirAll(dir.State(name)); err != nil {
 		return nil, err
 	}
-	return durable.LockFile(dir.State(name, turnFile))
+	return durable.LockFile(dir.State(name, loansLock))
 }
 
 // Claim is [registry.Dir.Claim] for a daemon. It waits for a command that has
 // borrowed the name, which is no reason not to start.
 func Claim(dir registry.Dir, m registry.Metadata) (*registry.Claim, error) {
 	claim, err := dir.Claim(m)
-	if _, never := os.Lstat(dir.State(m.Name, turnFile)); never != nil || !errors.Is(err, registry.ErrInUse) {
+	if _, never := os.Lstat(dir.State(m.Name, loansLock)); never != nil || !errors.Is(err, registry.ErrInUse) {
 		return claim, err
 	}
-	turn, err := TakeTurn(dir, m.Name)
+	lock, err := LockLoans(dir, m.Name)
 	if err != nil {
 		return nil, err
 	}
-	defer turn.Unlock()
-	return claimInTurn(dir, m, true)
+	defer lock.Unlock()
+	return claimLocked(dir, m, true)
 }
 
-// claimInTurn claims a name, waiting for a daemon that is on its way out. With
+// claimLocked claims a name, waiting for a daemon that is on its way out. With
 // insist, it asks a command that holds the name only to wait for a reply to give way.
-func claimInTurn(dir registry.Dir, m registry.Metadata, insist bool) (claim *registry.Claim, err error) {
+func claimLocked(dir registry.Dir, m registry.Metadata, insist bool) (claim *registry.Claim, err error) {
 	for range retry.For(3*time.Second, 2*time.Millisecond) {
 		claim, err = dir.Claim(m)
 		holder := dir.Metadata(m.Name)
@@ -78,13 +78,13 @@ type Loan struct {
 	server *Server
 }
 
-// Borrow claims name and serves its socket. The caller has the name's turn.
+// Borrow claims name and serves its socket. The caller holds the lock from [LockLoans].
 func Borrow(dir registry.Dir, name string, o LoanOptions) (*Loan, error) {
 	cwd, _ := os.Getwd() // only list would miss it
-	claim, err := claimInTurn(dir, registry.Metadata{
+	claim, err := claimLocked(dir, registry.Metadata{
 		Name: name, SessionName: "borrowed by a command", Cwd: cwd, Model: registry.KindAdapterd, Status: "idle",
 		PID: os.Getpid(), StartedAt: time.Now().UnixMilli(), Kind: registry.KindAdapterd, Inbox: dir.Inbox(name),
-		Capabilities: []string{registry.CanInline, registry.CanDedupe, registry.CanReplyTo, registry.CanTasks, registry.Borrowed},
+		Capabilities: []string{registry.CanInline, registry.CanDedupe, registry.CanReplyTo, registry.CanTasks, registry.CanLedger, registry.Borrowed},
 	}, o.Insist)
 	if err != nil {
 		return nil, err

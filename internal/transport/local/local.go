@@ -102,21 +102,22 @@ func (t *Transport) try(ctx context.Context, h *handoff.Handoff, insist bool) (t
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 
 	target := t.holder(h.To)
-	frame, cleanUp, err := notifyFrame(h, target, conn)
+	frame, file, err := notifyFrame(h, target, conn)
 	if err != nil {
 		return transport.Receipt{}, err
 	}
+	defer file.keep()
 	if target.Can(registry.CanCallback) || target.Can(registry.CanTasks) {
 		vouched, err := t.vouch(h)
 		if err != nil {
-			cleanUp()
+			file.remove()
 			return transport.Receipt{}, err
 		}
 		frame.Verified = t.mustVerify(h) || insist && vouched
 	}
 	answer, err := control.Exchange(conn, frame, ackTime(h))
 	if refusal, ok := errors.AsType[*handoff.Refusal](err); ok {
-		cleanUp()
+		file.remove()
 		return transport.Receipt{}, refused(refusal)
 	}
 	switch {
@@ -131,7 +132,7 @@ func (t *Transport) try(ctx context.Context, h *handoff.Handoff, insist bool) (t
 		receipt.Notes = []string{"the receiver got the summary, but could not read the document, which stays at " + frame.File + "; set TMPDIR to a directory that it can read"}
 		return receipt, nil
 	}
-	cleanUp()
+	file.remove()
 	switch {
 	case frame.DocSHA256 == "" || answer.Integrity == "verified":
 	case answer.Integrity == "":
@@ -182,10 +183,10 @@ func (t *Transport) vouch(h *handoff.Handoff) (bool, error) {
 	return true, nil
 }
 
-// notifyFrame puts h in the form that its target can read. cleanUp is for when
-// the target has answered.
-func notifyFrame(h *handoff.Handoff, target registry.Metadata, conn *net.UnixConn) (frame wire.Frame, cleanUp func(), err error) {
-	frame, cleanUp = wire.FrameFor(wire.TypeNotify, h), func() {}
+// notifyFrame puts h in the form that its target can read. If it returns a file, that
+// is needed only until the target has answered.
+func notifyFrame(h *handoff.Handoff, target registry.Metadata, conn *net.UnixConn) (frame wire.Frame, file *spill, err error) {
+	frame = wire.FrameFor(wire.TypeNotify, h)
 	listener := identity.PeerOf(conn)
 	defer listener.Close()
 	relayed := target.PeerKind() == registry.KindLink || listener.Relays()
@@ -196,15 +197,17 @@ func notifyFrame(h *handoff.Handoff, target registry.Metadata, conn *net.UnixCon
 		if !inline(&frame, h.Document) {
 			return frame, nil, transport.Permanent(fmt.Errorf("the Handoff is too large for an SSH Link, whose limit is %d bytes, with six or twelve for each character outside ASCII", wire.MaxFrame))
 		}
-	case target.Can(registry.CanInline):
-		cleanUp, err = attachDocument(&frame, h.Document)
-	default: // pi's agent opens the file long after the ack
-		frame.File, err = spill(h.ID, h.Document)
+	case !target.Can(registry.CanInline):
+		frame.File, err = spillForPi(h.ID, h.Document)
+	case !inline(&frame, h.Document):
+		if file, err = newSpill(h.ID, h.Document); err == nil {
+			frame.File, frame.DocSHA256 = file.path, handoff.HashDocument(h.Document)
+		}
 	}
 	if err != nil {
 		return frame, nil, &transport.Error{Err: err}
 	}
-	return frame, cleanUp, nil
+	return frame, file, nil
 }
 
 func (t *Transport) explainDial(name string, err error) *transport.Error {

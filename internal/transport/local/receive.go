@@ -54,7 +54,7 @@ func (r *Receiver) Receive(peer *identity.Peer, f *wire.Frame) (wire.Answer, err
 	if err != nil {
 		return wire.Answer{}, err
 	}
-	ack.Duplicate, err = r.accept(transport.Arrival{Record: record, Verified: f.Verified, Evidence: evidence})
+	ack.Duplicate, err = r.accept(overLink(transport.Arrival{Record: record, Verified: f.Verified, Evidence: evidence}, f.Link))
 	if !ack.Duplicate {
 		ack.Sender = &record.Sender
 	}

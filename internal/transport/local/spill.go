@@ -1,11 +1,11 @@
 package local
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
@@ -20,17 +20,6 @@ const (
 	// spillLifetime is how long a pi agent has to open a document.
 	spillLifetime = 7 * 24 * time.Hour
 )
-
-// attachDocument gives frame its document: inline if that fits, and otherwise
-// as a temporary file, which cleanUp removes.
-func attachDocument(frame *wire.Frame, document string) (cleanUp func(), err error) {
-	if inline(frame, document) {
-		return func() {}, nil
-	}
-	path, err := spill(frame.ID, document)
-	frame.File, frame.DocSHA256 = path, handoff.HashDocument(document)
-	return func() { os.Remove(path) }, err
-}
 
 func inline(frame *wire.Frame, document string) bool {
 	if len(document) >= wire.MaxFrame {
@@ -49,31 +38,66 @@ func inline(frame *wire.Frame, document string) bool {
 // that removes once we have acked.
 func isSpill(f *wire.Frame) bool { return filepath.Base(f.File) == spillPrefix+f.ID+spillSuffix }
 
-// spill writes document to a private temporary file, and clears out old ones.
-func spill(id, document string) (string, error) {
-	dir, err := filepath.Abs(os.TempDir())
+// A spill is a document in a temporary file, for a frame that cannot carry it inline.
+// The nil spill is no file.
+type spill struct {
+	path    string
+	scratch *durable.Scratch
+}
+
+// newSpill writes document to a private file. If this process is killed before it calls
+// keep or remove, the next process deletes the file.
+func newSpill(id, document string) (*spill, error) {
+	scratch, err := durable.NewScratch()
+	if err != nil {
+		return nil, fmt.Errorf("write the document: %w", err)
+	}
+	dir, draft := filepath.Dir(scratch.Path), filepath.Join(scratch.Path, "document")
+	removeOldSpills(dir)
+	// Every attempt at one Handoff uses the same path. An earlier receiver may still be
+	// reading the file, so it is replaced in one step.
+	s := &spill{filepath.Join(dir, spillPrefix+id+spillSuffix), scratch}
+	if err = cmp.Or(os.WriteFile(draft, []byte(document), 0o600), scratch.Track(s.path)); err == nil {
+		err = os.Rename(draft, s.path)
+	}
+	if err != nil {
+		s.keep()
+		return nil, fmt.Errorf("write the document: %w", err)
+	}
+	return s, nil
+}
+
+// keep leaves the file for a receiver that may still read it.
+func (s *spill) keep() {
+	if s != nil {
+		s.scratch.Remove()
+	}
+}
+
+func (s *spill) remove() {
+	if s != nil {
+		os.Remove(s.path)
+	}
+}
+
+// spillForPi writes a document that pi's agent will open long after the ack.
+func spillForPi(id, document string) (path string, err error) {
+	s, err := newSpill(id, document)
 	if err != nil {
 		return "", err
 	}
-	clearSpills(dir, time.Now().Add(-spillLifetime))
-	// Each attempt at one Handoff uses one file. An earlier receiver may still be
-	// reading it, so it is replaced whole.
-	path := filepath.Join(dir, spillPrefix+id+spillSuffix)
-	if err := durable.WriteFile(path, []byte(document), 0o600); err != nil {
-		return "", fmt.Errorf("write the document: %w", err)
-	}
-	return path, nil
+	s.keep()
+	return s.path, nil
 }
 
-func clearSpills(dir string, cutoff time.Time) {
-	entries, _ := os.ReadDir(dir) // writing will report a bad directory
+func removeOldSpills(dir string) {
+	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		id, ours := strings.CutPrefix(entry.Name(), spillPrefix)
 		if !ours || !strings.HasSuffix(id, spillSuffix) || !handoff.IsOurID(strings.TrimSuffix(id, spillSuffix)) {
 			continue
 		}
-		info, err := entry.Info()
-		if err == nil && info.Mode().IsRegular() && info.ModTime().Before(cutoff) && int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid() {
+		if info, err := entry.Info(); err == nil && info.Mode().IsRegular() && time.Since(info.ModTime()) > spillLifetime && durable.IsOwn(entry) {
 			os.Remove(filepath.Join(dir, entry.Name()))
 		}
 	}

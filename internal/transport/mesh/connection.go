@@ -16,6 +16,7 @@ import (
 
 	"github.com/coder/websocket"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh/envoy"
 )
 
@@ -83,7 +84,7 @@ func dial(ctx context.Context, s *session, r *responder, pool, key string) (*con
 
 	select {
 	case <-conn.ready:
-		sleep(ctx, registration)
+		retry.Sleep(ctx, registration)
 		return conn, nil
 	case <-conn.ctx.Done():
 		if err = context.Cause(conn.ctx); errorName(err) == "ws.invalid_request" {

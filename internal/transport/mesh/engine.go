@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 const (
@@ -92,7 +94,7 @@ func (s *session) destroy(ctx context.Context, a actor) error {
 		if found == nil || found.ID != a.ID {
 			return err
 		}
-		sleep(ctx, pollInterval)
+		retry.Sleep(ctx, pollInterval)
 	}
 }
 

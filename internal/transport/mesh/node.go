@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh/envoy"
 )
 
@@ -72,7 +73,7 @@ type Node struct {
 	// Only the run goroutine uses these.
 	memory  memory
 	joined  bool // this process has hosted memory.Actor
-	backoff time.Duration
+	backoff retry.Backoff
 
 	mu    sync.Mutex
 	state State
@@ -121,7 +122,7 @@ func (c *Client) newNode(opts NodeOptions) (n *Node, err error) {
 	n = &Node{
 		client: c, opts: opts, log: opts.Logger, responder: newResponder(opts),
 		done: make(chan struct{}), first: make(chan error), waited: make(chan struct{}),
-		backoff: minBackoff,
+		backoff: retry.Backoff{First: minBackoff, Last: maxBackoff},
 		state:   State{Error: "still joining"},
 	}
 	if n.memory, err = loadMemory(n.memoryPath()); err != nil {
@@ -223,9 +224,8 @@ func (n *Node) run(ctx context.Context) {
 
 // pause waits, for longer each time. It reports false if ctx ends first.
 func (n *Node) pause(ctx context.Context) bool {
-	wait := n.backoff/2 + rand.N(n.backoff/2)
-	n.backoff = min(2*n.backoff, maxBackoff)
-	return sleep(ctx, wait)
+	half := n.backoff.Next() / 2
+	return retry.Sleep(ctx, half+rand.N(half))
 }
 
 // attend connects once, and holds the name until that connection or ctx ends.
@@ -247,7 +247,7 @@ func (n *Node) attend(ctx context.Context, s *session) error {
 		}
 		n.report(err)
 		if err == nil {
-			n.backoff = minBackoff
+			n.backoff.Reset()
 			select {
 			case <-conn.stopped: // left asleep, the actor could be adopted or destroyed unnoticed
 			case <-ctx.Done():
@@ -323,7 +323,7 @@ func (n *Node) settle(ctx context.Context, s *session, e engine, conn *connectio
 	n.joined = true
 	// Senders go by the listings, which on engine 3 lag a little.
 	for {
-		if _, err := s.preflight(ctx, n.opts.Name); err == nil || !sleep(ctx, pollInterval) {
+		if _, err := s.preflight(ctx, n.opts.Name); err == nil || !retry.Sleep(ctx, pollInterval) {
 			return err
 		}
 	}
@@ -339,7 +339,7 @@ func (n *Node) dislodge(ctx context.Context, s *session, a actor) error {
 	if err := s.command(ctx, a.ID, "reschedule"); err != nil {
 		return err
 	}
-	n.backoff = minBackoff
+	n.backoff.Reset()
 	return &problem{
 		what: fmt.Sprintf("the engine placed %q on another Node of pool %q", n.opts.Name, a.pool()),
 		fix:  "give each Node a pool of its own, or configure none",
@@ -365,7 +365,7 @@ func (n *Node) leave(s *session, e engine, conn *connection) {
 	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
 	until := func(done func() bool) {
-		for !done() && sleep(ctx, pollInterval) {
+		for !done() && retry.Sleep(ctx, pollInterval) {
 			continue
 		}
 	}

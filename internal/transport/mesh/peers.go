@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 const (
@@ -259,7 +261,7 @@ func (c *Client) Down(ctx context.Context, name string) (actorID string, err err
 	ctx, stop := context.WithTimeout(ctx, lookupTimeout)
 	defer stop()
 	for {
-		if listed, _ := s.wasDestroyed(ctx, a.ID); listed || !sleep(ctx, pollInterval) {
+		if listed, _ := s.wasDestroyed(ctx, a.ID); listed || !retry.Sleep(ctx, pollInterval) {
 			return a.ID, nil
 		}
 	}

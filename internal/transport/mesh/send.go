@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
@@ -114,7 +115,7 @@ func (s *session) deliver(ctx context.Context, name string, body []byte) (http.H
 			return nil, &transport.Error{Sent: true, Err: s.notAnEngine()}
 		case !wrote.Load():
 			return nil, &transport.Error{Err: err}
-		case errorName(err) != errorGroup+"."+codeBusy || !sleep(ctx, rand.N(time.Second)):
+		case errorName(err) != errorGroup+"."+codeBusy || !retry.Sleep(ctx, rand.N(time.Second)):
 			return nil, judge(err, name, len(body))
 		}
 	}
@@ -146,14 +147,4 @@ func judge(err error, name string, size int) *transport.Error {
 		return &transport.Error{Sent: true, Err: silent}
 	}
 	return &transport.Error{Sent: true, Err: err}
-}
-
-// sleep waits for d, and reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -1,0 +1,115 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+// This file is what a handler's attempts do to the task that they work on.
+
+// errWithdrawn ends an attempt's context when its task is cancelled or expires.
+var errWithdrawn = errors.New("the task was withdrawn")
+
+// syncTask returns the task that e is, as it stands now, or the zero Task. No handler may
+// run a task without knowing that it is open, so this waits for as long as the ledger
+// cannot be read. ok is false if the worker stops first.
+func (w *worker) syncTask(e *store.Entry) (t task.Task, ok bool) {
+	if e.To != w.d.name || !ledger.IsTask(&e.Record) {
+		return t, true
+	}
+	defer w.stuck.Store(nil)
+	ok = w.persist(w.active, "read the ledger", func() (err error) {
+		// A reply in the asker's Inbox may have closed the task just before a crash.
+		stale := w.d.ledger.SyncTasks(task.Task{Key: ledger.KeyOf(&e.Record), Request: task.Request{To: handoff.Address{Name: e.To}}})
+		if t, err = w.d.ledger.TaskOf(e); t.Place == (task.Place{}) && !t.Closed() {
+			err = cmp.Or(err, stale)
+		}
+		if err != nil {
+			w.stuck.Store(new(fmt.Errorf("its tasks wait for the ledger: %w", err)))
+		}
+		return err
+	})
+	return t, ok
+}
+
+// isStopNotice reports whether e only tells this name to stop working on a task.
+func (d *Dispatcher) isStopNotice(e *store.Entry) bool {
+	if s := task.State(e.Status); s != task.Cancelled && s != task.Expired && e.Sender.Method != handoff.ByLedger {
+		return false
+	}
+	asked, _ := d.ledger.Get(task.Key{ID: e.ReplyTo, From: handoff.Address{Name: d.name}})
+	return !asked.Exists()
+}
+
+// hasAgent reports whether an agent or a shell reads the name's mail, besides its handlers.
+func (d *Dispatcher) hasAgent() bool {
+	_, attached := identity.Attached(d.ledger.Dir, d.name)
+	return attached || d.ledger.Dir.Settings(d.name).Agent
+}
+
+// remark puts a note on e, if it is an open task, for its asker to see.
+func (d *Dispatcher) remark(e *store.Entry, format string, args ...any) {
+	if e.To == d.name {
+		_ = d.ledger.Remark(e, fmt.Sprintf(format, args...)) // A note changes no state.
+	}
+}
+
+// beginTask records that a handler has begun e. If e is a task, the context that it
+// returns ends with errWithdrawn when the task is withdrawn.
+func (d *Dispatcher) beginTask(e *store.Entry) (context.Context, context.CancelFunc) {
+	ctx, end := context.WithCancelCause(d.abort)
+	if e.To != d.name || !ledger.IsTask(&e.Record) {
+		return ctx, func() { end(nil) }
+	}
+	// Whoever withdraws a task that has begun puts a notice in our Inbox, so we watch that grow.
+	_, grown := d.tail.Tail()
+	t, _ := d.ledger.Begin(e) // If this fails, the task only looks as if it had not begun.
+	if t.Withdrawn() {
+		end(errWithdrawn)
+	}
+	var overdue <-chan time.Time
+	if !e.Deadline.IsZero() {
+		overdue = time.After(time.Until(e.Deadline.Time) + 2*time.Millisecond)
+	}
+	go func() {
+		for !t.Withdrawn() {
+			select {
+			case <-ctx.Done():
+				return
+			case <-overdue:
+				_ = d.ledger.Sync(d.name)
+			case <-grown:
+				time.Sleep(50 * time.Millisecond) // A long attempt need not read its task at every append.
+			}
+			_, grown = d.tail.Tail()
+			t, _ = d.ledger.TaskOf(e)
+		}
+		end(errWithdrawn)
+	}()
+	return ctx, func() { end(nil) }
+}
+
+// closeTask closes the task e for a handler that sent no reply of its own. d says why.
+func (d *Dispatcher) closeTask(e *store.Entry, status task.State, draft mailbox.Draft) error {
+	t, err := d.ledger.TaskOf(e)
+	switch _, stamped := e.Terms(); {
+	case err != nil || t.Settled():
+	case stamped:
+		_, err = d.mailbox.Answer(d.abort, e, status, draft)
+	case status == task.Done: // An asker that does not know about states is sent nothing.
+		_, err = d.ledger.End(t.Key, task.Done, draft.Summary)
+	default:
+		d.remark(e, "%s", draft.Summary)
+	}
+	return err
+}

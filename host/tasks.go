@@ -1,0 +1,118 @@
+package host
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/pool"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
+)
+
+// This file is the daemon's part in tasks: storing them, keeping the ledger up to date,
+// and taking them from pools.
+
+// append stores a Handoff that has its label. The ledger is updated afterwards, by keepLedger.
+func (d *Daemon) append(record *store.Record) (duplicate bool, err error) {
+	if d.options.Once {
+		duplicate, err = d.appendOnce(record)
+	} else {
+		duplicate, err = d.writer.Append(record)
+	}
+	if err == nil && d.ledger.Concerns(record) {
+		retry.Nudge(d.syncNow)
+	}
+	return duplicate, err
+}
+
+func (d *Daemon) appendOnce(record *store.Record) (duplicate bool, err error) {
+	d.once.Lock()
+	defer d.once.Unlock()
+	select {
+	case <-d.stored:
+		return false, local.ErrStopping
+	default:
+	}
+	if duplicate, err = d.writer.Append(record); err == nil && !duplicate {
+		close(d.stored)
+	}
+	return duplicate, err
+}
+
+// keepLedger runs [ledger.Ledger.Sync] when the daemon starts, after it has stored mail about
+// a task, and when one of its tasks is due to expire. An idle agent runs no command that would.
+func (d *Daemon) keepLedger(ctx context.Context) {
+	pause, logged := retry.Backoff{First: 100 * time.Millisecond, Last: 10 * time.Second}, ""
+	for started := false; ctx.Err() == nil; {
+		began := time.Now()
+		var err error
+		if started {
+			err = d.ledger.Sync(d.name)
+		} else if err = d.noteRun(time.Time{}); err == nil {
+			started, err = true, d.ledger.SyncParty(d.name)
+		}
+		due, dueErr := d.ledger.NextDue(d.name, began)
+		if err = cmp.Or(err, dueErr); err == nil {
+			pause.Reset()
+		} else if due = time.Now().Add(pause.Next()); err.Error() != logged {
+			logged = err.Error()
+			d.log.Warn("the tasks cannot be brought up to date; mail is still stored", "error", inert.Line(logged))
+		}
+		var alarm <-chan time.Time
+		if !due.IsZero() {
+			alarm = time.After(time.Until(due))
+		}
+		select {
+		case <-ctx.Done():
+		case <-alarm:
+		case <-d.syncNow:
+		}
+	}
+}
+
+// noteRun records this run of the daemon, for log. stopped is zero while it goes on.
+func (d *Daemon) noteRun(stopped time.Time) error {
+	d.dir.NoteUse(d.name)
+	return d.ledger.NoteRun(d.name, ledger.Run{Started: d.startedAt, Stopped: stopped})
+}
+
+// spare is the Inbox's [store.WriterOptions].Spare. The ledger is cleaned up at the same times.
+func (d *Daemon) spare() ([]int, error) {
+	_ = d.ledger.CleanUp(d.name) // The next clean-up will do.
+	return d.ledger.Spare(d.name)
+}
+
+func (d *Daemon) newMember() *pool.Member {
+	return &pool.Member{Ledger: d.ledger, Name: d.name, Append: d.append, Excludes: d.excludes, Ready: d.ready, Changed: d.regrouped, Full: d.stored, Log: d.log}
+}
+
+// regroup makes the daemon check again which groups it is in, and which tasks it would take.
+func (d *Daemon) regroup() { retry.Nudge(d.regrouped) }
+
+// forAgent reports whether an agent, and not only handlers, may do the name's tasks.
+func (d *Daemon) forAgent() bool {
+	return d.options.Agent || activity.Of(d.dir, d.name) != activity.Unknown
+}
+
+func (d *Daemon) excludes(r *store.Record) string {
+	switch {
+	case !d.mailbox.Wakes(r):
+		return fmt.Sprintf("it is hop %d, past max_hops", r.Hops)
+	case d.forAgent() || !d.dispatcher.Answers():
+		return ""
+	}
+	return d.dispatcher.Unhandled(r)
+}
+
+func (d *Daemon) ready() error {
+	if d.forAgent() {
+		return nil
+	}
+	return d.dispatcher.Ready()
+}

@@ -1,0 +1,162 @@
+package courier
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+	"os"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/link"
+	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+)
+
+const (
+	// wholeAttempt is longer than any attempt to connect.
+	wholeAttempt = time.Minute
+	// namesTime is how long list waits for the far end.
+	namesTime = 2 * time.Second
+)
+
+// serve answers the commands of this machine.
+func (h *holder) serve(listener *net.UnixListener) {
+	for {
+		conn, err := listener.AcceptUnix()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil { // such as running out of descriptors
+			time.Sleep(100 * time.Millisecond)
+			continue
+		}
+		h.tasks.Go(func() { h.serveOne(conn) })
+	}
+}
+
+func (h *holder) serveOne(conn *net.UnixConn) {
+	defer conn.Close()
+	_ = conn.SetReadDeadline(time.Now().Add(slack)) // These fail only once conn is closed.
+	defer context.AfterFunc(h.life, func() { _ = conn.SetDeadline(time.Now().Add(time.Second)) })()
+	var r request
+	if json.NewDecoder(io.LimitReader(conn, wire.MaxFrame)).Decode(&r) != nil { // A daemon only looks at who listens.
+		return
+	}
+	_ = conn.SetReadDeadline(time.Time{})
+	if r.Op != opAttend {
+		_ = wire.Write(conn, h.answer(r)) // Not every sender stays to hear.
+		return
+	}
+	present, left := context.WithCancel(h.life)
+	go func() {
+		_, _ = io.Copy(io.Discard, conn)
+		left()
+	}()
+	h.wake(r.Agent)
+	h.attend(present, conn)
+}
+
+// answer does what r asks.
+func (h *holder) answer(r request) (answer response) {
+	var wait time.Duration
+	switch r.Op {
+	case opWake:
+		h.wake(r.Agent)
+		h.outbox.Retry()
+	case opRedial:
+		h.redial()
+		wait = wholeAttempt
+	case opConnect:
+		h.connectOnce(r.Agent)
+		wait = wholeAttempt
+	case opNames:
+		var err error
+		if answer.Names, err = h.farNames(); err != nil {
+			answer.Error = err.Error()
+		}
+	case opStop:
+		h.stop(errStopped)
+	case opYield:
+		h.yield(r.ID)
+	}
+	answer.Status, _ = h.settled(wait)
+	return answer
+}
+
+// connectOnce starts an attempt to connect, unless one has failed just now.
+func (h *holder) connectOnce(agent string) {
+	h.mu.Lock()
+	fresh := h.failing && time.Since(h.failedAt) < time.Second
+	h.mu.Unlock()
+	if !fresh {
+		h.wake(agent)
+	}
+}
+
+// redial ends the connection, if there is one, and has a new one made.
+func (h *holder) redial() {
+	for _, session := h.settled(wholeAttempt); session != nil && h.life.Err() == nil; {
+		h.mu.Lock()
+		current, changed := h.session, h.changed
+		h.mu.Unlock()
+		if session.Close(); current != session {
+			break
+		}
+		<-changed
+	}
+	h.wake("")
+}
+
+// yield stops a holder that its successor may replace: one in the background, or one
+// that still serves an earlier connection of the same far end.
+func (h *holder) yield(id string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if id == h.settings.ID && (h.status.Background || !h.settings.Connects()) {
+		h.stop(context.Canceled)
+	}
+}
+
+func (h *holder) attend(present context.Context, conn *net.UnixConn) {
+	for {
+		h.mu.Lock()
+		r, changed := response{Status: h.status}, h.changed
+		h.mu.Unlock()
+		if ended := context.Cause(h.life); ended != nil {
+			if r.Stopped = errors.Is(ended, errStopped); r.Stopped {
+				_ = wire.Write(conn, r)
+			}
+			return
+		}
+		if present.Err() != nil || wire.Write(conn, r) != nil {
+			return
+		}
+		select {
+		case <-changed:
+		case <-present.Done():
+		}
+	}
+}
+
+// farNames asks the far end for its names, and saves them for when the link is down.
+func (h *holder) farNames() ([]link.Name, error) {
+	_, session := h.settled(0)
+	if session == nil {
+		return nil, errors.New("the link is down")
+	}
+	ctx, cancel := context.WithTimeout(h.life, namesTime)
+	defer cancel()
+	names, err := session.Names(ctx)
+	if err != nil {
+		return nil, err
+	}
+	path := h.Dir.Link(h.Name, namesFile)
+	data, _ := wire.Encode(names) // cannot fail: they were JSON
+	if before, _ := os.ReadFile(path); !bytes.Equal(before, data) {
+		_ = durable.Replace(path, data, 0o600) // Only list would miss it.
+	}
+	return names, nil
+}

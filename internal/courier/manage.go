@@ -1,0 +1,190 @@
+package courier
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/outbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/link"
+)
+
+// The states of a link.
+const (
+	StateUp         = "up"
+	StateConnecting = "connecting"
+	StateDown       = "down"
+)
+
+// Status is how a link stands.
+type Status struct {
+	Name  string `json:"name"`
+	State string `json:"state"`
+	// Error says why the last connection ended, or could not be made.
+	Error string `json:"error,omitempty"`
+	// SSH or Command is set at the end that connects.
+	SSH     string   `json:"ssh,omitempty"`
+	Command string   `json:"command,omitempty"`
+	Allow   []string `json:"allow,omitempty"`
+	// PID is the process that holds the link, if one does.
+	PID        int  `json:"pid,omitempty"`
+	Background bool `json:"background,omitempty"`
+	// Waiting counts the Handoffs in its outbox, and GaveUp those of the last week
+	// that were refused or expired after their senders had gone.
+	Waiting int `json:"waiting"`
+	GaveUp  int `json:"gave_up"`
+}
+
+func statusOf(s link.Settings) Status {
+	return Status{Name: s.Name, State: StateDown, SSH: s.SSH, Command: argv.Join(s.Command...), Allow: s.Allow}
+}
+
+// Connects reports whether this end opens the link.
+func (s Status) Connects() bool { return s.SSH != "" || s.Command != "" }
+
+// StatusOf returns how a link stands. It starts nothing.
+func StatusOf(l *ledger.Ledger, name string) Status {
+	dir := l.Dir
+	settings, err := link.Load(dir, name)
+	status := statusOf(settings)
+	if r, askErr := ask(dir, name, request{Op: opStatus}, 0); askErr == nil {
+		status = r.Status
+	} else if !registry.IsDead(askErr) {
+		err = cmp.Or(err, askErr)
+	}
+	held, listErr := l.Undelivered(ledger.LinkQueue(name))
+	if err = cmp.Or(err, listErr); err != nil {
+		status.Error = err.Error()
+	}
+	for _, h := range held {
+		if h.Lost() {
+			status.GaveUp++
+		} else {
+			status.Waiting++
+		}
+	}
+	return status
+}
+
+const namesFile = "names.json"
+
+// Names returns the names at the far end of a link, and whether it is up. If it is
+// not, or is slow, they are those that it last had.
+func Names(dir registry.Dir, name string) (names []link.Name, up bool) {
+	r, err := ask(dir, name, request{Op: opNames}, namesTime)
+	if names, up = r.Names, err == nil && r.Status.State == StateUp; !up || r.Error != "" {
+		names = LastNames(dir, name)
+	}
+	return slices.DeleteFunc(names, func(n link.Name) bool { return registry.CheckName(n.Name) != nil }), up
+}
+
+// LastNames returns the names that the far end of a link last said it had.
+func LastNames(dir registry.Dir, name string) (names []link.Name) {
+	data, _ := os.ReadFile(dir.Link(name, namesFile))
+	_ = json.Unmarshal(data, &names) // A link that was never up has none.
+	return names
+}
+
+// Check connects a link afresh with its saved settings, and leaves it up if that works.
+func Check(ctx context.Context, dir registry.Dir, s link.Settings) error {
+	var status Status
+	before, err := ask(dir, s.Name, request{Op: opStatus}, 0)
+	kept := err == nil && !before.Status.Background && before.Status.Connects() // by a terminal or a service
+	if kept {
+		before, err = ask(dir, s.Name, request{Op: opRedial}, wholeAttempt)
+		status = before.Status
+	} else if _, err = Down(dir, s.Name); err == nil {
+		status, err = connect(ctx, dir, s)
+	}
+	if err != nil || status.State == StateUp {
+		return err
+	}
+	if !kept {
+		_, err = Down(dir, s.Name)
+	}
+	return errors.Join(errors.New(cmp.Or(status.Error, "it is still connecting")), err)
+}
+
+// Down stops the process that holds a link, and reports whether there was one.
+func Down(dir registry.Dir, name string) (wasHeld bool, err error) {
+	lock, wasHeld, err := stop(dir, name)
+	if err == nil {
+		lock.Unlock()
+	}
+	return wasHeld, err
+}
+
+func stop(dir registry.Dir, name string) (lock *durable.Lock, wasHeld bool, err error) {
+	lock, err = lockLink(dir, name, func() error {
+		wasHeld = true
+		_, _ = ask(dir, name, request{Op: opStop}, 0) // The lock shows whether it did.
+		return nil
+	})
+	return lock, wasHeld, err
+}
+
+// Remove stops a link and deletes it. If mail waits for the link, that needs force. The
+// open tasks across the link fail, and Remove returns their number. untold is true if the
+// other machine will never hear of that.
+func Remove(ctx context.Context, l *ledger.Ledger, name string, force bool) (failed int, untold bool, err error) {
+	dir := l.Dir
+	if count := StatusOf(l, name).Waiting; count > 0 && !force {
+		return 0, false, fmt.Errorf("mail still waits for the link %s (%d); send it with: %s; or discard it by adding --force", name, count, dir.Command("link", "up", name))
+	}
+	if failed, err = l.FailLink(name); err != nil {
+		return 0, false, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, FirstAttempt(0))
+	defer cancel()
+	words, _ := l.Undelivered(ledger.LinkQueue(name))
+	s, _ := link.Load(dir, name)
+	if words = slices.DeleteFunc(words, ledger.Held.Lost); len(words) > 0 && Connect(ctx, dir, s) == nil {
+		for _, word := range words {
+			_, _ = outbox.Await(ctx, l, word.ID) // What is left is counted below.
+		}
+	}
+	lock, _, err := stop(dir, name)
+	if err != nil {
+		return failed, false, err
+	}
+	defer lock.Unlock()
+	// Without its settings the link is gone at once, and nothing starts it again.
+	if err := cmp.Or(os.Remove(dir.Link(name, registry.LinkSettings)), os.RemoveAll(dir.Link(name))); err != nil {
+		return failed, false, err
+	}
+	late, err := l.FailLink(name)
+	if !s.Connects() || err != nil { // The other machine gets what is left if it connects again.
+		return failed + late, false, err
+	}
+	left, err := l.Discard(ledger.LinkQueue(name))
+	return failed + late, left > 0, err
+}
+
+// stopTime is how long a holder gets to finish storing what has arrived.
+const stopTime = 15 * time.Second
+
+// lockLink makes this process the only one with a link. While another has it, it
+// calls held, whose error ends the wait.
+func lockLink(dir registry.Dir, name string, held func() error) (*durable.Lock, error) {
+	for deadline := time.Now().Add(stopTime); ; time.Sleep(10 * time.Millisecond) {
+		lock, err := durable.TryLock(dir.Link(name, "lock"))
+		if !errors.Is(err, durable.ErrLocked) {
+			return lock, err
+		}
+		if err := held(); err != nil {
+			return nil, err
+		}
+		if time.Now().After(deadline) {
+			return nil, fmt.Errorf("the process that holds the link %s does not stop; if it is suspended, resume it (lsof finds it by %s)", name, dir.Link(name, "lock"))
+		}
+	}
+}

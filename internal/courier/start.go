@@ -1,0 +1,141 @@
+package courier
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
+	"github.com/xferadapterd/xfer-adapterd/internal/control"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable/watch"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/link"
+)
+
+// startTime is how long a holder in the background gets to listen.
+const startTime = 10 * time.Second
+
+var errNotConnected = errors.New("the other machine opens it, and is not connected")
+
+// reach connects to the holder of a link, which it starts if this end can.
+func reach(dir registry.Dir, s link.Settings) (c *call, err error) {
+	switch c, err = dial(dir, s.Name); {
+	case err == nil:
+		return c, nil
+	case !registry.IsDead(err):
+		return nil, control.Blocked("@"+s.Name, err)
+	case !s.Connects():
+		return nil, errNotConnected
+	}
+	if err := start(dir, s); err != nil {
+		return nil, fmt.Errorf("it cannot be started (%w); run: %s", err, dir.Command("link", "up", s.Name))
+	}
+	for range retry.For(startTime, 2*time.Millisecond) {
+		if c, err = dial(dir, s.Name); err == nil {
+			return c, nil
+		}
+	}
+	return nil, fmt.Errorf("it does not start; see %s", LogFile(dir, s.Name))
+}
+
+// start runs a link's holder in the background. A shell that ends at once stands
+// between, so that the holder is in nobody's process tree, and has no terminal.
+func start(dir registry.Dir, s link.Settings) error {
+	program, err := argv.Adapterd()
+	if err != nil {
+		return err
+	}
+	log, err := OpenLog(dir, s.Name)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	cmd := exec.Command("/bin/sh", "-c", `"$@" &`, "sh", program, "link", "up", s.Name, "--dir", string(dir), "--background")
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.SysProcAttr = "/", log, log, &syscall.SysProcAttr{Setsid: true}
+	cmd.Env = environ()
+	return cmd.Run()
+}
+
+// environ returns the environment, without what is meant for this process alone.
+func environ() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return strings.HasPrefix(variable, "XFER_") || strings.HasPrefix(variable, "NOTIFY_SOCKET=")
+	})
+}
+
+// LogFile returns where a link logs when it has no terminal.
+func LogFile(dir registry.Dir, name string) string { return dir.Link(name, "log") }
+
+// OpenLog opens that file for appending, and trims it if it has grown large.
+func OpenLog(dir registry.Dir, name string) (*os.File, error) {
+	durable.TrimLog(LogFile(dir, name))
+	return os.OpenFile(LogFile(dir, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+}
+
+// connect starts a link if need be, and returns how it stands once it has tried to connect.
+func connect(ctx context.Context, dir registry.Dir, s link.Settings) (Status, error) {
+	c, err := reach(dir, s)
+	if err != nil {
+		return Status{}, err
+	}
+	r, err := c.ask(ctx, request{Op: opConnect, Agent: agentSocket()}, wholeAttempt)
+	return r.Status, err
+}
+
+// Attend keeps a link up until ctx ends, and tells note when it goes down or comes back.
+// It starts the link again if its process dies, but not if the user stops it.
+func Attend(ctx context.Context, dir registry.Dir, name string, note func(string)) {
+	down, stopped := false, false
+	report := func(cause error) {
+		if cause != nil && ctx.Err() == nil {
+			note(fmt.Sprintf("%v; its tasks wait for it, and so does this", errDown(name, cause)))
+		} else if cause == nil && down {
+			note(fmt.Sprintf("the link %s is up again", name))
+		}
+		down = cause != nil
+	}
+	socket := dir.LinkSocket(name)
+	spec := watch.Spec{Dirs: []string{dir.Link(name)}, Alone: true, Match: func(path string) bool { return path == socket }}
+	_ = watch.Until(ctx, spec, func() (bool, time.Time, error) {
+		c, err := dial(dir, name)
+		if s, gone := link.Load(dir, name); gone != nil {
+			return true, time.Time{}, nil //nolint:nilerr // Removing a link fails its tasks.
+		} else if err != nil && stopped {
+			err = fmt.Errorf("it was stopped; to start it, run: %s", dir.Command("link", "up", name))
+		} else if err != nil {
+			c, err = reach(dir, s)
+		}
+		if err != nil {
+			report(err)
+			return false, time.Time{}, nil
+		}
+		stopped = c.attend(ctx, report)
+		return false, time.Now().Add(100 * time.Millisecond), nil
+	})
+}
+
+// attend reports each change until the holder stops, and then whether the user stopped it.
+func (c *call) attend(ctx context.Context, report func(cause error)) (stopped bool) {
+	defer c.Close()
+	for err := c.send(request{Op: opAttend, Agent: agentSocket()}); err == nil; {
+		var r response
+		switch r, err = c.receive(ctx, 0); {
+		case err != nil:
+		case r.Stopped:
+			stopped = r.Status.Connects()
+		case r.Status.State == StateUp:
+			report(nil)
+		case r.Status.State == StateDown:
+			report(errors.New(r.Status.Error))
+		}
+	}
+	return stopped
+}

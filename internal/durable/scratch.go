@@ -1,0 +1,77 @@
+package durable
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+const (
+	scratchPrefix = "xfer-scratch-"
+	trackedLink   = ".tracked"
+)
+
+// A Scratch is a private temporary folder. Its process keeps it locked, so if that
+// process is killed, the next one can tell that the folder is abandoned and delete it.
+type Scratch struct {
+	// Path is absolute.
+	Path string
+	lock *Lock
+}
+
+// NewScratch makes a Scratch, after deleting any that are abandoned.
+func NewScratch() (*Scratch, error) {
+	RemoveAbandoned()
+	root, err := filepath.Abs(os.TempDir())
+	for err == nil {
+		s := new(Scratch)
+		if s.Path, err = os.MkdirTemp(root, scratchPrefix); err != nil {
+			break
+		}
+		if s.lock, err = LockDir(s.Path); err == nil {
+			return s, nil
+		}
+		err = IgnoreMissing(err) // Another process took the new folder for an abandoned one.
+	}
+	return nil, err
+}
+
+// Track names one temporary file outside s, which must also be deleted if s is abandoned.
+func (s *Scratch) Track(path string) error {
+	link := filepath.Join(s.Path, trackedLink)
+	os.Remove(link)
+	return os.Symlink(path, link)
+}
+
+// Remove deletes s. It leaves the tracked file alone.
+func (s *Scratch) Remove() {
+	os.Remove(filepath.Join(s.Path, trackedLink))
+	os.RemoveAll(s.Path)
+	s.lock.Unlock()
+}
+
+// RemoveAbandoned deletes each of this user's scratch folders whose process was killed.
+func RemoveAbandoned() {
+	entries, _ := os.ReadDir(os.TempDir()) // Making a Scratch reports a bad folder.
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name(), scratchPrefix) || !IsOwn(entry) {
+			continue
+		}
+		s := Scratch{Path: filepath.Join(os.TempDir(), entry.Name())}
+		if s.lock, _ = acquire(s.Path, os.O_RDONLY|syscall.O_DIRECTORY); s.lock == nil {
+			continue
+		}
+		if tracked, err := os.Readlink(filepath.Join(s.Path, trackedLink)); err == nil {
+			os.Remove(tracked)
+		}
+		s.Remove()
+	}
+}
+
+// IsOwn reports whether this user owns a file.
+func IsOwn(entry fs.DirEntry) bool {
+	info, err := entry.Info()
+	return err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid()
+}

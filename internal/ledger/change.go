@@ -1,0 +1,130 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+// These are the changes that commands and handlers make to a task. Each is one
+// transaction around a step of lifecycle.go, and returns the task as it then is.
+
+// change applies a step to the task key, if that exists, and announces the result.
+func (l *Ledger) change(key task.Key, step func(*tx, *task.Task)) (task.Task, error) {
+	var t *task.Task
+	err := l.write(func(tx *tx) {
+		if t = tx.task(key); t.Exists() {
+			step(tx, t)
+		}
+	})
+	if err != nil {
+		return task.Task{}, err
+	}
+	if t.Unannounced {
+		_ = l.announce() // The change is stored. If this fails, the next Sync announces it and reports the error.
+	}
+	return *t, nil
+}
+
+// changeCopy is like change, for the task that the record e is. It does nothing if e
+// is the copy of a lease that has been lost.
+func (l *Ledger) changeCopy(e *store.Entry, step func(*tx, *task.Task)) (task.Task, error) {
+	if !IsTask(&e.Record) {
+		return task.Task{}, nil
+	}
+	t, err := l.change(KeyOf(&e.Record), func(tx *tx, t *task.Task) {
+		if t.Turn == e.Turn && t.To == (handoff.Address{Name: e.To}) {
+			step(tx, t)
+		}
+	})
+	return asReceived(t, e), err
+}
+
+// Begin records that a handler has begun the task e.
+func (l *Ledger) Begin(e *store.Entry) (task.Task, error) {
+	return l.changeCopy(e, func(tx *tx, t *task.Task) {
+		tx.checkDeadline(t, tx.now)
+		tx.take(t)
+	})
+}
+
+// Remark puts a note on the task e, for its asker to see.
+func (l *Ledger) Remark(e *store.Entry, note string) error {
+	_, err := l.changeCopy(e, func(tx *tx, t *task.Task) { tx.remark(t, note) })
+	return err
+}
+
+// RemarkWaiting is like [Ledger.Remark], for a task that waits in a pool.
+func (l *Ledger) RemarkWaiting(key task.Key, note string) error {
+	_, err := l.change(key, func(tx *tx, t *task.Task) {
+		if t.Waits() {
+			tx.remark(t, note)
+		}
+	})
+	return err
+}
+
+// Say adds a message that was sent from this directory to a task's conversation.
+func (l *Ledger) Say(key task.Key, m task.Message) (task.Task, error) {
+	return l.change(key, func(tx *tx, t *task.Task) { tx.hear(t, m) })
+}
+
+// End closes a task without a reply.
+func (l *Ledger) End(key task.Key, state task.State, why string) (task.Task, error) {
+	return l.change(key, func(tx *tx, t *task.Task) { tx.end(t, state, why) })
+}
+
+// Cancel withdraws a task on behalf of by, who is its asker unless force is set.
+func (l *Ledger) Cancel(key task.Key, by handoff.Label, force bool) (task.Task, error) {
+	why := withdrawnByAsker
+	if force {
+		why = cancelledWithForce(by)
+	}
+	return l.change(key, func(tx *tx, t *task.Task) { tx.cancel(t, by, why) })
+}
+
+// NoteApplied records that the asker has applied the patch of a task's reply.
+func (l *Ledger) NoteApplied(key task.Key) error {
+	_, err := l.change(key, func(tx *tx, t *task.Task) {
+		t.Unapplied = false
+		tx.update(t)
+	})
+	return err
+}
+
+// Abandon closes the open tasks of a name that is about to be forgotten, and returns them.
+// What it owes is declined, or goes back to its pool. What it asked is cancelled.
+func (l *Ledger) Abandon(name string) (tasks []task.Task, err error) {
+	me, why := handoff.Address{Name: name}, fmt.Sprintf("the name %q was forgotten", name)
+	err = l.write(func(tx *tx) {
+		tasks = tx.tasks(`WHERE n IN (`+openOfParty+`)`, me)
+		for _, t := range tasks {
+			switch {
+			case t.From == me:
+				tx.cancel(&t, OwnLabel(), why)
+			case t.Leased():
+				tx.loseLease(&t, task.LostLease{Why: "was forgotten", Declined: true}, event{at: tx.now, news: true})
+			default:
+				tx.end(&t, task.Declined, why)
+			}
+		}
+	})
+	return tasks, cmp.Or(err, l.announce(name))
+}
+
+// Forget deletes what a new holder of the name must not inherit: its keys, its outbox,
+// and the position in its Inbox. Its closed tasks stay, since the other party may ask about them.
+func (l *Ledger) Forget(name string) error {
+	if _, err := l.Discard(NameQueue(name)); err != nil {
+		return err
+	}
+	return l.write(func(tx *tx) {
+		tx.exec(`UPDATE tasks SET once_key = NULL WHERE open = 0 AND asker = ? AND once_key IS NOT NULL`, handoff.Address{Name: name})
+		tx.exec(`DELETE FROM inboxes WHERE name = ?`, name)
+		tx.exec(`DELETE FROM failures WHERE member = ?`, name)
+		tx.exec(`DELETE FROM runs WHERE name = ?`, name)
+	})
+}

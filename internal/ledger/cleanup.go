@@ -1,0 +1,162 @@
+package ledger
+
+import (
+	"cmp"
+	"encoding/hex"
+	"errors"
+	"io/fs"
+	"os"
+	"slices"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/ncruces/go-sqlite3"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+// There is one rule for deleting: something goes when it is past its retention, and no
+// open task, pending mail or unapplied work refers to it.
+
+const (
+	// cleanedFile is empty. Its time is that of the last clean-up.
+	cleanedFile = "cleaned"
+	// endedLifetime is how long mail is remembered after it has left its queue.
+	endedLifetime = 7 * 24 * time.Hour
+)
+
+// needed selects the threads that must be kept whole: those with an open task, or with
+// work that was not applied and was closed after ?1.
+const needed = `SELECT ifnull(root, n) FROM tasks WHERE open = 1 UNION SELECT ifnull(root, n) FROM tasks WHERE unapplied AND updated_at > ?1`
+
+// Spare returns the segments of name's Inbox that retention must keep.
+func (l *Ledger) Spare(name string) (segments []int, err error) {
+	// A lack of room must not stop retention, which is about to make some.
+	if err := l.readRecords(name); err != nil && !errors.Is(err, sqlite3.FULL) && !errors.Is(err, syscall.ENOSPC) {
+		return nil, err
+	}
+	err = l.read(func(tx *tx) {
+		for r := range tx.query(`WITH roots AS (`+needed+`), kept AS (SELECT * FROM roots UNION SELECT n FROM tasks WHERE root IN roots)
+			SELECT segment FROM tasks WHERE n IN kept AND receiver = ?2
+			UNION SELECT stored FROM events WHERE task IN kept AND stored AND message ->> '$.to.name' = ?3`,
+			tx.now.Add(-WorkLifetime), handoff.Address{Name: name}, name) {
+			segments = append(segments, int(r.int()))
+		}
+	})
+	return segments, err
+}
+
+// CleanUp applies retention to the ledger, and to the Inboxes of the names that are
+// down. It does nothing if any process has done so within the last hour, or within the
+// retention of name if that is shorter.
+func (l *Ledger) CleanUp(name string) error {
+	marker := l.Dir.Ledger(cleanedFile)
+	interval := min(time.Hour, cmp.Or(l.Dir.Settings(name).Retention, time.Hour))
+	if info, err := os.Stat(marker); err == nil && l.Now().Sub(info.ModTime()).Abs() < interval {
+		return nil
+	}
+	if err := cmp.Or(l.FS.MkdirAll(l.Dir.Ledger()), os.WriteFile(marker, nil, 0o600), os.Chtimes(marker, l.Now(), l.Now())); err != nil {
+		return err
+	}
+	durable.RemoveAbandoned()
+	errs := []error{l.SyncAll(), l.retireOldFiles()}
+	for _, name := range l.Dir.KnownNames() {
+		errs = append(errs, l.inbox(name).Sweep(store.WriterOptions{
+			Retention: cmp.Or(l.Dir.Settings(name).Retention, store.DefaultRetention),
+			Spare:     func() ([]int, error) { return l.Spare(name) },
+			Owned: func() bool {
+				return !registry.IsDead(l.Dir.Probe(name)) && !l.Dir.Metadata(name).Can(registry.Borrowed)
+			},
+		}))
+	}
+	return errors.Join(append(errs, l.cleanHeld(), l.cleanTasks(), l.cleanFiles())...)
+}
+
+// cleanHeld ends the mail that no running process will end, and forgets old mail.
+func (l *Ledger) cleanHeld() error {
+	return cmp.Or(l.write(func(tx *tx) {
+		for _, h := range tx.held(`WHERE state = 'waiting'`) {
+			if a := h.Attempt; !durable.Exists(l.heldPath(h.ID)) {
+				tx.endHeld(h, Attempt{State: Refused, Error: ErrMailLost.Error()})
+			} else if !h.Until.IsZero() && tx.now.After(h.Until.Add(time.Hour)) { // The hour is for an attempt in progress.
+				a.State = Expired
+				tx.endHeld(h, a)
+			}
+		}
+		tx.exec(`DELETE FROM held WHERE ended_at < ?`, tx.now.Add(-endedLifetime))
+	}), l.announce())
+}
+
+// cleanTasks deletes the closed tasks that are past the retention of both their parties.
+//
+// A task's row also stays for as long as an Inbox has the task or its answer. So a handler
+// that comes back after any length of time still learns that the task is closed.
+func (l *Ledger) cleanTasks() error {
+	const unneeded = `NOT unannounced AND NOT awaited AND ifnull(root, n) NOT IN (` + needed + `)
+		AND NOT EXISTS (SELECT 1 FROM held WHERE held.task = tasks.n AND held.state = 'waiting')
+		AND NOT EXISTS (SELECT 1 FROM tasks other WHERE other.open AND (other.forward_of = tasks.n OR other.n = tasks.forward_of))`
+	var old []task.Task
+	err := l.read(func(tx *tx) {
+		for r := range tx.query(`SELECT DISTINCT asker, receiver FROM tasks WHERE open = 0`) {
+			t, longest := task.Task{Key: task.Key{From: r.address()}, Request: task.Request{To: r.address()}}, time.Duration(0)
+			for _, name := range localParties(&t) {
+				longest = max(longest, tx.retention(name))
+			}
+			old = append(old, tx.tasks(`WHERE open = 0 AND asker = ?2 AND receiver = ?3 AND updated_at < ?4 AND `+unneeded,
+				tx.now.Add(-WorkLifetime), t.From, t.To, tx.now.Add(-longest))...)
+		}
+	})
+	for batch := range slices.Chunk(slices.DeleteFunc(old, l.inAnInbox), batchRecords) {
+		err = cmp.Or(err, l.write(func(tx *tx) {
+			for _, t := range batch {
+				tx.exec(`DELETE FROM tasks WHERE n = ? AND version = ?`, t.Number, t.Version)
+			}
+		}))
+	}
+	return err
+}
+
+// inAnInbox reports whether an Inbox has, or may have, a copy of t or its answer.
+func (l *Ledger) inAnInbox(t task.Task) bool {
+	for _, c := range append(slices.Clone(t.Lost), task.LostLease{Member: t.To.Name, Place: t.Place}) {
+		if e, err := l.recordAt(c.Member, c.Place, t.ID); e != nil || err != nil {
+			return true
+		}
+	}
+	answer, err := l.Answer(t)
+	return answer != nil || err != nil
+}
+
+// cleanFiles deletes the files that no row refers to. New ones stay, because a file is
+// written before its row.
+func (l *Ledger) cleanFiles() (err error) {
+	clean := func(folder string, age time.Duration, inUse func(tx *tx, name string) bool) {
+		entries, _ := os.ReadDir(l.Dir.Ledger(folder))
+		entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool {
+			info, err := entry.Info()
+			return err != nil || l.Now().Sub(info.ModTime()) < age
+		})
+		err = cmp.Or(err, l.read(func(tx *tx) {
+			entries = slices.DeleteFunc(entries, func(entry fs.DirEntry) bool { return inUse(tx, entry.Name()) })
+		}))
+		for _, entry := range entries {
+			if err == nil {
+				err = os.RemoveAll(l.Dir.Ledger(folder, entry.Name()))
+			}
+		}
+	}
+	clean(heldFolder, time.Hour, func(tx *tx, file string) bool { return len(tx.held(`WHERE file = ? AND state = 'waiting'`, file)) > 0 })
+	clean(undeliveredFolder, 0, func(tx *tx, file string) bool { return len(tx.held(`WHERE file = ?`, file)) > 0 })
+	clean(locksFolder, time.Hour, func(_ *tx, file string) bool { return durable.IsLocked(l.Dir.Ledger(locksFolder, file)) })
+	clean(tasksFolder, store.DefaultRetention, func(tx *tx, folder string) bool {
+		prefix, _, _ := strings.Cut(folder, "-")
+		short, _ := hex.DecodeString(prefix)
+		return slices.ContainsFunc(tx.tasks(`WHERE short_id = ?`, string(short)), func(t task.Task) bool { return taskFolder(t.Key) == folder })
+	})
+	return err
+}

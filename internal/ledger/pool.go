@@ -1,0 +1,122 @@
+package ledger
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+)
+
+// These are the ledger's operations for package pool.
+
+const inPool = `WHERE open AND pool != '' AND pool = ?`
+
+// SyncPool is like [Ledger.Sync], for a group's tasks. It checks that the members who
+// have leased them are running, and that the group and its held mail still exist.
+func (l *Ledger) SyncPool(group string) error {
+	seen := l.Now()
+	leased, err := l.Leased(group)
+	var names []string
+	for _, t := range leased {
+		names = append(names, localParties(&t)...)
+	}
+	if err := cmp.Or(err, l.Sync(names...)); err != nil {
+		return err
+	}
+	first, err := l.NextInPool(group, 0)
+	_, noGroup := l.Dir.Group(group)
+	if first.Exists() && (errors.Is(noGroup, registry.ErrNoGroup) || !durable.Exists(l.heldPath(first.ID))) {
+		err = l.CheckPool(group)
+	}
+	return cmp.Or(err, l.review(leased, seen, nil), l.announce())
+}
+
+// CheckPool fails each waiting task of a group that no member can take any more.
+func (l *Ledger) CheckPool(group string) error {
+	return cmp.Or(l.write(func(tx *tx) {
+		for _, t := range tx.tasks(inPool+` AND turn = 0`, group) {
+			if tx.checkGroup(&t); !durable.Exists(l.heldPath(t.ID)) {
+				tx.end(&t, task.Failed, fmt.Sprintf("it is no longer in the queue of %q", t.To))
+			}
+		}
+	}), l.announce())
+}
+
+// Leased returns the open tasks of a group that its members have.
+func (l *Ledger) Leased(group string) (tasks []task.Task, err error) {
+	err = l.read(func(tx *tx) { tasks = tx.tasks(inPool+` AND turn > 0`, group) })
+	return tasks, err
+}
+
+// CountWaiting returns how many of a group's tasks wait for a member.
+func (l *Ledger) CountWaiting(group string) (count int, err error) {
+	err = l.read(func(tx *tx) {
+		count = int(tx.number(`SELECT count(*) FROM tasks `+inPool+` AND turn = 0 AND (deadline IS NULL OR deadline >= ?)`, group, tx.now))
+	})
+	return count, err
+}
+
+// NextInPool returns a group's first waiting task whose Number is above after, or the zero Task.
+func (l *Ledger) NextInPool(group string, after int64) (next task.Task, err error) {
+	err = l.read(func(tx *tx) {
+		next = *tx.firstTask(inPool+` AND turn = 0 AND urgent = 0 AND n > ? AND NOT unannounced ORDER BY n`, group, after)
+	})
+	return next, err
+}
+
+// Lease gives a waiting task to member. It returns the zero Task if another member was quicker.
+func (l *Ledger) Lease(key task.Key, member string) (leased task.Task, err error) {
+	err = l.write(func(tx *tx) {
+		if t := tx.task(key); tx.lease(t, member) {
+			leased = *t
+		}
+	})
+	return leased, err
+}
+
+// LoseLease puts a task back in its pool, if the lease that t shows is still running.
+func (l *Ledger) LoseLease(t task.Task, lost task.LostLease) error {
+	_, err := l.change(t.Key, func(tx *tx, now *task.Task) {
+		if now.Leased() && now.Turn == t.Turn {
+			tx.loseLease(now, lost, event{at: tx.now, news: true})
+		}
+	})
+	return err
+}
+
+// leavePool releases the held mail of a closed task, and counts its member's failures.
+func (tx *tx) leavePool(t *task.Task) {
+	state := Withdrawn
+	if t.Turn > 0 {
+		state = Delivered
+	}
+	tx.endHeld(tx.heldByID(t.ID), Attempt{State: state})
+	switch {
+	case t.Answer == nil:
+	case t.State == task.Failed:
+		tx.exec(`INSERT INTO failures VALUES (?1, ?2, 1, ?3) ON CONFLICT DO UPDATE SET count = count + 1, at = ?3`, t.Group, t.To.Name, tx.now)
+	default:
+		tx.exec(`DELETE FROM failures WHERE pool = ? AND member = ?`, t.Group, t.To.Name)
+	}
+}
+
+// A Streak counts the tasks that a member has failed since it last did one.
+type Streak struct {
+	Count int
+	Last  time.Time
+}
+
+// Failures returns the streak of each of a group's members that has one.
+func (l *Ledger) Failures(group string) (map[string]Streak, error) {
+	streaks := map[string]Streak{}
+	return streaks, l.read(func(tx *tx) {
+		for r := range tx.query(`SELECT member, count, at FROM failures WHERE pool = ?`, group) {
+			member := r.text()
+			streaks[member] = Streak{int(r.int()), r.time()}
+		}
+	})
+}

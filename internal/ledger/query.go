@@ -1,0 +1,198 @@
+package ledger
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+// These queries only read. A caller that needs the latest state calls Sync first.
+
+const (
+	openOfParty = `SELECT n FROM tasks WHERE open = 1 AND asker = ?1 UNION ALL SELECT n FROM tasks WHERE open = 1 AND receiver = ?1`
+	inThread    = `SELECT ?1 UNION ALL SELECT n FROM tasks WHERE root = ?1`
+)
+
+func (l *Ledger) list(clauses string, args ...any) (tasks []task.Task, err error) {
+	err = l.read(func(tx *tx) { tasks = tx.tasks(clauses, args...) })
+	return tasks, err
+}
+
+// Get returns a task, or the zero Task if there is none.
+func (l *Ledger) Get(key task.Key) (t task.Task, err error) {
+	err = l.read(func(tx *tx) { t = *tx.task(key) })
+	return t, err
+}
+
+// Numbered is like [Ledger.Get], given the task's Number.
+func (l *Ledger) Numbered(n int64) (t task.Task, err error) {
+	err = l.read(func(tx *tx) { t = *tx.numbered(n) })
+	return t, err
+}
+
+// TaskOf returns the task that the record e is, as its receiver sees it. It returns the
+// zero Task if the ledger does not follow e.
+//
+// The mark that we leave in the Inbox when a task closes also counts. So a closed task
+// stays closed for its handlers even if the database is restored from an old backup.
+func (l *Ledger) TaskOf(e *store.Entry) (task.Task, error) {
+	if !IsTask(&e.Record) {
+		return task.Task{}, nil
+	}
+	t, err := l.Get(KeyOf(&e.Record))
+	if t = asReceived(t, e); err != nil || t.Closed() {
+		return t, err
+	}
+	takenAs, err := l.takenAs(e.To, e.Pos)
+	if takenAs != "" {
+		t.Key, t.State = KeyOf(&e.Record), stateOfMark[takenAs]
+	}
+	return t, err
+}
+
+var stateOfMark = map[string]task.State{withdrawnNote: task.Cancelled, closedNote: task.Done}
+
+// asReceived returns t as it is for the reader of e.
+func asReceived(t task.Task, e *store.Entry) task.Task {
+	if t = t.Copy(e.To, e.Turn); t.To != (handoff.Address{Name: e.To}) { // Its sender has used the id twice.
+		return task.Task{}
+	}
+	return t
+}
+
+// Find returns the tasks whose id is id. If there are none, it returns those whose id ends in id.
+func (l *Ledger) Find(id string) ([]task.Task, error) {
+	tasks, err := l.list(`WHERE short_id = ? AND verb != 'wait' ORDER BY n`, shortID(id))
+	exact := slices.ContainsFunc(tasks, func(t task.Task) bool { return t.ID == id })
+	return slices.DeleteFunc(tasks, func(t task.Task) bool { return t.ID != id && (exact || !strings.HasSuffix(t.ID, id)) }), err
+}
+
+// A Query selects tasks for [Ledger.List].
+type Query struct {
+	// Name selects the tasks that it asked or received. "" selects everybody's.
+	Name string
+	// Closed selects the closed tasks as well as the open ones.
+	Closed bool
+}
+
+// A Row is the part of a task that a listing shows.
+type Row struct {
+	ID                             string
+	From, To                       handoff.Address
+	Summary, Note, Group           string
+	State                          task.State
+	CreatedAt, UpdatedAt, Deadline time.Time
+}
+
+// List returns the tasks that q selects, oldest first. A task whose deadline has passed
+// is expired, even if nobody has been able to record that.
+func (l *Ledger) List(q Query) (rows []Row, err error) {
+	chosen := `SELECT n FROM tasks WHERE open IN (1, ?2) AND asker = ?1 UNION ALL SELECT n FROM tasks WHERE open IN (1, ?2) AND receiver = ?1`
+	if q.Name == "" {
+		chosen = `SELECT n FROM tasks WHERE open IN (1, ?2)`
+	}
+	err = l.read(func(tx *tx) {
+		for r := range tx.query(`SELECT id, asker, receiver, summary, note, pool, state, created_at, updated_at, deadline
+			FROM tasks WHERE n IN (`+chosen+`) AND verb != 'wait' ORDER BY n`, handoff.Address{Name: q.Name}, !q.Closed) {
+			row := Row{r.text(), r.address(), r.address(), r.text(), r.text(), r.text(), task.State(r.text()), r.time(), r.time(), r.time()}
+			if row.State.Open() && !row.Deadline.IsZero() && tx.now.After(row.Deadline) {
+				row.State = task.Expired
+			}
+			if q.Closed || row.State.Open() {
+				rows = append(rows, row)
+			}
+		}
+	})
+	return rows, err
+}
+
+// Owed counts the tasks that name has begun, and whose askers are waiting for it. latest
+// rises whenever one is added.
+func (l *Ledger) Owed(name string) (count int, latest int64, err error) {
+	if !durable.Exists(l.Path()) { // A hook must not wait for an import.
+		return 0, 0, nil
+	}
+	err = l.read(func(tx *tx) {
+		for r := range tx.query(`SELECT count(*), max(owed_since) FROM tasks
+			WHERE open = 1 AND receiver = ? AND state IN ('taken', 'working') AND (deadline IS NULL OR deadline >= ?)`, handoff.Address{Name: name}, tx.now) {
+			count, latest = int(r.int()), r.int()
+		}
+	})
+	return count, latest, err
+}
+
+// OwesAnAsk reports whether one of the tasks that [Ledger.Owed] counts came from ask.
+func (l *Ledger) OwesAnAsk(name string) (bool, error) {
+	tasks, err := l.list(`WHERE open = 1 AND receiver = ? AND state IN ('taken', 'working') AND verb = 'ask' LIMIT 1`, handoff.Address{Name: name})
+	return len(tasks) > 0, err
+}
+
+// NextDue returns when the next of name's tasks will expire or lose its lease, or the
+// zero time if none will. "" stands for every name.
+func (l *Ledger) NextDue(name string, after time.Time) (next time.Time, err error) {
+	err = l.read(func(tx *tx) {
+		for r := range tx.query(`SELECT due + 1 FROM tasks INDEXED BY tasks_by_due
+			WHERE due >= ?2 AND (?1 IN ('@', asker, receiver)) ORDER BY due LIMIT 1`, handoff.Address{Name: name}, after) {
+			next = r.time()
+		}
+	})
+	return next, err
+}
+
+// ChangedSince returns the tasks of an asker that have changed after an event.
+func (l *Ledger) ChangedSince(asker string, event int64) ([]task.Task, error) {
+	return l.list(`WHERE n IN (SELECT task FROM events WHERE events.n > ?) AND +asker = ?`, event, handoff.Address{Name: asker})
+}
+
+// Messages returns what was said about t after it was asked, oldest first. It leaves
+// out notes of progress, unless progress is set.
+func (l *Ledger) Messages(t task.Task, progress bool) (all []task.Message, err error) {
+	err = l.read(func(tx *tx) {
+		all = tx.messages(`WHERE task = ? AND message IS NOT NULL AND cause != ? AND (? OR message ->> 'status' IS NOT 'working') ORDER BY n`, t.Number, t.ID, progress)
+	})
+	return all, err
+}
+
+// A Post is one entry of a thread: a Handoff, or the end of a task that no reply closed.
+type Post struct {
+	task.Message
+	// Task is the task that the Handoff opens or is about.
+	Task task.Key
+}
+
+// Thread returns the whole conversation that t is part of, in order.
+func (l *Ledger) Thread(t task.Task) (posts []Post, err error) {
+	err = l.read(func(tx *tx) {
+		tasks, opens := map[int64]task.Task{}, map[task.Key]bool{}
+		for t := range tx.eachTask(`WHERE n IN (`+inThread+`)`, t.Root) {
+			tasks[t.Number], opens[t.Key] = t, true
+		}
+		for r := range tx.query(`SELECT task, state, news, message FROM events WHERE task IN (`+inThread+`) ORDER BY n`, t.Root) {
+			t, state, news, m := tasks[r.int()], task.State(r.text()), r.bool(), fromJSON[*task.Message](r)
+			switch {
+			case m != nil && m.ID == t.ID && m.From == t.From:
+				m.To, m.Place = t.To, t.Place
+				posts = append(posts, Post{*m, t.Key})
+			case m != nil && !opens[task.Key{ID: m.ID, From: m.From}]: // A follow-up task is also a message about its parent.
+				posts = append(posts, Post{*m, t.Key})
+			case m == nil && news && state == t.State && t.Closed() && t.Answer == nil:
+				end := task.Message{From: handoff.Address{Name: handoff.NoticeSender}, To: t.From, Kind: handoff.Notification, Summary: t.Note, At: t.UpdatedAt, Status: state}
+				posts = append(posts, Post{end, t.Key})
+			}
+		}
+	})
+	return posts, err
+}
+
+// Forwards returns the tasks that a handler has asked of others in order to pass original on.
+func (l *Ledger) Forwards(original task.Task, handler string) ([]task.Task, error) {
+	if !original.Exists() {
+		return nil, nil
+	}
+	return l.list(`WHERE forward_of = ? AND forwarded_by = ? ORDER BY n`, original.Number, handler)
+}

@@ -1,0 +1,170 @@
+-- The ledger, format version 3. lifecycle.go has the rules by which a task changes.
+--
+-- Times are Unix milliseconds, and NULL means "none". Order always comes from a
+-- row's number, never from a time, because the clock can go back.
+--
+-- An address is NAME@ROUTE. The route is empty for this machine, so "lead@" is a local
+-- name. It is "mesh" for the Mesh, "*" for a group, and otherwise the name of a link.
+
+PRAGMA user_version = 3;
+
+-- A task has one row, which its asker and its receiver share. If one of them is on
+-- another machine, that machine has a row of its own.
+CREATE TABLE tasks (
+  n             INTEGER PRIMARY KEY AUTOINCREMENT,
+  id            TEXT NOT NULL,
+  short_id      TEXT NOT NULL, -- the last six bytes of id
+  asker         TEXT NOT NULL,
+  receiver      TEXT NOT NULL, -- in a pool: the group, or the member that has leased the task
+  peer          TEXT NOT NULL, -- the id of the link that the task crosses
+
+  -- What was asked.
+  verb          TEXT NOT NULL,
+  summary       TEXT NOT NULL,
+  parent        TEXT NOT NULL, -- the id of the Handoff that it follows up
+  thread        TEXT NOT NULL, -- the id of the conversation's first Handoff, as the asker gave it
+  root          INTEGER,       -- the first task of the thread, or NULL if that is this one
+  deadline      INTEGER,
+  any_sender    INTEGER NOT NULL,
+  urgent        INTEGER NOT NULL DEFAULT 0,
+  once_key      TEXT,          -- a hash of ask --key; content is a hash of what was asked with it
+  content       TEXT NOT NULL,
+  forward_of    INTEGER,       -- the task that the handler forwarded_by passed on as this one
+  forwarded_by  TEXT NOT NULL,
+
+  -- How far it has come.
+  state         TEXT NOT NULL,
+  open          INTEGER NOT NULL,
+  note          TEXT NOT NULL,
+  created_at    INTEGER NOT NULL,
+  updated_at    INTEGER NOT NULL,
+  version       INTEGER NOT NULL, -- its latest event
+  segment       INTEGER NOT NULL, -- with position, where it is in the receiver's Inbox; 0 if it is not there
+  position      INTEGER NOT NULL,
+  begun         INTEGER NOT NULL,
+  owed_since    INTEGER,          -- the event with which it last became taken or working
+  answer        TEXT,             -- JSON: the reply that closed it, or its open question
+  cancelled_by  TEXT,             -- JSON: the label of whoever cancelled it
+  unapplied     INTEGER NOT NULL, -- a reply has a patch that was neither applied nor landed
+
+  -- Its life in a pool.
+  pool          TEXT NOT NULL,
+  lease_ns      INTEGER NOT NULL,
+  turn          INTEGER NOT NULL,
+  down_since    INTEGER,
+  lost_leases   TEXT,             -- JSON
+
+  -- What is left to do. Sync looks at a task once the time "due" has come.
+  sending       INTEGER NOT NULL,
+  awaited       INTEGER NOT NULL,
+  unannounced   INTEGER NOT NULL,
+  tell_peer     INTEGER NOT NULL,
+  due           INTEGER,
+
+  CHECK (open = (state IN ('queued', 'delivered', 'taken', 'working', 'needs-input'))),
+  CHECK (open OR state IN ('done', 'failed', 'declined', 'cancelled', 'expired')),
+  CHECK (NOT sending OR state = 'queued'),
+  CHECK (turn = 0 OR pool != '')
+);
+CREATE UNIQUE INDEX tasks_by_id       ON tasks (short_id, id, asker);
+CREATE UNIQUE INDEX tasks_by_key      ON tasks (once_key) WHERE once_key IS NOT NULL;
+CREATE INDEX        tasks_by_asker    ON tasks (open, asker, receiver, pool);
+CREATE INDEX        tasks_by_receiver ON tasks (open, receiver, state, segment, position, owed_since, deadline);
+CREATE INDEX        tasks_by_root     ON tasks (root) WHERE root IS NOT NULL;
+CREATE INDEX        tasks_by_original ON tasks (forward_of) WHERE forward_of IS NOT NULL;
+CREATE INDEX        tasks_by_pool     ON tasks (pool, turn, urgent) WHERE open AND pool != '';
+CREATE INDEX        tasks_by_work     ON tasks (updated_at) WHERE unapplied;
+CREATE INDEX        tasks_by_due      ON tasks (due) WHERE due IS NOT NULL;
+
+-- Every change to a task adds an event. thread, log and top read them.
+CREATE TABLE events (
+  n         INTEGER PRIMARY KEY AUTOINCREMENT,
+  task      INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE,
+  at        INTEGER NOT NULL,
+  -- These three are the task's, after the change.
+  state     TEXT NOT NULL,
+  receiver  TEXT NOT NULL,
+  note      TEXT NOT NULL,
+  news      INTEGER NOT NULL, -- log shows it
+  cause     TEXT,             -- the id of the Handoff that caused the change
+  stored    INTEGER NOT NULL, -- the Inbox segment that holds that Handoff, or 0
+  message   TEXT              -- JSON: that Handoff, if it is part of the conversation
+);
+CREATE INDEX events_by_task  ON events (task);
+CREATE INDEX events_by_cause ON events (cause) WHERE cause IS NOT NULL;
+
+-- Mail that is held for later. The Handoff itself and its label are in a file, so
+-- they survive the loss of this database.
+CREATE TABLE held (
+  n             INTEGER PRIMARY KEY AUTOINCREMENT,
+  id            TEXT NOT NULL,
+  file          TEXT NOT NULL UNIQUE,
+  size          INTEGER NOT NULL,
+  kind          TEXT NOT NULL,
+  recipient     TEXT NOT NULL,
+  task          INTEGER REFERENCES tasks ON DELETE SET NULL, -- the task that it is, or is about
+
+  -- The condition that releases it, and the group, name or link whose queue it is in:
+  --   member    a member of the group is free
+  --   receiver  the name's daemon can reach the recipient
+  --   link      the link is connected to the machine "peer"
+  --   tasks     all of its task's prerequisites are done
+  waits_for     TEXT NOT NULL CHECK (waits_for IN ('member', 'receiver', 'link', 'tasks')),
+  queue         TEXT NOT NULL,
+  peer          TEXT NOT NULL,
+  overtakes     INTEGER NOT NULL, -- it withdraws a task, and so does not wait behind other mail
+  parked        INTEGER NOT NULL DEFAULT 0, -- it is not for the machine that is connected now
+  queued_at     INTEGER NOT NULL,
+  until         INTEGER,
+  awaited_until INTEGER,          -- its sender waits this long to hear of the first attempt
+
+  state         TEXT NOT NULL CHECK (state IN ('waiting', 'delivered', 'withdrawn', 'expired', 'refused', 'unknown')),
+  attempt       TEXT,             -- JSON: the result of the latest attempt
+  ended_at      INTEGER,
+  CHECK ((state = 'waiting') = (ended_at IS NULL))
+);
+CREATE INDEX held_by_queue ON held (waits_for, queue, state, size);
+CREATE INDEX held_in_order ON held (waits_for, queue, recipient, overtakes) WHERE state = 'waiting' AND NOT parked;
+CREATE INDEX held_by_task  ON held (task) WHERE task IS NOT NULL;
+
+-- How much of each name's Inbox has been read into the tables above.
+CREATE TABLE inboxes (name TEXT PRIMARY KEY, cursor TEXT NOT NULL) WITHOUT ROWID;
+
+-- How many of a pool's tasks a member has failed in a row, and when it last did.
+CREATE TABLE failures (pool TEXT, member TEXT, count INTEGER NOT NULL, at INTEGER NOT NULL, PRIMARY KEY (pool, member)) WITHOUT ROWID;
+
+-- When each name's daemons ran. stopped_at stays NULL if the daemon is killed.
+CREATE TABLE runs (name TEXT, started_at INTEGER, stopped_at INTEGER, PRIMARY KEY (name, started_at)) WITHOUT ROWID;
+
+-- No command writes the last three tables yet.
+
+-- A task is held until all of its prerequisites are done.
+CREATE TABLE prerequisites (
+  prerequisite INTEGER REFERENCES tasks ON DELETE CASCADE,
+  task         INTEGER REFERENCES tasks ON DELETE CASCADE,
+  PRIMARY KEY (task, prerequisite)
+) WITHOUT ROWID;
+
+-- A round is one run of a handler for a task. A correction, an answer or a failed check starts the next.
+CREATE TABLE rounds (
+  task          INTEGER REFERENCES tasks ON DELETE CASCADE,
+  round         INTEGER,
+  read_through  INTEGER, -- the last event that the handler was given
+  base          TEXT,    -- the commit that it started from
+  work          TEXT,    -- the commit that holds its saved work
+  landed        TEXT,    -- the commit with which that work landed
+  input_tokens  INTEGER,
+  output_tokens INTEGER,
+  cost_usd      REAL,
+  ended_at      INTEGER,
+  PRIMARY KEY (task, round)
+) WITHOUT ROWID;
+
+-- A request that a worker's agent may not carry out until its owner grants it.
+CREATE TABLE approvals (
+  task    INTEGER REFERENCES tasks ON DELETE CASCADE,
+  id      TEXT,
+  text    TEXT NOT NULL,
+  granted INTEGER, -- NULL until the owner decides
+  PRIMARY KEY (task, id)
+) WITHOUT ROWID;

@@ -1,0 +1,209 @@
+package ledger
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+)
+
+// A Send is the ledger's part in sending one Handoff. [Ledger.RecordSend] starts it
+// before the Handoff leaves, and [Send.End] must follow.
+type Send struct {
+	l    *Ledger
+	mail *Mail
+	// opened is the task that the Handoff opens, or nil.
+	opened *task.Task
+	// sender is locked for as long as this process looks after that task. order keeps
+	// the sender's other tasks for the same receiver waiting until this one is delivered.
+	sender, order *durable.Lock
+}
+
+// A RepeatError says that a task was not recorded, because one has the same key.
+type RepeatError struct{ Earlier task.Task }
+
+func (e *RepeatError) Error() string { return "the key belongs to " + e.Earlier.ID }
+
+// OnceKey returns the [task.Request].OnceKey for the text of ask --key.
+func OnceKey(from, to handoff.Address, key string) string {
+	return hash(from.String(), to.String(), key)
+}
+
+// RecordSend records the task opened, if it is not nil, and holds mail, if it has a
+// Queue. Both happen in one transaction. inOrder is for a receiver whose replies are
+// matched to tasks by their order.
+func (l *Ledger) RecordSend(mail *Mail, opened *task.Task, inOrder bool) (_ *Send, err error) {
+	s := &Send{l: l, mail: mail, opened: opened}
+	defer func() {
+		if err != nil {
+			s.End()
+		}
+	}()
+	if opened != nil {
+		if err := s.prepareTask(inOrder); err != nil {
+			return nil, err
+		}
+	}
+	var file *heldFile
+	if mail.Queue != (Queue{}) {
+		if earlier, err := l.Held(mail.ID); earlier.State != "" || err != nil { // A repeated attempt of a handler sends it once.
+			return s, err
+		}
+		if file, err = l.writeMail(*mail); err != nil {
+			return nil, err
+		}
+	}
+	err = l.write(func(tx *tx) {
+		if opened != nil && !tx.task(opened.Key).Exists() {
+			opened.Sending = true
+			tx.add(opened, tx.now)
+			if file != nil && mail.AwaitedUntil.IsZero() {
+				tx.hold(opened)
+			}
+		}
+		if file != nil {
+			tx.checkRoom(file)
+			tx.insertHeld(file, tx.task(mail.Task))
+		}
+	})
+	if err != nil && file != nil { // A commit that failed may still have added the row, but without its file the mail cannot be sent.
+		os.Remove(l.heldPath(mail.ID))
+	}
+	return s, err
+}
+
+// prepareTask takes the locks for a new task, and checks its key.
+func (s *Send) prepareTask(inOrder bool) (err error) {
+	l, t := s.l, s.opened
+	if inOrder || t.OnceKey != "" {
+		if s.order, err = l.lock("order", t.From.String(), t.To.String()); err != nil {
+			return err
+		}
+		if err := l.Sync(t.From.Name); err != nil { // Mail that is already here is no reply to the new task.
+			return err
+		}
+	}
+	if t.OnceKey != "" {
+		if err := l.checkKey(t.OnceKey); err != nil {
+			return err
+		}
+	}
+	s.sender, err = l.lock("sender", t.ID, t.From.String())
+	return err
+}
+
+// checkKey returns a [*RepeatError] if a task has the key. A task whose reply has been
+// deleted can no longer answer a repeat, so it gives up its key.
+func (l *Ledger) checkKey(key string) error {
+	var earlier *task.Task
+	if err := l.write(func(tx *tx) { earlier = tx.firstTask(`WHERE once_key = ?`, key) }); err != nil || !earlier.Exists() {
+		return err
+	}
+	if earlier.Closed() && earlier.Answer != nil {
+		if reply, err := l.Answer(*earlier); reply == nil {
+			return cmp.Or(err, l.write(func(tx *tx) { tx.exec(`UPDATE tasks SET once_key = NULL WHERE once_key = ?`, key) }))
+		}
+	}
+	return &RepeatError{*earlier}
+}
+
+// Succeeded records that the Handoff was delivered, or is held for later.
+func (s *Send) Succeeded(outcome handoff.Outcome) error {
+	s.unlock(&s.order)
+	if s.opened == nil || !s.opened.Sending {
+		return nil
+	}
+	return cmp.Or(s.l.write(func(tx *tx) {
+		if t := tx.task(s.opened.Key); outcome == handoff.Queued {
+			tx.checkHeld(t)
+		} else {
+			tx.deliver(t, task.Place{}, tx.now)
+		}
+	}), s.l.announce())
+}
+
+// Failed records that the send failed, and that its sender is being told so. The ledger
+// forgets the Handoff, unless it is a task that may have arrived.
+func (s *Send) Failed(cause error, mayHaveArrived bool) error {
+	return cmp.Or(s.l.write(func(tx *tx) {
+		if s.mail.Queue != (Queue{}) {
+			tx.exec(`DELETE FROM held WHERE file = ? AND state != 'waiting'`, hash(s.mail.ID))
+			tx.afterCommit = append(tx.afterCommit, func() { os.Remove(s.l.undeliveredPath(s.mail.ID)) })
+		}
+		if s.opened == nil {
+			return
+		}
+		switch t := tx.task(s.opened.Key); {
+		case t.Verb == task.Ask && mayHaveArrived:
+			tx.end(t, task.Failed, "it was not acked, and may have arrived: "+cause.Error())
+			t.OnceKey = ""
+			tx.update(t)
+		case t.Sending:
+			tx.delete(t)
+		}
+	}), s.l.announce())
+}
+
+// End says that this process no longer looks after the task. If nothing has recorded
+// the outcome by then, the next [Ledger.Sync] works it out.
+func (s *Send) End() {
+	s.unlock(&s.order)
+	s.unlock(&s.sender)
+}
+
+func (*Send) unlock(lock **durable.Lock) {
+	if *lock != nil {
+		(*lock).Remove()
+		*lock = nil
+	}
+}
+
+// senderLeft decides what became of t, after its sender has exited and its receiver's
+// Inbox has been read.
+func (tx *tx) senderLeft(t *task.Task) {
+	neverLeft := t.Sending && tx.heldByID(t.ID).State == ""
+	switch {
+	case t.Verb == task.Await, neverLeft && t.Verb == task.Send:
+		tx.delete(t)
+		*t = task.Task{}
+	case neverLeft:
+		tx.end(t, task.Failed, "its asker stopped before it was known to arrive")
+	default:
+		tx.checkHeld(t)
+	}
+	if t.Awaited {
+		t.Awaited = false
+		tx.update(t)
+	}
+}
+
+// checkHeld gives a task that was Sending the state of its held mail.
+func (tx *tx) checkHeld(t *task.Task) {
+	if !t.Sending {
+		return
+	}
+	switch h := tx.heldByID(t.ID); {
+	case h.State == Delivered:
+		tx.deliver(t, task.Place{}, tx.now)
+	case h.Lost():
+		tx.end(t, task.Failed, fmt.Sprintf("the outbox gave up (%s): %s", h.State, h.Error))
+	default:
+		t.Note = h.Error
+		tx.hold(t)
+	}
+}
+
+func (l *Ledger) lock(name ...string) (*durable.Lock, error) {
+	if err := l.Ready(); err != nil {
+		return nil, err
+	}
+	return durable.LockFile(l.Dir.Ledger(locksFolder, hash(name...)))
+}
+
+// senderRuns reports whether the process that recorded a task still looks after it.
+func (l *Ledger) senderRuns(key task.Key) bool {
+	return durable.IsLocked(l.Dir.Ledger(locksFolder, hash("sender", key.ID, key.From.String())))
+}

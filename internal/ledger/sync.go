@@ -1,0 +1,146 @@
+package ledger
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+// Sync brings the ledger up to date with the Inboxes of names, and with the clock. It
+// also finishes whatever a killed process left undone.
+//
+// Whoever stores a Handoff about a task calls Sync after the ack. Commands that act on
+// tasks, and a daemon that starts, call it too, in case that process died. It is safe
+// to repeat, and writes nothing if there is nothing to do.
+func (l *Ledger) Sync(names ...string) error {
+	var due []task.Task
+	seen := l.Now()
+	if err := l.read(func(tx *tx) { due = tx.tasks(`WHERE due < ?`, tx.now) }); err != nil {
+		return err
+	}
+	// A task whose sender is still running is that sender's business. The sender is
+	// checked before the Inboxes are read, so that we see all that it stored.
+	due = slices.DeleteFunc(due, func(t task.Task) bool {
+		return (t.Sending || t.Awaited) && !t.Unannounced && !t.Overdue(seen) && l.senderRuns(t.Key)
+	})
+	abandoned := map[int64]bool{}
+	all := slices.Clone(names)
+	for _, t := range due {
+		abandoned[t.Number] = (t.Sending || t.Awaited) && !l.senderRuns(t.Key)
+		all = append(all, localParties(&t)...)
+	}
+	failed := map[string]error{}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(all))) {
+		if failed[name] = l.readRecords(name); failed[name] == nil {
+			failed[name] = l.readMarks(name)
+		}
+	}
+	// An Inbox that could not be read may hold the reply to a task, so that task stays as it is.
+	due = slices.DeleteFunc(due, func(t task.Task) bool {
+		return slices.ContainsFunc(localParties(&t), func(name string) bool { return failed[name] != nil })
+	})
+	err := l.review(due, seen, abandoned)
+	for _, name := range names {
+		err = cmp.Or(failed[name], err)
+	}
+	return cmp.Or(err, l.announce(names...))
+}
+
+// SyncParty is like [Ledger.Sync], for everything that the open tasks of one name depend
+// on: its Inbox, the Inboxes of the other parties, and their pools.
+func (l *Ledger) SyncParty(name string) error {
+	return l.syncWhere(`asker = ?1 OR receiver = ?1`, handoff.Address{Name: name}, name)
+}
+
+// SyncLink is like [Ledger.SyncParty], for the open tasks that cross a link.
+func (l *Ledger) SyncLink(name string) error { return l.syncWhere(crossesLink, "*@"+name) }
+
+// SyncAll is like [Ledger.SyncParty], for every name.
+func (l *Ledger) SyncAll() error { return l.syncWhere(`?1`, true, l.Dir.InboxNames()...) }
+
+const crossesLink = `asker GLOB ?1 OR receiver GLOB ?1`
+
+func (l *Ledger) syncWhere(condition string, arg any, names ...string) error {
+	var tasks []task.Task
+	err := l.read(func(tx *tx) {
+		for r := range tx.query(`SELECT DISTINCT asker, receiver, pool FROM tasks WHERE open = 1 AND (`+condition+`)`, arg) {
+			tasks = append(tasks, task.Task{Key: task.Key{From: r.address()}, Request: task.Request{To: r.address(), Group: r.text()}})
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return l.syncWith(tasks, names)
+}
+
+// SyncTasks is like [Ledger.SyncParty], for some tasks.
+func (l *Ledger) SyncTasks(tasks ...task.Task) error { return l.syncWith(tasks, nil) }
+
+func (l *Ledger) syncWith(tasks []task.Task, names []string) error {
+	var pools []string
+	for i := range tasks {
+		names = append(names, localParties(&tasks[i])...)
+		if pool := tasks[i].Group; pool != "" && !slices.Contains(pools, pool) {
+			pools = append(pools, pool)
+		}
+	}
+	err := l.Sync(slices.Compact(slices.Sorted(slices.Values(names)))...)
+	for _, pool := range pools {
+		err = cmp.Or(err, l.SyncPool(pool))
+	}
+	return err
+}
+
+// localParties returns those of t's asker and receiver that are names in this directory.
+func localParties(t *task.Task) (names []string) {
+	for _, a := range []handoff.Address{t.From, t.To} {
+		if a.Here() {
+			names = append(names, a.Name)
+		}
+	}
+	return names
+}
+
+// review applies the rules that depend on time, and on which processes are running.
+// The tasks were read at the time seen. abandoned has those whose sender had exited by then.
+func (l *Ledger) review(tasks []task.Task, seen time.Time, abandoned map[int64]bool) error {
+	if len(tasks) == 0 {
+		return nil
+	}
+	probes := map[string]error{}
+	for _, t := range tasks {
+		if t.Leased() {
+			probes[t.To.Name] = l.Dir.Probe(t.To.Name)
+		}
+	}
+	return l.write(func(tx *tx) {
+		for _, before := range tasks {
+			t := tx.numbered(before.Number)
+			if abandoned[t.Number] {
+				tx.senderLeft(t)
+			}
+			tx.checkTime(t)
+			// A probe that a sandbox refused says nothing, and nor does one from an earlier lease.
+			probe := probes[t.To.Name]
+			if before.Leased() && t.Turn == before.Turn && t.DownSince.Equal(before.DownSince) && (probe == nil || registry.IsDead(probe)) {
+				tx.checkMember(t, probe != nil, seen)
+			}
+			if t.State.Open() && tx.due(t).After(tx.now) && tx.number(`SELECT due < ? FROM tasks WHERE n = ?`, tx.now, t.Number) == 1 {
+				tx.update(t) // Its name's retention has been raised.
+			}
+		}
+	})
+}
+
+// retention returns how long name keeps mail that it has taken.
+func (tx *tx) retention(name string) time.Duration {
+	if tx.retentions[name] == 0 {
+		tx.retentions[name] = cmp.Or(tx.l.Dir.Settings(name).Retention, store.DefaultRetention)
+	}
+	return tx.retentions[name]
+}

@@ -1,0 +1,91 @@
+package mailbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/control"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+)
+
+// This file is pi-xfer's way of sending: the sender only claims a name, and the receiver
+// must be running.
+
+// SendOptions are what the command send has besides its Draft. Kind is needed.
+type SendOptions struct {
+	Kind    handoff.Kind
+	ReplyTo string
+	// AnySender lets a reply count even if its sender is not verified.
+	AnySender bool
+	// Deadline is when a task expires.
+	Deadline time.Time
+}
+
+// Send sends d under the claim of m's name. The receiver may or may not be able to verify that.
+func (m *Mailbox) Send(ctx context.Context, d Draft, o SendOptions) (Sent, error) {
+	sent, err := m.send(ctx, m.claimed(d, o, false))
+	if err == nil {
+		m.noteClaimedReply(&sent, d, o)
+	}
+	return sent, err
+}
+
+// SendAndWait is [Mailbox.Send], followed by a wait for the first reply, whatever its
+// status. It calls sent in between, and waits for no longer than limit.
+func (m *Mailbox) SendAndWait(ctx context.Context, d Draft, o SendOptions, limit time.Duration, sent func(Sent) error, w Wait) (result Sent, sendErr, waitErr error) {
+	// Without a daemon the target would do the work, and the wait could only time out.
+	if _, err := control.Status(m.dir, m.name); errors.Is(err, control.ErrNoDaemon) {
+		return Sent{To: d.To}, fmt.Errorf("--wait-reply needs a daemon of your own to receive the reply (see xfer-adapterd whoami): %w", err), nil
+	}
+	defer m.ledger.Sync() //nolint:errcheck // It deletes the row of a Handoff that is no task, as any later Sync would.
+	out, err := m.prepare(m.claimed(d, o, true))
+	defer out.end()
+	if err == nil {
+		err = m.record(out)
+	}
+	if err == nil {
+		err = m.deliver(ctx, out)
+	}
+	if err != nil {
+		return out.Sent, err, nil
+	}
+	m.noteClaimedReply(&out.Sent, d, o)
+	if err := sent(out.Sent); err != nil {
+		return out.Sent, nil, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	return out.Sent, nil, (&waiter{m: m, Wait: w, tasks: []task.Task{*out.msg.opens}, firstReply: true}).run(ctx)
+}
+
+// claimed returns the message for a send. awaited is true if its sender waits for a reply.
+func (m *Mailbox) claimed(d Draft, o SendOptions, awaited bool) message {
+	msg := message{Draft: d, kind: o.Kind, replyTo: o.ReplyTo, claimOnly: true}
+	if msg.IfRunning = true; !o.Deadline.IsZero() {
+		msg.terms = &handoff.Terms{Deadline: o.Deadline}
+	}
+	if o.ReplyTo != "" {
+		if found, _ := m.Find(o.ReplyTo); len(found) > 0 {
+			msg.Hops = max(msg.Hops, found[0].Hops+1)
+		}
+	}
+	t := &task.Task{Request: task.Request{Verb: task.Await, Parent: o.ReplyTo, AnySender: o.AnySender}, Awaited: awaited}
+	if o.Kind == handoff.Task && m.voice.proves() {
+		t.Verb = task.Send
+	}
+	// A plain task that goes straight into an Inbox here needs no recording. The ledger finds it there.
+	if awaited || (t.Verb == task.Send && (o.AnySender || d.Keep > 0 || !m.hasInbox(d.To))) {
+		msg.opens = t
+	}
+	return msg
+}
+
+func (m *Mailbox) noteClaimedReply(sent *Sent, d Draft, o SendOptions) {
+	if o.ReplyTo != "" && m.voice.proves() {
+		_ = m.ledger.Sync(m.name, d.To.Name) // noteReply reports the ledger's trouble.
+		m.noteReply(sent, task.Key{ID: o.ReplyTo, From: d.To}, 0, m.asReply(sent.ID, task.Done, d))
+	}
+}

@@ -1,0 +1,128 @@
+package mailbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
+)
+
+// A Draft is what a sender gives any verb. Only To and Summary are needed, and a reply
+// does not need To.
+type Draft struct {
+	// ID is usually empty, for a new one.
+	ID       string
+	To       handoff.Address
+	Summary  string
+	Document string
+	// Verbatim sends every byte of Document. Otherwise a leading BOM, and the stamps of
+	// an earlier send, are dropped.
+	Verbatim bool
+	// Git is a folder of the checkout whose changes go with the Handoff. Patch is the
+	// block of a patch that was taken earlier.
+	Git, Patch string
+	// Cwd is where the sender works, if that is not where the name's holder does.
+	Cwd string
+
+	// Re is the id of the task or Handoff that an ask or a tell follows up.
+	Re string
+	// Hops counts the Handoffs that led to this one, if there were more than the verb can see.
+	Hops int
+	// Keep is how long to go on trying if the Handoff cannot be delivered at once.
+	Keep time.Duration
+	// IfRunning fails the send if it would otherwise be stored for a name that is down.
+	IfRunning bool
+}
+
+// Sent is the result of sending a Draft.
+type Sent struct {
+	ID string
+	To handoff.Address
+	transport.Receipt
+	// Changes are the files that Draft.Git sent.
+	Changes []handoff.Change
+	// Each is set, and ID is not, if every member of a group was sent a Handoff.
+	Each []Share
+}
+
+// A message is a Draft, together with what its verb has decided about it.
+type message struct {
+	Draft
+	kind    handoff.Kind
+	replyTo string
+	terms   *handoff.Terms
+	// claimOnly sends under the name without proving it, as pi-xfer does. Otherwise the
+	// send fails if the receiver cannot verify it.
+	claimOnly bool
+
+	// opens is the task that the message creates, and about is the task that it concerns.
+	opens *task.Task
+	about task.Task
+	// answers is the Handoff that it replies to.
+	answers *store.Entry
+}
+
+// ReadDocument reads the file at path, or stdin for "-". Of a file that is too large,
+// it reads just enough for a send to refuse it.
+func ReadDocument(path string, stdin io.Reader) (string, error) {
+	if path != "-" {
+		f, err := os.Open(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			return "", fmt.Errorf("handoff file not found: %s", path)
+		}
+		if err != nil {
+			return "", err
+		}
+		defer f.Close()
+		stdin = f
+	}
+	data, err := io.ReadAll(io.LimitReader(stdin, handoff.MaxDocument+1))
+	return string(data), err
+}
+
+// Compose returns the Handoff that [Mailbox.Send] would send.
+func (m *Mailbox) Compose(d Draft, kind handoff.Kind) (handoff.Handoff, error) {
+	return m.compose(message{Draft: d, kind: kind, claimOnly: true})
+}
+
+// compose gives a message its id, stamps its document, adds its patch, and checks the limits.
+func (m *Mailbox) compose(msg message) (handoff.Handoff, error) {
+	h := handoff.Handoff{
+		ID: cmp.Or(msg.ID, handoff.NewID()), From: m.name, To: msg.To.Name, Kind: msg.kind, ReplyTo: msg.replyTo,
+		Summary: strings.TrimSpace(msg.Summary), Document: msg.Document, Hops: max(msg.Hops, m.hops),
+	}
+	switch {
+	case h.To == "" || h.Summary == "":
+		return h, transport.Permanent(errors.New("the target and the summary must not be empty"))
+	case len(h.Document) >= handoff.MaxDocument:
+		return h, transport.Permanent(fmt.Errorf("the document is too large: the limit is %d bytes, stamps included", handoff.MaxDocument))
+	case !utf8.ValidString(h.Document):
+		return h, transport.Permanent(errors.New("the document is not UTF-8; convert it first, for example with iconv"))
+	case !utf8.ValidString(h.Summary + " " + h.From + " " + h.To + " " + h.ReplyTo):
+		return h, transport.Permanent(errors.New("the summary or a name is not UTF-8"))
+	}
+	if !msg.Verbatim {
+		h.Document = handoff.Unstamped(h.Document, msg.claimOnly)
+	}
+	if msg.Patch != "" {
+		msg.terms = new(*cmp.Or(msg.terms, new(handoff.Terms)))
+		msg.terms.PatchSize = len(msg.Patch)
+	}
+	h.Stamp(workspace.OriginOf(cmp.Or(msg.Cwd, m.dir.Metadata(m.name).Cwd)), msg.terms)
+	h.Document += msg.Patch
+	if err := h.Check(); err != nil {
+		return h, transport.Permanent(err)
+	}
+	return h, nil
+}

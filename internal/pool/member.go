@@ -1,0 +1,199 @@
+package pool
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/go-hclog"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable/watch"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
+)
+
+// A Member takes tasks for one name from the pools of its groups.
+type Member struct {
+	Ledger *ledger.Ledger
+	Name   string
+	// Append stores a record in the name's Inbox.
+	Append func(*store.Record) (duplicate bool, err error)
+	// Excludes returns why the name would not do a task, or "" if it would.
+	Excludes func(*store.Record) string
+	// Ready returns an error while the name cannot work at all. That is [ErrStarting]
+	// if it does not know yet.
+	Ready func() error
+	// Changed yields a value when the name's groups, or the results of Excludes or
+	// Ready, may have changed.
+	Changed <-chan struct{}
+	// Full is closed once the daemon wants no more tasks.
+	Full <-chan struct{}
+	Log  hclog.Logger
+
+	// These belong to the present call of serve.
+	holders  *local.Holders
+	yieldEnd map[task.Key]time.Time
+	// These say when to look again.
+	spec  watch.Spec
+	again time.Time
+}
+
+// ErrStarting means that a member's handlers have yet to start.
+var ErrStarting = errors.New("its handlers are starting")
+
+// Serve takes tasks until ctx ends. While the name is in no group, it watches nothing.
+func (m *Member) Serve(ctx context.Context) {
+	for ctx.Err() == nil {
+		unchanged, end := context.WithCancel(ctx)
+		go func() {
+			defer end()
+			select {
+			case <-m.Changed:
+			case <-unchanged.Done():
+			}
+		}()
+		if groups := m.groups(); len(groups) > 0 {
+			m.serve(unchanged, groups)
+		}
+		<-unchanged.Done()
+	}
+}
+
+// Leave starts the clock on the name's leases. Its daemon calls it after it has stopped,
+// because there may be no other member to notice that.
+func (m *Member) Leave() {
+	for _, group := range m.groups() {
+		_ = m.Ledger.SyncPool(group) // If this fails, the next one starts the clock.
+	}
+}
+
+// groups returns the groups that the name is in, or from which it still has a task.
+func (m *Member) groups() (names []string) {
+	groups, err := m.Ledger.Dir.Groups()
+	if err != nil {
+		m.Log.Warn("could not read every group", "error", inert.Line(err.Error()))
+	}
+	for _, g := range groups {
+		if !g.Has(m.Name) {
+			if leased, _ := m.Ledger.Leased(g.Name); !slices.ContainsFunc(leased, m.has) {
+				continue
+			}
+		}
+		names = append(names, g.Name)
+	}
+	return names
+}
+
+func (m *Member) has(t task.Task) bool { return t.To.Name == m.Name }
+
+// serve looks at the groups whenever something changes that the last look depended on.
+func (m *Member) serve(ctx context.Context, groups []string) {
+	m.holders, m.yieldEnd, m.spec = local.WatchHolders(m.Ledger.Dir), map[task.Key]time.Time{}, watch.Spec{}
+	defer m.holders.Close()
+	var topics []ledger.Topic
+	for _, group := range groups {
+		topics = append(topics, ledger.Pool(group))
+	}
+	for ctx.Err() == nil {
+		watched := m.spec
+		_ = m.Ledger.Watch(ctx, watched, topics, func() (bool, time.Time, error) { // It fails only when ctx ends.
+			m.spec, m.again = watch.Spec{Also: m.holders.Spec().Also, Alone: true, Poll: time.Second}, time.Time{}
+			for _, group := range groups {
+				if err := m.look(ctx, group); err != nil {
+					m.Log.Warn("could not serve a group; trying again", "group", inert.Line(group), "error", inert.Line(err.Error()))
+					m.lookAt(time.Now().Add(time.Second))
+				}
+			}
+			return watched.Also == nil || !slices.Equal(watched.Dirs, m.spec.Dirs) || !slices.Equal(watched.Files, m.spec.Files), m.again, nil
+		})
+	}
+}
+
+func (m *Member) lookAt(t time.Time) { m.again = watch.Earliest(m.again, t) }
+
+// look follows the leases of one group, and leases a task if the name is free.
+func (m *Member) look(ctx context.Context, group string) error {
+	dir := m.Ledger.Dir
+	stale := m.Ledger.SyncPool(group) // One broken Inbox must not stop the pool.
+	leased, err := m.Ledger.Leased(group)
+	var busy []string
+	for _, t := range leased {
+		busy, err = append(busy, t.To.Name), cmp.Or(err, m.follow(t))
+	}
+	g, noGroup := dir.Group(group)
+	switch {
+	case err != nil || slices.Contains(busy, m.Name) || errors.Is(noGroup, registry.ErrNoGroup):
+	case !g.Has(m.Name):
+		err = noGroup
+	case dir.Paused(m.Name):
+		m.spec = m.spec.With(watch.Spec{Files: []string{dir.PauseFile(m.Name)}, Alone: true})
+	default:
+		err = m.leaseNext(ctx, g, busy)
+	}
+	return cmp.Or(err, stale)
+}
+
+// follow arranges for the next look at a leased task. If the task is ours, it also makes
+// sure that we have our copy, and gives the task back if we cannot work.
+func (m *Member) follow(t task.Task) error {
+	if !t.Deadline.IsZero() {
+		m.lookAt(t.Deadline.Add(2 * time.Millisecond))
+	}
+	if !m.has(t) {
+		switch running := m.holders.Running(t.To.Name); {
+		case !running && t.DownSince.IsZero(): // It is just starting or stopping.
+			m.lookAt(time.Now().Add(50 * time.Millisecond))
+		case !t.DownSince.IsZero():
+			m.lookAt(t.DownSince.Add(t.Lease + 2*time.Millisecond))
+		}
+		return nil
+	}
+	// Our reply counts once it is in the asker's Inbox, even if its sender is killed just then.
+	m.spec = m.spec.With(store.Open(m.Ledger.Dir.Inbox(t.From.Name)).WatchSpec())
+	if t.Place == (task.Place{}) {
+		return m.store(t)
+	}
+	g, _ := m.Ledger.Dir.Group(t.Group)
+	othersCan := slices.ContainsFunc(g.Besides(m.Name), func(name string) bool { return m.available(name, t) })
+	if err := m.Ready(); err != nil && !errors.Is(err, ErrStarting) && othersCan && !returnedBy(t, m.Name) {
+		return m.Ledger.LoseLease(t, task.LostLease{Why: "gave it back, since " + inert.Short(err.Error(), 300), Returned: true})
+	}
+	return nil
+}
+
+// store puts our copy of a task that we have leased in our Inbox.
+func (m *Member) store(t task.Task) error {
+	record, err := m.load(t)
+	if record == nil {
+		return err
+	}
+	_, err = m.Append(record)
+	if refusal, ok := errors.AsType[*handoff.Refusal](err); ok {
+		return m.Ledger.LoseLease(t, task.LostLease{Why: "could not store it: " + refusal.Reason, Declined: true})
+	}
+	return err
+}
+
+// load returns t as it would be in our Inbox, with the label that its asker had when it
+// asked. If t's file is lost, load fails t and returns nil.
+func (m *Member) load(t task.Task) (*store.Record, error) {
+	mail, err := m.Ledger.Load(t.ID)
+	if errors.Is(err, ledger.ErrMailLost) {
+		_, err = m.Ledger.End(t.Key, task.Failed, fmt.Sprintf("it is no longer in the queue of %q", "@"+t.Group))
+		return nil, err
+	} else if err != nil {
+		return nil, err
+	}
+	record := store.RecordOf(&mail.Handoff, store.Local)
+	record.To, record.Sender, record.Group, record.Turn = m.Name, mail.Label, t.Group, t.Turn
+	record.ReadTerms()
+	return record, nil
+}

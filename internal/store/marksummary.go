@@ -1,0 +1,190 @@
+package store
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// A markSummary caches the result of replaying a file of marks.
+type markSummary struct {
+	Taken    runs                       `json:"taken,omitempty"`
+	Handlers map[string]*handlerSummary `json:"handlers,omitempty"`
+	Blocks   []block                    `json:"blocks"`
+}
+
+// A handlerSummary is one handler's progress in one segment.
+type handlerSummary struct {
+	Next      int64             `json:"next"`
+	Open      map[int64]openJob `json:"open"` // by offset
+	LastError Mark              `json:"last_error,omitzero"`
+}
+
+type openJob struct {
+	Attempts    int32 `json:"attempts,omitempty"`
+	Resumes     int16 `json:"resumes,omitempty"`
+	Interrupted bool  `json:"interrupted,omitempty"`
+	Revived     bool  `json:"revived,omitempty"`
+	Dead        bool  `json:"dead,omitempty"`
+	Due         int64 `json:"due,omitempty"`
+}
+
+// A block is the marks from offset At up to the next block. They speak only of
+// records from offset Low to offset High.
+type block struct {
+	At   int64 `json:"at"`
+	Low  int64 `json:"low"`
+	High int64 `json:"high"`
+}
+
+const blockSize = 1 << 20
+
+// readSummary reads one file of marks, and returns the offset to go on from.
+func (in *Inbox) readSummary(segment int, suffix string) (markSummary, int64, error) {
+	p, err := in.openMarks(segment, suffix)
+	if p == nil {
+		return markSummary{}, 0, err
+	}
+	defer p.close()
+	s, err := summarize(in, segment, suffix, p, func(s *markSummary, from int64) (int64, error) {
+		return readMarks(p, from, p.size, nil, s.add)
+	})
+	return s.Of, s.Size, err
+}
+
+// add applies a mark that lies at an offset of its file.
+func (s *markSummary) add(m Mark, at int64) {
+	if len(s.Blocks) == 0 || at-s.Blocks[len(s.Blocks)-1].At >= blockSize {
+		s.Blocks = append(s.Blocks, block{At: at, Low: m.Offset})
+	}
+	b := &s.Blocks[len(s.Blocks)-1]
+	b.Low, b.High = min(b.Low, m.Offset), max(b.High, m.Offset)
+
+	if m.Op == Taken || m.Op == Restored {
+		s.Taken.set(m.Offset, m.End, m.Op == Taken)
+		return
+	}
+	h := s.Handlers[m.Handler]
+	if h == nil {
+		if h = (&handlerSummary{Open: map[int64]openJob{}}); s.Handlers == nil {
+			s.Handlers = map[string]*handlerSummary{}
+		}
+		s.Handlers[m.Handler] = h
+	}
+	h.Next = max(h.Next, m.End)
+	if (m.Op == Failed || m.Op == Dead) && !m.At.Before(h.LastError.At.Time) {
+		h.LastError = m
+	}
+	if m.Op == Done || m.Op == Skipped {
+		delete(h.Open, m.Offset)
+	} else {
+		h.Open[m.Offset] = h.Open[m.Offset].after(m)
+	}
+}
+
+// after returns the job as a mark leaves it.
+func (j openJob) after(m Mark) openJob {
+	switch {
+	case m.Op == Revived:
+		j = openJob{Revived: true}
+	case m.Op == Started && j.Interrupted:
+		j.Resumes++
+	}
+	j.Attempts, j.Interrupted, j.Dead, j.Due = int32(m.Attempt), m.Op == Started, m.Op == Dead, unixMilli(m.Due.Time)
+	return j
+}
+
+// A run is the bytes of a segment from From up to To.
+type run struct {
+	From int64 `json:"from"`
+	To   int64 `json:"to"`
+}
+
+// runs are in order, and neither overlap nor touch.
+type runs []run
+
+// reaching returns the index of the first run that ends at or after offset.
+func (r runs) reaching(offset int64) int {
+	i, _ := slices.BinarySearchFunc(r, offset, func(a run, offset int64) int { return cmp.Compare(a.To, offset) })
+	return i
+}
+
+// skip returns the first offset at or after one that is in no run.
+func (r runs) skip(offset int64) int64 {
+	if i := r.reaching(offset); i < len(r) && r[i].From <= offset {
+		return r[i].To
+	}
+	return offset
+}
+
+func (r runs) has(offset int64) bool { return r.skip(offset) != offset }
+
+// set adds the bytes from one offset up to another, or removes them.
+func (r *runs) set(from, to int64, in bool) {
+	first := r.reaching(from)
+	last, whole := first, run{from, to}
+	for ; last < len(*r) && (*r)[last].From <= to; last++ {
+		whole = run{min(whole.From, (*r)[last].From), max(whole.To, (*r)[last].To)}
+	}
+	left := runs{whole}
+	if !in {
+		left = slices.DeleteFunc(runs{{whole.From, from}, {to, whole.To}}, func(a run) bool { return a.From == a.To })
+	}
+	*r = slices.Replace(*r, first, last, left...)
+}
+
+// gaps returns what r leaves out of the first size bytes.
+func (r runs) gaps(size int64) (gaps runs) {
+	from := int64(0)
+	for _, taken := range append(slices.Clip(r), run{size, size}) {
+		if to := min(taken.From, size); from < to {
+			gaps = append(gaps, run{from, to})
+		}
+		from = max(from, taken.To)
+	}
+	return gaps
+}
+
+// History returns every reader's marks on the record at pos, oldest first.
+func (in *Inbox) History(pos Pos) ([]Mark, error) {
+	var marks []Mark
+	for _, suffix := range []string{handledSuffix, takenSuffix} {
+		if err := in.marksOn(pos, suffix, func(m Mark) { marks = append(marks, m) }); err != nil {
+			return nil, err
+		}
+	}
+	slices.SortStableFunc(marks, func(a, b Mark) int { return a.At.Compare(b.At.Time) })
+	return marks, nil
+}
+
+func (in *Inbox) marksOn(pos Pos, suffix string, visit func(Mark)) error {
+	s, size, err := in.readSummary(pos.Segment, suffix)
+	if err != nil {
+		return err
+	}
+	p, err := in.openMarks(pos.Segment, suffix)
+	if p == nil {
+		return err
+	}
+	defer p.close()
+	text := fmt.Appendf(nil, `{"offset":%d,`, pos.Offset)
+	for i, b := range s.Blocks {
+		if pos.Offset < b.Low || b.High < pos.Offset {
+			continue
+		}
+		until := size
+		if i+1 < len(s.Blocks) {
+			until = s.Blocks[i+1].At
+		}
+		_, err := readMarks(p, b.At, until, func(line []byte) bool { return bytes.Contains(line, text) }, func(m Mark, _ int64) {
+			if m.Offset == pos.Offset {
+				visit(m)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
