@@ -63,16 +63,19 @@ func (m *Mail) Recipient() handoff.Address {
 	return handoff.Address{Name: m.To, Route: m.Route, Group: m.Queue.isPool()}
 }
 
-// Message returns m as a part of its task's conversation.
-func (m *Mail) Message(at time.Time) task.Message {
+// Message returns m as a part of the conversation of the task about.
+func (m *Mail) Message(about task.Key, at time.Time) task.Message {
 	said := task.Message{ID: m.ID, From: handoff.Address{Name: m.From}, To: m.Recipient(), Kind: m.Kind, Summary: m.Summary, At: at}
-	terms, stamped := handoff.TermsOf(m.ID, m.Document)
-	if said.To == m.Task.From && m.Kind != handoff.Task {
-		if said.Status = task.State(terms.Status); !stamped {
-			said.Status = task.Done
-		}
+	if said.To == about.From && m.ID != about.ID {
+		said.Status = statusOf(handoff.TermsOf(m.ID, m.Document))
 	}
 	return said
+}
+
+// verified reports whether m's recipient can believe its sender. A daemon holds only its own mail.
+func (m *Mail) verified() bool {
+	_, proven := m.Label.Proven()
+	return proven || !m.Queue.IsLink()
 }
 
 // A HeldState says what has become of held mail.

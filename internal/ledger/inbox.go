@@ -155,7 +155,8 @@ func (l *Ledger) withTheirTasks(batch []*store.Entry) (all []*store.Entry, err e
 	return all, err
 }
 
-// enter applies one record to the tasks.
+// enter applies one record to the tasks. It may be a new task, a message from a task's
+// receiver, or a message from its asker. A task that follows up another is two of those.
 func (tx *tx) enter(e *store.Entry) {
 	if IsTask(&e.Record) {
 		tx.enterTask(e)
@@ -164,22 +165,43 @@ func (tx *tx) enter(e *store.Entry) {
 		tx.guess(e)
 		return
 	}
-	m, to := messageOf(e), handoff.Address{Name: e.To}
-	terms, stamped := e.Terms()
-	if t := tx.task(task.Key{ID: e.ReplyTo, From: to}); fromReceiver(t, &e.Record) && e.ID != noticeID(t, e.To) {
-		if status := task.State(terms.Status); !stamped { // Its sender does not know about statuses.
-			m.Status = task.Done
-		} else if slices.Contains(task.Statuses, status) {
-			m.Status = status
-		}
-		t.Unapplied = t.Unapplied || terms.PatchSize > 0
-		tx.hear(t, m)
+	tx.enterReply(e)
+	tx.enterFollowUp(e)
+}
+
+// enterReply applies e if it is in the Inbox of a task's asker, and comes from the task's receiver.
+func (tx *tx) enterReply(e *store.Entry) {
+	t := tx.task(task.Key{ID: e.ReplyTo, From: handoff.Address{Name: e.To}})
+	if !fromReceiver(t, &e.Record) || e.ID == noticeID(t, e.To) {
+		return
 	}
-	if t := tx.task(task.Key{ID: e.ReplyTo, From: e.Origin()}); t.To == to && sentBy(t, t.From, &e.Record) && e.ID != noticeID(t, e.To) {
-		tx.hear(t, messageOf(e))
-		if terms.Status == string(task.Cancelled) {
-			tx.cancel(t, e.Sender, withdrawnByAsker)
-		}
+	terms, stamped := e.Terms()
+	reply := messageOf(e)
+	reply.Status = statusOf(terms, stamped)
+	t.Unapplied = t.Unapplied || terms.PatchSize > 0
+	tx.hear(t, reply)
+}
+
+// statusOf returns the state that a message from a task's receiver gives the task, or "".
+func statusOf(terms handoff.Terms, stamped bool) task.State {
+	switch status := task.State(terms.Status); {
+	case !stamped: // Its sender does not know about states.
+		return task.Done
+	case slices.Contains(task.Statuses, status):
+		return status
+	}
+	return ""
+}
+
+// enterFollowUp applies e if it is in the Inbox of a task's receiver, and comes from the task's asker.
+func (tx *tx) enterFollowUp(e *store.Entry) {
+	t := tx.task(task.Key{ID: e.ReplyTo, From: e.Origin()})
+	if t.To != (handoff.Address{Name: e.To}) || !sentBy(t, t.From, &e.Record) || e.ID == noticeID(t, e.To) {
+		return
+	}
+	tx.hear(t, messageOf(e))
+	if e.Status == string(task.Cancelled) {
+		tx.cancel(t, e.Sender, withdrawnByAsker)
 	}
 }
 

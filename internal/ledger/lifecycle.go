@@ -22,7 +22,8 @@ import (
 //	                                 ▼
 //	          done, failed, declined (hear)    cancelled (cancel)    expired (checkTime)
 //
-// A step may be skipped, and repeating one changes nothing. The first closing wins.
+// A step may be skipped, and repeating one changes nothing. The first closing wins, except
+// where two machines must come to agree: see endAsPeerDid, and endHeld in held.go.
 // Closing sets Unannounced, and announce.go then updates the Inboxes and tells the
 // other machine.
 //

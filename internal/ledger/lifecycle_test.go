@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -180,5 +181,26 @@ func TestACopyIsCancelledOnceItsLeaseIsLost(t *testing.T) {
 	}
 	if other := pooled.Copy("b", 2); !other.Withdrawn() {
 		t.Errorf("another member's copy is %+v", other)
+	}
+}
+
+func TestAKeyIsNotReusedIfItsTaskMayBeRunning(t *testing.T) {
+	for name, to := range map[string]handoff.Address{"taken here": worker, "on another machine": {Name: "worker", Route: handoff.Mesh}} {
+		l := newLedger(t)
+		ask := func() (*Send, *task.Task, error) {
+			asked := &task.Task{Key: task.Key{ID: handoff.NewID(), From: lead}, Request: task.Request{To: to, Verb: task.Ask, OnceKey: "key"}}
+			send, err := l.RecordSend(new(Mail), asked, false)
+			return send, asked, err
+		}
+		send, asked, err := ask()
+		expect.OK(t, err)
+		if to.Here() {
+			_, err = l.change(asked.Key, (*tx).take)
+		}
+		expect.OK(t, errors.Join(err, send.Failed(errors.New("no ack"), true)))
+		send.End()
+		if _, _, err := ask(); !errors.As(err, new(*RepeatError)) {
+			t.Errorf("%s: a repeat gives %v", name, err)
+		}
 	}
 }

@@ -86,10 +86,11 @@ func (l *Ledger) NoteAttempt(h Held, mail *Mail, peer string, a Attempt) error {
 			return
 		}
 		tx.endHeld(h, a)
-		// Its sender has normally recorded a reply by now, but may have been killed first.
+		// The sender of a reply normally records it, but may have been killed first.
 		terms, _ := handoff.TermsOf(mail.ID, mail.Document)
-		if t := tx.numbered(h.task); a.State == Delivered && t.From.Route != handoff.Local && terms.Ended == "" && terms.Status != string(task.Taken) {
-			tx.hear(t, mail.Message(mail.QueuedAt))
+		isUpdate := terms.Ended != "" || terms.Status == string(task.Taken)
+		if t := tx.numbered(h.task); a.State == Delivered && t.From.Route != handoff.Local && mail.verified() && !isUpdate {
+			tx.hear(t, mail.Message(t.Key, mail.QueuedAt))
 		}
 	})
 	return cmp.Or(err, l.announce())

@@ -163,7 +163,7 @@ func (tx *tx) recoverMail(f *heldFile, held bool) {
 		tx.insertHeld(f, t)
 	case f.Task.ID == f.ID && !durable.Exists(tx.l.heldPath(f.ID)):
 		tx.deliver(t, task.Place{}, tx.now)
-	case t.Exists() && f.Task.ID != f.ID:
-		tx.hear(t, f.Message(tx.now))
+	case t.Exists() && f.Task.ID != f.ID && f.verified():
+		tx.hear(t, f.Message(t.Key, tx.now))
 	}
 }

@@ -137,11 +137,14 @@ func (s *Send) Failed(cause error, mayHaveArrived bool) error {
 			return
 		}
 		switch t := tx.task(s.opened.Key); {
+		case !t.Sending: // It has arrived after all.
 		case t.Verb == task.Ask && mayHaveArrived:
 			tx.end(t, task.Failed, "it was not acked, and may have arrived: "+cause.Error())
-			t.OnceKey = ""
-			tx.update(t)
-		case t.Sending:
+			if !t.To.Here() { // The other machine may be running it, so a repeat must not send it again.
+				t.OnceKey = s.opened.OnceKey
+				tx.update(t)
+			}
+		default:
 			tx.delete(t)
 		}
 	}), s.l.announce())

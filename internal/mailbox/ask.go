@@ -66,7 +66,7 @@ func (m *Mailbox) Ask(ctx context.Context, d Draft, o AskOptions) (Sent, error) 
 	if err != nil {
 		return sent, err
 	}
-	m.noteFollowUp(&sent, msg)
+	m.warnIfUnanswered(&sent)
 	if !deadline.IsZero() && m.voice.proves() {
 		// Our daemon must know of the deadline, so that it can wake an idle agent when the task expires.
 		_, _ = control.Call(m.dir, m.name, wire.Frame{Type: wire.TypeRefresh, Until: deadline})

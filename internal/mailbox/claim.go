@@ -27,9 +27,7 @@ type SendOptions struct {
 // Send sends d under the claim of m's name. The receiver may or may not be able to verify that.
 func (m *Mailbox) Send(ctx context.Context, d Draft, o SendOptions) (Sent, error) {
 	sent, err := m.send(ctx, m.claimed(d, o, false))
-	if err == nil {
-		m.noteClaimedReply(&sent, d, o)
-	}
+	sent.warnIfLate(sent.task)
 	return sent, err
 }
 
@@ -52,7 +50,7 @@ func (m *Mailbox) SendAndWait(ctx context.Context, d Draft, o SendOptions, limit
 	if err != nil {
 		return out.Sent, err, nil
 	}
-	m.noteClaimedReply(&out.Sent, d, o)
+	out.warnIfLate(out.task)
 	if err := sent(out.Sent); err != nil {
 		return out.Sent, nil, err
 	}
@@ -70,6 +68,10 @@ func (m *Mailbox) claimed(d Draft, o SendOptions, awaited bool) message {
 	if o.ReplyTo != "" {
 		if found, _ := m.Find(o.ReplyTo); len(found) > 0 {
 			msg.Hops = max(msg.Hops, found[0].Hops+1)
+			if found[0].Origin() == d.To {
+				_ = m.ledger.Sync(m.name) // A reply can be sent without the ledger.
+				msg.about, _ = m.ledger.TaskOf(found[0])
+			}
 		}
 	}
 	t := &task.Task{Request: task.Request{Verb: task.Await, Parent: o.ReplyTo, AnySender: o.AnySender}, Awaited: awaited}
@@ -81,11 +83,4 @@ func (m *Mailbox) claimed(d Draft, o SendOptions, awaited bool) message {
 		msg.opens = t
 	}
 	return msg
-}
-
-func (m *Mailbox) noteClaimedReply(sent *Sent, d Draft, o SendOptions) {
-	if o.ReplyTo != "" && m.voice.proves() {
-		_ = m.ledger.Sync(m.name, d.To.Name) // noteReply reports the ledger's trouble.
-		m.noteReply(sent, task.Key{ID: o.ReplyTo, From: d.To}, 0, m.asReply(sent.ID, task.Done, d))
-	}
 }

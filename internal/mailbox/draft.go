@@ -54,6 +54,8 @@ type Sent struct {
 	Changes []handoff.Change
 	// Each is set, and ID is not, if every member of a group was sent a Handoff.
 	Each []Share
+	// task is the task that the Handoff was about, as it stands afterwards.
+	task task.Task
 }
 
 // A message is a Draft, together with what its verb has decided about it.

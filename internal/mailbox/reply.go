@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
@@ -19,14 +18,13 @@ import (
 // Reply answers the Handoff id, verified, and takes it if it is still pending. status is
 // the state that the reply gives a task, and "" means done.
 //
-// The reply closes its task when [ledger.Ledger.Sync] reads it from the asker's Inbox.
-// If the asker has no Inbox here, noteReply tells the ledger instead.
+// A reply is sent like any other message. The last step of that send closes its task.
 func (m *Mailbox) Reply(ctx context.Context, id string, status task.State, d Draft) (Sent, error) {
 	e, err := m.ToAnswer(id)
 	if err != nil {
 		return Sent{}, err
 	}
-	_ = m.ledger.Sync(m.name) // A reply does not need the ledger. noteReply reports its trouble.
+	_ = m.ledger.Sync(m.name) // A reply can be sent without the ledger.
 	// The asker may reply to a question about its own task. That is a follow-up.
 	if own, _ := m.ledger.Get(task.Key{ID: e.ReplyTo, From: m.address()}); e.Kind != handoff.Task && own.To == e.Origin() {
 		d.To, d.Re = own.To, own.ID
@@ -67,7 +65,8 @@ func (m *Mailbox) reply(ctx context.Context, status task.State, msg message) (Se
 		return Sent{}, fmt.Errorf("the sender of %q gave no name, so there is nobody to reply to", e.ID)
 	}
 	msg.To, msg.kind, msg.replyTo, msg.Hops = e.Origin(), handoff.Notification, e.ID, max(msg.Hops, e.Hops+1)
-	msg.about, _ = m.ledger.TaskOf(e)
+	var ledgerErr error
+	msg.about, ledgerErr = m.ledger.TaskOf(e)
 	// A peer that does not know about states gets no terms, unless the reply needs them.
 	if _, stamped := e.Terms(); stamped || status != "" || msg.Git != "" || msg.Patch != "" {
 		if e.Kind == handoff.Task {
@@ -94,31 +93,18 @@ func (m *Mailbox) reply(ctx context.Context, status task.State, msg message) (Se
 	}
 	if _, verified := e.Sender.Proven(); !verified {
 		sent.Notes = append(sent.Notes, fmt.Sprintf("the sender is %v, so %q may not be who asked", e.Sender, e.From))
-	} else if e.Kind == handoff.Task && (!msg.claimOnly || m.voice.proves()) {
-		m.noteReply(&sent, ledger.KeyOf(&e.Record), e.Turn, m.asReply(sent.ID, status, msg.Draft))
 	}
+	if ledgerErr != nil {
+		sent.Notes = append(sent.Notes, fmt.Sprintf("the reply was sent, but its task is not up to date yet: %v", ledgerErr))
+	}
+	sent.warnIfLate(sent.task.Copy(m.name, e.Turn))
 	return sent, nil
 }
 
-func (m *Mailbox) asReply(id string, status task.State, d Draft) task.Message {
-	return task.Message{
-		ID: id, From: m.address(), To: d.To, Kind: handoff.Notification,
-		Summary: strings.TrimSpace(d.Summary), At: m.ledger.Now(), Status: cmp.Or(status, task.Done),
-	}
-}
-
-// noteReply records a reply that went to no Inbox here, and warns if a reply came too late.
-// turn is that of the replier's copy, if the task came from a pool.
-func (m *Mailbox) noteReply(sent *Sent, key task.Key, turn int, reply task.Message) {
-	t, err := m.ledger.Get(key)
-	if t.To == m.address() && !m.hasInbox(key.From) {
-		t, err = m.ledger.Say(key, reply)
-	}
-	switch t = t.Copy(m.name, turn); {
-	case err != nil:
-		sent.Notes = append(sent.Notes, fmt.Sprintf("the reply was sent, but its task is not up to date yet: %v", err))
-	case t.To == m.address() && t.Closed() && (t.Answer == nil || t.Answer.ID != sent.ID):
-		sent.Notes = append(sent.Notes, fmt.Sprintf("the task was already closed as %s, and stays so: %s", t.State, inert.Short(t.Note, 200)))
+// warnIfLate adds a note if t was closed by something other than the reply that was sent.
+func (s *Sent) warnIfLate(t task.Task) {
+	if t.Closed() && (t.Answer == nil || t.Answer.ID != s.ID) {
+		s.Notes = append(s.Notes, fmt.Sprintf("the task was already closed as %s, and stays so: %s", t.State, inert.Short(t.Note, 200)))
 	}
 }
 
@@ -133,34 +119,35 @@ func (m *Mailbox) progress(ctx context.Context, msg message) (sent Sent, err err
 	case e.Kind == handoff.Task && stamped && !msg.To.Here():
 		sent, err = m.send(ctx, msg)
 	case msg.about.Exists():
-		sent, err = m.checkProgress(msg)
+		sent, err = m.recordProgress(msg)
 	default:
 		_, err = m.ledger.TaskOf(e)
 		err = cmp.Or(err, fmt.Errorf("%q is not a task from a verified sender, so it has no progress; reply without --status working", e.ID))
 	}
-	if err != nil || !msg.about.Exists() {
-		return sent, err
-	}
-	t, err := m.ledger.Say(msg.about.Key, m.asReply(sent.ID, task.Working, msg.Draft))
-	if t = t.Copy(m.name, e.Turn); t.Closed() {
+	if t := sent.task.Copy(m.name, e.Turn); t.Closed() {
 		sent.Notes = append(sent.Notes, fmt.Sprintf("the task is closed as %s, so stop working on it: %s", t.State, inert.Short(t.Note, 200)))
 	}
 	return sent, err
 }
 
-// checkProgress checks a note and its sender as a send would, and keeps its document.
-func (m *Mailbox) checkProgress(msg message) (Sent, error) {
+// recordProgress checks a note and its sender as a send would, and adds it to its task.
+func (m *Mailbox) recordProgress(msg message) (sent Sent, err error) {
 	h, err := m.compose(msg)
+	mail := ledger.Mail{Handoff: h, Route: msg.To.Route, Task: msg.about.Key}
 	if err == nil {
 		_, err = m.voice.prove(&h)
 	}
 	if err == nil && msg.Document != "" {
-		err = m.ledger.SaveCopy(ledger.Mail{Handoff: h, Task: msg.about.Key})
+		err = m.ledger.SaveCopy(mail)
 	}
-	if err == nil && m.daemon == nil && msg.about.State == task.Delivered {
+	if err == nil && m.daemon == nil && msg.about.State == task.Delivered { // Reporting on a task takes it.
 		if _, err = m.inbox.TakeAt(msg.answers.Pos, ""); err == nil {
 			err = m.ledger.Sync(m.name)
 		}
 	}
-	return Sent{ID: h.ID, To: msg.To, Receipt: transport.Receipt{Outcome: handoff.Delivered}}, err
+	sent = Sent{ID: h.ID, To: msg.To, Receipt: transport.Receipt{Outcome: handoff.Delivered}}
+	if err == nil {
+		sent.task, err = m.ledger.Say(mail.Task, mail.Message(mail.Task, m.ledger.Now()))
+	}
+	return sent, err
 }

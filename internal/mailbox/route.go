@@ -149,9 +149,9 @@ func (m *Mailbox) keepIfOnMesh(d *Draft) {
 	}
 }
 
-// checkAnswers finds out that a receiver is suspended before we borrow a name. Otherwise
+// checkNotSuspended finds out that a receiver is suspended before we borrow a name. Otherwise
 // every other borrower would have to wait until our send timed out.
-func (m *Mailbox) checkAnswers(to handoff.Address) error {
+func (m *Mailbox) checkNotSuspended(to handoff.Address) error {
 	if !to.Here() || m.voice.proves() {
 		return nil
 	}

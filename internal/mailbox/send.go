@@ -22,7 +22,8 @@ import (
 //  1. prepare builds the Handoff, chooses its way and proves its sender. It stores nothing.
 //  2. record writes to the ledger the task that it opens, and the Handoff itself if that
 //     must be held. A plain message skips this step, and never opens the database.
-//  3. deliver gives it to its receiver, or wakes whoever delivers held mail.
+//  3. deliver gives it to its receiver, or wakes whoever delivers held mail. It then
+//     records the result for the task that it opens, and for the task that it is about.
 //
 // [transport.OutcomeOf] says what an error means for the Handoff.
 func (m *Mailbox) send(ctx context.Context, msg message) (Sent, error) {
@@ -80,7 +81,7 @@ func (m *Mailbox) prepare(msg message) (out *outgoing, err error) {
 		return out, err
 	}
 	if !msg.claimOnly {
-		if err := m.checkAnswers(msg.To); err != nil {
+		if err := m.checkNotSuspended(msg.To); err != nil {
 			return out, err
 		}
 		if out.releaseName, err = m.voice.speak(); err != nil {
@@ -140,7 +141,7 @@ func (m *Mailbox) deliver(ctx context.Context, out *outgoing) error {
 	var receipt transport.Receipt
 	var err error
 	if out.transport != nil {
-		receipt, err = out.transport.Send(ctx, &out.mail.Handoff)
+		receipt, err = out.transport.Send(ctx, &out.mail.Handoff) // At the other end, Receiver.Accept stores it.
 		out.releaseName()
 	} else {
 		out.releaseName() // Held mail no longer needs the name, and the wait for it can be long.
@@ -174,25 +175,36 @@ func (m *Mailbox) deliver(ctx context.Context, out *outgoing) error {
 
 // noteSent updates the ledger after a send has succeeded.
 func (m *Mailbox) noteSent(out *outgoing) error {
-	errs := []error{m.Workspace().NoteSent(out.changes)}
+	errs, about := []error{m.Workspace().NoteSent(out.changes)}, out.msg.about
 	if out.mail.Task == (task.Key{}) {
 		return errs[0]
 	}
-	if out.transport != nil && m.hasInbox(out.To) {
-		// Whoever stores a Handoff about a task reads it into the ledger. We need not wait
-		// for a daemon to do that with a new task, but we do want to know what a reply did.
-		if out.Stored || out.msg.about.Exists() {
-			errs = append(errs, m.ledger.Sync(out.To.Name))
-		}
-	} else {
-		if out.entry != nil {
-			errs = append(errs, out.entry.Succeeded(out.Outcome))
-		}
-		if !m.hasInbox(out.To) && (out.msg.opens == nil || out.msg.opens.Verb != task.Await) {
-			errs = append(errs, m.ledger.SaveCopy(out.mail))
-		}
+	// Whoever stores a Handoff in an Inbox calls Sync, which marks a new task as delivered
+	// and applies a reply. A running daemon does that itself. We do it if we stored the
+	// Handoff, or if we need to know at once what it did to its task.
+	hasInbox := m.hasInbox(out.To)
+	sentToInbox := hasInbox && out.transport != nil
+	if sentToInbox && (out.Stored || about.Exists()) {
+		errs = append(errs, m.ledger.Sync(out.To.Name))
 	}
-	return errors.Join(errs...)
+	if !sentToInbox && out.entry != nil {
+		errs = append(errs, out.entry.Succeeded(out.Outcome))
+	}
+	if out.msg.claimOnly && !m.voice.proves() { // An unverified message changes no task.
+		return errors.Join(errs...)
+	}
+	if !hasInbox && (out.msg.opens == nil || out.msg.opens.Verb != task.Await) {
+		errs = append(errs, m.ledger.SaveCopy(out.mail))
+	}
+	var err error
+	switch {
+	case !about.Exists():
+	case hasInbox && out.To == about.From: // A reply to an asker here counts only once it is in that Inbox.
+		out.task, err = m.ledger.Get(about.Key)
+	default: // Sync cannot see a message that went to another machine, to pi, or to a third name.
+		out.task, err = m.ledger.Say(about.Key, out.mail.Message(about.Key, m.ledger.Now()))
+	}
+	return errors.Join(append(errs, err)...)
 }
 
 // awaitHeld wakes whoever delivers held mail, and waits briefly for its first attempt.

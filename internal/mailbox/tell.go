@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
@@ -34,9 +33,7 @@ func (m *Mailbox) tell(ctx context.Context, msg message) (Sent, error) {
 		m.keepIfOnMesh(&msg.Draft)
 	}
 	sent, err := m.send(ctx, msg)
-	if err == nil {
-		m.noteFollowUp(&sent, msg)
-	}
+	m.warnIfUnanswered(&sent)
 	return sent, err
 }
 
@@ -60,15 +57,10 @@ func (m *Mailbox) followUp(msg *message) error {
 	return m.CheckHops(msg.Draft)
 }
 
-// noteFollowUp adds a message that has been sent to the conversation of the task that it follows up.
-func (m *Mailbox) noteFollowUp(sent *Sent, msg message) {
-	t := msg.about
-	if !t.Exists() {
-		return
-	}
-	// If this fails, the message is still with its receiver.
-	_, _ = m.ledger.Say(t.Key, task.Message{ID: sent.ID, From: m.address(), To: msg.To, Kind: msg.kind, Summary: strings.TrimSpace(msg.Summary), At: m.ledger.Now()})
-	if t.State == task.NeedsInput && t.From == m.address() && t.To != msg.To {
+// warnIfUnanswered adds a note if a follow-up went to someone other than who asked the task's question.
+func (m *Mailbox) warnIfUnanswered(sent *Sent) {
+	t := sent.task
+	if t.State == task.NeedsInput && t.From == m.address() && t.To != sent.To {
 		sent.Notes = append(sent.Notes, fmt.Sprintf("the task still needs input, since its question came from %q; to answer that: %s",
 			t.To, m.dir.Command("tell", t.To.String(), "TEXT", "--re", t.ID)))
 	}

@@ -96,3 +96,12 @@ func TestADeadlineHoldsWhenTheClocksDisagree(t *testing.T) {
 	})
 	box.do("xfer tasks --name worker --json", h.ID, `"state":"delivered"`)
 }
+
+func TestAnUnverifiedReplyClosesTheTaskOnNeitherMachine(t *testing.T) {
+	w := linked(t)
+	w.box.Up("worker")
+	id := w.laptop.id("xfer ask worker@box Review")
+	w.box.do("xfer reply "+id+" /dev/null Forged --name worker", "unverified")
+	w.box.do("xfer tasks --name worker", id)
+	w.laptop.do("xfer tasks", id)
+}
