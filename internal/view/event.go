@@ -134,21 +134,25 @@ func (f *feed) explain(events []Event) error {
 
 // InOrder sorts events by time. Within a millisecond, causes come first.
 func InOrder(events []Event) []Event {
-	rank := func(e Event) int {
-		switch {
-		case e.Type == Started:
-			return 0
-		case e.Kind == handoff.Task:
-			return 1
-		case e.Type == Moved && e.State.Open():
-			return 2
-		case e.Type == Stopped:
-			return 5
-		case e.Type == Moved:
-			return 3
-		}
+	slices.SortStableFunc(events, compareEvents)
+	return events
+}
+
+func compareEvents(a, b Event) int { return cmp.Or(a.At.Compare(b.At.Time), a.rank()-b.rank()) }
+
+// rank orders the events of one millisecond.
+func (e Event) rank() int {
+	switch {
+	case e.Type == Started:
+		return 0
+	case e.Kind == handoff.Task:
+		return 1
+	case e.Type == Moved && e.State.Open():
+		return 2
+	case e.Type == Moved:
+		return 3
+	case e.Type == Arrived:
 		return 4
 	}
-	slices.SortStableFunc(events, func(a, b Event) int { return cmp.Or(a.At.Compare(b.At.Time), rank(a)-rank(b)) })
-	return events
+	return 5
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,10 +17,6 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
 )
-
-// A feed is what top and log show of a whole directory. It keeps no record of its own:
-// Handoffs come from the Inboxes, and everything else from the ledger and the registry.
-// It takes no mail, reads only what has changed, and sleeps until something does.
 
 // An Update is what a look at the directory found.
 type Update struct {
@@ -52,22 +47,21 @@ func Watch(ctx context.Context, dir registry.Dir, q Query, show func(Update) err
 	return f.follow(ctx, q, show)
 }
 
+// A feed reads what top and log show of a whole directory. It stores nothing and takes no
+// mail. Handoffs come from the Inboxes, and everything else from the ledger and the registry.
 type feed struct {
 	dir     registry.Dir
 	mailbox *mailbox.Mailbox
 	ledger  *ledger.Ledger
-	// withNames says that Names are wanted, and live that the past has been read.
-	withNames, live bool
+	// withNames is true if each Update needs Names and Tasks.
+	withNames bool
+	// live is true once the past has been read.
+	live bool
 
-	names map[string]*name
-	// owners has the name that each file or folder of the directory belongs to.
-	owners map[string]*name
-	// event is the number of the ledger's last event that has been read.
-	event  int64
-	tasks  []Task
+	names  []*name // sorted
 	groups []registry.Group
-	// due is when the first of tasks expires, or its lease lapses.
-	due time.Time
+	// event is the number of the ledger's last event that has been read.
+	event int64
 
 	// These are nil unless f follows.
 	watches *watch.Set
@@ -76,30 +70,23 @@ type feed struct {
 
 func newFeed(dir registry.Dir) *feed {
 	m := mailbox.Open(dir, registry.Shell)
-	return &feed{dir: dir, mailbox: m, ledger: m.Ledger(), names: map[string]*name{}, owners: map[string]*name{}}
+	return &feed{dir: dir, mailbox: m, ledger: m.Ledger()}
 }
 
-// begin goes to the end of every source, and returns what led up to that.
-func (f *feed) begin(q Query) (u Update) {
-	var runs []Event
-	errs := []error{f.list()}
-	for _, n := range f.sorted() {
-		f.watchName(n)
-		runs = append(runs, f.holder(n)...)
-		errs = append(errs, f.inspect(n, n.skipMail()))
-	}
-	var stale, err error
+// begin moves to the end of every Inbox and of the ledger, and returns the last events before that.
+func (f *feed) begin(q Query) Update {
+	runs, _, namesErr := f.readNames(watch.Changes{Unknown: true})
+	var syncErr, ledgerErr error
 	if !f.withNames { // Sync may have much to catch up with. top draws first, and syncs in its next look.
-		stale = f.ledger.SyncAll()
+		syncErr = f.ledger.SyncAll()
 	}
-	f.event, err = f.ledger.LatestEvent()
-	errs = append(errs, err, f.readTasks(stale))
+	f.event, ledgerErr = f.ledger.LatestEvent()
 	past, err := f.past(q, runs)
 	f.live = true
-	return f.update(past, append(errs, err))
+	return f.update(past, cmp.Or(namesErr, ledgerErr, err), syncErr)
 }
 
-// leastPause is the time between two looks at a busy directory, at least.
+// leastPause is the shortest time between two looks at a busy directory.
 const leastPause = 50 * time.Millisecond
 
 func (f *feed) follow(ctx context.Context, q Query, show func(Update) error) error {
@@ -114,103 +101,95 @@ func (f *feed) follow(ctx context.Context, q Query, show func(Update) error) err
 		u := f.look(changes)
 		pause := max(leastPause, 2*time.Since(began))
 		u.Events = slices.DeleteFunc(u.Events, func(e Event) bool { return !q.selects(e) })
-		if err := show(u); err != nil || !q.Until.IsZero() && began.After(q.Until) {
+		if err := show(u); err != nil || (!q.Until.IsZero() && began.After(q.Until)) {
 			return err
 		}
-		changes = f.watches.Next(ctx, pause, f.nextLook(q.Until), f.holders.Spec().Also, f.matters)
+		changes = f.watches.Next(ctx, pause, watch.Earliest(q.Until, f.nextLook(began)), f.holders.Spec().Also, f.matters)
 	}
 	return nil
 }
 
-// matters leaves out the daemons' logs, the ledger's locks, and the neighbours of a directory that
-// has been missing.
+// nextLook returns when to look again even if no file changes, or the zero time for
+// never. last is when the previous look began.
+func (f *feed) nextLook(last time.Time) time.Time {
+	next, _ := f.ledger.NextDue("", last.Add(-leastPause)) // look reports the ledger's errors.
+	for _, n := range f.names {
+		next = watch.Earliest(next, n.again)
+	}
+	return next
+}
+
+// matters reports whether a change to path is worth a look. It leaves out the daemons'
+// logs, the ledger's locks, and the neighbours of a directory that has been missing.
 func (f *feed) matters(path string) bool {
 	if strings.HasPrefix(path, f.dir.Ledger()+"/") {
 		return path == f.ledger.Path()
 	}
-	return f.leadsHere(path) || strings.HasPrefix(path, string(f.dir)+"/") && filepath.Ext(path) != ".log"
+	return f.leadsHere(path) || (strings.HasPrefix(path, string(f.dir)+"/") && filepath.Ext(path) != ".log")
 }
 
 // leadsHere reports whether path is the directory, or one of its ancestors.
 func (f *feed) leadsHere(path string) bool { return strings.HasPrefix(string(f.dir)+"/", path+"/") }
 
-// look reads what changes may have changed.
+// look returns what has happened since the previous look.
 func (f *feed) look(changes watch.Changes) Update {
-	for path := range changes.Paths {
-		changes.Unknown = changes.Unknown || f.leadsHere(path)
-	}
-	stale, unowned := f.stale(changes)
-	var errs []error
-	if unowned || changes.Unknown {
-		before := maps.Clone(f.names)
-		errs = append(errs, f.list())
-		for key, n := range f.names {
-			stale[n] = stale[n] || before[key] == nil
-		}
-	}
-	var events []Event
-	var changed []string
-	for _, n := range f.sorted() {
-		if !stale[n] {
-			continue
-		}
-		f.watchName(n)
-		arrived, err := n.mail()
-		changed = append(changed, n.Name)
-		events = slices.Concat(events, f.holder(n), arrived)
-		errs = append(errs, f.inspect(n, err))
-	}
-	notSynced := f.ledger.Sync(changed...)
+	events, changed, namesErr := f.readNames(changes)
+	syncErr := f.ledger.Sync(changed...)
 	for _, g := range f.groups {
-		notSynced = cmp.Or(notSynced, f.ledger.SyncPool(g.Name))
+		syncErr = cmp.Or(syncErr, f.ledger.SyncPool(g.Name))
 	}
 	moves, err := f.ledger.ChangesAfter(f.event)
 	for _, c := range moves {
-		if f.event = c.Event; !c.Stored {
+		f.event = c.Event
+		if !c.Stored {
 			events = append(events, moved(c))
 		}
 	}
-	errs = append(errs, err, f.readTasks(notSynced), f.explain(events))
-	return f.update(InOrder(events), errs)
+	err = cmp.Or(namesErr, err, f.explain(events))
+	return f.update(InOrder(events), err, syncErr)
 }
 
-// stale returns the names to read again, and whether there may be new ones.
-func (f *feed) stale(changes watch.Changes) (stale map[*name]bool, unowned bool) {
-	stale = map[*name]bool{}
+// readNames reads the names that are new or may have changed. It returns their new
+// events, and which names they were.
+func (f *feed) readNames(changes watch.Changes) (events []Event, changed []string, err error) {
+	touched := map[string]bool{}
 	for path := range changes.Paths {
-		if n := cmp.Or(f.owners[path], f.owners[filepath.Dir(path)]); n != nil {
-			stale[n] = true
-		} else if path != f.ledger.Path() {
-			unowned = true
-		}
+		touched[path], touched[filepath.Dir(path)] = true, true
+		changes.Unknown = changes.Unknown || f.leadsHere(path)
 	}
+	err = cmp.Or(f.addNames(), f.readGroups())
 	for _, n := range f.names {
+		written := slices.ContainsFunc(n.paths, func(path string) bool { return touched[path] })
 		due := !n.again.IsZero() && !time.Now().Before(n.again)
-		stale[n] = stale[n] || changes.Unknown || due || changes.Also && n.Running && !f.running(n.Name)
-	}
-	return stale, unowned
-}
-
-// list adds the names that are new, and reads the groups.
-func (f *feed) list() error {
-	f.watch(string(f.dir), f.dir.Ledger())
-	peers, err := f.dir.Peers()
-	found := append(f.dir.KnownNames(), f.dir.InboxNames()...)
-	for _, peer := range peers {
-		found = append(found, peer.Name)
-	}
-	for _, key := range found {
-		if f.names[key] != nil {
+		killed := changes.Also && n.Running && !f.running(n.Name)
+		if !changes.Unknown && !written && !due && !killed {
 			continue
 		}
-		n := &name{NameState: NameState{Name: key}, inbox: store.Open(f.dir.Inbox(key))}
-		f.names[key] = n
-		stem := strings.TrimSuffix(f.dir.Socket(key), "sock")
-		for _, path := range append(f.folders(n), n.inbox.Path(), stem+"sock", stem+"json", stem+"lock") {
-			f.owners[path] = n
-		}
+		f.watch(f.folders(n)...)
+		arrived, unread := n.mail(f.live)
+		events = append(events, f.holder(n)...)
+		events = append(events, arrived...)
+		changed = append(changed, n.Name)
+		err = cmp.Or(err, f.inspect(n, unread))
 	}
-	return cmp.Or(err, f.readGroups())
+	return events, changed, err
+}
+
+// addNames adds the names that f has not seen before. Each is due to be read at once.
+func (f *feed) addNames() error {
+	f.watch(string(f.dir), f.dir.Ledger())
+	found, err := Names(f.dir)
+	for _, key := range found {
+		i, known := slices.BinarySearchFunc(f.names, key, func(n *name, key string) int { return strings.Compare(n.Name, key) })
+		if known {
+			continue
+		}
+		n := &name{NameState: NameState{Name: key}, inbox: store.Open(f.dir.Inbox(key)), again: time.Now()}
+		stem := strings.TrimSuffix(f.dir.Socket(key), "sock")
+		n.paths = append(f.folders(n), n.inbox.Path(), stem+"sock", stem+"json", stem+"lock")
+		f.names = slices.Insert(f.names, i, n)
+	}
+	return err
 }
 
 func (f *feed) readGroups() (err error) {
@@ -228,8 +207,6 @@ func (f *feed) readGroups() (err error) {
 func (f *feed) folders(n *name) []string {
 	return []string{f.dir.State(n.Name), n.inbox.WatchSpec().Dirs[1]}
 }
-
-func (f *feed) watchName(n *name) { f.watch(f.folders(n)...) }
 
 func (f *feed) watch(dirs ...string) {
 	for _, dir := range dirs {
@@ -256,43 +233,23 @@ func (f *feed) inspect(n *name, err error) error {
 	if err == nil {
 		return nil
 	}
-	if n.Trouble, n.again = "its Inbox cannot be read: "+err.Error(), time.Now().Add(askAgain); f.withNames {
+	n.Trouble, n.again = "its Inbox cannot be read: "+err.Error(), time.Now().Add(askAgain)
+	if f.withNames {
 		return nil
 	}
 	return fmt.Errorf("%q: %s", n.Name, n.Trouble)
 }
 
-// readTasks reads the open tasks. stale is the error of the Sync that came before.
-func (f *feed) readTasks(stale error) (err error) {
-	f.due, _ = f.ledger.NextDue("", time.Now().Add(-leastPause)) // The listing reports the ledger's trouble.
+// update returns the Update for events. err is the error of reading them, and syncErr
+// that of the Sync that came before.
+func (f *feed) update(events []Event, err, syncErr error) Update {
 	if !f.withNames {
-		return stale
+		return Update{Events: events, Err: cmp.Or(err, syncErr)}
 	}
-	f.tasks, err = listTasks(f.mailbox, ledger.Query{}, stale)
-	return err
-}
-
-// nextLook returns the first time at which something happens with no file to
-// show for it, or else limit.
-func (f *feed) nextLook(limit time.Time) time.Time {
-	times := []time.Time{limit, f.due}
+	tasks, tasksErr := listTasks(f.mailbox, ledger.Query{}, syncErr)
+	u := Update{Events: events, Tasks: tasks, Err: cmp.Or(err, tasksErr)}
 	for _, n := range f.names {
-		times = append(times, n.again)
-	}
-	if times = slices.DeleteFunc(times, time.Time.IsZero); len(times) == 0 {
-		return time.Time{}
-	}
-	return slices.MinFunc(times, time.Time.Compare)
-}
-
-func (f *feed) sorted() []*name {
-	return slices.SortedFunc(maps.Values(f.names), func(a, b *name) int { return strings.Compare(a.Name, b.Name) })
-}
-
-func (f *feed) update(events []Event, errs []error) Update {
-	u := Update{Events: events, Tasks: f.tasks, Err: cmp.Or(errs...)}
-	for _, n := range f.sorted() {
-		if !f.withNames || n.gone {
+		if n.gone {
 			continue
 		}
 		s := n.NameState

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/control"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
@@ -38,6 +39,8 @@ type name struct {
 	NameState
 	inbox *store.Inbox
 	read  store.Cursor
+	// paths are its files and folders in the directory.
+	paths []string
 	// run is the last that was reported. Its Stopped is zero until its end has been reported too.
 	run ledger.Run
 	// gone says that it has left the directory. It keeps its place here, so that
@@ -49,15 +52,14 @@ type name struct {
 
 // holder reads who holds n, and returns its starts and stops since the last call.
 func (f *feed) holder(n *name) (events []Event) {
-	runs, _ := f.ledger.Runs(n.Name) // readTasks reports the ledger's trouble.
+	runs, _ := f.ledger.Runs(n.Name) // The queries that follow report the ledger's errors.
 	m := f.dir.Metadata(n.Name)
 	socket, noSocket := os.Lstat(f.dir.Socket(n.Name))
-	settings := f.dir.Settings(n.Name)
 	// A command that borrows a name is not a run. Its metadata says so, but comes
 	// just after its socket and goes just before.
 	mayBeCommand := m.Can(registry.Borrowed) || m.Name == "" && !n.Running && f.dir.Locked(n.Name)
 	n.Running = noSocket == nil && !mayBeCommand && f.running(n.Name)
-	n.Borrowed = !n.Running && (settings.Borrowed || m.Can(registry.Borrowed) && len(runs) == 0)
+	n.Borrowed = !n.Running && (f.dir.Settings(n.Name).Borrowed || (m.Can(registry.Borrowed) && len(runs) == 0))
 	n.Cwd, n.Activity = cmp.Or(f.dir.LastCwd(n.Name), n.Cwd), ""
 	n.Paused, n.gone = f.dir.Paused(n.Name), noSocket != nil && !f.dir.Known(n.Name) && !n.inbox.Exists()
 	if n.Running {
@@ -77,7 +79,7 @@ func (f *feed) holder(n *name) (events []Event) {
 	}
 	if !n.Running && n.unfinished() {
 		note := ""
-		if _, err := os.Lstat(f.dir.Socket(n.Name)); err == nil && !m.Can(registry.Borrowed) {
+		if durable.Exists(f.dir.Socket(n.Name)) && !m.Can(registry.Borrowed) {
 			note = "it was killed, or crashed"
 		}
 		if end := n.stop(time.Now(), note); f.live {
@@ -112,17 +114,16 @@ func (n *name) stop(when time.Time, note string) Event {
 	return Event{At: at(when), Type: Stopped, Name: n.Name, Note: note}
 }
 
-// skipMail moves n to the end of its Inbox.
-func (n *name) skipMail() error {
-	end, err := n.inbox.End()
-	if err == nil {
-		n.read, err = n.inbox.CursorAt(end)
+// mail returns what has arrived since the last call. Unless live is set, it only moves
+// to the end of the Inbox.
+func (n *name) mail(live bool) (events []Event, err error) {
+	if !live {
+		end, err := n.inbox.End()
+		if err == nil {
+			n.read, err = n.inbox.CursorAt(end)
+		}
+		return nil, err
 	}
-	return err
-}
-
-// mail returns what has arrived since the last call.
-func (n *name) mail() (events []Event, err error) {
 	from, replaced, err := n.inbox.Resume(n.read)
 	if err != nil {
 		return nil, err

@@ -22,30 +22,27 @@ func (q Query) selects(e Event) bool {
 		!e.At.Before(q.Since) && (q.Until.IsZero() || !e.At.After(q.Until))
 }
 
-// latest gathers the last events that a Query selects.
+// latest gathers the last events that a Query selects. Once it has enough of them, it
+// raises Since to the time of the oldest.
 type latest struct {
 	Query
-	events []Event // newest first, as far as each source goes
-	// floor is the time before which no event can be among the last.
-	floor time.Time
+	events []Event // newest first, after trim
 }
 
 func (l *latest) add(e Event) {
-	if !l.selects(e) || e.At.Before(l.floor) {
-		return
+	if l.selects(e) {
+		l.events = append(l.events, e)
 	}
-	if l.events = append(l.events, e); len(l.events)/2 >= l.Last {
+	if len(l.events)/2 >= l.Last {
 		l.trim()
 	}
 }
 
 func (l *latest) trim() {
-	slices.Reverse(l.events)
-	l.events = InOrder(l.events)[max(0, len(l.events)-l.Last):]
-	if len(l.events) == l.Last {
-		l.floor = l.events[0].At.Time
+	slices.SortStableFunc(l.events, func(a, b Event) int { return compareEvents(b, a) })
+	if len(l.events) >= l.Last {
+		l.events, l.Since = l.events[:l.Last], l.events[l.Last-1].At.Time
 	}
-	slices.Reverse(l.events)
 }
 
 // past returns the last events before the places that f has reached. It reads
@@ -54,7 +51,7 @@ func (f *feed) past(q Query, runs []Event) ([]Event, error) {
 	if q.Last <= 0 {
 		return nil, nil
 	}
-	l := &latest{Query: q, floor: q.Since}
+	l := &latest{Query: q}
 	for _, e := range slices.Backward(runs) {
 		l.add(e)
 	}
@@ -62,7 +59,7 @@ func (f *feed) past(q Query, runs []Event) ([]Event, error) {
 	for _, n := range f.byLastArrival() {
 		errs = append(errs, n.inbox.WalkBack(n.read.Pos, func(e *store.Entry) bool {
 			l.add(arrival(n.Name, e))
-			return !e.ReceivedAt.Before(l.floor)
+			return !e.ReceivedAt.Before(l.Since)
 		}))
 	}
 	l.trim()
@@ -73,7 +70,7 @@ func (f *feed) past(q Query, runs []Event) ([]Event, error) {
 			if !c.Stored {
 				l.add(moved(c))
 			}
-			if !c.At.Before(l.floor) { // An expiry can be much older than its neighbours, so any later change keeps us going.
+			if !c.At.Before(l.Since) { // An expiry can be much older than its neighbours, so any later change keeps us going.
 				from = page[len(page)-1].Event - 1
 			}
 		}
@@ -88,7 +85,7 @@ func (f *feed) past(q Query, runs []Event) ([]Event, error) {
 // In that order, most Inboxes need be read no further than their last record.
 func (f *feed) byLastArrival() (names []*name) {
 	last := map[*name]time.Time{}
-	for _, n := range f.sorted() {
+	for _, n := range f.names {
 		_ = n.inbox.WalkBack(n.read.Pos, func(e *store.Entry) bool { // n.Trouble has any error
 			names, last[n] = append(names, n), e.ReceivedAt.Time
 			return false

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
@@ -62,6 +63,17 @@ func Peers(dir registry.Dir) ([]Peer, error) {
 		}
 	}
 	return peers, err
+}
+
+// Names returns every name that has a socket, an Inbox or a state folder in dir, sorted.
+func Names(dir registry.Dir) ([]string, error) {
+	peers, err := dir.Peers()
+	names := append(dir.KnownNames(), dir.InboxNames()...)
+	for _, peer := range peers {
+		names = append(names, peer.Name)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), err
 }
 
 func orNull(s string) *string {
