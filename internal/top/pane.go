@@ -1,7 +1,6 @@
 package top
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
@@ -67,16 +66,19 @@ func (p *pane) draw(s screen, height int, focused bool) []string {
 	p.first = max(0, min(p.first, p.cursor, len(p.rows)-height), p.cursor-max(height, 1)+1)
 	shown := p.rows[p.first:min(p.first+height, len(p.rows))]
 	widths := p.fit(s, shown)
-	lines := []string{p.heading(s, widths, len(shown))}
+	lines := []string{s.heading(p.titles(s, widths), p.first, len(shown), len(p.rows))}
 	for i, r := range shown {
-		mark, over := span{text: "  "}, plain
+		spans, over := []span{{text: "  "}}, plain
 		if r.needs {
-			mark = span{"! ", urgent}
+			spans[0] = span{"! ", urgent}
+		}
+		for column, width := range widths {
+			spans = append(spans, s.cell(r.cells[column], width), span{text: "  "})
 		}
 		if focused && p.first+i == p.cursor {
 			over = reverse
 		}
-		lines = append(lines, s.line(over, append([]span{mark}, spread(s, r.cells, widths)...)...))
+		lines = append(lines, s.line(over, append(spans, r.cells[len(widths)])...))
 	}
 	if len(p.rows) == 0 && height > 0 {
 		over := map[bool]style{true: reverse}[focused]
@@ -102,26 +104,13 @@ func (p *pane) fit(s screen, shown []row) []int {
 	return p.widths
 }
 
-func (p *pane) heading(s screen, widths []int, shown int) string {
-	titles := make([]span, len(p.columns))
-	for i, c := range p.columns {
-		titles[i].text = c.title
-	}
-	left, place := "  ", ""
-	for _, title := range spread(s, titles, widths) {
-		left += title.text
-	}
-	if 0 < shown && shown < len(p.rows) {
-		place = fmt.Sprintf(" %d-%d of %d", p.first+1, p.first+shown, len(p.rows))
-	}
-	return s.line(heading, s.cell(span{text: left}, s.width-len(place)), span{text: place})
-}
-
-func spread(s screen, cells []span, widths []int) (spans []span) {
+// titles returns the columns' titles, lined up with their cells.
+func (p *pane) titles(s screen, widths []int) string {
+	text := "  "
 	for i, width := range widths {
-		spans = append(spans, s.cell(cells[i], width), span{text: "  "})
+		text += s.cell(span{text: p.columns[i].title}, width).text + "  "
 	}
-	return append(spans, cells[len(widths)])
+	return text + p.columns[len(widths)].title
 }
 
 // share divides lines among the panes. Names get what they need of a third, or of

@@ -1,6 +1,7 @@
 package top
 
 import (
+	"fmt"
 	"strings"
 
 	"github.com/charmbracelet/x/ansi"
@@ -91,6 +92,15 @@ func (s screen) line(over style, spans ...span) string {
 		return b.String()
 	}
 	return over.paint(b.String() + strings.Repeat(" ", max(room, 0)))
+}
+
+// heading draws a title. If only some of total lines are shown, it also says which.
+func (s screen) heading(title string, first, shown, total int) string {
+	place := ""
+	if 0 < shown && shown < total {
+		place = fmt.Sprintf(" %d-%d of %d", first+1, first+shown, total)
+	}
+	return s.line(heading, s.cell(span{text: title}, s.width-len(place)), span{text: place})
 }
 
 func (s style) paint(text string) string {

@@ -2,7 +2,6 @@ package top
 
 import (
 	"cmp"
-	"fmt"
 	"strings"
 
 	tea "charm.land/bubbletea/v2"
@@ -44,13 +43,6 @@ func (t *thread) read() tea.Msg {
 	return turns{t.id, list, err}
 }
 
-// load takes what was read, unless the user has left that thread. t may be nil.
-func (t *thread) load(read turns) {
-	if t != nil && t.id == read.id {
-		t.turns, t.lines = read, nil
-	}
-}
-
 // draw returns exactly height lines.
 func (t *thread) draw(s screen, height int) []string {
 	if t.lines == nil || t.drawnFor != s {
@@ -59,11 +51,7 @@ func (t *thread) draw(s screen, height int) []string {
 	room := max(height-1, 0)
 	t.first = max(0, min(t.first, len(t.lines)-room))
 	shown := t.lines[t.first:min(t.first+room, len(t.lines))]
-	place := ""
-	if len(shown) < len(t.lines) {
-		place = fmt.Sprintf(" %d-%d of %d", t.first+1, t.first+len(shown), len(t.lines))
-	}
-	lines := []string{s.line(heading, s.cell(span{text: "THREAD " + t.id}, s.width-len(place)), span{text: place})}
+	lines := []string{s.heading("THREAD "+t.id, t.first, len(shown), len(t.lines))}
 	return append(append(lines, shown...), make([]string, room-len(shown))...)
 }
 

@@ -1,5 +1,5 @@
 // Package top is the full-screen view of a directory: its names, its open tasks
-// and its traffic. It shows what package feed reads, and acts through a Mailbox.
+// and its traffic. It shows what package view reads, and acts through a Mailbox.
 package top
 
 import (
@@ -26,8 +26,7 @@ type Options struct {
 	Mailbox *mailbox.Mailbox
 	// Mute, if set, is why that person may not cancel or answer as its name.
 	Mute error
-	// Age words how long ago a time was: in seconds for a minute, and no finer
-	// than in minutes after that.
+	// Age says how long ago a time was.
 	Age func(time.Time) string
 }
 
@@ -90,14 +89,14 @@ type model struct {
 	thread *thread
 	// said is the result of the last action, shown until the next key.
 	said span
-	// due is when the ages on the screen are next drawn.
-	due time.Time
+	// ticking is true while a tick is on its way.
+	ticking bool
 }
 
 func newModel(o Options) *model { return &model{Options: o, focus: tasksPane, began: time.Now()} }
 
 // tick asks for the ages to be drawn again.
-type tick time.Time
+type tick struct{}
 
 func (m *model) Init() tea.Cmd { return nil }
 
@@ -113,16 +112,16 @@ func (m *model) Update(msg tea.Msg) (tea.Model, tea.Cmd) {
 	case view.Update:
 		cmd = m.absorb(msg)
 	case tick:
-		if m.due.Equal(time.Time(msg)) {
-			m.due = time.Time{}
-		}
+		m.ticking = false
 		m.fill()
 	case outcome:
 		m.said = span(msg)
 	case *prompt:
 		m.prompt = msg
 	case turns:
-		m.thread.load(msg)
+		if m.thread != nil && m.thread.id == msg.id { // Otherwise the user has left that thread.
+			m.thread.turns, m.thread.lines = msg, nil
+		}
 	case tea.PasteMsg:
 		m.prompt.add(msg.Content)
 	case tea.KeyPressMsg:
@@ -143,30 +142,18 @@ func (m *model) absorb(u view.Update) tea.Cmd {
 	}
 	m.events = view.InOrder(append(m.events, u.Events[max(0, len(u.Events)-keptEvents):]...))
 	m.events = m.events[max(0, len(m.events)-keptEvents):]
-	if m.fill(); m.thread == nil || len(u.Events) == 0 {
+	m.fill()
+	if m.thread == nil || len(u.Events) == 0 {
 		return nil
 	}
 	return m.thread.read
 }
 
-// nextTick sets a timer for the first age to change. With no open task there is none.
+// nextTick sets a timer to draw the ages again in a second. With no open task there is none.
 func (m *model) nextTick() tea.Cmd {
-	if len(m.tasks) == 0 {
+	if m.ticking || len(m.tasks) == 0 {
 		return nil
 	}
-	wait := time.Minute
-	for _, t := range m.tasks {
-		if age := time.Since(t.CreatedAt.Time); age < time.Minute {
-			wait = 0
-		} else {
-			wait = min(wait, time.Minute-age%time.Minute)
-		}
-	}
-	wait = max(wait, time.Second)
-	due := time.Now().Add(wait)
-	if !m.due.IsZero() && m.due.Before(due.Add(time.Second)) {
-		return nil
-	}
-	m.due = due
-	return tea.Tick(wait, func(time.Time) tea.Msg { return tick(due) })
+	m.ticking = true
+	return tea.Tick(time.Second, func(time.Time) tea.Msg { return tick{} })
 }
