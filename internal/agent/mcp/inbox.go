@@ -45,32 +45,28 @@ func (c call) inbox(_ context.Context, in inboxArgs) (string, error) {
 }
 
 func (c call) show(in inboxArgs) (string, error) {
-	r := c.paged.Load()
-	if r == nil || r.reader != c.agent || r.id != in.ID || r.seq != in.Seq {
-		found, err := c.mailbox.Find(in.ID)
-		if err != nil && !errors.Is(err, mailbox.ErrNoHandoff) {
-			return "", errors.New(explain(err))
-		}
-		i := slices.IndexFunc(found, func(e *store.Entry) bool { return in.Seq == 0 || e.Seq == in.Seq })
-		if i < 0 {
-			return "", errors.New("no Handoff has that id and seq; call inbox with no arguments to list them")
-		}
-		r = read(found[i])
-		r.reader = c.agent
-		c.paged.Store(r)
+	found, err := c.mailbox.Find(in.ID)
+	if err != nil && !errors.Is(err, mailbox.ErrNoHandoff) {
+		return "", errors.New(explain(err))
 	}
-	if in.Offset >= uint(len(r.body)) || !utf8.RuneStart(r.body[in.Offset]) {
+	i := slices.IndexFunc(found, func(e *store.Entry) bool { return in.Seq == 0 || e.Seq == in.Seq })
+	if i < 0 {
+		return "", errors.New("no Handoff has that id and seq; call inbox with no arguments to list them")
+	}
+	body := bodyOf(found[i])
+	if in.Offset >= uint(len(body)) || !utf8.RuneStart(body[in.Offset]) {
 		return "", errors.New("no page begins at that offset; use 0, or the one that the last page gave")
 	}
-	return c.page(r, int(in.Offset), newFence()), nil
+	return c.page(found[i], int(in.Offset), newFence()), nil
 }
 
-// page returns as much of r as fits a result, and says how to read on.
-func (s *server) page(r *reading, offset int, fence string) string {
-	part := s.fit(r.body[offset:])
-	text := r.label + "\n" + fenced(fence, part)
-	if next := offset + len(part); next < len(r.body) {
-		text += fmt.Sprintf("%d bytes remain: call inbox with this Handoff's id, seq %d and offset %d.\n", len(r.body)-next, r.seq, next)
+// page returns as much of e as fits a result, from offset on, and says how to read the rest.
+func (s *server) page(e *store.Entry, offset int, fence string) string {
+	body := bodyOf(e)
+	part := s.fit(body[offset:])
+	text := label(e) + "\n" + fenced(fence, part)
+	if next := offset + len(part); next < len(body) {
+		text += fmt.Sprintf("%d bytes remain: call inbox with this Handoff's id, seq %d and offset %d.\n", len(body)-next, e.Seq, next)
 	}
 	return text
 }

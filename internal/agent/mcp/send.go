@@ -135,14 +135,12 @@ func (c call) tellAndWait(ctx context.Context, d mailbox.Draft, until time.Time)
 	var sendErr error
 	answer, err := c.takeOne(ctx, until, true, func(_ context.Context, deliver deliverer) error {
 		// With the request's context, the end of the wait does not cut the send short.
-		_, err, waitErr := c.mailbox.SendAndWait(ctx, d, mailbox.SendOptions{Kind: handoff.Notification, ReplyTo: d.Re}, time.Until(until), func(s mailbox.Sent) error {
+		var err error
+		_, sendErr, err = c.mailbox.SendAndWait(ctx, d, mailbox.SendOptions{Kind: handoff.Notification, ReplyTo: d.Re}, time.Until(until), func(s mailbox.Sent) error {
 			sent = s
 			return nil
 		}, mailbox.Wait{Deliver: deliver.replies()})
-		if err != nil {
-			sendErr = err
-		}
-		return waitErr
+		return err
 	})
 	if sent.ID == "" {
 		return "", failure(cmp.Or(sendErr, err))

@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"sync"
-	"sync/atomic"
 
 	protocol "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -33,10 +32,8 @@ type server struct {
 	marking sync.Mutex
 	// unmarked, under marking, is why the last result's Handoff is still pending.
 	unmarked error
-	paged    atomic.Pointer[reading] // saves reading a large record for each page
 
-	mu     sync.Mutex
-	agents map[string]*agent // by name, since one server may serve several chats
+	agents sync.Map // an *agent for each name, since one server may serve several chats
 }
 
 // Serve answers requests until in closes, the host dies or ctx ends. A name
@@ -44,7 +41,7 @@ type server struct {
 func Serve(ctx context.Context, o Options, in io.ReadCloser, out io.WriteCloser) error {
 	ctx, stop := seat.While(ctx, o.Seat.HostLives)
 	defer stop()
-	s := &server{Options: o, life: ctx, out: &output{WriteCloser: out}, agents: map[string]*agent{}}
+	s := &server{Options: o, life: ctx, out: &output{WriteCloser: out}}
 	tools := protocol.NewServer(&protocol.Implementation{Name: "xfer-adapterd", Version: o.Version}, nil)
 	if !o.Seat.ForHandler() { // Its answer goes back through its handler, and it may send nothing else.
 		s.keeper = seat.Keep(ctx, o.Seat, o.RunDaemon)

@@ -133,7 +133,7 @@ func (c call) mayBeAbandoned() bool {
 
 func (c call) leavePending(e *store.Entry) string {
 	c.agent.unconfirmed.Store(e.Seq, true)
-	return c.page(read(e), 0, newFence()) +
+	return c.page(e, 0, newFence()) +
 		fmt.Sprintf("It stays pending, in case this result is lost. To confirm it, reply to it, or call take with seen %d.\n", e.Seq)
 }
 
@@ -145,7 +145,7 @@ func (c call) deliver(request context.Context, e *store.Entry, texts chan<- stri
 	if !r.wanted() {
 		return context.Canceled
 	}
-	text := c.page(read(e), 0, r.fence)
+	text := c.page(e, 0, r.fence)
 	if _, shown := c.agent.unconfirmed.LoadAndDelete(e.Seq); shown {
 		text += "An earlier wait returned this too. If you saw it then, do not act on it twice.\n"
 	}

@@ -99,18 +99,11 @@ func heading(e *store.Entry, clean func(string) string) string {
 	return strings.Join(lines, "\n")
 }
 
-// A reading is a Handoff as the agent reads it.
-type reading struct {
-	reader      *agent
-	id          string
-	seq         int64
-	label, body string
-}
-
-func read(e *store.Entry) *reading {
+// bodyOf returns the text of e that the agent reads in pages.
+func bodyOf(e *store.Entry) string {
 	head := heading(e, inert.Line)
 	if len(e.DocumentBytes) > 0 {
 		head += "\ndocument_base64: " + base64.StdEncoding.EncodeToString(e.DocumentBytes)
 	}
-	return &reading{id: e.ID, seq: e.Seq, label: label(e), body: head + "\n\n" + e.ShownText()}
+	return head + "\n\n" + e.ShownText()
 }

@@ -91,14 +91,9 @@ func (s *server) begin(session string) (call, error) {
 		return call{}, err
 	}
 	s.awaitMarks()
-	c := call{server: s, mailbox: mailbox.Open(s.Seat.Dir, name)}
+	a, _ := s.agents.LoadOrStore(name, new(agent))
+	c := call{server: s, agent: a.(*agent), mailbox: mailbox.Open(s.Seat.Dir, name)}
 	c.mailbox.Mesh = s.Remote
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.agents[name] == nil {
-		s.agents[name] = new(agent)
-	}
-	c.agent = s.agents[name]
 	c.number = c.agent.calls.Add(1)
 	return c, nil
 }

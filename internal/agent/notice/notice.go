@@ -4,7 +4,6 @@ package notice
 
 import (
 	"errors"
-	"os"
 	"strings"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/agent/hosts"
@@ -46,15 +45,6 @@ func seated(r seat.Request, e hosts.Event) (a *Agent, err error) {
 		a.guest = s.Guest
 	}
 	return a, err
-}
-
-// Facts returns a as its host's own functions want it.
-func (a *Agent) Facts() hosts.Agent { return Facts(a.Request) }
-
-// Facts returns the agent of r as its host's own functions want it.
-func Facts(r seat.Request) hosts.Agent {
-	home, _ := os.UserHomeDir() // without one, the host's files are not found
-	return hosts.Agent{PID: r.Process.PID, Session: r.Session, User: hosts.User{Home: home, Environ: os.Environ()}}
 }
 
 // Announce handles a hook's event, and returns what the agent has yet to be told.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/agent/hosts"
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 // A Daemon serves name until ctx ends, and calls ready once it does.
@@ -85,10 +86,7 @@ func (k *Keeper) follow() {
 			seen = info.ModTime()
 			k.reconcile()
 		}
-		select {
-		case <-k.life.Done():
-		case <-time.After(pollEvery):
-		}
+		retry.Sleep(k.life, pollEvery)
 	}
 }
 
@@ -151,12 +149,10 @@ func (k *Keeper) serve(ctx context.Context, name string, ready func()) error {
 		if r.Host.Scope != hosts.PerSession && r.Dir.Probe(name) == nil {
 			ready()
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, 100*time.Millisecond) {
 			return nil
-		case <-time.After(100 * time.Millisecond):
-			lock, err = durable.TryLock(serverLock(r.Dir, name))
 		}
+		lock, err = durable.TryLock(serverLock(r.Dir, name))
 	}
 	if err != nil {
 		return err

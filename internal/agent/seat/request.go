@@ -74,6 +74,12 @@ func (r Request) Headless() bool {
 	return r.Host.Headless != nil && r.Host.Headless(args)
 }
 
+// Facts returns the agent in the form that its host's functions take.
+func (r Request) Facts() hosts.Agent {
+	home, _ := os.UserHomeDir() // Without one, the host's files are not found.
+	return hosts.Agent{PID: r.Process.PID, Session: r.Session, User: hosts.User{Home: home, Environ: os.Environ()}}
+}
+
 // sameHost reports whether s is an occupied seat of r's process, asked for as r asks.
 func (r Request) sameHost(s *Seat) bool {
 	ours := r.Process == s.Hooks || r.Process == s.Tools
@@ -271,11 +277,7 @@ func (r Request) Leave() error {
 	if r.Host.Scope != hosts.PerSession || r.Session == "" || r.Host.Alone(r.Process.Invocation()) {
 		return nil
 	}
-	return r.leave(r.owns)
-}
-
-func (r Request) leave(which func(*Seat) bool) error {
-	if first(All(r.Dir), which) == nil {
+	if r.Find() == nil {
 		return nil
 	}
 	held, err := lock(r.Dir)
@@ -284,7 +286,7 @@ func (r Request) leave(which func(*Seat) bool) error {
 	}
 	defer held.Unlock()
 	for _, s := range All(r.Dir) {
-		if which(s) {
+		if r.owns(s) {
 			err = errors.Join(err, vacate(r.Dir, s))
 		}
 	}

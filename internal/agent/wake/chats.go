@@ -9,6 +9,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/agent/hosts"
 	"github.com/xferadapterd/xfer-adapterd/internal/agent/seat"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 const (
@@ -41,10 +42,7 @@ func FollowChats(ctx context.Context, r seat.Request) {
 			}
 			cancel()
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(lookEvery):
-		}
+		retry.Sleep(ctx, lookEvery)
 	}
 }
 

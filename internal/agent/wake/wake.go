@@ -45,7 +45,7 @@ func Beside(r seat.Request, daemon seat.Daemon) seat.Daemon {
 }
 
 func facts(r seat.Request) hosts.Agent {
-	a := notice.Facts(r)
+	a := r.Facts()
 	a.Dial = func(ctx context.Context, path string) (hosts.Socket, error) { return dial(ctx, path, r.Process) }
 	return a
 }
