@@ -61,9 +61,7 @@ func apply(w workspace.Workspace, e *store.Entry, anySender bool) error {
 	if err != nil {
 		return err
 	}
-	for _, note := range applied.Notes {
-		Warn("%s", note)
-	}
+	warnEach(applied.Notes)
 	if len(applied.Outcomes) == 0 {
 		Hint("The patch has no changes.")
 	}

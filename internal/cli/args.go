@@ -88,36 +88,25 @@ func Usage(cmd *cobra.Command) error {
 	return fmt.Errorf("usage: %s\n   for example: %s", cmd.UseLine(), strings.TrimSpace(example))
 }
 
-// A durationFlag is written as in the config file. Zero means not given.
-type durationFlag struct {
-	time.Duration
+// A parsedFlag is a flag whose text is parsed into a T. The zero T means not given.
+type parsedFlag[T any] struct {
+	value *T
+	// placeholder stands for the value in the help.
+	placeholder string
+	parse       func(string) (T, error)
 }
 
-func (d *durationFlag) Type() string { return "DUR" }
+func (f parsedFlag[T]) Type() string   { return f.placeholder }
+func (f parsedFlag[T]) String() string { return "" }
 
-func (d *durationFlag) String() string {
-	if d.Duration == 0 {
-		return ""
-	}
-	return d.Duration.String()
-}
-
-func (d *durationFlag) Set(text string) (err error) {
-	d.Duration, err = config.ParseDuration(text)
+func (f parsedFlag[T]) Set(text string) (err error) {
+	*f.value, err = f.parse(text)
 	return err
 }
 
-// A deadlineFlag is a duration from now, or a time.
-type deadlineFlag struct {
-	time.Time
-}
-
-func (d *deadlineFlag) Type() string   { return "WHEN" }
-func (d *deadlineFlag) String() string { return "" }
-
-func (d *deadlineFlag) Set(text string) (err error) {
-	d.Time, err = config.ParseDeadline(text, time.Now())
-	return err
+// durationFlag returns a flag for a duration that is written as in the config file.
+func durationFlag(d *time.Duration) pflag.Value {
+	return parsedFlag[time.Duration]{d, "DUR", config.ParseDuration}
 }
 
 // JSONFlag adds --json to cmd.

@@ -3,17 +3,18 @@ package cli
 import (
 	"errors"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/config"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 )
 
 func askCommand(p *Place) *cobra.Command {
 	var f messageFlags
 	var w waitFlags
-	var deadline deadlineFlag
-	var lease durationFlag
+	var o mailbox.AskOptions
 	cmd := &cobra.Command{
 		Use:   "ask NAME SUMMARY…",
 		Short: "give a task to a name, running or not; --wait for the reply",
@@ -27,25 +28,24 @@ NAME@mesh, or @GROUP for the first member that is free.
 		Args: Operands(2, -1), Annotations: TakesWords, ValidArgsFunction: p.completeAddress,
 	}
 	f.register(cmd)
-	re := reFlag(cmd, p)
-	key := cmd.Flags().String("key", "", "if you have asked this name under `KEY` before, use that task")
-	anySender := cmd.Flags().Bool("any-sender", false, "let a reply close the task though it is not verified")
-	cmd.Flags().Var(&deadline, "deadline", "when the task expires: a duration, or a time such as 2027-01-31T18:00:00Z")
-	cmd.Flags().Var(&w.timeout, "wait", "wait this long for the reply, and print it")
-	each := cmd.Flags().Bool("each", false, "give every member of @GROUP a task of its own")
-	cmd.Flags().Var(&lease, "lease", "how long a member of @GROUP may be down before another gets the task (default 10m)")
+	f.registerRe(cmd, p)
+	cmd.Flags().StringVar(&o.Key, "key", "", "if you have asked this name under `KEY` before, use that task")
+	cmd.Flags().BoolVar(&o.AnySender, "any-sender", false, "let a reply close the task though it is not verified")
+	cmd.Flags().Var(parsedFlag[time.Time]{&o.Deadline, "WHEN", parseDeadline}, "deadline", "when the task expires: a duration, or a time such as 2027-01-31T18:00:00Z")
+	cmd.Flags().Var(durationFlag(&w.timeout), "wait", "wait this long for the reply, and print it")
+	cmd.Flags().BoolVar(&o.Each, "each", false, "give every member of @GROUP a task of its own")
+	cmd.Flags().Var(durationFlag(&o.Lease), "lease", "how long a member of @GROUP may be down before another gets the task (default 10m)")
 	rawFlag(cmd, &w.raw)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		waits := w.timeout.Duration > 0
-		if w.asJSON = f.asJSON; w.raw && !waits {
+		waits := w.timeout > 0
+		w.asJSON = f.asJSON
+		if w.raw && !waits {
 			return errors.New("--raw prints the reply, so it needs --wait")
 		}
 		m, d, err := f.prepare(cmd, p, args)
 		if err != nil {
 			return err
 		}
-		d.Re = *re
-		o := mailbox.AskOptions{Key: *key, AnySender: *anySender, Deadline: deadline.Time, Each: *each, Lease: lease.Duration}
 		if !waits {
 			sent, err := m.Ask(cmd.Context(), d, o)
 			return f.report(os.Stdout, sent, err)
@@ -62,4 +62,18 @@ NAME@mesh, or @GROUP for the first member that is free.
 		return afterWait(w.wait(cmd.Context(), m, sent.IDs()), err)
 	}
 	return cmd
+}
+
+func parseDeadline(text string) (time.Time, error) { return config.ParseDeadline(text, time.Now()) }
+
+// afterWait returns how ask --wait ends, given the error that says which members
+// of a group were not reached, if any were not. That one decides the status.
+func afterWait(waited, unreached error) error {
+	if unreached == nil {
+		return waited
+	}
+	if exit, ok := errors.AsType[*Exit](waited); ok {
+		waited = exit.Err
+	}
+	return errors.Join(waited, unreached)
 }

@@ -1,6 +1,10 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+)
 
 func cancelCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
@@ -10,11 +14,7 @@ func cancelCommand(p *Place) *cobra.Command {
 		Args:    Operands(1, 1), ValidArgsFunction: p.completeTask,
 	}
 	force := cmd.Flags().Bool("force", false, "cancel anybody's task, from a shell that proves no name")
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		m, err := p.speaker()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = opening(p.speaker, func(cmd *cobra.Command, m *mailbox.Mailbox, args []string) error {
 		if t, _ := m.Task(args[0]); p.checkMesh(t.From, t.To) != nil {
 			return errNeedsMesh
 		}
@@ -22,10 +22,8 @@ func cancelCommand(p *Place) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		for _, note := range notes {
-			Warn("%s", note)
-		}
+		warnEach(notes)
 		return Say("%s %s", t.ID, t.State)
-	}
+	})
 	return cmd
 }

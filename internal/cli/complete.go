@@ -7,8 +7,8 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/courier"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
-	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 // maxCompletions bounds the ids on offer.
@@ -23,14 +23,8 @@ func CompleteFlag(cmd *cobra.Command, flag string, complete cobra.CompletionFunc
 
 func (p *Place) completeNames(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 	dir, _ := p.Dir()
-	peers, _ := dir.Peers()
-	names := append(dir.InboxNames(), dir.KnownNames()...)
-	for _, peer := range peers {
-		names = append(names, peer.Name)
-	}
-	slices.Sort(names)
-	names = slices.DeleteFunc(slices.Compact(names), func(name string) bool { return inert.Line(name) != name })
-	return names, cobra.ShellCompDirectiveNoFileComp
+	names, _ := view.Names(dir)
+	return offer(names, nil), cobra.ShellCompDirectiveNoFileComp
 }
 
 // CompleteName completes the one operand NAME.

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/pool"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
@@ -34,20 +35,14 @@ func groupAddCommand(p *Place) *cobra.Command {
 			}
 			return p.completeKnown(cmd, args[1:], prefix)
 		},
-		RunE: func(_ *cobra.Command, args []string) error {
-			m, err := p.Reader()
-			if err != nil {
-				return err
-			}
+		RunE: opening(p.Reader, func(_ *cobra.Command, m *mailbox.Mailbox, args []string) error {
 			g, notes, err := pool.AddMembers(m.Dir(), args[0], args[1:])
 			if err != nil {
 				return err
 			}
-			for _, note := range notes {
-				Warn("%s", note)
-			}
+			warnEach(notes)
 			return sayMembers(g)
-		},
+		}),
 	}
 }
 
@@ -64,11 +59,7 @@ func groupRemoveCommand(p *Place) *cobra.Command {
 		Args: Operands(1, -1), ValidArgsFunction: p.completeMembers,
 	}
 	force := cmd.Flags().Bool("force", false, "remove the group though tasks wait in it, and fail them")
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		m, err := p.Reader()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = opening(p.Reader, func(_ *cobra.Command, m *mailbox.Mailbox, args []string) error {
 		if len(args) == 1 {
 			if err := pool.Remove(m.Ledger(), args[0], *force); err != nil {
 				return err
@@ -80,7 +71,7 @@ func groupRemoveCommand(p *Place) *cobra.Command {
 			return err
 		}
 		return sayMembers(g)
-	}
+	})
 	return cmd
 }
 
@@ -95,11 +86,7 @@ func groupListCommand(p *Place) *cobra.Command {
 		},
 	}
 	asJSON := JSONFlag(cmd)
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		m, err := p.Reader()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = opening(p.Reader, func(_ *cobra.Command, m *mailbox.Mailbox, args []string) error {
 		groups, unread := m.Dir().Groups()
 		if len(args) > 0 {
 			g, err := pool.Group(m.Dir(), args[0])
@@ -113,12 +100,13 @@ func groupListCommand(p *Place) *cobra.Command {
 		}
 		rows := make([]view.Group, len(groups))
 		for i, g := range groups {
+			var err error
 			if rows[i], err = view.GroupOf(m, g); err != nil {
 				return err
 			}
 		}
 		return errors.Join(PrintTable(*asJSON, rows, "GROUP,WAITING,MEMBERS", groupRow), unread)
-	}
+	})
 	return cmd
 }
 

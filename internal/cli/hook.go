@@ -29,7 +29,7 @@ const (
 
 type hookFlags struct {
 	host      string
-	wait      durationFlag
+	wait      time.Duration
 	anySender bool
 }
 
@@ -57,7 +57,7 @@ func hookCommand(p *Place) *cobra.Command {
 	}
 	cmd.SetFlagErrorFunc(excuse)
 	cmd.Flags().StringVar(&f.host, "host", "", "the `HOST` that runs the hook: "+strings.Join(hosts.Names(), ", "))
-	cmd.Flags().Var(&f.wait, "wait", "wait this long for a Handoff, then exit 2 with the notice on stderr, which wakes the agent")
+	cmd.Flags().Var(durationFlag(&f.wait), "wait", "wait this long for a Handoff, then exit 2 with the notice on stderr, which wakes the agent")
 	cmd.Flags().BoolVar(&f.anySender, "any-sender", false, "with --wait, wake for an unverified Handoff too")
 	return cmd
 }
@@ -82,8 +82,8 @@ func (f *hookFlags) run(ctx context.Context, p *Place) (wake string, err error) 
 		event = agentHost.ParseEvent(strings.NewReader(""), os.Environ())
 	}
 	request := seat.ForHook(dir, p.NameFlag, event)
-	if f.wait.Duration > 0 {
-		ctx, cancel := context.WithTimeout(ctx, f.wait.Duration)
+	if f.wait > 0 {
+		ctx, cancel := context.WithTimeout(ctx, f.wait)
 		defer cancel()
 		return notice.Wait(ctx, request, event, f.anySender)
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +26,7 @@ type inboxFlags struct {
 	path        string
 	asJSON, raw bool
 	query       store.Query
-	wait        durationFlag
+	wait        time.Duration
 }
 
 func inboxCommand(p *Place) *cobra.Command {
@@ -33,23 +34,23 @@ func inboxCommand(p *Place) *cobra.Command {
 	cmd := Group("inbox", "read your mail: the tasks and other Handoffs that have arrived", "  xfer-adapterd inbox take",
 		f.withFilters(&cobra.Command{
 			Use: "list", Short: "print the pending Handoffs, and leave them pending",
-			Example: "  xfer-adapterd inbox list --verified", Args: Operands(0, 0), RunE: f.list,
+			Example: "  xfer-adapterd inbox list --verified", Args: Operands(0, 0), RunE: opening(f.open, f.list),
 		}),
 		f.withFilters(&cobra.Command{
 			Use: "take", Short: "print the pending Handoffs, and mark each one taken once it is printed",
-			Example: "  xfer-adapterd inbox take --max 1 --from lead --wait 10m", Args: Operands(0, 0), RunE: f.take,
+			Example: "  xfer-adapterd inbox take --max 1 --from lead --wait 10m", Args: Operands(0, 0), RunE: opening(f.open, f.take),
 		}),
 		f.withFilters(&cobra.Command{
 			Use: "watch", Short: "print a line for each Handoff as it arrives, and leave it pending",
-			Example: "  xfer-adapterd inbox watch --kind task", Args: Operands(0, 0), RunE: f.watch,
+			Example: "  xfer-adapterd inbox watch --kind task", Args: Operands(0, 0), RunE: opening(f.open, f.watch),
 		}),
 		&cobra.Command{
 			Use: "show ID", Short: "print one Handoff, pending or taken",
-			Example: "  xfer-adapterd inbox show mjuohs00-k3x9q1", Args: Operands(1, 1), ValidArgsFunction: p.CompleteID, RunE: f.show,
+			Example: "  xfer-adapterd inbox show mjuohs00-k3x9q1", Args: Operands(1, 1), ValidArgsFunction: p.CompleteID, RunE: opening(f.open, f.show),
 		},
 		&cobra.Command{
 			Use: "restore ID", Short: "make a taken Handoff pending again",
-			Example: "  xfer-adapterd inbox restore mjuohs00-k3x9q1", Args: Operands(1, 1), ValidArgsFunction: p.CompleteID, RunE: f.restore,
+			Example: "  xfer-adapterd inbox restore mjuohs00-k3x9q1", Args: Operands(1, 1), ValidArgsFunction: p.CompleteID, RunE: opening(f.open, f.restore),
 		},
 	)
 	cmd.PersistentFlags().StringVar(&f.path, "inbox", "", "read the Inbox at `PATH`, and ask no daemon")
@@ -68,7 +69,7 @@ func (f *inboxFlags) withFilters(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().StringVar((*string)(&f.query.Kind), "kind", "", "only of this `KIND`: task or notification")
 	if cmd.Name() != "watch" {
 		cmd.Flags().IntVar(&f.query.Max, "max", 0, "at most `N` Handoffs")
-		cmd.Flags().Var(&f.wait, "wait", "if there is none, wait this long for one; exit 3 if none comes")
+		cmd.Flags().Var(durationFlag(&f.wait), "wait", "if there is none, wait this long for one; exit 3 if none comes")
 	}
 	CompleteFlag(cmd, "kind", completeKinds)
 	CompleteFlag(cmd, "from", f.place.completeNames)
@@ -136,13 +137,13 @@ func (f *inboxFlags) printer() func(*store.Entry) error {
 
 // read calls once, or with --wait until it finds something.
 func (f *inboxFlags) read(ctx context.Context, m source, once func() (int, error)) (count int, err error) {
-	if f.wait.Duration == 0 {
+	if f.wait == 0 {
 		return once()
 	}
 	if m.down != nil && !m.Inbox().Exists() && !m.Dir().Known(m.Name()) {
 		return 0, m.down
 	}
-	ctx, cancel := context.WithTimeout(ctx, f.wait.Duration)
+	ctx, cancel := context.WithTimeout(ctx, f.wait)
 	defer cancel()
 	err = m.Inbox().Wait(ctx, func() (bool, error) {
 		if err := m.Dir().AwaitResume(ctx, m.Name()); err != nil {
@@ -152,16 +153,12 @@ func (f *inboxFlags) read(ctx context.Context, m source, once func() (int, error
 		return count > 0, err
 	})
 	if errors.Is(err, context.DeadlineExceeded) {
-		err = &Exit{Status: exitTimeout, Err: errors.Join(fmt.Errorf("nothing arrived within %v", f.wait.Duration), m.down)}
+		err = &Exit{Status: exitTimeout, Err: errors.Join(fmt.Errorf("nothing arrived within %v", f.wait), m.down)}
 	}
 	return count, err
 }
 
-func (f *inboxFlags) list(cmd *cobra.Command, _ []string) error {
-	m, err := f.open()
-	if err != nil {
-		return err
-	}
+func (f *inboxFlags) list(cmd *cobra.Command, m source, _ []string) error {
 	width := terminalWidth()
 	var rows [][]string
 	var reported store.Pos
@@ -173,7 +170,8 @@ func (f *inboxFlags) list(cmd *cobra.Command, _ []string) error {
 	}
 	count, err := f.read(cmd.Context(), m, func() (count int, err error) {
 		_, err = m.List(f.query, func(e *store.Entry) error {
-			if count++; f.asJSON || width == 0 {
+			count++
+			if f.asJSON || width == 0 {
 				return printRecord(e)
 			}
 			rows = append(rows, glance(e))
@@ -190,11 +188,7 @@ func (f *inboxFlags) list(cmd *cobra.Command, _ []string) error {
 	return errors.Join(printGlances(rows, width), m.down)
 }
 
-func (f *inboxFlags) take(cmd *cobra.Command, _ []string) error {
-	m, err := f.open()
-	if err != nil {
-		return err
-	}
+func (f *inboxFlags) take(cmd *cobra.Command, m source, _ []string) error {
 	f.query.Damaged = func(d *store.Damage) { Warn("set aside %v; it is in %s", d, m.Inbox().DamagedPath()) }
 	deliver := untilRead(f.printer())
 	count, err := f.read(cmd.Context(), m, func() (int, error) { return m.Take(f.query, deliver) })
@@ -212,11 +206,7 @@ func (f *inboxFlags) take(cmd *cobra.Command, _ []string) error {
 	return nil
 }
 
-func (f *inboxFlags) watch(cmd *cobra.Command, _ []string) error {
-	m, err := f.open()
-	if err != nil {
-		return err
-	}
+func (f *inboxFlags) watch(cmd *cobra.Command, m source, _ []string) (err error) {
 	if f.query.After, err = m.Inbox().End(); err != nil {
 		return err
 	}
@@ -240,11 +230,7 @@ func (f *inboxFlags) watch(cmd *cobra.Command, _ []string) error {
 	return err
 }
 
-func (f *inboxFlags) show(_ *cobra.Command, args []string) error {
-	m, err := f.open()
-	if err != nil {
-		return err
-	}
+func (f *inboxFlags) show(_ *cobra.Command, m source, args []string) error {
 	found, err := m.Find(args[0])
 	for _, e := range found {
 		err = errors.Join(err, f.printer()(e))
@@ -252,11 +238,7 @@ func (f *inboxFlags) show(_ *cobra.Command, args []string) error {
 	return err
 }
 
-func (f *inboxFlags) restore(_ *cobra.Command, args []string) error {
-	m, err := f.open()
-	if err != nil {
-		return err
-	}
+func (f *inboxFlags) restore(_ *cobra.Command, m source, args []string) error {
 	switch restored, err := m.Restore(args[0]); {
 	case err != nil:
 		return err

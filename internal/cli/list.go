@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
@@ -20,11 +21,7 @@ func listCommand(p *Place) *cobra.Command {
 	}
 	asJSON := JSONFlag(cmd)
 	down := cmd.Flags().Bool("down", false, "add the known names that are not running")
-	cmd.RunE = func(*cobra.Command, []string) error {
-		dir, err := p.Dir()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = opening(p.Dir, func(_ *cobra.Command, dir registry.Dir, _ []string) error {
 		peers, err := view.Peers(dir)
 		if *down {
 			peers = append(peers, view.Down(dir)...)
@@ -48,7 +45,7 @@ func listCommand(p *Place) *cobra.Command {
 			}
 		}
 		return nil
-	}
+	})
 	return cmd
 }
 

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -19,8 +21,8 @@ import (
 
 // messageFlags are shared by ask, tell and reply.
 type messageFlags struct {
-	file           string
-	keep           durationFlag
+	file, re       string
+	keep           time.Duration
 	ifRunning, git bool
 	quiet, asJSON  bool
 	engine         MeshFlags
@@ -35,9 +37,16 @@ func (f *messageFlags) register(cmd *cobra.Command) {
 	keepFlag(cmd, &f.keep)
 }
 
+// registerRe adds the flag that ask and tell have, and reply does not.
+func (f *messageFlags) registerRe(cmd *cobra.Command, p *Place) {
+	cmd.Flags().StringVar(&f.re, "re", "", "the `ID` of the task or Handoff that this follows up")
+	CompleteFlag(cmd, "re", p.completeTask)
+}
+
 // draft reads the summary's words, and the document.
 func (f *messageFlags) draft(cmd *cobra.Command, words []string) (d mailbox.Draft, err error) {
-	d = mailbox.Draft{Summary: strings.TrimSpace(strings.Join(words, " ")), Keep: f.keep.Duration, IfRunning: f.ifRunning, Git: f.checkout()}
+	d = f.emptyDraft()
+	d.Summary = strings.TrimSpace(strings.Join(words, " "))
 	if len(beforeDashes(cmd, words)) > 0 && (words[0] == "-" || isFile(words[0])) {
 		return d, fmt.Errorf("%q is a file, where the summary belongs; say in words what it is, and add: %s", words[0], argv.Join("--file", words[0]))
 	}
@@ -67,12 +76,13 @@ func isFile(path string) bool {
 	return err == nil && !info.IsDir()
 }
 
-// checkout returns [mailbox.Draft].Git.
-func (f *messageFlags) checkout() string {
+// emptyDraft returns a Draft that has only what the flags say.
+func (f *messageFlags) emptyDraft() mailbox.Draft {
+	d := mailbox.Draft{Re: f.re, Keep: f.keep, IfRunning: f.ifRunning}
 	if f.git {
-		return "."
+		d.Git = "."
 	}
-	return ""
+	return d
 }
 
 // A receipt is the JSON that ask, tell and reply print.
@@ -85,10 +95,16 @@ type receipt struct {
 	Error string `json:"error,omitempty"`
 }
 
-// report says on out what came of a send.
+// report says on out what came of a send. For a send to all of a group, it prints a
+// line for each member.
 func (f *messageFlags) report(out io.Writer, sent mailbox.Sent, err error) error {
 	if sent.Each != nil {
-		return errors.Join(f.reportEach(out, sent), err)
+		for _, share := range sent.Each {
+			if writeErr := f.printReceipt(out, share.Sent, share.Err, true); writeErr != nil {
+				return errors.Join(writeErr, err)
+			}
+		}
+		return err
 	}
 	if failed, ok := errors.AsType[*transport.Error](err); ok {
 		if failed.Sent {
@@ -99,22 +115,26 @@ func (f *messageFlags) report(out io.Writer, sent mailbox.Sent, err error) error
 	if err != nil {
 		return err
 	}
-	warnAbout(sent)
-	switch {
-	case f.asJSON:
-		return writeJSON(out, receipt{ID: sent.ID, To: sent.To.String(), Outcome: sent.Outcome, Sender: sent.Label})
-	case f.quiet:
-		_, err = fmt.Fprintln(out, inert.Line(sent.ID))
-	default:
-		_, err = fmt.Fprintln(out, inert.Line(sent.ID), sent.Outcome)
-	}
-	return err
+	return f.printReceipt(out, sent, nil, false)
 }
 
-func reFlag(cmd *cobra.Command, p *Place) *string {
-	re := cmd.Flags().String("re", "", "the `ID` of the task or Handoff that this follows up")
-	CompleteFlag(cmd, "re", p.completeTask)
-	return re
+// printReceipt prints the line for one receiver. The line of a group's member also has
+// its name, and unreached is the error if that member was not reached.
+func (f *messageFlags) printReceipt(out io.Writer, s mailbox.Sent, unreached error, member bool) (err error) {
+	warnAbout(s)
+	switch {
+	case f.asJSON && unreached != nil:
+		err = writeJSON(out, receipt{ID: s.ID, To: s.To.String(), Outcome: s.Outcome, Error: unreached.Error()})
+	case f.asJSON:
+		err = writeJSON(out, receipt{ID: s.ID, To: s.To.String(), Outcome: s.Outcome, Sender: s.Label})
+	case !f.quiet && member:
+		_, err = fmt.Fprintln(out, inert.Line(cmp.Or(s.ID, "-")), s.Outcome, inert.Line(s.To.String()))
+	case !f.quiet:
+		_, err = fmt.Fprintln(out, inert.Line(s.ID), s.Outcome)
+	case unreached == nil:
+		_, err = fmt.Fprintln(out, inert.Line(s.ID))
+	}
+	return err
 }
 
 // prepare reads the operands NAME SUMMARY….

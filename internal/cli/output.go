@@ -27,6 +27,12 @@ func Warn(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, "⚠️ ", inert.Line(fmt.Sprintf(format, args...)))
 }
 
+func warnEach(notes []string) {
+	for _, note := range notes {
+		Warn("%s", note)
+	}
+}
+
 // Hint prints one line that is neither data nor trouble.
 func Hint(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, inert.Line(fmt.Sprintf(format, args...)))

@@ -15,7 +15,7 @@ import (
 
 func replyCommand(p *Place) *cobra.Command {
 	var f messageFlags
-	var status statusFlag
+	var status task.State
 	cmd := &cobra.Command{
 		Use:   "reply ID SUMMARY",
 		Short: "answer a task, ask a question about it, or report progress",
@@ -29,11 +29,11 @@ ID FILE|- SUMMARY…, which only claims your name.`,
 	}
 	f.register(cmd)
 	f.engine.Register(cmd)
-	cmd.Flags().Var(&status, "status", "done (the default), failed, declined, needs-input or working")
+	cmd.Flags().Var(parsedFlag[task.State]{&status, "STATUS", task.ParseStatus}, "status", "done (the default), failed, declined, needs-input or working")
 	CompleteFlag(cmd, "status", cobra.FixedCompletions([]string{"done", "failed", "declined", "needs-input", "working"}, cobra.ShellCompDirectiveNoFileComp))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		long, open := len(args) > 2 && !cmd.Flags().Changed("file"), p.speaker
-		if long && status.State != task.Working { // Progress is never just a claim.
+		if long && status != task.Working { // Progress is never just a claim.
 			open = p.Mailbox
 		}
 		m, noName := open()
@@ -47,13 +47,13 @@ ID FILE|- SUMMARY…, which only claims your name.`,
 			if noName != nil {
 				return noName
 			}
-			return f.replyLong(cmd, m, args, status.State)
+			return f.replyLong(cmd, m, args, status)
 		}
 		d, err := f.draft(cmd, args[1:])
 		if err := cmp.Or(err, noName); err != nil {
 			return err
 		}
-		sent, err := m.Reply(cmd.Context(), args[0], status.State, d)
+		sent, err := m.Reply(cmd.Context(), args[0], status, d)
 		return f.report(os.Stdout, sent, err)
 	}
 	return cmd
@@ -61,7 +61,7 @@ ID FILE|- SUMMARY…, which only claims your name.`,
 
 // replyLong reads the operands ID FILE SUMMARY….
 func (f *messageFlags) replyLong(cmd *cobra.Command, m *mailbox.Mailbox, args []string, status task.State) (err error) {
-	d := mailbox.Draft{Keep: f.keep.Duration, IfRunning: f.ifRunning, Git: f.checkout()}
+	d := f.emptyDraft()
 	if _, err := os.Stat(args[1]); args[1] != "-" && errors.Is(err, os.ErrNotExist) {
 		return cmp.Or(checkDashes(cmd, args[1:]),
 			fmt.Errorf("handoff file not found: %s; if that is the first word of the summary, put the summary in quotes", args[1]))
@@ -81,16 +81,4 @@ func (f *messageFlags) replyLong(cmd *cobra.Command, m *mailbox.Mailbox, args []
 		return f.report(os.Stdout, sent, nil)
 	}
 	return printSent(sent, err)
-}
-
-type statusFlag struct {
-	task.State
-}
-
-func (s *statusFlag) Type() string   { return "STATUS" }
-func (s *statusFlag) String() string { return string(s.State) }
-
-func (s *statusFlag) Set(text string) (err error) {
-	s.State, err = task.ParseStatus(text)
-	return err
 }

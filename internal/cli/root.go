@@ -120,6 +120,17 @@ func Group(use, short, example string, commands ...*cobra.Command) *cobra.Comman
 	return cmd
 }
 
+// opening returns a command's RunE, which calls run with what open returns.
+func opening[T any](open func() (T, error), run func(*cobra.Command, T, []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		opened, err := open()
+		if err != nil {
+			return err
+		}
+		return run(cmd, opened, args)
+	}
+}
+
 // addHelp adds cobra's help command, made to fail for an unknown topic.
 func addHelp(root *cobra.Command) {
 	root.InitDefaultHelpCmd()

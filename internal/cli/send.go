@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -22,7 +23,7 @@ import (
 // SendFlags are shared by send and mesh send.
 type SendFlags struct {
 	kind, from, replyTo string
-	waitReply, keep     durationFlag
+	waitReply, keep     time.Duration
 	anySender           bool
 	asJSON              bool
 }
@@ -53,7 +54,7 @@ func (f *SendFlags) Register(cmd *cobra.Command, p *Place) {
 	cmd.Flags().StringVar(&f.kind, "kind", "", "the `KIND`: task (expects one reply) or notification")
 	cmd.Flags().StringVar(&f.from, "from", "", "the `NAME` to claim (default: your own, else unknown)")
 	cmd.Flags().StringVar(&f.replyTo, "reply-to", "", "the `ID` of the Handoff that this answers")
-	cmd.Flags().Var(&f.waitReply, "wait-reply", "wait this long for the reply, then take and print it; exit 3 if none comes")
+	cmd.Flags().Var(durationFlag(&f.waitReply), "wait-reply", "wait this long for the reply, then take and print it; exit 3 if none comes")
 	cmd.Flags().BoolVar(&f.anySender, "any-sender", false, "with --wait-reply, accept a reply that is not verified")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "with --wait-reply, print the reply as a record even on a terminal")
 	keepFlag(cmd, &f.keep)
@@ -61,8 +62,8 @@ func (f *SendFlags) Register(cmd *cobra.Command, p *Place) {
 	CompleteFlag(cmd, "from", p.completeNames)
 }
 
-func keepFlag(cmd *cobra.Command, keep *durationFlag) {
-	cmd.Flags().Var(keep, "keep", "if the target cannot be reached, have your daemon keep trying this long")
+func keepFlag(cmd *cobra.Command, keep *time.Duration) {
+	cmd.Flags().Var(durationFlag(keep), "keep", "if the target cannot be reached, have your daemon keep trying this long")
 }
 
 // ErrKind is the error for a --kind that is none.
@@ -71,7 +72,7 @@ var ErrKind = errors.New(`--kind must be "task" or "notification"`)
 // Send sends what the operands TARGET FILE SUMMARY… say. TARGET is a name on
 // route, and is taken literally.
 func (f *SendFlags) Send(cmd *cobra.Command, p *Place, route handoff.Route, remote mailbox.MeshRouter, args []string) (err error) {
-	d := mailbox.Draft{To: handoff.Address{Name: args[0], Route: route}, Keep: f.keep.Duration}
+	d := mailbox.Draft{To: handoff.Address{Name: args[0], Route: route}, Keep: f.keep}
 	o := mailbox.SendOptions{Kind: handoff.Kind(f.kind), ReplyTo: f.replyTo, AnySender: f.anySender}
 	if !o.Kind.Valid() {
 		return ErrKind
@@ -86,10 +87,10 @@ func (f *SendFlags) Send(cmd *cobra.Command, p *Place, route handoff.Route, remo
 	caller := identity.NewCaller(dir, cmp.Or(f.from, p.NameFlag))
 	m := mailbox.OpenAs(caller, caller.Claim())
 	m.Mesh = remote
-	if f.waitReply.Duration == 0 {
+	if f.waitReply == 0 {
 		return printSent(m.Send(cmd.Context(), d, o))
 	}
-	sent, sendErr, err := m.SendAndWait(cmd.Context(), d, o, f.waitReply.Duration, func(sent mailbox.Sent) error { return printSent(sent, nil) }, mailbox.Wait{
+	sent, sendErr, err := m.SendAndWait(cmd.Context(), d, o, f.waitReply, func(sent mailbox.Sent) error { return printSent(sent, nil) }, mailbox.Wait{
 		Deliver: func(t task.Task, reply *store.Entry) error {
 			if reply == nil {
 				return fmt.Errorf("the reply to %s is no longer in the Inbox", t.ID)
@@ -102,7 +103,7 @@ func (f *SendFlags) Send(cmd *cobra.Command, p *Place, route handoff.Route, remo
 		return printSent(sent, sendErr)
 	}
 	if errors.Is(err, context.DeadlineExceeded) {
-		return &Exit{Status: exitTimeout, Err: fmt.Errorf("no reply from %q within %v; one that comes later, or unverified, waits for inbox take", d.To.Name, f.waitReply.Duration)}
+		return &Exit{Status: exitTimeout, Err: fmt.Errorf("no reply from %q within %v; one that comes later, or unverified, waits for inbox take", d.To.Name, f.waitReply)}
 	}
 	return err
 }
@@ -135,9 +136,7 @@ func warnAbout(sent mailbox.Sent) {
 	for _, change := range sent.Changes {
 		Hint("sent: %v", change)
 	}
-	for _, note := range sent.Notes {
-		Warn("%s", note)
-	}
+	warnEach(sent.Notes)
 	if label := sent.Label; label != nil && label.Verification != handoff.Verified {
 		Warn("it arrived %s: %s; see xfer-adapterd whoami", label.Verdict(), cmp.Or(label.Explain(), "the receiver gave no known reason"))
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
@@ -21,11 +22,7 @@ func tasksCommand(p *Place) *cobra.Command {
 	asJSON := JSONFlag(cmd)
 	cmd.Flags().BoolVar(&q.Closed, "closed", false, "show the closed tasks too")
 	everyone := cmd.Flags().Bool("everyone", false, "show the tasks of every name")
-	cmd.RunE = func(*cobra.Command, []string) error {
-		m, err := p.Reader()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = opening(p.Reader, func(_ *cobra.Command, m *mailbox.Mailbox, _ []string) error {
 		if !*everyone {
 			q.Name = m.Name()
 		}
@@ -42,6 +39,6 @@ func tasksCommand(p *Place) *cobra.Command {
 			to := inert.Short(t.To, 40) + stateSuffix(t.Running, t.Paused)
 			return []string{inert.Short(t.ID, 40), inert.Short(t.From, 40), to, string(t.State), Age(t.CreatedAt.Time), inert.Short(t.Summary, 60), inert.Short(t.Note, 200)}
 		})
-	}
+	})
 	return cmd
 }

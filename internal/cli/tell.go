@@ -17,13 +17,12 @@ func tellCommand(p *Place) *cobra.Command {
 		Args: Operands(2, -1), Annotations: TakesWords, ValidArgsFunction: p.completeAddress,
 	}
 	f.register(cmd)
-	re := reFlag(cmd, p)
+	f.registerRe(cmd, p)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		m, d, err := f.prepare(cmd, p, args)
 		if err != nil {
 			return err
 		}
-		d.Re = *re
 		sent, err := m.Tell(cmd.Context(), d)
 		return f.report(os.Stdout, sent, err)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
@@ -19,11 +20,7 @@ func threadCommand(p *Place) *cobra.Command {
 		Args:    Operands(1, 1), ValidArgsFunction: p.completeTask,
 	}
 	asJSON := JSONFlag(cmd)
-	cmd.RunE = func(_ *cobra.Command, args []string) error {
-		m, err := p.Reader()
-		if err != nil {
-			return err
-		}
+	cmd.RunE = opening(p.Reader, func(_ *cobra.Command, m *mailbox.Mailbox, args []string) error {
 		posts, err := view.Thread(m, args[0])
 		if err != nil || *asJSON {
 			return errors.Join(err, PrintJSON(posts...))
@@ -42,6 +39,6 @@ func threadCommand(p *Place) *cobra.Command {
 			}
 		}
 		return nil
-	}
+	})
 	return cmd
 }

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,7 +28,7 @@ one failed, was declined, was cancelled or expired, else 3.`
 
 // waitFlags are shared by wait and ask --wait.
 type waitFlags struct {
-	timeout          durationFlag
+	timeout          time.Duration
 	any, raw, asJSON bool
 }
 
@@ -40,15 +41,11 @@ func waitCommand(p *Place) *cobra.Command {
 		Example: `  xfer-adapterd wait k3x9q1 --timeout 10m
   xfer-adapterd wait k3x9q1 --raw | git apply`,
 		Args: Operands(1, -1), ValidArgsFunction: p.completeTask,
-		RunE: func(cmd *cobra.Command, ids []string) error {
-			m, err := p.Reader()
-			if err != nil {
-				return err
-			}
+		RunE: opening(p.Reader, func(cmd *cobra.Command, m *mailbox.Mailbox, ids []string) error {
 			return f.wait(cmd.Context(), m, ids)
-		},
+		}),
 	}
-	cmd.Flags().Var(&f.timeout, "timeout", "give up after this long (default: never)")
+	cmd.Flags().Var(durationFlag(&f.timeout), "timeout", "give up after this long (default: never)")
 	cmd.Flags().BoolVar(&f.any, "any", false, "end with the first task that is closed or needs input")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print records, one a line, even on a terminal")
 	rawFlag(cmd, &f.raw)
@@ -56,9 +53,9 @@ func waitCommand(p *Place) *cobra.Command {
 }
 
 func (f *waitFlags) wait(ctx context.Context, m *mailbox.Mailbox, ids []string) error {
-	if f.timeout.Duration > 0 {
+	if f.timeout > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, f.timeout.Duration)
+		ctx, cancel = context.WithTimeout(ctx, f.timeout)
 		defer cancel()
 	}
 	var printed []task.State
@@ -120,5 +117,5 @@ func (f *waitFlags) errTimeout(m *mailbox.Mailbox, tasks []task.Task) error {
 		}
 		states, again = append(states, state), append(again, t.ID)
 	}
-	return fmt.Errorf("no reply within %v: %s; to go on waiting: %s", f.timeout.Duration, strings.Join(states, "; "), m.Dir().Command(append(again, "--name", m.Name())...))
+	return fmt.Errorf("no reply within %v: %s; to go on waiting: %s", f.timeout, strings.Join(states, "; "), m.Dir().Command(append(again, "--name", m.Name())...))
 }
