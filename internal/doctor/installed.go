@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/agent/hosts"
 	"github.com/xferadapterd/xfer-adapterd/internal/agent/seat"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/service"
@@ -62,22 +61,20 @@ func (x *exam) reinstall(s service.Status) string {
 
 func (x *exam) hosts() {
 	const check = "hooks"
-	found := false
-	for _, host := range hosts.All() {
-		r := x.User.Check(host)
-		switch found = found || r.State != hosts.Absent; {
-		case r.State == hosts.Absent:
-		case r.State != hosts.Installed:
-			x.note(Fault, check, r.Fix, "%s: %s", host, r.Problem)
-		case len(r.Warnings) == 0:
+	installed := x.User.InstalledHosts()
+	if len(installed) == 0 {
+		x.note(OK, check, "", "no agent host is set up; xfer-adapterd install sets up those on this machine")
+	}
+	for _, host := range installed {
+		fault, warnings := x.User.Check(host)
+		if fault != nil {
+			x.note(Fault, check, fault.Fix, "%s: %s", host, fault.Problem)
+		} else if len(warnings) == 0 {
 			x.note(OK, check, "", "%s is set up", host)
 		}
-		for _, w := range r.Warnings {
+		for _, w := range warnings {
 			x.note(Warning, check, w.Fix, "%s: %s", host, w.Problem)
 		}
-	}
-	if !found {
-		x.note(OK, check, "", "no agent host is set up; xfer-adapterd install sets up those on this machine")
 	}
 	x.splitAgents()
 }

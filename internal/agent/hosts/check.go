@@ -8,38 +8,14 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 )
 
-// A State sums up the install of one host.
-type State string
-
-// The states of an install.
-const (
-	Absent     State = "not-installed"
-	Installed  State = "installed"
-	Partial    State = "partly-installed"
-	BinaryGone State = "binary-gone"
-	Unreadable State = "unreadable"
-)
-
 // A Warning is something that keeps an install from working, and its cure.
 type Warning struct{ Problem, Fix string }
 
-// A Report is the state of one host. Its own Warning is empty for [Absent] and
-// [Installed]. Only an [Installed] host has Warnings.
-type Report struct {
-	Host  *Host
-	State State
-	Warning
-	Warnings []Warning
-}
-
-// Check reports on the install of host.
-func (u User) Check(host *Host) Report {
-	o, installed := u.Installed(host)
-	if !installed {
-		return Report{Host: host, State: Absent}
-	}
+// Check examines a host that has entries of ours. It returns either a fault, which
+// means that the install is broken or incomplete, or any lesser warnings.
+func (u User) Check(host *Host) (fault *Warning, warnings []Warning) {
+	o, _ := u.Installed(host)
 	fix := argv.Join(append([]string{product, "install", "--host", host.Name}, o.flags()...)...)
-	r := Report{Host: host, State: Installed}
 	var missing []string
 	var dated, split bool
 	for _, p := range u.parts(o) {
@@ -49,29 +25,29 @@ func (u User) Check(host *Host) Report {
 			found, err = p.inspect(content)
 		}
 		if err != nil {
-			return Report{Host: host, State: Unreadable, Warning: Warning{fmt.Sprintf("%s: %v", p.path, err), "mend that file, then run " + fix}}
+			return &Warning{fmt.Sprintf("%s: %v", p.path, err), "mend that file, then run " + fix}, nil
 		}
 		for _, e := range found.entries {
 			if _, err := exec.LookPath(u.expand(e.program)); err != nil {
-				return Report{Host: host, State: BinaryGone, Warning: Warning{fmt.Sprintf("%s runs %q, which is gone", p.path, e.program), fix}}
+				return &Warning{fmt.Sprintf("%s runs %q, which is gone", p.path, e.program), fix}, nil
 			}
 			split = split || e.name != o.Name || e.dir != o.Dir
 		}
-		if dated = dated || found.dated; found.lacks {
+		dated = dated || found.dated
+		if found.lacks {
 			missing = append(missing, p.what+" in "+p.path)
 		}
 	}
 	if len(missing) > 0 {
-		return Report{Host: host, State: Partial, Warning: Warning{"missing: " + strings.Join(missing, ", "), fix}}
+		return &Warning{"missing: " + strings.Join(missing, ", "), fix}, nil
 	}
 	if dated {
-		r.Warnings = append(r.Warnings, Warning{"some hooks or settings are missing, as after an install by an earlier release", fix})
+		warnings = append(warnings, Warning{"some hooks or settings are missing, as after an install by an earlier release", fix})
 	}
 	if split {
-		r.Warnings = append(r.Warnings, Warning{"its hooks and its MCP server have different --name or --dir, so they disagree on an agent's name", fix})
+		warnings = append(warnings, Warning{"its hooks and its MCP server have different --name or --dir, so they disagree on an agent's name", fix})
 	}
-	r.Warnings = append(r.Warnings, u.Hindrances(host)...)
-	return r
+	return nil, append(warnings, u.Hindrances(host)...)
 }
 
 // Hindrances returns what, in host's own settings, keeps our entries from running.
@@ -84,7 +60,7 @@ func (u User) Hindrances(host *Host) []Warning {
 
 // switchedOff returns a warning if the JSON file at path has a setting that switches something off.
 func switchedOff(what, path string, off field) []Warning {
-	if !settingIs(path, off) {
+	if !readJSON(path).has(off) {
 		return nil
 	}
 	key := strings.Join(off.keys, ".")

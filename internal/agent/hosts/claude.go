@@ -58,8 +58,8 @@ func claudeParts(u User, f folder, o Options) []part {
 	}
 	return []part{
 		u.skillIn(f),
-		folder{f.root, f.root}.part("MCP server", ".claude.json", mcpServers(u.server(o), setting("stdio", "type"))),
-		f.part("hooks", "settings.json", hooks, allowList{o.Allow, []string{"permissions", "allow"}, "mcp__" + product}),
+		folder{f.root, f.root}.part("MCP server", ".claude.json", jsonFile{mcpServers(u.server(o), setting("stdio", "type"))}),
+		f.part("hooks", "settings.json", jsonFile{hooks, allowList{o.Allow, []string{"permissions", "allow"}, "mcp__" + product}}),
 	}
 }
 

@@ -40,14 +40,13 @@ var Codex = &Host{
 			return []part{
 				u.sharedSkill(),
 				f.part("MCP server", "config.toml", codexFile{u.server(o)}),
-				f.part("hooks", "hooks.json", groupedHooks(u.hook(o), hookSeconds)),
+				f.part("hooks", "hooks.json", jsonFile{groupedHooks(u.hook(o), hookSeconds)}),
 			}
 		},
-		hindrances:    codexHindrances,
-		uninstallNote: codexMovedHooks,
-		works:         "tools, notices, and a wake when idle.",
-		next:          "Start it again, and trust the hooks when it asks.",
-		asks:          true,
+		hindrances: codexHindrances,
+		works:      "tools, notices, and a wake when idle.",
+		next:       "Start it again, and trust the hooks when it asks.",
+		asks:       true,
 	},
 }
 

@@ -202,16 +202,15 @@ func (f codexFile) strip(content []byte) ([]byte, error) {
 	return []byte(join(kept)), nil
 }
 
-func (f codexFile) inspect(content []byte, found *findings) error {
+func (f codexFile) inspect(content []byte) (found findings, err error) {
 	server, err := f.server(content)
 	if err != nil || server.Command == "" {
-		found.lacks = true
-		return err
+		return findings{lacks: true}, err
 	}
 	found.add(parseEntry(server.argv(), f.subject))
 	found.allowed = server.Approval == codexAllow
 	list := statements(content)
-	found.dated = found.dated || (slices.ContainsFunc(list, statement.isOurHeader) && len(missingEnvVars(list)) > 0)
+	found.dated = slices.ContainsFunc(list, statement.isOurHeader) && len(missingEnvVars(list)) > 0
 	for _, s := range list {
 		if s.under() {
 			for _, comment := range s.comments() {
@@ -222,5 +221,5 @@ func (f codexFile) inspect(content []byte, found *findings) error {
 			found.note(s.key[2])
 		}
 	}
-	return nil
+	return found, nil
 }

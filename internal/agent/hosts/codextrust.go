@@ -3,9 +3,9 @@ package hosts
 import (
 	"crypto/sha256"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/BurntSushi/toml"
 
@@ -55,17 +55,14 @@ func codexHashes(u User, f folder, o Options) map[string]string {
 		Timeout int    `json:"timeout"`
 		Type    string `json:"type"`
 	}
-	content, _ := read(f.path("hooks.json"))
-	d, err := parseJSON(content)
-	if err != nil {
-		return nil
-	}
+	d := readJSON(f.path("hooks.json"))
+	wordStart := regexp.MustCompile(`\B[A-Z]`)
 	hashes := map[string]string{}
 	for _, m := range o.Host.moments {
 		for _, h := range groupedHooks(u.hook(o), 0).own(d, m.name) {
 			var hook handler
 			decode(h.value, &hook)
-			event := snakeCase(m.name)
+			event := strings.ToLower(wordStart.ReplaceAllString(m.name, "_$0")) // SessionStart becomes session_start.
 			sum := sha256.Sum256(object(setting(event, "event_name"), setting([]handler{hook}, "hooks")))
 			hashes[fmt.Sprintf("%s:%s:%d:%d", f.path("hooks.json"), event, h.group, h.index)] = fmt.Sprintf("sha256:%x", sum)
 		}
@@ -73,14 +70,11 @@ func codexHashes(u User, f folder, o Options) map[string]string {
 	return hashes
 }
 
-// codexMovedHooks warns if removing our hooks moves one of the user's. Codex ties its
-// trust in a hook to that hook's place.
-func codexMovedHooks(u User, f folder, o Options) string {
-	content, _ := read(f.path("hooks.json"))
-	d, err := parseJSON(content)
-	if err != nil {
-		return ""
-	}
+// codexMovedHooks returns a note if removing our hooks moves one of the user's. Codex
+// ties its trust in a hook to that hook's place.
+func codexMovedHooks(u User, o Options) []string {
+	path := codexFolder(u).path("hooks.json")
+	d := readJSON(path)
 	var events []string
 	for _, event := range items(d.get("hooks")) {
 		own := groupedHooks(u.hook(o), 0).own(d, event.key)
@@ -94,19 +88,8 @@ func codexMovedHooks(u User, f folder, o Options) string {
 		}
 	}
 	if events == nil {
-		return ""
+		return nil
 	}
-	return inert.Line("Your own hooks for " + strings.Join(events, ", ") + " have moved up in " + f.path("hooks.json") +
-		". Codex skips them until you trust them again: start codex, and trust the hooks when it asks, or in /hooks.")
-}
-
-func snakeCase(name string) string {
-	var out []rune
-	for i, r := range name {
-		if i > 0 && unicode.IsUpper(r) {
-			out = append(out, '_')
-		}
-		out = append(out, unicode.ToLower(r))
-	}
-	return string(out)
+	return []string{inert.Line("Your own hooks for " + strings.Join(events, ", ") + " have moved up in " + path +
+		". Codex skips them until you trust them again: start codex, and trust the hooks when it asks, or in /hooks.")}
 }

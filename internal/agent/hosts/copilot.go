@@ -42,8 +42,8 @@ var Copilot = &Host{
 			hooks := hooksFile{command: u.hook(o), flat: true, key: "bash", plain: []field{setting("command", "type"), setting(hookSeconds, "timeoutSec")}}
 			return []part{
 				u.sharedSkill(),
-				f.part("MCP server", "mcp-config.json", server),
-				f.part("hooks", "hooks/"+product+".json", hooks),
+				f.part("MCP server", "mcp-config.json", jsonFile{server}),
+				f.part("hooks", "hooks/"+product+".json", jsonFile{hooks}),
 				f.part("extension", "extensions/"+product+"/extension.mjs", scriptFile{command: u.hook(o), text: "copilot.js"}),
 			}
 		},

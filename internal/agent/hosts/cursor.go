@@ -21,9 +21,6 @@ var Cursor = &Host{
 			// By default Cursor stops calling it after five notices in a row.
 			{name: "stop", kind: Stop, keys: []field{{[]string{"loop_limit"}, []byte("null")}}},
 		},
-		// It also runs Claude Code's hooks. CURSOR_VERSION would not tell: any
-		// host started from Cursor can inherit it.
-		wrote: func(in input) bool { return in.CursorVersion != "" },
 		read: func(e *Event, in input, env []string) {
 			e.Dir = cmp.Or(append(in.WorkspaceRoots, argv.Getenv(env, "CURSOR_PROJECT_DIR"), in.Cwd)...)
 			e.Session = cmp.Or(in.ConversationID, in.SessionID)
@@ -48,7 +45,7 @@ var Cursor = &Host{
 		parts: func(u User, f folder, o Options) []part {
 			server := mcpServers(u.server(o), setting("stdio", "type"), setting("${workspaceFolder}", "env", cursorProject))
 			hooks := hooksFile{command: u.hook(o), flat: true, key: "command", plain: []field{setting(hookSeconds, "timeout")}}
-			return []part{u.sharedSkill(), f.part("MCP server", "mcp.json", server), f.part("hooks", "hooks.json", hooks)}
+			return []part{u.sharedSkill(), f.part("MCP server", "mcp.json", jsonFile{server}), f.part("hooks", "hooks.json", jsonFile{hooks})}
 		},
 		works: "tools and notices. It has no way to wake an idle chat.",
 		next:  "Start it again, and check in its MCP settings that xfer-adapterd is switched on.",

@@ -32,8 +32,6 @@ const (
 // A dialect is how a host and its hooks talk.
 type dialect struct {
 	moments []moment
-	// wrote, if set, recognises the host's events in another host's hook.
-	wrote func(input) bool
 	// read, if set, corrects what the usual keys say.
 	read func(*Event, input, []string)
 	// answer returns nil for no output.
@@ -154,10 +152,10 @@ func (h *Host) ParseEvent(stdin io.Reader, env []string) Event {
 	if in.SentMS > 0 {
 		e.Sent = time.UnixMilli(in.SentMS)
 	}
-	for _, other := range All() {
-		if other.wrote != nil && other.wrote(in) {
-			e.Host = other
-		}
+	// Cursor also runs Claude Code's hooks. The variable CURSOR_VERSION would not
+	// identify it, because any host that is started from Cursor inherits that.
+	if in.CursorVersion != "" {
+		e.Host = Cursor
 	}
 	for _, m := range e.Host.moments {
 		if strings.EqualFold(m.name, in.Name) {

@@ -24,9 +24,9 @@ var Gemini = &Host{
 		answer: nestedAnswer,
 	},
 	waking: waking{Rearm: func(a Agent, command string) string {
-		path := geminiFolder(a.User).path("settings.json")
-		if !settingIs(path, setting("inject", "tools", "shell", "backgroundCompletionBehavior")) ||
-			!settingIs(path, setting(true, "experimental", "modelSteering")) {
+		settings := readJSON(geminiFolder(a.User).path("settings.json"))
+		if !settings.has(setting("inject", "tools", "shell", "backgroundCompletionBehavior")) ||
+			!settings.has(setting(true, "experimental", "modelSteering")) {
 			return ""
 		}
 		return "To be woken when the next Handoff arrives, run this with run_shell_command and is_background: " + command
@@ -55,5 +55,5 @@ func geminiFolder(u User) folder { return u.inVariable("GEMINI_CLI_HOME", "").su
 func geminiParts(u User, f folder, o Options, timeout int, serverKeys ...field) []part {
 	server := mcpServers(u.server(o), serverKeys...)
 	server.home, server.allow = "${HOME}", setting(true, "trust")
-	return []part{u.sharedSkill(), f.part("settings", "settings.json", server, groupedHooks(u.hook(o), timeout))}
+	return []part{u.sharedSkill(), f.part("settings", "settings.json", jsonFile{server, groupedHooks(u.hook(o), timeout)})}
 }

@@ -170,41 +170,27 @@ func object(fields ...field) json.RawMessage {
 	return slices.Concat([]byte("{"), text[1:], []byte("}"))
 }
 
-func (f hooksFile) add(content []byte) ([]byte, error) {
-	d, err := parseJSON(content)
-	if err == nil && f.flat && d.get("version") == nil {
-		err = d.insert(&d.root, "version", encode(1))
+func (f hooksFile) add(d *jsonDoc) {
+	if f.flat && d.get("version") == nil {
+		d.put(encode(1), "version")
 	}
 	for _, m := range f.Host.moments {
-		if err == nil {
-			err = f.update(d, m)
-		}
-		if err == nil {
-			err = f.complete(d, m)
-		}
+		f.update(d, m)
+		f.complete(d, m)
 	}
-	if err != nil {
-		return nil, err
-	}
-	return d.bytes(), nil
 }
 
 // update corrects the hooks that a moment has, and gives them the keys that they lack.
-func (f hooksFile) update(d *jsonDoc, m moment) error {
+func (f hooksFile) update(d *jsonDoc, m moment) {
 	for i, h := range f.own(d, m.name) {
-		fields := []field{setting(f.updated(h), f.key)}
+		current := func() *hujson.Value { return f.own(d, m.name)[i].value } // An edit makes h.value stale.
+		d.set(current(), f.key, encode(f.updated(h)))
 		for _, field := range f.defaults(m, h.waits()) {
 			if member(h.value, field.keys...) == nil {
-				fields = append(fields, field)
-			}
-		}
-		for _, field := range fields {
-			if err := d.set(f.own(d, m.name)[i].value, field.keys[0], field.value); err != nil {
-				return err
+				d.insert(current(), field.keys[0], field.value)
 			}
 		}
 	}
-	return nil
 }
 
 func (f hooksFile) missing(d *jsonDoc, m moment) []bool {
@@ -215,62 +201,44 @@ func (f hooksFile) missing(d *jsonDoc, m moment) []bool {
 }
 
 // complete adds the hooks that a moment lacks, after all others.
-func (f hooksFile) complete(d *jsonDoc, m moment) error {
+func (f hooksFile) complete(d *jsonDoc, m moment) {
 	var hooks []json.RawMessage
 	for _, waits := range f.missing(d, m) {
 		hooks = append(hooks, f.newHook(m, waits))
 	}
 	if hooks == nil {
-		return nil
+		return
 	}
 	entry := hooks[0]
 	if !f.flat {
 		entry = object(setting(hooks, "hooks"))
 	}
-	if err := d.ensure("[]", "hooks", m.name); err != nil {
-		return err
-	}
-	return d.insert(d.get("hooks", m.name), "", entry)
+	d.insert(d.ensure("[]", "hooks", m.name), "", entry)
 }
 
-func (f hooksFile) strip(content []byte) ([]byte, error) {
-	d, err := parseJSON(content)
-	if err != nil {
-		return nil, err
-	}
+func (f hooksFile) strip(d *jsonDoc) {
 	for _, event := range items(d.get("hooks")) {
 		if len(f.own(d, event.key)) > 0 {
-			if err := f.stripEvent(d, event.key); err != nil {
-				return nil, err
-			}
-			content = d.bytes()
+			f.stripEvent(d, event.key)
 		}
 	}
-	return content, nil
 }
 
-func (f hooksFile) stripEvent(d *jsonDoc, event string) (err error) {
-	for own := f.own(d, event); len(own) > 0 && err == nil; own = f.own(d, event) {
+func (f hooksFile) stripEvent(d *jsonDoc, event string) {
+	for own := f.own(d, event); len(own) > 0 && d.err == nil; own = f.own(d, event) {
 		if rest := own[0].rest(); rest != "" {
-			err = d.set(own[0].value, f.key, encode(rest))
+			d.set(own[0].value, f.key, encode(rest))
 		} else {
-			err = d.remove(own[0].container, own[0].item)
+			d.remove(own[0].container, own[0].item)
 		}
 	}
-	if err == nil {
-		err = d.prune("hooks", event)
+	d.prune("hooks", event)
+	if f.flat { // Such a file always has this key.
+		d.ensure("{}", "hooks")
 	}
-	if err == nil && f.flat { // such a file always has this key
-		err = d.ensure("{}", "hooks")
-	}
-	return err
 }
 
-func (f hooksFile) inspect(content []byte, found *findings) error {
-	d, err := parseJSON(content)
-	if err != nil {
-		return err
-	}
+func (f hooksFile) inspect(d *jsonDoc, found *findings) {
 	for _, m := range f.Host.moments {
 		for _, h := range f.own(d, m.name) {
 			found.add(h.entry)
@@ -281,5 +249,4 @@ func (f hooksFile) inspect(content []byte, found *findings) error {
 			found.lacks, found.dated = found.lacks || essential, found.dated || !essential
 		}
 	}
-	return nil
 }

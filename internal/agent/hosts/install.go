@@ -46,6 +46,14 @@ func (u User) Installed(host *Host) (o Options, installed bool) {
 	return o, installed
 }
 
+// InstalledHosts returns the hosts that have entries of ours.
+func (u User) InstalledHosts() []*Host {
+	return slices.DeleteFunc(All(), func(host *Host) bool {
+		_, installed := u.Installed(host)
+		return !installed
+	})
+}
+
 func errNoSettings(host *Host) error {
 	return fmt.Errorf("host %q has no settings to change; pass --host %s, or install into a folder with --into DIR", host, strings.Join(Names(), ", "))
 }
@@ -97,10 +105,8 @@ func (u User) Uninstall(host *Host) (*Plan, error) {
 		plan.Notes = append(plan.Notes, fmt.Sprintf("%s stays, because %s uses it.", inert.Line(parts[0].path), other))
 		parts = parts[1:]
 	}
-	if host.uninstallNote != nil {
-		if note := host.uninstallNote(u, host.folder(u), o); note != "" {
-			plan.Notes = append(plan.Notes, note)
-		}
+	if host == Codex {
+		plan.Notes = append(plan.Notes, codexMovedHooks(u, o)...)
 	}
 	for _, p := range parts {
 		if err := u.uninstall(p, plan); err != nil {
@@ -130,8 +136,8 @@ func (u User) validate(o Options) error {
 
 // sharer returns another installed host that reads the same skill file, if there is one.
 func (u User) sharer(host *Host, skill part) *Host {
-	for _, other := range All() {
-		if o, installed := u.Installed(other); installed && other != host && resolve(u.parts(o)[0].path) == resolve(skill.path) {
+	for _, other := range u.InstalledHosts() {
+		if other != host && resolve(u.parts(Options{Host: other})[0].path) == resolve(skill.path) {
 			return other
 		}
 	}

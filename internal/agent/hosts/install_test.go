@@ -77,6 +77,17 @@ func named(host *Host) string {
 	return awkward
 }
 
+// state returns "absent", "installed", or the fault that Check finds and its fix.
+func (u User) state(host *Host) string {
+	if !slices.Contains(u.InstalledHosts(), host) {
+		return "absent"
+	}
+	if fault, _ := u.Check(host); fault != nil {
+		return fault.Problem + "; " + fault.Fix
+	}
+	return "installed"
+}
+
 func (u User) backup(name string) string {
 	return u.file(".local/state/xfer-adapterd/backups/home/" + name)
 }
@@ -132,7 +143,7 @@ func TestInstall_IsIdempotentAndUninstallUndoesIt(t *testing.T) {
 				plan := must(u.Install(Options{Host: host}))
 				wantSnapshot(t, u.Home, original)
 				apply(plan, nil)
-				if got := u.Check(host); got.State != Installed {
+				if got := u.state(host); got != "installed" {
 					t.Errorf("after\n%sCheck = %+v", plan, got)
 				}
 				if again := must(u.Install(Options{Host: host})); again.Changed() {
@@ -141,7 +152,7 @@ func TestInstall_IsIdempotentAndUninstallUndoesIt(t *testing.T) {
 				apply(u.Install(Options{host, named(host), "/" + named(host), true}))
 				apply(u.Uninstall(host))
 				wantSnapshot(t, u.Home, original)
-				if got := u.Check(host); got.State != Absent || must(u.Uninstall(host)).Changed() {
+				if got := u.state(host); got != "absent" || must(u.Uninstall(host)).Changed() {
 					t.Errorf("after uninstalling, Check = %+v, or there is more to remove", got)
 				}
 			})
@@ -338,7 +349,7 @@ func TestUninstall_LeavesASharedSkillToTheLastHost(t *testing.T) {
 		apply(u.Install(Options{Host: host}))
 	}
 	for i, host := range All() {
-		if got := u.Check(host); got.State != Installed {
+		if got := u.state(host); got != "installed" {
 			t.Errorf("with %s uninstalled, Check = %+v", All()[:i], got)
 		}
 		apply(u.Uninstall(host))
@@ -369,24 +380,23 @@ func TestInstall_HonoursTheHostsVariables(t *testing.T) {
 func TestCheck_NamesEachFault(t *testing.T) {
 	for _, c := range []struct {
 		fault func(User) error
-		state State
 		names string
 	}{
-		{func(u User) error { return os.Remove(u.Executable) }, BinaryGone, "which is gone"},
-		{func(u User) error { return os.Remove(u.Home + "/.claude.json") }, Partial, "MCP server"},
-		{func(u User) error { return os.RemoveAll(u.Home + "/.claude/skills") }, Partial, "SKILL.md"},
+		{func(u User) error { return os.Remove(u.Executable) }, "which is gone"},
+		{func(u User) error { return os.Remove(u.Home + "/.claude.json") }, "missing: MCP server"},
+		{func(u User) error { return os.RemoveAll(u.Home + "/.claude/skills") }, "missing: skill in"},
 		{func(u User) error {
 			return os.WriteFile(u.Home+"/.claude/settings.json", []byte(strings.Replace(u.file(".claude/settings.json"), `"Stop"`, `"Off"`, 1)), 0)
-		}, Partial, "hooks in"},
-		{func(u User) error { return os.WriteFile(u.Home+"/.claude/settings.json", []byte("{"), 0) }, Unreadable, "settings.json"},
+		}, "missing: hooks in"},
+		{func(u User) error { return os.WriteFile(u.Home+"/.claude/settings.json", []byte("{"), 0) }, "settings.json: it is not valid JSON"},
 	} {
 		u := newUser(t, nil)
 		apply(u.Install(Options{Host: Claude}))
 		if err := c.fault(u); err != nil {
 			t.Fatal(err)
 		}
-		if got := u.Check(Claude); got.State != c.state || !strings.Contains(got.Problem, c.names) || !strings.Contains(got.Fix, "install --host claude") {
-			t.Errorf("Check = %+v, want %s, naming %q", got, c.state, c.names)
+		if got, _ := u.Check(Claude); got == nil || !strings.Contains(got.Problem, c.names) || !strings.Contains(got.Fix, "install --host claude") {
+			t.Errorf("Check = %+v, want a fault naming %q", got, c.names)
 		}
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -14,7 +13,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 )
 
-// IntoOptions say what [User.InstallInto] writes. Name is required.
+// IntoOptions say what [User.InstallInto] writes. Name and Into are required.
 type IntoOptions struct {
 	Options
 	Into string
@@ -30,9 +29,6 @@ const Shim = "shim"
 func (u User) InstallInto(o IntoOptions) (*Plan, error) {
 	if o.Host.overlay == "" {
 		return nil, fmt.Errorf("--into is for --host cursor or generic; leave it out to set up %q for this user", o.Host)
-	}
-	if o.Name == "" || o.Into == "" {
-		return nil, errors.New("installing into a folder needs --name and --into")
 	}
 	if err := u.validate(o.Options); err != nil {
 		return nil, err

@@ -17,14 +17,18 @@ const (
 )
 
 // A jsonDoc is a JSON file, perhaps with comments, that is edited by splicing
-// its text, so that every other byte stays. Each edit parses the text afresh,
-// which makes the values found before it stale.
+// its text, so that every other byte stays. Each edit parses the text again,
+// so values that were found before an edit must not be passed to a later one.
 type jsonDoc struct {
 	bom, text string
 	root      hujson.Value
+	// err is the first error in parsing or editing. Once it is set, edits do nothing.
+	err error
 }
 
-func parseJSON(content []byte) (*jsonDoc, error) {
+// parseJSON parses content. If that is not a JSON object, the result has an
+// error and no members.
+func parseJSON(content []byte) *jsonDoc {
 	d := &jsonDoc{}
 	text, marked := strings.CutPrefix(string(content), bom)
 	if marked {
@@ -33,25 +37,31 @@ func parseJSON(content []byte) (*jsonDoc, error) {
 	if strings.Trim(text, space) == "" {
 		text = "{}\n"
 	}
-	if err := d.setText(text); err != nil {
-		return nil, err
+	d.setText(text)
+	if d.err == nil && d.root.Value.Kind() != '{' {
+		d.err = errors.New("it is not a JSON object")
 	}
-	if d.root.Value.Kind() != '{' {
-		return nil, errors.New("it is not a JSON object")
-	}
-	return d, nil
+	return d
 }
 
-func (d *jsonDoc) setText(text string) (err error) {
-	d.text = text
+// readJSON parses the file at path. A file that cannot be read counts as empty.
+func readJSON(path string) *jsonDoc {
+	content, _ := read(path)
+	return parseJSON(content)
+}
+
+func (d *jsonDoc) setText(text string) {
+	if d.err != nil {
+		return
+	}
 	// hujson wants a newline after a last comment; hosts do not.
-	if d.root, err = hujson.Parse([]byte(text + "\n")); err != nil {
-		return fmt.Errorf("it is not valid JSON (%s)", strings.TrimPrefix(err.Error(), "hujson: "))
+	root, err := hujson.Parse([]byte(text + "\n"))
+	if err != nil {
+		d.err = fmt.Errorf("it is not valid JSON (%s)", strings.TrimPrefix(err.Error(), "hujson: "))
+		return
 	}
-	return nil
+	d.text, d.root = text, root
 }
-
-func (d *jsonDoc) bytes() []byte { return []byte(d.bom + d.text) }
 
 // An item is a member of an object, or an element of an array.
 type item struct {
@@ -114,23 +124,21 @@ func encode[T any](v T) json.RawMessage {
 	return bytes.TrimSpace(b.Bytes())
 }
 
-// ensure creates the objects on the way to keys, and there the container
-// empty, "{}" or "[]", unless they exist.
-func (d *jsonDoc) ensure(empty string, keys ...string) error {
+// ensure returns the container at keys. If that is missing, ensure creates it as
+// empty, which is "{}" or "[]", along with the objects on the way to it.
+func (d *jsonDoc) ensure(empty string, keys ...string) *hujson.Value {
 	for i, key := range keys {
 		want := "{}"
 		if i == len(keys)-1 {
 			want = empty
 		}
 		if v := d.get(keys[:i+1]...); v == nil {
-			if err := d.insert(d.get(keys[:i]...), key, []byte(want)); err != nil {
-				return err
-			}
-		} else if v.Value.Kind() != hujson.Kind(want[0]) {
-			return fmt.Errorf("%q must be of the form %c…%c", strings.Join(keys[:i+1], "."), want[0], want[1])
+			d.insert(d.get(keys[:i]...), key, []byte(want))
+		} else if d.err == nil && v.Value.Kind() != hujson.Kind(want[0]) {
+			d.err = fmt.Errorf("%q must be of the form %c…%c", strings.Join(keys[:i+1], "."), want[0], want[1])
 		}
 	}
-	return nil
+	return d.get(keys...)
 }
 
 // is reports whether v exists and has a value that came from [encode].
@@ -143,46 +151,37 @@ func is(v *hujson.Value, value json.RawMessage) bool {
 	return bytes.Equal(minimal.Pack(), value)
 }
 
-// settingIs reports whether the JSON file at path has that setting.
-func settingIs(path string, want field) bool {
-	content, _ := read(path)
-	d, err := parseJSON(content)
-	return err == nil && is(d.get(want.keys...), want.value)
-}
+// has reports whether d has that setting.
+func (d *jsonDoc) has(want field) bool { return is(d.get(want.keys...), want.value) }
 
 // put sets the value at keys, and creates the objects on the way.
-func (d *jsonDoc) put(value json.RawMessage, keys ...string) error {
-	object, key := keys[:len(keys)-1], keys[len(keys)-1]
-	if err := d.ensure("{}", object...); err != nil {
-		return err
-	}
-	return d.set(d.get(object...), key, value)
+func (d *jsonDoc) put(value json.RawMessage, keys ...string) {
+	last := len(keys) - 1
+	d.set(d.ensure("{}", keys[:last]...), keys[last], value)
 }
 
 // delete removes the value at keys, and the containers that this empties.
-func (d *jsonDoc) delete(keys ...string) error {
+func (d *jsonDoc) delete(keys ...string) {
 	object := keys[:len(keys)-1]
-	if err := d.remove(d.get(object...), d.get(keys...)); err != nil {
-		return err
-	}
-	return d.prune(object...)
+	d.remove(d.get(object...), d.get(keys...))
+	d.prune(object...)
 }
 
 // set gives key that value in object, unless it has it already.
-func (d *jsonDoc) set(object *hujson.Value, key string, value json.RawMessage) error {
-	old := member(object, key)
-	if old == nil {
-		return d.insert(object, key, value)
+func (d *jsonDoc) set(object *hujson.Value, key string, value json.RawMessage) {
+	if old := member(object, key); old == nil {
+		d.insert(object, key, value)
+	} else if !is(old, value) {
+		d.setText(d.text[:old.StartOffset] + d.layOut(value, d.indentAt(old.StartOffset)) + d.text[old.EndOffset:])
 	}
-	if is(old, value) {
-		return nil
-	}
-	return d.setText(d.text[:old.StartOffset] + d.layOut(value, d.indentAt(old.StartOffset)) + d.text[old.EndOffset:])
 }
 
 // insert adds a last item to container, laid out like its neighbours. The key
 // is empty for an array.
-func (d *jsonDoc) insert(container *hujson.Value, key string, value json.RawMessage) error {
+func (d *jsonDoc) insert(container *hujson.Value, key string, value json.RawMessage) {
+	if d.err != nil { // The container may be missing, or of the wrong type.
+		return
+	}
 	closer := container.EndOffset - 1
 	at := len(strings.TrimRight(d.text[:closer], space)) // after any last comment
 	head, tail, outer := d.text[:at], d.text[at:], d.indentAt(container.StartOffset)
@@ -195,7 +194,8 @@ func (d *jsonDoc) insert(container *hujson.Value, key string, value json.RawMess
 		if oneLine {
 			tail = d.newline() + outer + d.text[closer:]
 		}
-		return d.setText(head + d.newline() + indent + key + d.layOut(value, indent) + tail)
+		d.setText(head + d.newline() + indent + key + d.layOut(value, indent) + tail)
+		return
 	}
 	last := list[len(list)-1]
 	if last.value.AfterExtra != nil { // a trailing comma
@@ -204,17 +204,18 @@ func (d *jsonDoc) insert(container *hujson.Value, key string, value json.RawMess
 		head = head[:last.value.EndOffset] + "," + head[last.value.EndOffset:]
 	}
 	if oneLine {
-		return d.setText(head + " " + key + string(value) + tail)
+		d.setText(head + " " + key + string(value) + tail)
+		return
 	}
 	if strings.Contains(d.text[container.StartOffset:last.start], "\n") {
 		indent = d.indentAt(last.start)
 	}
-	return d.setText(head + d.newline() + indent + key + d.layOut(value, indent) + tail)
+	d.setText(head + d.newline() + indent + key + d.layOut(value, indent) + tail)
 }
 
 // remove takes value out of container, with its key, its comma and the space
 // before it. The comments around it stay.
-func (d *jsonDoc) remove(container, value *hujson.Value) error {
+func (d *jsonDoc) remove(container, value *hujson.Value) {
 	list := items(container)
 	i := slices.IndexFunc(list, func(it item) bool { return it.value == value })
 	head, tail := d.text[:list[i].start], d.text[value.EndOffset:]
@@ -233,22 +234,19 @@ func (d *jsonDoc) remove(container, value *hujson.Value) error {
 	if len(list) == 1 && len(head) == container.StartOffset+1 && strings.IndexAny(strings.TrimLeft(tail, space), "]}") == 0 {
 		tail = strings.TrimLeft(tail, space)
 	}
-	return d.setText(head + tail)
+	d.setText(head + tail)
 }
 
 // prune removes the container at keys if it has neither items nor comments,
 // and so on upwards.
-func (d *jsonDoc) prune(keys ...string) error {
+func (d *jsonDoc) prune(keys ...string) {
 	for ; len(keys) > 0; keys = keys[:len(keys)-1] {
 		v := d.get(keys...)
 		if v == nil || strings.Trim(d.text[v.StartOffset+1:v.EndOffset-1], space) != "" {
 			break
 		}
-		if err := d.remove(d.get(keys[:len(keys)-1]...), v); err != nil {
-			return err
-		}
+		d.remove(d.get(keys[:len(keys)-1]...), v)
 	}
-	return nil
 }
 
 func (d *jsonDoc) layOut(value json.RawMessage, indent string) string {

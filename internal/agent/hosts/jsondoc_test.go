@@ -26,18 +26,20 @@ func TestJSONDoc_EditsKeepTheRest(t *testing.T) {
 			}
 		}
 		text += gap() + "}"
-		d := must(parseJSON([]byte(text)))
-		check := func(err error) {
+		d := parseJSON([]byte(text))
+		check := func() {
 			var got map[string]int
-			if err != nil || !decode(&d.root, &got) || !reflect.DeepEqual(got, want) || strings.Count(d.text, "note") != strings.Count(text, "note") {
-				t.Fatalf("%q became %q (%v), want %v and every comment", text, d.text, err, want)
+			if d.err != nil || !decode(&d.root, &got) || !reflect.DeepEqual(got, want) || strings.Count(d.text, "note") != strings.Count(text, "note") {
+				t.Fatalf("%q became %q (%v), want %v and every comment", text, d.text, d.err, want)
 			}
 		}
-		check(d.insert(&d.root, "new", encode(9)))
+		d.insert(&d.root, "new", encode(9))
+		check()
 		for len(want) > 0 {
 			victim := rapid.SampledFrom(items(&d.root)).Draw(t, "victim")
 			delete(want, victim.key)
-			check(d.remove(&d.root, victim.value))
+			d.remove(&d.root, victim.value)
+			check()
 		}
 	})
 }

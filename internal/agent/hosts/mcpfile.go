@@ -3,6 +3,8 @@ package hosts
 import (
 	"encoding/json"
 	"slices"
+
+	"github.com/tailscale/hujson"
 )
 
 // mcpFile edits the JSON file that lists a host's MCP servers. What the user
@@ -57,65 +59,39 @@ func (f mcpFile) argv(d *jsonDoc, at []string) (argv []string) {
 	return argv
 }
 
-func (f mcpFile) add(content []byte) ([]byte, error) {
-	d, err := parseJSON(content)
-	if err != nil {
-		return nil, err
-	}
+func (f mcpFile) add(d *jsonDoc) {
 	at := slices.Concat(f.sections[0], []string{product})
 	if places := f.places(d); len(places) > 0 {
 		at = places[len(places)-1]
 		for _, double := range places[:len(places)-1] {
-			if err := d.delete(double...); err != nil {
-				return nil, err
-			}
+			d.delete(double...)
 		}
 	}
-	for _, field := range f.fields(d, at) {
-		if err := d.put(field.value, slices.Concat(at, field.keys)...); err != nil {
-			return nil, err
-		}
-	}
-	return d.bytes(), nil
-}
-
-// fields returns what to set in the entry.
-func (f mcpFile) fields(d *jsonDoc, at []string) []field {
+	put := func(field field) { d.put(field.value, slices.Concat(at, field.keys)...) }
 	argv := f.over(f.argv(d, at), f.home)
-	fields := []field{setting(argv[0], "command"), setting(argv[1:], "args")}
 	if f.oneList {
-		fields = []field{setting(argv, "command")}
+		put(setting(argv, "command"))
+	} else {
+		put(setting(argv[0], "command"))
+		put(setting(argv[1:], "args"))
 	}
 	for _, field := range f.defaults {
 		if member(d.get(at...), field.keys...) == nil {
-			fields = append(fields, field)
+			put(field)
 		}
 	}
 	if f.Allow && f.allow.keys != nil {
-		fields = append(fields, f.allow)
+		put(f.allow)
 	}
-	return fields
 }
 
-func (f mcpFile) strip(content []byte) ([]byte, error) {
-	d, err := parseJSON(content)
-	if err != nil {
-		return nil, err
-	}
+func (f mcpFile) strip(d *jsonDoc) {
 	for _, at := range f.places(d) {
-		if err := d.delete(at...); err != nil {
-			return nil, err
-		}
-		content = d.bytes()
+		d.delete(at...)
 	}
-	return content, nil
 }
 
-func (f mcpFile) inspect(content []byte, found *findings) error {
-	d, err := parseJSON(content)
-	if err != nil {
-		return err
-	}
+func (f mcpFile) inspect(d *jsonDoc, found *findings) {
 	complete := false
 	for _, at := range f.places(d) {
 		if argv := f.argv(d, at); len(argv) > 0 {
@@ -137,7 +113,6 @@ func (f mcpFile) inspect(content []byte, found *findings) error {
 		}
 	}
 	found.lacks = found.lacks || !complete
-	return nil
 }
 
 // allowList edits a list of rules in a JSON file, one of which lets our tools run unasked.
@@ -147,37 +122,29 @@ type allowList struct {
 	rule   string
 }
 
-func (f allowList) index(d *jsonDoc) int {
-	return slices.IndexFunc(items(d.get(f.keys...)), func(it item) bool { return is(it.value, encode(f.rule)) })
+// find returns our rule, or nil.
+func (f allowList) find(d *jsonDoc) *hujson.Value {
+	for _, it := range items(d.get(f.keys...)) {
+		if is(it.value, encode(f.rule)) {
+			return it.value
+		}
+	}
+	return nil
 }
 
-func (f allowList) add(content []byte) ([]byte, error) {
-	d, err := parseJSON(content)
-	if err != nil || !f.wanted || f.index(d) >= 0 {
-		return content, err
+func (f allowList) add(d *jsonDoc) {
+	if f.wanted && f.find(d) == nil {
+		d.insert(d.ensure("[]", f.keys...), "", encode(f.rule))
 	}
-	if err := d.ensure("[]", f.keys...); err != nil {
-		return nil, err
-	}
-	err = d.insert(d.get(f.keys...), "", encode(f.rule))
-	return d.bytes(), err
 }
 
-func (f allowList) strip(content []byte) ([]byte, error) {
-	d, err := parseJSON(content)
-	if err != nil || f.index(d) < 0 {
-		return content, err
+func (f allowList) strip(d *jsonDoc) {
+	if rule := f.find(d); rule != nil {
+		d.remove(d.get(f.keys...), rule)
+		d.prune(f.keys...)
 	}
-	list := d.get(f.keys...)
-	if err := d.remove(list, items(list)[f.index(d)].value); err != nil {
-		return nil, err
-	}
-	err = d.prune(f.keys...)
-	return d.bytes(), err
 }
 
-func (f allowList) inspect(content []byte, found *findings) error {
-	d, err := parseJSON(content)
-	found.allowed = found.allowed || err == nil && f.index(d) >= 0
-	return err
+func (f allowList) inspect(d *jsonDoc, found *findings) {
+	found.allowed = found.allowed || f.find(d) != nil
 }

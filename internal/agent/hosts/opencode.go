@@ -51,8 +51,9 @@ func opencodeConfig(u User, f folder, o Options) part {
 		command: u.server(o), oneList: true, defaults: []field{setting("local", "type")},
 		sections: [][]string{{"mcp"}, {"mcp", "servers"}}, // version 2 reads both, and moves entries to the second
 	}
-	plain, commented := f.part("MCP server", "opencode.json", server), f.part("MCP server", "opencode.jsonc", server)
-	if content, _ := read(commented.path); content == nil || plain.present() {
+	plain, commented := f.part("MCP server", "opencode.json", jsonFile{server}), f.part("MCP server", "opencode.jsonc", jsonFile{server})
+	inPlain, _ := read(plain.path)
+	if content, _ := read(commented.path); content == nil || plain.holdsOurs(inPlain) {
 		return plain
 	}
 	return commented

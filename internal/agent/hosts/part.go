@@ -27,8 +27,6 @@ type setup struct {
 	asks bool
 	// hindrances, if set, returns what keeps a complete install from working.
 	hindrances func(User, folder, Options) []Warning
-	// uninstallNote, if set, returns what the user must do after an uninstall, or "".
-	uninstallNote func(User, folder, Options) string
 	// expands lists what else the host would expand in its settings.
 	expands []string
 	// overlay is the host's page for [User.InstallInto], if it has one.
@@ -64,9 +62,7 @@ func (f folder) sub(name string) folder { return folder{f.path(name), f.root} }
 
 func (f folder) path(name string) string { return filepath.Join(f.dir, name) }
 
-func (f folder) part(what, name string, editors ...editor) part {
-	return part{what, f.path(name), f.root, editors}
-}
+func (f folder) part(what, name string, e editor) part { return part{what, f.path(name), f.root, e} }
 
 // skillIn returns our skill among the skills of f.
 func (u User) skillIn(f folder) part {
@@ -78,48 +74,59 @@ func (u User) sharedSkill() part { return u.skillIn(u.inHome(".agents")) }
 
 func (u User) parts(o Options) []part { return o.Host.parts(u, o.Host.folder(u), o) }
 
-// An editor changes one kind of entry. Nil content is a file that does not exist.
+// An editor changes our entries in one kind of file. Nil content is a file that does not exist.
 type editor interface {
 	// add returns content with our entries, untouched if it has them already.
 	add(content []byte) ([]byte, error)
 	// strip returns content without our entries.
 	strip(content []byte) ([]byte, error)
-	// inspect adds to f what content has of ours.
-	inspect(content []byte, f *findings) error
+	// inspect returns what content has of ours.
+	inspect(content []byte) (findings, error)
 }
 
 // A part is one file that holds something of ours.
 type part struct {
 	what, path string
 	root       string // see folder
-	editors    []editor
+	editor
 }
 
-func (p part) add(content []byte) (_ []byte, err error) {
-	for _, e := range p.editors {
-		if content, err = e.add(content); err != nil {
-			return nil, err
-		}
-	}
-	return content, nil
+// A jsonFile is the editor of a JSON file, which may hold several kinds of entry.
+type jsonFile []jsonEntries
+
+// jsonEntries does an editor's work for one kind of entry, on a parsed file.
+type jsonEntries interface {
+	add(*jsonDoc)
+	strip(*jsonDoc)
+	inspect(*jsonDoc, *findings)
 }
 
-func (p part) strip(content []byte) (_ []byte, err error) {
-	for _, e := range slices.Backward(p.editors) {
-		if content, err = e.strip(content); err != nil {
-			return nil, err
-		}
+func (f jsonFile) add(content []byte) ([]byte, error) {
+	d := parseJSON(content)
+	for _, entries := range f {
+		entries.add(d)
 	}
-	return content, nil
+	return []byte(d.bom + d.text), d.err
 }
 
-func (p part) inspect(content []byte) (f findings, err error) {
-	for _, e := range p.editors {
-		if err := e.inspect(content, &f); err != nil {
-			return f, err
-		}
+func (f jsonFile) strip(content []byte) ([]byte, error) {
+	d := parseJSON(content)
+	before := d.text
+	for _, entries := range slices.Backward(f) {
+		entries.strip(d)
 	}
-	return f, nil
+	if d.text == before { // A missing or blank file must not become "{}".
+		return content, d.err
+	}
+	return []byte(d.bom + d.text), d.err
+}
+
+func (f jsonFile) inspect(content []byte) (found findings, err error) {
+	d := parseJSON(content)
+	for _, entries := range f {
+		entries.inspect(d, &found)
+	}
+	return found, d.err
 }
 
 // holdsOurs reports whether content has anything of ours, or, if it cannot be
@@ -127,9 +134,4 @@ func (p part) inspect(content []byte) (f findings, err error) {
 func (p part) holdsOurs(content []byte) bool {
 	f, err := p.inspect(content)
 	return f.any() || err != nil && strings.Contains(string(content), product)
-}
-
-func (p part) present() bool {
-	content, _ := read(p.path)
-	return p.holdsOurs(content)
 }

@@ -42,10 +42,9 @@ func (f skillFile) add([]byte) ([]byte, error) {
 
 // inspect counts the binary that the skill names as no program, since hosts
 // that share a skill may run different ones.
-func (skillFile) inspect(content []byte, found *findings) error {
-	found.whole = bytes.Contains(content, []byte(marker))
-	found.lacks = !found.whole
-	return nil
+func (skillFile) inspect(content []byte) (findings, error) {
+	ours := bytes.Contains(content, []byte(marker))
+	return findings{whole: ours, lacks: !ours}, nil
 }
 
 // scriptFile writes JavaScript that runs our hook, for a host that loads scripts.
@@ -63,7 +62,7 @@ func (f scriptFile) add([]byte) ([]byte, error) {
 	return append(runner, fill(f.text)...), nil
 }
 
-func (f scriptFile) inspect(content []byte, found *findings) error {
+func (f scriptFile) inspect(content []byte) (found findings, _ error) {
 	var argv []string
 	_, rest, _ := bytes.Cut(content, []byte(scriptCommand))
 	if json.NewDecoder(bytes.NewReader(rest)).Decode(&argv) == nil && bytes.Contains(content, []byte(marker)) {
@@ -71,5 +70,5 @@ func (f scriptFile) inspect(content []byte, found *findings) error {
 	} else {
 		found.dated = true
 	}
-	return nil
+	return found, nil
 }

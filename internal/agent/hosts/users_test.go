@@ -54,7 +54,7 @@ func TestUsersFlagsStayOrAreReported(t *testing.T) {
 		edited := u.file(c.file)
 		expect.Contains(t, edited, c.now)
 		expect.Contains(t, strings.Join(apply(u.Uninstall(c.host)).Notes, "\n"), "What you added", c.file)
-		if u.backup(c.file) != edited || u.Check(c.host).State != Absent {
+		if u.backup(c.file) != edited || u.state(c.host) != "absent" {
 			t.Errorf("%s: the copy is\n%s", c.host, u.backup(c.file))
 		}
 	}
@@ -100,18 +100,18 @@ func TestSettingsWorkInAnotherHome(t *testing.T) {
 	apply(here.Install(Options{Host: Gemini}))
 	apply(there.Install(Options{Host: Gemini}))
 	settings := here.file(".gemini/settings.json")
-	if there.file(".gemini/settings.json") != settings || there.Check(Gemini).State != Installed {
-		t.Fatalf("%+v, with\n%s", there.Check(Gemini), settings)
+	if there.file(".gemini/settings.json") != settings || there.state(Gemini) != "installed" {
+		t.Fatalf("%+v, with\n%s", there.state(Gemini), settings)
 	}
-	hook := groupedHooks(here.hook(Options{Host: Gemini}), 0).own(must(parseJSON([]byte(settings))), "AfterTool")[0]
+	hook := groupedHooks(here.hook(Options{Host: Gemini}), 0).own(parseJSON([]byte(settings)), "AfterTool")[0]
 	cmd := exec.Command("sh", "-c", hook.line)
 	cmd.Env = []string{"HOME=" + there.Home}
 	expect.Contains(t, string(must(cmd.Output())), there.Short)
 
 	apply(here.Install(Options{Host: Claude}))
 	here.edit(t, ".claude.json", here.Home, "${HOME}")
-	if here.Check(Claude).State != Installed || must(here.Install(Options{Host: Claude})).Changed() {
-		t.Errorf("the user's own spelling of the home is not accepted: %+v", here.Check(Claude))
+	if here.state(Claude) != "installed" || must(here.Install(Options{Host: Claude})).Changed() {
+		t.Errorf("the user's own spelling of the home is not accepted: %+v", here.state(Claude))
 	}
 }
 
@@ -121,12 +121,12 @@ func TestInstall_PrintsWhatBelongsInAReadOnlyFile(t *testing.T) {
 	plan := apply(u.Install(Options{Host: Claude}))
 	header, entries, _ := strings.Cut(plan.ByHand, "\n")
 	expect.Contains(t, header, "settings.json", "read-only")
-	if u.file(".claude/settings.json") != "{}" || u.Check(Claude).State != Partial {
-		t.Errorf("Check = %+v", u.Check(Claude))
+	if u.file(".claude/settings.json") != "{}" || !strings.HasPrefix(u.state(Claude), "missing: ") {
+		t.Errorf("Check = %+v", u.state(Claude))
 	}
 	expect.OK(t, os.Remove(u.Home+"/.claude/settings.json"))
 	write(t, u.Home+"/.claude/settings.json", entries)
-	if got := u.Check(Claude); got.State != Installed {
+	if got := u.state(Claude); got != "installed" {
 		t.Errorf("with the entries added by hand, Check = %+v", got)
 	}
 }
@@ -190,11 +190,12 @@ func TestCheck_WarnsOfWhatKeepsAnInstallFromWorking(t *testing.T) {
 		u := newUser(t, nil)
 		apply(u.Install(Options{Host: c.host}))
 		warns := func() bool {
-			return slices.ContainsFunc(u.Check(c.host).Warnings, func(w Warning) bool { return strings.Contains(w.Problem, c.want) && w.Fix != "" })
+			_, warnings := u.Check(c.host)
+			return slices.ContainsFunc(warnings, func(w Warning) bool { return strings.Contains(w.Problem, c.want) && w.Fix != "" })
 		}
 		before := warns()
 		if u.edit(t, c.file, c.old, c.edited); before || !warns() {
-			t.Errorf("%s with %s: %+v", c.host, c.edited, u.Check(c.host))
+			t.Errorf("%s with %s: %+v", c.host, c.edited, u.state(c.host))
 		}
 	}
 }
@@ -204,7 +205,7 @@ func TestInstall_KeepsCommentsAndVariablesInCodexsTable(t *testing.T) {
 	apply(u.Install(Options{Host: Codex}))
 	u.edit(t, ".codex/config.toml", `"codex"]`, "# why\n\"codex\", '--config=/a#b'] # keep this")
 	u.edit(t, ".codex/config.toml", `, "SSH_AUTH_SOCK"]`, `, "MINE"] # and this`)
-	if len(u.Check(Codex).Warnings) < 2 { // The other is that the hooks are not trusted yet.
+	if _, warnings := u.Check(Codex); len(warnings) < 2 { // The other is that the hooks are not trusted yet.
 		t.Error("a missing variable is not reported")
 	}
 	apply(u.Install(Options{Host: Codex, Name: "a", Allow: true}))

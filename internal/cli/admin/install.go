@@ -177,10 +177,7 @@ func uninstallCommand() *cobra.Command {
 			}
 			return uninstall(host)
 		}
-		installed := slices.DeleteFunc(hosts.All(), func(host *hosts.Host) bool {
-			_, installed := user.Installed(host)
-			return !installed
-		})
+		installed := user.InstalledHosts()
 		if len(installed) == 0 {
 			cli.Hint("No agent host is set up, so there was nothing to change.")
 		}
