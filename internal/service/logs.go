@@ -2,7 +2,6 @@ package service
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +9,10 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"github.com/fsnotify/fsnotify"
+	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable/watch"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 )
 
@@ -30,60 +29,33 @@ func (m *Manager) Logs(ctx context.Context, name string, w io.Writer, lines int,
 		return fmt.Errorf("%w; `xfer-adapterd service restart` starts a new log", err)
 	}
 	defer f.Close()
-	offset, err := tailOffset(f, lines)
+	offset, short, err := tailOffset(f, lines)
 	if err != nil {
 		return err
 	}
-	if offset == 0 {
-		if err := copyOlder(w, f, lines); err != nil {
-			return err
-		}
+	_ = copyTail(w, durable.OlderLog(spec.LogFile), short, 0) // Only a log that was trimmed has this file.
+	err = watch.Until(ctx, watch.Spec{Files: []string{spec.LogFile}}, func() (done bool, _ time.Time, err error) {
+		offset, err = copyLines(w, f, offset, !follow)
+		return !follow, time.Time{}, err
+	})
+	if ctx.Err() != nil {
+		return nil
 	}
-	if follow {
-		return followLog(ctx, w, f, offset)
-	}
-	_, err = copyLines(w, f, offset, true)
 	return err
 }
 
-// copyOlder writes as many lines from before the log was last trimmed as f is short of.
-func copyOlder(w io.Writer, f *os.File, lines int) error {
-	older, err := os.Open(durable.OlderLog(f.Name()))
-	if err != nil {
-		return nil //nolint:nilerr // most logs have never been trimmed
-	}
-	defer older.Close()
-	newer, err := os.ReadFile(f.Name())
+// copyTail writes the last lines of the file at path, but nothing before the offset from.
+func copyTail(w io.Writer, path string, lines int, from int64) error {
+	f, err := os.Open(path)
 	if err != nil {
 		return err
 	}
-	offset, err := tailOffset(older, lines-bytes.Count(newer, []byte("\n")))
+	defer f.Close()
+	offset, _, err := tailOffset(f, lines)
 	if err == nil {
-		_, err = copyLines(w, older, offset, true)
+		_, err = copyLines(w, f, max(offset, from), true)
 	}
 	return err
-}
-
-func followLog(ctx context.Context, w io.Writer, f *os.File, offset int64) error {
-	watcher, err := fsnotify.NewWatcher()
-	if err != nil {
-		return err
-	}
-	defer watcher.Close()
-	if err := watcher.Add(f.Name()); err != nil {
-		return err
-	}
-	for {
-		if offset, err = copyLines(w, f, offset, false); err != nil {
-			return err
-		}
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-watcher.Events:
-		case <-watcher.Errors: // events were lost, which the next read makes up for
-		}
-	}
 }
 
 // copyLines writes the lines of f from offset on, or from the top if f has
@@ -113,27 +85,18 @@ func copyLines(w io.Writer, f *os.File, offset int64, final bool) (int64, error)
 	}
 }
 
-// tailOffset returns where the last lines of f begin, reading only those.
-func tailOffset(f *os.File, lines int) (int64, error) {
+// tailOffset returns where the last lines of f begin, and how many lines f is short of that number.
+func tailOffset(f *os.File, lines int) (offset int64, short int, err error) {
 	size, err := f.Seek(0, io.SeekEnd)
 	if err != nil || lines <= 0 {
-		return size, err
+		return size, 0, err
 	}
-	buf := make([]byte, 32<<10)
-	for end := size - 1; end > 0; { // the last byte starts no line, even if it ends one
-		start := max(0, end-int64(len(buf)))
-		block := buf[:end-start]
-		if _, err := f.ReadAt(block, start); err != nil {
-			return 0, err
-		}
-		for i := bytes.LastIndexByte(block, '\n'); i >= 0; i = bytes.LastIndexByte(block[:i], '\n') {
-			if lines--; lines == 0 {
-				return start + int64(i) + 1, nil
-			}
-		}
-		end = start
-	}
-	return 0, nil
+	err = durable.LinesBack(f, size, func(start int64, _ []byte) bool {
+		offset = start
+		lines--
+		return lines > 0
+	})
+	return offset, lines, err
 }
 
 // createLog makes the log, which the manager would leave readable by all, and
@@ -154,11 +117,7 @@ func createLog(path string) (int64, error) {
 // given offset, since the manager knows only that it failed.
 func startError(spec Spec, logged int64, cause error) error {
 	var said strings.Builder
-	if f, err := os.Open(spec.LogFile); err == nil {
-		defer f.Close()
-		offset, _ := tailOffset(f, 10)
-		_, _ = copyLines(&said, f, max(offset, logged), true)
-	}
+	_ = copyTail(&said, spec.LogFile, 10, logged) // Without a log, the cause is reported.
 	if said.Len() == 0 {
 		return fmt.Errorf("the service for %q did not start: %w", spec.Name, cause)
 	}
