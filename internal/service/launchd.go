@@ -5,12 +5,15 @@ import (
 	"encoding/xml"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 // Without a ProcessType, launchd throttles the CPU and disk use of the daemon and
@@ -116,12 +119,10 @@ func (launchd) parse(file []byte) (s Spec) {
 	return s
 }
 
-func (d launchd) load(ctx context.Context, label, file string) error {
-	// An agent that was once disabled stays so, and cannot be bootstrapped.
-	if _, err := d.launchctl.run(ctx, "enable", d.domain+"/"+label); err != nil {
-		return err
-	}
-	return d.restart(ctx, label, file)
+// enable is needed because an agent that was once disabled stays so, and cannot be bootstrapped.
+func (d launchd) enable(ctx context.Context, label, _ string) error {
+	_, err := d.launchctl.run(ctx, "enable", d.domain+"/"+label)
+	return err
 }
 
 func (d launchd) restart(ctx context.Context, label, file string) error {
@@ -132,11 +133,11 @@ func (d launchd) restart(ctx context.Context, label, file string) error {
 	return err
 }
 
-func (d launchd) unload(ctx context.Context, label string, remove func() error) error {
+func (d launchd) remove(ctx context.Context, label, file string) error {
 	if err := d.bootout(ctx, label); err != nil {
 		return err
 	}
-	return remove()
+	return os.Remove(file)
 }
 
 // bootout stops the agent and waits until launchd has forgotten it. launchctl
@@ -149,10 +150,8 @@ func (d launchd) bootout(ctx context.Context, label string) error {
 		if state, _, err := d.state(ctx, label); err != nil || state == notLoaded {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !retry.Sleep(ctx, 100*time.Millisecond) {
 			return fmt.Errorf("stop %s: %w", label, errors.Join(ctx.Err(), bootoutErr))
-		case <-time.After(100 * time.Millisecond):
 		}
 	}
 }

@@ -36,11 +36,11 @@ type Manager struct {
 type driver interface {
 	// parse reads the name, the command and the paths back from a service file.
 	parse(file []byte) Spec
-	// load makes the manager read file, and run it now and at every login.
-	load(ctx context.Context, label, file string) error
+	// enable makes the manager run file at every login.
+	enable(ctx context.Context, label, file string) error
 	restart(ctx context.Context, label, file string) error
-	// unload stops and forgets the service, calling remove to delete its file.
-	unload(ctx context.Context, label string, remove func() error) error
+	// remove stops the service, deletes its file, and makes the manager forget it.
+	remove(ctx context.Context, label, file string) error
 	state(ctx context.Context, label string) (state string, pid int, err error)
 }
 
@@ -93,7 +93,7 @@ func (m *Manager) Install(ctx context.Context, spec Spec) error {
 		return err
 	}
 	previous, err := os.ReadFile(m.file(spec.Name))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if durable.IgnoreMissing(err) != nil {
 		return err
 	}
 	logged, err := createLog(spec.LogFile)
@@ -122,7 +122,10 @@ func (m *Manager) load(ctx context.Context, name string, content []byte) error {
 	if err := durable.WriteFile(m.file(name), content, 0o644); err != nil {
 		return err
 	}
-	return m.driver.load(ctx, label(name), m.file(name))
+	if err := m.driver.enable(ctx, label(name), m.file(name)); err != nil {
+		return err
+	}
+	return m.driver.restart(ctx, label(name), m.file(name))
 }
 
 // installed returns what the service file of name records.
@@ -139,7 +142,7 @@ func (m *Manager) Uninstall(ctx context.Context, name string) error {
 	if _, err := m.installed(name); err != nil {
 		return err
 	}
-	return m.driver.unload(ctx, label(name), func() error { return os.Remove(m.file(name)) })
+	return m.driver.remove(ctx, label(name), m.file(name))
 }
 
 // Restart starts the service of name, stopping it first if it runs.
@@ -216,7 +219,7 @@ func (m *Manager) List(ctx context.Context) ([]Status, error) {
 
 func (m *Manager) names() (names []string, err error) {
 	entries, err := os.ReadDir(m.dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if durable.IgnoreMissing(err) != nil {
 		return nil, err
 	}
 	for _, entry := range entries {

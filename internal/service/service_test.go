@@ -50,9 +50,6 @@ func TestRender_Refusals(t *testing.T) {
 		want   string
 	}{
 		{"upstart", func(*Spec) {}, "use systemd or launchd"},
-		{"systemd", func(s *Spec) { s.Name = "" }, "--name"},
-		{"systemd", func(s *Spec) { s.Executable = "bin" }, "absolute"},
-		{"systemd", func(s *Spec) { s.Env = []string{"PATH"} }, "KEY=value"},
 		{"systemd", func(s *Spec) { s.WorkDir = "/a\nExecStartPre=/bin/false" }, "control characters"},
 		{"systemd", func(s *Spec) { s.LogFile = `/log\` }, "backslash"},
 		{"launchd", func(s *Spec) { s.Args = []string{"\x1b"} }, "control characters"},

@@ -4,9 +4,7 @@ package service
 
 import (
 	"crypto/sha256"
-	"errors"
 	"fmt"
-	"path/filepath"
 	"strings"
 )
 
@@ -27,9 +25,6 @@ const stopSeconds = 20
 // Render returns the service file for spec in the format "systemd" or
 // "launchd". It works on any system.
 func Render(format string, spec Spec) ([]byte, error) {
-	if err := spec.validate(); err != nil {
-		return nil, err
-	}
 	switch strings.ToLower(format) {
 	case "systemd":
 		return renderUnit(spec)
@@ -37,23 +32,6 @@ func Render(format string, spec Spec) ([]byte, error) {
 		return renderPlist(spec)
 	}
 	return nil, fmt.Errorf("unknown service format %q; use systemd or launchd", format)
-}
-
-func (s Spec) validate() error {
-	if s.Name == "" {
-		return errors.New("a service needs a name; pass --name")
-	}
-	for _, path := range []string{s.Executable, s.WorkDir, s.LogFile} {
-		if !filepath.IsAbs(path) {
-			return fmt.Errorf("a service needs absolute paths, and %q is not one", path)
-		}
-	}
-	for _, variable := range s.Env {
-		if strings.Index(variable, "=") < 1 {
-			return fmt.Errorf("environment entry %q is not KEY=value", variable)
-		}
-	}
-	return nil
 }
 
 const labelPrefix = "xfer-adapterd-"

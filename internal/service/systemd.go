@@ -3,6 +3,7 @@ package service
 import (
 	"context"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"unicode"
@@ -127,14 +128,12 @@ func cutWord(text string) (word, rest string) {
 	return word, strings.TrimLeft(rest, " ")
 }
 
-func (d systemd) load(ctx context.Context, label, file string) error {
+func (d systemd) enable(ctx context.Context, _, file string) error {
 	// Given a path, enable also links the unit into the manager's own folder,
 	// which is elsewhere if only the user's shell sets XDG_CONFIG_HOME. It
 	// ends by reloading the manager.
-	if _, err := d.run(ctx, "enable", "--force", file); err != nil {
-		return err
-	}
-	return d.restart(ctx, label, file)
+	_, err := d.run(ctx, "enable", "--force", file)
+	return err
 }
 
 func (d systemd) restart(ctx context.Context, label, _ string) error {
@@ -142,7 +141,7 @@ func (d systemd) restart(ctx context.Context, label, _ string) error {
 	return err
 }
 
-func (d systemd) unload(ctx context.Context, label string, remove func() error) error {
+func (d systemd) remove(ctx context.Context, label, file string) error {
 	unit := label + ".service"
 	// Both fail for a unit that the manager never loaded, which must still go.
 	if _, err := d.run(ctx, "stop", unit); err != nil {
@@ -151,7 +150,7 @@ func (d systemd) unload(ctx context.Context, label string, remove func() error) 
 		}
 	}
 	_, _ = d.run(ctx, "disable", "--no-reload", unit)
-	if err := remove(); err != nil {
+	if err := os.Remove(file); err != nil {
 		return err
 	}
 	_, _ = d.run(ctx, "reset-failed", unit) // fails unless the unit had failed
