@@ -48,8 +48,9 @@ type Patient struct {
 	User       hosts.User
 	Mesh       mesh.Source
 
-	// CheckConfig and StartHandler are the daemon's own ways of doing so.
-	CheckConfig  func() error
+	// ConfigError is the fault in the config file or the name that would stop a daemon, if any.
+	ConfigError error
+	// StartHandler starts a handler's plugin as the daemon would.
 	StartHandler func(ctx context.Context, handler string) error
 }
 
@@ -78,9 +79,6 @@ func Examine(ctx context.Context, p Patient) []Finding {
 func (x *exam) note(level Level, check, fix, format string, args ...any) {
 	x.findings = append(x.findings, Finding{Level: level, Check: check, Detail: fmt.Sprintf(format, args...), Fix: fix})
 }
-
-// command returns a line to type, aimed at the directory under examination.
-func (x *exam) command(words ...string) string { return x.Dir.Command(words...) }
 
 func (x *exam) directory() {
 	const check = "directory"
@@ -118,7 +116,7 @@ func (x *exam) peers() {
 		case peer.Metadata.PeerKind() == registry.KindLink:
 			x.note(Warning, "peers", "restore the Link from pi, or run /xfer gc there", "the SSH Link to %q is stale", peer.Name)
 		default:
-			x.note(Warning, "peers", x.command("gc"), "%q is stale: nobody listens on its socket", peer.Name)
+			x.note(Warning, "peers", x.Dir.Command("gc"), "%q is stale: nobody listens on its socket", peer.Name)
 		}
 	}
 	if apart := x.Dir.Apart(registry.DefaultIn(x.User.Home)); apart != "" {
@@ -131,10 +129,7 @@ func (x *exam) peers() {
 
 func (x *exam) config(ctx context.Context) {
 	c, err := config.Load(x.ConfigFile)
-	if err == nil {
-		err = x.CheckConfig()
-	}
-	switch {
+	switch err := cmp.Or(err, x.ConfigError); {
 	case err != nil:
 		x.note(Fault, "config", "edit the file, then run xfer-adapterd config check", "%v", err)
 		return
@@ -156,7 +151,7 @@ func (x *exam) tasks() {
 	const check = "ledger"
 	switch err := x.ledger.Check(); {
 	case errors.Is(err, ledger.ErrDamaged):
-		x.note(Fault, check, x.command("doctor", "--rebuild"), "%v", err)
+		x.note(Fault, check, x.Dir.Command("doctor", "--rebuild"), "%v", err)
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
 		x.note(Warning, check, "run doctor outside the sandbox", "%v", err)
 	case err != nil:

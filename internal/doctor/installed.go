@@ -22,7 +22,7 @@ func (x *exam) services(ctx context.Context) {
 	}
 	services, err := manager.List(ctx)
 	if err != nil {
-		x.note(Fault, check, x.command("service", "status"), "%v", err)
+		x.note(Fault, check, x.Dir.Command("service", "status"), "%v", err)
 	} else if len(services) == 0 {
 		x.note(OK, check, "", "none is installed")
 	}
@@ -37,7 +37,7 @@ func (x *exam) services(ctx context.Context) {
 		case s.WorkDirGone:
 			x.note(Fault, check, x.reinstall(s), "%q works in %s, which is gone", s.Name, s.WorkDir)
 		case !s.Running:
-			x.note(Fault, check, x.command("service", "restart", "--name", s.Name), "%q is installed and %s; its log is %s", s.Name, s.State, s.LogFile)
+			x.note(Fault, check, x.Dir.Command("service", "restart", "--name", s.Name), "%q is installed and %s; its log is %s", s.Name, s.State, s.LogFile)
 		default:
 			x.note(OK, check, "", "%q runs under %s", s.Name, s.Manager)
 		}
@@ -47,7 +47,7 @@ func (x *exam) services(ctx context.Context) {
 // reinstall returns the line that installs s again as it was. A service runs
 // up or link up, and service install takes the same flags.
 func (x *exam) reinstall(s service.Status) string {
-	line := x.command("service", "install", "--name", s.Name)
+	line := x.Dir.Command("service", "install", "--name", s.Name)
 	if len(s.Args) > 0 && s.Args[0] == "up" {
 		line = "xfer-adapterd service install " + argv.Join(s.Args[1:]...)
 	} else if len(s.Args) > 2 && s.Args[0] == "link" {

@@ -9,7 +9,7 @@ import (
 func (x *exam) links() {
 	const check = "link"
 	for _, name := range x.Dir.Links() {
-		s, fix := courier.StatusOf(x.ledger, name), x.command("link", "add", name)
+		s, fix := courier.StatusOf(x.ledger, name), x.Dir.Command("link", "add", name)
 		if !s.Connects() {
 			fix = "run xfer-adapterd link list on the other machine, which opens it"
 		}

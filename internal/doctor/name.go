@@ -29,7 +29,7 @@ func (x *exam) name(ctx context.Context, name string) {
 	case s.Unreachable != "":
 		x.note(Fault, "daemon", "restart it, or run doctor outside the sandbox", "%q does not answer: %s", name, s.Unreachable)
 	case x.Name != "":
-		x.note(Warning, "daemon", x.command("up", "--name", name), "%q is not running", name)
+		x.note(Warning, "daemon", x.Dir.Command("up", "--name", name), "%q is not running", name)
 	}
 	if s.ConfigError != "" {
 		x.note(Fault, "config", "edit the file, then send the daemon SIGHUP", "%q rejected its last reload: %s", name, s.ConfigError)
@@ -46,7 +46,7 @@ func (x *exam) name(ctx context.Context, name string) {
 }
 
 func (x *exam) mail(s view.Status) {
-	take := x.command("inbox", "take", "--name", s.Name)
+	take := x.Dir.Command("inbox", "take", "--name", s.Name)
 	if age := time.Since(s.OldestPending.Time); !s.OldestPending.IsZero() && age > longUnread {
 		x.note(Warning, "inbox", take, "%q has %d pending, the oldest unread for %.0f hours", s.Name, s.Pending, age.Hours())
 	}
@@ -58,7 +58,7 @@ func (x *exam) mail(s view.Status) {
 			x.note(Fault, "plugin", "mend it; the daemon keeps trying", "%q: %s does not start: %s", s.Name, h.Name, h.LastError)
 		}
 		if h.Dead > 0 {
-			x.note(Warning, "handlers", x.command("handlers", "retry", "--all", "--handler", h.Name, "--name", s.Name),
+			x.note(Warning, "handlers", x.Dir.Command("handlers", "retry", "--all", "--handler", h.Name, "--name", s.Name),
 				"%q: %s has %d dead Handoffs; its last error: %s", s.Name, h.Name, h.Dead, h.LastError)
 		}
 	}
@@ -69,15 +69,15 @@ func (x *exam) mail(s view.Status) {
 		}
 	}
 	if waiting := len(s.Outbox) - lost; waiting > 0 && !s.Running && s.Unreachable == "" {
-		x.note(Warning, "outbox", x.command("up", "--name", s.Name), "%q is not running, so %d Handoffs are stranded in its outbox", s.Name, waiting)
+		x.note(Warning, "outbox", x.Dir.Command("up", "--name", s.Name), "%q is not running, so %d Handoffs are stranded in its outbox", s.Name, waiting)
 	}
 	if lost > 0 {
-		x.note(Warning, "outbox", x.command("status", "--name", s.Name), "%q gave up on sending %d Handoffs in the last week", s.Name, lost)
+		x.note(Warning, "outbox", x.Dir.Command("status", "--name", s.Name), "%q gave up on sending %d Handoffs in the last week", s.Name, lost)
 	}
 }
 
 func (x *exam) mesh(ctx context.Context, s view.Status) {
-	fix := x.command("mesh", "status", "--name", s.Name)
+	fix := x.Dir.Command("mesh", "status", "--name", s.Name)
 	if s.Mesh != wire.MeshConnected {
 		x.note(Fault, "mesh", fix, "%q is off the Mesh: %s", s.Name, s.Mesh)
 		return

@@ -14,7 +14,7 @@ import (
 
 func codexHindrances(u User, f folder, o Options) (warnings []Warning) {
 	var config struct {
-		Features map[string]toml.Primitive
+		Features map[string]any                     // Not every feature is a boolean.
 		Servers  map[string]struct{ Enabled *bool } `toml:"mcp_servers"`
 		Hooks    struct {
 			State map[string]struct {
@@ -25,14 +25,13 @@ func codexHindrances(u User, f folder, o Options) (warnings []Warning) {
 	}
 	path := f.path("config.toml")
 	content, _ := read(path)
-	meta, _ := toml.Decode(string(content), &config) // Check reports a bad file
+	_ = toml.Unmarshal(content, &config) // Check reports a bad file
 	off := func(enabled *bool) bool { return enabled != nil && !*enabled }
 	if off(config.Servers[product].Enabled) {
 		warnings = append(warnings, Warning{"our MCP server has enabled = false in " + path, "remove that line"})
 	}
 	for _, feature := range []string{"hooks", "codex_hooks"} {
-		var enabled *bool
-		if value, ok := config.Features[feature]; ok && meta.PrimitiveDecode(value, &enabled) == nil && off(enabled) {
+		if config.Features[feature] == false {
 			return append(warnings, Warning{fmt.Sprintf("features.%s is false in %s, which switches off notices", feature, path), "remove that line"})
 		}
 	}

@@ -48,10 +48,23 @@ func Root() *cobra.Command {
 	return root
 }
 
-// hostOptions returns the options of a daemon that runs here.
-func hostOptions(p *cli.Place, configFile string) (host.Options, error) {
+// hostOptions returns the options of a daemon that runs here, and its directory.
+func hostOptions(p *cli.Place, configFile string) (host.Options, registry.Dir, error) {
+	dir, err := p.Dir()
+	if err != nil {
+		return host.Options{}, dir, err
+	}
 	plugins, err := builtins()
-	return host.Options{Dir: p.DirFlag, Name: p.GivenName(), ConfigFile: configFile, Builtins: plugins, Version: cli.Version()}, err
+	return host.Options{Dir: string(dir), Name: p.GivenName(), ConfigFile: configFile, Builtins: plugins, Version: cli.Version()}, dir, err
+}
+
+// exitUnless ends a command that has printed its answer, with status 1 if the
+// answer is no. printErr is the error from printing it.
+func exitUnless(yes bool, printErr error) error {
+	if printErr == nil && !yes {
+		return &cli.Exit{Status: 1}
+	}
+	return printErr
 }
 
 func configFlag(cmd *cobra.Command) *string {

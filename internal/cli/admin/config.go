@@ -16,7 +16,7 @@ func configCommand(p *cli.Place) *cobra.Command {
 		if len(args) > 0 {
 			*file = args[0]
 		}
-		options, err := hostOptions(p, *file)
+		options, _, err := hostOptions(p, *file)
 		if err != nil {
 			return err
 		}

@@ -25,7 +25,7 @@ func doctorCommand(p *cli.Place) *cobra.Command {
 	rebuild := cmd.Flags().Bool("rebuild", false, "first rebuild a damaged or missing ledger from the Inboxes")
 	m.Register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		dir, err := p.Dir()
+		options, dir, err := hostOptions(p, *configFile)
 		if err != nil {
 			return err
 		}
@@ -35,32 +35,21 @@ func doctorCommand(p *cli.Place) *cobra.Command {
 			}
 			cli.Hint("The ledger is rebuilt. It lacks notes of progress, keys and forwards; check it with: %s", dir.Command("tasks", "--everyone"))
 		}
-		options, err := hostOptions(p, *configFile)
-		if err != nil {
-			return err
-		}
 		user, err := currentUser()
 		if err != nil {
 			return err
 		}
+		_, configErr := host.ResolveName(options)
 		findings := doctor.Examine(cmd.Context(), doctor.Patient{
 			Dir: dir, Name: p.GivenName(), ConfigFile: *configFile, User: user, Mesh: meshSource(m),
-			CheckConfig: func() error {
-				_, err := host.ResolveName(options)
-				return err
-			},
+			ConfigError: configErr,
 			StartHandler: func(ctx context.Context, handler string) error {
 				_, err := host.TryHandler(ctx, options, handler, nil)
 				return err
 			},
 		})
-		if err := printFindings(*asJSON, findings); err != nil {
-			return err
-		}
-		if slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Level == doctor.Fault }) {
-			return &cli.Exit{Status: 1}
-		}
-		return nil
+		faulty := slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Level == doctor.Fault })
+		return exitUnless(!faulty, printFindings(*asJSON, findings))
 	}
 	return cmd
 }

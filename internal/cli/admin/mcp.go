@@ -36,12 +36,7 @@ func mcpCommand(p *cli.Place) *cobra.Command {
 	noMesh := cmd.Flags().Bool("no-mesh", false, "stay off the Mesh, although it is configured")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		known, _ := hosts.Parse(*agentHost) // any other is generic
-		dir, err := p.Dir()
-		if err != nil {
-			return err
-		}
-		request := seat.ForServer(dir, p.NameFlag, known)
-		options, err := hostOptions(p, *file)
+		options, dir, err := hostOptions(p, *file)
 		if err == nil && *file != "" {
 			options.ConfigFile, err = filepath.Abs(*file)
 		}
@@ -51,13 +46,13 @@ func mcpCommand(p *cli.Place) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		request := seat.ForServer(dir, p.NameFlag, known)
 		// A Mesh config that is missing or bad must not cost the agent its name. The
 		// tools report it when the Mesh is used.
 		if _, err := mesh.NewClient(meshSource(engine)); err == nil && !*noMesh {
 			options.Mesh = new(host.MeshOptions(meshSource(engine)))
 		}
 		_ = os.Chdir(request.Cwd) // the host may have started us elsewhere; a project that is gone needs no error
-		options.Dir = string(dir)
 		options.Agent = true
 		options.Host = *agentHost
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)

@@ -107,10 +107,7 @@ func meshStatusCommand(p *cli.Place) *cobra.Command {
 		default:
 			err = errors.Join(cli.Say("%q cannot be reached on the Mesh: %s", name, r.Problem), cli.Say("fix: %s", r.Fix))
 		}
-		if err == nil && !r.Reachable {
-			return &cli.Exit{Status: 1}
-		}
-		return err
+		return exitUnless(r.Reachable, err)
 	}
 	return cmd
 }

@@ -48,7 +48,7 @@ would send, are printed and not sent. Nothing in the Inbox is marked.`,
 	sample.register(cmd)
 	log.register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		options, err := hostOptions(p, *configFile)
+		options, dir, err := hostOptions(p, *configFile)
 		if err != nil {
 			return err
 		}
@@ -59,7 +59,7 @@ would send, are printed and not sent. Nothing in the Inbox is marked.`,
 		if cmd.Flags().Changed("id") {
 			record, err = storedRecord(p, &options, *id)
 		} else {
-			record, err = sample.record(p, options)
+			record, err = sample.record(dir, options)
 		}
 		if err != nil {
 			return err
@@ -146,7 +146,7 @@ func (s *sample) register(cmd *cobra.Command) {
 }
 
 // record returns s as the daemon would have stored it.
-func (s *sample) record(p *cli.Place, options host.Options) (_ []byte, err error) {
+func (s *sample) record(dir registry.Dir, options host.Options) (_ []byte, err error) {
 	if !s.Kind.Valid() {
 		return nil, cli.ErrKind
 	}
@@ -156,10 +156,6 @@ func (s *sample) record(p *cli.Place, options host.Options) (_ []byte, err error
 		}
 	}
 	if s.To, err = host.ResolveName(options); err != nil {
-		return nil, err
-	}
-	dir, err := p.Dir()
-	if err != nil {
 		return nil, err
 	}
 	h, err := mailbox.Open(dir, s.From).Compose(mailbox.Draft{To: handoff.Address{Name: s.To}, Summary: s.Summary, Document: s.Document}, s.Kind)

@@ -2,7 +2,6 @@ package admin
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"os"
 	"os/signal"
@@ -99,11 +98,7 @@ func serviceInstallCommand(p *cli.Place) *cobra.Command {
 				return fmt.Errorf("the name %q is already in use by pid %d; stop that first, or choose another with --name", spec.Name, dir.Metadata(spec.Name).PID)
 			}
 			warnOfPrivacy(m.Format(), spec, *f.config)
-			log, err := dir.OpenLog(spec.Name)
-			if err != nil {
-				return err
-			}
-			if err := errors.Join(log.Close(), m.Install(ctx, spec)); err != nil {
+			if err := m.Install(ctx, spec); err != nil {
 				return err
 			}
 			status, err := control.AwaitStatus(dir, spec.Name, 30*time.Second)
@@ -160,10 +155,7 @@ func serviceStatusCommand(p *cli.Place) *cobra.Command {
 		default:
 			err = cli.Say("%q is not running: %s (%s); see xfer-adapterd service logs", name, s.State, s.File)
 		}
-		if err == nil && !s.Running {
-			return &cli.Exit{Status: 1}
-		}
-		return err
+		return exitUnless(s.Running, err)
 	})
 }
 

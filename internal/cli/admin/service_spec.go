@@ -41,21 +41,19 @@ func (f *serviceFlags) spec(ctx context.Context, p *cli.Place) (spec service.Spe
 	if *f.link != "" {
 		return f.linkSpec(p)
 	}
-	options, err := hostOptions(p, *f.config)
+	options, dir, err := hostOptions(p, *f.config)
 	if err != nil {
 		return spec, dir, err
 	}
 	if err := host.CheckConfig(ctx, options); err != nil {
 		return spec, dir, err
 	}
-	var errs [6]error
-	dir, errs[0] = p.Dir()
-	spec.Name, errs[1] = host.ResolveName(options)
-	spec.Executable, errs[2] = service.StableExecutable()
-	spec.WorkDir, errs[3] = os.Getwd()
-	_, errs[4] = f.log.logger(os.Stderr)
-	errs[5] = dir.CheckSocket(spec.Name)
-	if err := errors.Join(errs[:]...); err != nil {
+	var nameErr, executableErr, workDirErr error
+	spec.Name, nameErr = host.ResolveName(options)
+	spec.Executable, executableErr = service.StableExecutable()
+	spec.WorkDir, workDirErr = os.Getwd()
+	_, levelErr := f.log.logger(os.Stderr)
+	if err := errors.Join(nameErr, executableErr, workDirErr, levelErr, dir.CheckSocket(spec.Name)); err != nil {
 		return spec, dir, err
 	}
 	spec.LogFile = dir.Log(spec.Name)

@@ -38,20 +38,15 @@ func statusCommand(p *cli.Place) *cobra.Command {
 			return err
 		}
 		if *asJSON {
-			err = cli.PrintJSON(s)
-		} else {
-			err = printStatus(dir, s)
+			return exitUnless(s.Running, cli.PrintJSON(s))
 		}
-		if err == nil && !s.Running {
-			return &cli.Exit{Status: 1}
-		}
-		return err
+		return exitUnless(s.Running, printStatus(dir, s))
 	}
 	return cmd
 }
 
 // farStatus says whether a name across a link runs. A link tells nothing more.
-func farStatus(dir registry.Dir, a handoff.Address, asJSON bool) (err error) {
+func farStatus(dir registry.Dir, a handoff.Address, asJSON bool) error {
 	s, state := view.Status{Name: a.String()}, "down; start it on its machine"
 	names, up := courier.Names(dir, string(a.Route))
 	switch i := slices.IndexFunc(names, func(n link.Name) bool { return n.Name == a.Name }); {
@@ -63,17 +58,12 @@ func farStatus(dir registry.Dir, a handoff.Address, asJSON bool) (err error) {
 		s.Running, state = true, "running, across the link "+string(a.Route)
 	}
 	if asJSON {
-		err = cli.PrintJSON(s)
-	} else {
-		t := cli.NewTable(os.Stdout)
-		t.Row("name", s.Name)
-		t.Row("daemon", cmp.Or(s.Unreachable, state))
-		err = t.Flush()
+		return exitUnless(s.Running, cli.PrintJSON(s))
 	}
-	if err == nil && !s.Running {
-		return &cli.Exit{Status: 1}
-	}
-	return err
+	t := cli.NewTable(os.Stdout)
+	t.Row("name", s.Name)
+	t.Row("daemon", cmp.Or(s.Unreachable, state))
+	return exitUnless(s.Running, t.Flush())
 }
 
 func printStatus(dir registry.Dir, s view.Status) error {

@@ -60,17 +60,13 @@ the command, and the log to NAME.state/daemon.log.`,
 }
 
 func (f *upFlags) up(p *cli.Place, command []string) error {
-	dir, err := p.Dir()
+	options, dir, err := hostOptions(p, *f.config)
 	if err != nil {
 		return err
 	}
 	// Under a service manager, stderr is this file. A start that fails adds to it too.
 	logFile := dir.Log(p.GivenName())
 	durable.TrimLog(logFile)
-	options, err := hostOptions(p, *f.config)
-	if err != nil {
-		return err
-	}
 	options.Host, options.OnHandoff, options.Once = f.host, f.onHandoff, f.once
 	if f.useMesh {
 		options.Mesh = new(host.MeshOptions(meshSource(f.mesh)))
