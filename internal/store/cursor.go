@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
 // A Cursor is a saved place in the log. Unlike a bare Pos, it notices that its
@@ -59,7 +56,8 @@ func (v *view) cursorAt(pos Pos) (Cursor, error) {
 		c.Folder = v.in.identify()
 	}
 	if pos.Offset == 0 {
-		c.Anchor.Segment = v.before(pos.Segment)
+		loose := view{in: v.in, head: v.head, looseOnly: true} // A pack may lack a segment that it is for.
+		c.Anchor.Segment = loose.before(pos.Segment)
 	}
 	p, err := v.openSegment(c.Anchor.Segment)
 	if p == nil {
@@ -71,18 +69,6 @@ func (v *view) cursorAt(pos Pos) (Cursor, error) {
 	}
 	c.Sum, err = sumBefore(p, c.Anchor.Offset)
 	return c, err
-}
-
-// before returns the last loose segment before one, or 0.
-func (v *view) before(segment int) int {
-	if durable.Exists(v.in.segmentFile(segment-1, segmentSuffix)) {
-		return segment - 1
-	}
-	sealed, _ := v.in.segments(segmentSuffix)
-	if i, _ := slices.BinarySearch(sealed, segment); i > 0 {
-		return sealed[i-1]
-	}
-	return 0
 }
 
 // holds reports whether the log up to c is still what c was made on.

@@ -64,8 +64,7 @@ func (in *Inbox) find(key []byte, match func(id string) bool) (found []*Entry, e
 	if err != nil {
 		return nil, err
 	}
-	slices.SortFunc(positions, Pos.Compare)
-	for _, pos := range slices.Compact(positions) {
+	for _, pos := range positions {
 		e, err := x.view.at(pos)
 		if err != nil {
 			return nil, err
@@ -85,28 +84,15 @@ func (in *Inbox) LatestIDs(limit int) (ids []string, err error) {
 		return nil, err
 	}
 	defer v.close()
-	budget := int64(8 << 20)
-	for segment := v.head.Segment; segment > max(0, v.head.Segment-limit) && len(ids) < limit && budget > 0; segment-- {
-		p, err := v.openSegment(segment)
-		if err != nil {
-			return nil, err
-		} else if p == nil {
-			continue
+	budget := 8 << 20
+	err = v.walkBack(v.end(), func(l line) bool {
+		if id, ok := l.id(); ok {
+			ids = append(ids, id)
 		}
-		var older []string
-		err = v.scan(p, Pos{segment, max(0, p.size-budget)}, p.size, nil, func(l line) error {
-			if id, ok := l.id(); ok {
-				older = append(older, id)
-			}
-			return nil
-		})
-		if p.close(); err != nil {
-			return nil, err
-		}
-		slices.Reverse(older)
-		ids, budget = append(ids, older...), budget-p.size
-	}
-	return ids[:min(len(ids), limit)], nil
+		budget -= len(l.text)
+		return len(ids) < limit && budget > 0
+	})
+	return ids, err
 }
 
 // id returns the id of l's record. It parses l only if it must, so it may also

@@ -2,13 +2,13 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
-	"math"
 	"os"
 	"slices"
 	"syscall"
@@ -36,8 +36,10 @@ type view struct {
 	// looseOnly leaves out packed segments, which takers and handlers have finished.
 	looseOnly bool
 	// abort, once closed, makes reading fail.
-	abort  <-chan struct{}
-	sealed []int // listed when first needed
+	abort <-chan struct{}
+	// sealed has 0, the sealed segments that may exist, and the newest, in order.
+	// It is nil until a reader comes to a gap.
+	sealed []int
 }
 
 func (v *view) end() Pos { return Pos{v.head.Segment, v.size} }
@@ -46,23 +48,42 @@ func (v *view) end() Pos { return Pos{v.head.Segment, v.size} }
 // that stays pending, retention can leave a gap of any length.
 func (v *view) after(segment int) Pos {
 	next := segment + 1
-	if next >= v.head.Segment || durable.Exists(v.in.segmentFile(next, segmentSuffix)) || !v.looseOnly && durable.Exists(v.in.packFile(next)) {
-		return Pos{Segment: next}
+	if next < v.head.Segment && v.inGap(next) {
+		i, _ := slices.BinarySearch(v.sealed, next)
+		next = v.sealed[i]
 	}
-	if v.sealed == nil {
-		sealed, err := v.in.segments(segmentSuffix)
-		if err == nil && !v.looseOnly {
-			var packs []int
-			packs, err = v.in.packs()
-			sealed = slices.Sorted(slices.Values(append(sealed, packs...)))
-		}
-		if err != nil {
-			return Pos{Segment: next}
-		}
-		v.sealed = append(sealed, math.MaxInt)
+	return Pos{Segment: next}
+}
+
+// before returns the segment that precedes one, or 0 if there is none.
+func (v *view) before(segment int) int {
+	previous := segment - 1
+	if previous > 0 && v.inGap(previous) {
+		i, _ := slices.BinarySearch(v.sealed, segment)
+		previous = v.sealed[i-1]
 	}
-	i, _ := slices.BinarySearch(v.sealed, next)
-	return Pos{Segment: min(v.sealed[i], v.head.Segment)}
+	return previous
+}
+
+// inGap reports whether a sealed segment is missing, and if so fills v.sealed.
+// If the folder cannot be listed it reports false, so that every number is tried.
+func (v *view) inGap(segment int) bool {
+	if durable.Exists(v.in.segmentFile(segment, segmentSuffix)) || (!v.looseOnly && durable.Exists(v.in.packFile(segment))) {
+		return false
+	}
+	if v.sealed != nil {
+		return true
+	}
+	sealed, err := v.in.segments(segmentSuffix)
+	if err == nil && !v.looseOnly {
+		var packed []int
+		packed, err = v.in.mayBePacked()
+		sealed = append(sealed, packed...)
+	}
+	if err == nil {
+		v.sealed = slices.Sorted(slices.Values(append(sealed, 0, v.head.Segment)))
+	}
+	return err == nil
 }
 
 func (v *view) close() {
@@ -117,25 +138,13 @@ func (v *view) number() error {
 	v.head = head{Segment: v.stored.Segment, First: first}
 	if v.stored.Segment == 0 {
 		// With no head on disk, any number that was never used will do.
-		used, err := v.in.segments(segmentSuffix, takenSuffix, handledSuffix)
-		if err != nil {
+		loose, looseErr := v.in.segments(partSuffixes[:]...)
+		packed, packErr := v.in.mayBePacked()
+		first, oldestErr := load[oldest](v.in, oldestFile)
+		if err := cmp.Or(looseErr, packErr, oldestErr); err != nil {
 			return err
 		}
-		oldest, err := load[oldest](v.in, oldestFile)
-		if err != nil {
-			return err
-		}
-		packs, err := v.in.packs()
-		if err != nil {
-			return err
-		}
-		v.head.Segment = oldest.Segment + 1
-		if len(packs) > 0 {
-			v.head.Segment = max(v.head.Segment, packs[len(packs)-1]+packSpan)
-		}
-		if len(used) > 0 {
-			v.head.Segment = max(v.head.Segment, used[len(used)-1]+1)
-		}
+		v.head.Segment = slices.Max(slices.Concat(loose, packed, []int{first.Segment})) + 1
 	}
 	if v.stored.First != "" && v.stored.First != first {
 		v.head.Segment++

@@ -10,6 +10,7 @@
 package store
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -37,8 +38,6 @@ const (
 	guestFile      = "guest.json"
 	idFile         = "id"
 	indexFile      = "index"
-	indexStateFile = "index.json"
-	indexLock      = "index.lock"
 	packFolder     = "packed"
 	damagedFile    = "damaged"
 	takeLock       = "take.lock"
@@ -140,6 +139,17 @@ func load[T any](in *Inbox, name string) (T, error) {
 		return zero, err
 	}
 	return v, nil
+}
+
+// readHeader parses the first line of f as JSON, and returns its length too. Both
+// are zero if f is nil or the line is damaged.
+func readHeader[T any](f *os.File) (header T, length int64) {
+	var parsed T
+	text, err := bufio.NewReader(f).ReadSlice('\n')
+	if err != nil || json.Unmarshal(text, &parsed) != nil {
+		return header, 0
+	}
+	return parsed, int64(len(text))
 }
 
 func save[T any](in *Inbox, name string, v T) error {

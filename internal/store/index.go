@@ -1,33 +1,32 @@
 package store
 
 import (
-	"bufio"
 	"bytes"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"io"
 	"os"
 	"strconv"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
 // The index has a line for each record: its segment, its offset, and hashes of
 // the end of its id and of its whole id, as in "12 4096 kQzB:pLmA". It may name
-// records that are gone, so each find is checked against the log. Like a
-// summary, it is extended by whoever has had to read far past it.
-type indexState struct {
+// records that are gone, so each match is checked against the log.
+//
+// Any reader that had to read far past the index replaces the whole file. That
+// needs no lock, because the file's first line says which part of the log it covers.
+type indexHeader struct {
 	Through Cursor `json:"through"` // every record before it is in the index
-	Size    int64  `json:"size"`    // the least size of an index that holds them
+	Size    int64  `json:"size"`    // of the lines that follow
 }
 
 const (
-	// indexStep is how much of the log counts as far, and segmentCost how much
-	// of it takes as long to read as a segment takes to open.
-	indexStep   = 256 << 10
+	// indexStep is the least amount of the log that is worth a new index.
+	indexStep = 256 << 10
+	// segmentCost is how many bytes take as long to read as a segment takes to open.
 	segmentCost = 8 << 10
-	indexChunk  = 256 << 10 // how much of the index is in memory at once
 )
 
 // shortKey and longKey return what to search the index for. They are letters,
@@ -44,149 +43,86 @@ func letters(text string) []byte {
 	return key
 }
 
-// An index is the index as it was just before a view was taken.
+// An index is the index file as it was just before a view was taken. Its header
+// is zero if the file is missing, is damaged, or belongs to another log.
 type index struct {
+	indexHeader
 	view  *view
-	state indexState // as on disk
-	file  *os.File   // nil if there is none that fits the log
+	file  *os.File // may be nil
+	start int64    // the offset of the first line after the header
 }
 
 func (in *Inbox) openIndex() (*index, error) {
-	state, _ := load[indexState](in, indexStateFile)
+	f, size, _ := openRegular(in.file(indexFile), os.O_RDONLY) // Without it, the whole log is read.
 	v, err := in.view()
 	if err != nil {
+		f.Close()
 		return nil, err
 	}
-	x := &index{view: v, state: state}
-	if fits, _ := v.holds(state.Through); fits && state.Size > 0 {
-		if f, size, err := openRegular(in.file(indexFile), os.O_RDONLY); err == nil && size >= state.Size {
-			x.file = f
-		} else if err == nil {
-			f.Close()
-		}
+	x := &index{view: v, file: f}
+	header, start := readHeader[indexHeader](f)
+	if fits, _ := v.holds(header.Through); fits && start+header.Size == size {
+		x.indexHeader, x.start = header, start
 	}
 	return x, nil
 }
 
 func (x *index) close() {
-	if x.view.close(); x.file != nil {
-		x.file.Close()
-	}
+	x.view.close()
+	x.file.Close()
 }
 
-// search returns the positions whose lines have key, in any order and perhaps twice.
+// lines returns the lines of the index file, followed by added.
+func (x *index) lines(added []byte) io.Reader {
+	return io.MultiReader(io.NewSectionReader(x.file, x.start, x.Size), bytes.NewReader(added))
+}
+
+// search returns the positions whose lines contain key, oldest first.
 func (x *index) search(key []byte) (found []Pos, err error) {
-	look := func(lines []byte) {
-		for i := bytes.Index(lines, key); i >= 0; i = bytes.Index(lines, key) {
-			var pos Pos
-			if _, err := fmt.Sscan(string(lines[bytes.LastIndexByte(lines[:i], '\n')+1:i]), &pos.Segment, &pos.Offset); err == nil {
-				found = append(found, pos)
-			}
-			lines = lines[i+len(key):]
-		}
-	}
-	if err := x.stored(look); err != nil {
+	added, err := x.extend()
+	if err != nil {
 		return nil, err
 	}
-	err = x.extend(look)
+	err = grep(x.lines(added), key, func(text []byte) {
+		var pos Pos
+		if _, err := fmt.Sscan(string(text), &pos.Segment, &pos.Offset); err == nil {
+			found = append(found, pos)
+		}
+	})
 	return found, err
 }
 
-// stored passes the index file to visit, many whole lines at a time.
-func (x *index) stored(visit func(lines []byte)) error {
-	if x.file == nil {
-		return nil
-	}
-	chunks := bufio.NewScanner(x.file)
-	chunks.Buffer(make([]byte, indexChunk), 1<<30)
-	chunks.Split(func(data []byte, _ bool) (int, []byte, error) {
-		if n := bytes.LastIndexByte(data, '\n') + 1; n > 0 {
-			return n, data[:n], nil
-		}
-		return 0, nil, nil
-	})
-	for chunks.Scan() {
-		visit(chunks.Bytes())
-	}
-	return chunks.Err()
-}
-
-// extend passes visit the lines that the index file lacks, and adds them to it
-// if that is worthwhile and possible.
-func (x *index) extend(visit func(lines []byte)) error {
-	var (
-		v      = x.view
-		at     Pos
-		lines  []byte
-		cost   int64
-		fresh  = x.file == nil
-		saving = v.size == 0 || endsLine(v.file, v.size) // an unfinished line may yet get an id
-	)
-	if !fresh {
-		at = x.state.Through.Pos
-	}
-	flush := func() {
-		visit(lines)
-		saving = saving && cost >= indexStep && x.save(lines, at, fresh) == nil
-		lines, fresh = lines[:0], false
-	}
-	err := v.walk(at, func(l line) error {
-		if cost += l.end - l.pos.Offset; l.pos.Segment != at.Segment {
+// extend returns the lines that the index file lacks. It also saves a new index
+// if reading them cost more than writing one does.
+func (x *index) extend() (added []byte, err error) {
+	v, end, cost := x.view, x.Through.Pos, int64(0)
+	err = v.walk(end, func(l line) error {
+		cost += l.end - l.pos.Offset
+		if l.pos.Segment != end.Segment {
 			cost += segmentCost
 		}
 		if id, ok := l.id(); ok {
-			lines = fmt.Appendf(lines, "%d %d %s\n", l.pos.Segment, l.pos.Offset, longKey(id))
+			added = fmt.Appendf(added, "%d %d %s\n", l.pos.Segment, l.pos.Offset, longKey(id))
 		}
-		if at = (Pos{l.pos.Segment, l.end}); len(lines) >= indexChunk {
-			flush()
-		}
+		end = Pos{l.pos.Segment, l.end}
 		return nil
 	})
-	flush()
-	return err
+	unfinished := v.size > 0 && !endsLine(v.file, v.size) // The last line may yet get an id.
+	if err != nil || unfinished || cost < max(indexStep, x.Size) {
+		return added, err
+	}
+	if through, err := v.cursorAt(end); err == nil {
+		_ = v.in.saveIndex(indexHeader{through, x.Size + int64(len(added))}, x.lines(added)) // A reader may have no write access.
+	}
+	return added, nil
 }
 
-// save adds lines, which reach up to a position, or begins a fresh index with them.
-func (x *index) save(lines []byte, through Pos, fresh bool) error {
-	in := x.view.in
-	place, err := x.view.cursorAt(through)
+func (in *Inbox) saveIndex(header indexHeader, lines io.Reader) error {
+	first, err := wire.Encode(header)
 	if err != nil {
 		return err
 	}
-	return x.change(func() (indexState, error) {
-		if fresh {
-			return indexState{place, int64(len(lines))}, in.fs.WriteFile(in.file(indexFile), lines, 0o600)
-		}
-		f, size, err := openRegular(in.file(indexFile), os.O_RDWR|os.O_APPEND)
-		if err != nil {
-			return indexState{}, err
-		}
-		defer f.Close()
-		if !endsLine(f, size) {
-			lines = append([]byte("\n"), lines...)
-		}
-		_, err = in.fs.Write(f, lines)
-		return indexState{place, size + int64(len(lines))}, errors.Join(err, in.fs.Sync(f))
-	})
-}
-
-var errOvertaken = errors.New("someone else has changed the index")
-
-// change lets write change the index file, unless someone else is or was at it.
-func (x *index) change(write func() (indexState, error)) error {
-	in := x.view.in
-	lock, err := durable.TryLock(in.file(indexLock))
-	if err != nil {
-		return err
-	}
-	defer lock.Unlock()
-	if now, _ := load[indexState](in, indexStateFile); now != x.state {
-		return errOvertaken
-	}
-	if x.state, err = write(); err != nil {
-		return err
-	}
-	return jot(in, indexStateFile, x.state)
+	return in.fs.WriteFrom(in.file(indexFile), io.MultiReader(bytes.NewReader(first), lines), 0o600)
 }
 
 // pruneIndex drops the lines of the segments that retention has deleted.
@@ -196,39 +132,21 @@ func (in *Inbox) pruneIndex() error {
 		return err
 	}
 	defer x.close()
-	if x.file == nil {
-		return nil
+	var kept bytes.Buffer
+	last, exists := 0, false
+	err = grep(x.lines(nil), nil, func(text []byte) {
+		number, _, _ := bytes.Cut(text, []byte(" "))
+		if segment, _ := strconv.Atoi(string(number)); segment != last {
+			p, err := x.view.openSegment(segment)
+			last, exists = segment, p != nil || err != nil
+			p.close()
+		}
+		if exists {
+			kept.Write(text)
+		}
+	})
+	if err != nil || int64(kept.Len()) == x.Size {
+		return err
 	}
-	return x.change(func() (indexState, error) {
-		kept, keep := io.Pipe()
-		defer kept.Close()
-		go func() { keep.CloseWithError(x.writeLive(keep)) }()
-		if err := in.fs.WriteFrom(in.file(indexFile), kept, 0o600); err != nil {
-			return indexState{}, err
-		}
-		info, err := os.Lstat(in.file(indexFile))
-		if err != nil {
-			return indexState{}, err
-		}
-		return indexState{x.state.Through, info.Size()}, nil
-	})
-}
-
-func (x *index) writeLive(to io.Writer) error {
-	out := bufio.NewWriter(to)
-	last, live := 0, false
-	err := x.stored(func(lines []byte) {
-		for text := range bytes.Lines(lines) {
-			number, _, _ := bytes.Cut(text, []byte(" "))
-			if segment, _ := strconv.Atoi(string(number)); segment != last {
-				p, err := x.view.openSegment(segment)
-				last, live = segment, p != nil || err != nil
-				p.close()
-			}
-			if live {
-				out.Write(text) //nolint:errcheck // Flush reports it
-			}
-		}
-	})
-	return errors.Join(err, out.Flush())
+	return in.saveIndex(indexHeader{x.Through, int64(kept.Len())}, &kept)
 }

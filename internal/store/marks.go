@@ -4,8 +4,9 @@ import (
 	"bufio"
 	"bytes"
 	"encoding/json"
-	"io"
+	"fmt"
 	"os"
+	"slices"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
@@ -51,26 +52,40 @@ func parseMark(text []byte) (Mark, bool) {
 	return m, ok
 }
 
-// readMarks visits each whole mark between two offsets of p, with the offset at
-// which it lies, and returns the offset to go on from. If wanted is not nil, it
-// chooses the lines that are worth parsing.
-func readMarks(p *part, offset, until int64, wanted func(line []byte) bool, visit func(m Mark, at int64)) (int64, error) {
-	if until <= offset {
-		return offset, nil
-	}
-	lines := bufio.NewReaderSize(io.NewSectionReader(p, offset, until-offset), int(min(until-offset, 64<<10)))
+// readMarks visits each whole mark from an offset of p on, and returns the offset
+// after the last whole line.
+func readMarks(p *part, offset int64, visit func(Mark)) (int64, error) {
+	lines := bufio.NewReader(p.from(offset))
 	for {
 		text, err := lines.ReadBytes('\n')
 		if err != nil {
 			return offset, ignoreEOF(err)
 		}
-		if wanted == nil || wanted(text) {
-			if m, ok := parseMark(text); ok {
-				visit(m, offset)
-			}
+		if m, ok := parseMark(text); ok {
+			visit(m)
 		}
 		offset += int64(len(text))
 	}
+}
+
+// History returns every reader's marks on the record at pos, oldest first.
+func (in *Inbox) History(pos Pos) (marks []Mark, err error) {
+	for _, suffix := range []string{handledSuffix, takenSuffix} {
+		p, err := in.openMarks(pos.Segment, suffix)
+		if p != nil {
+			err = grep(p.from(0), fmt.Appendf(nil, `{"offset":%d,`, pos.Offset), func(text []byte) {
+				if m, ok := parseMark(text); ok && m.Offset == pos.Offset {
+					marks = append(marks, m)
+				}
+			})
+			p.close()
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	slices.SortStableFunc(marks, func(a, b Mark) int { return a.At.Compare(b.At.Time) })
+	return marks, nil
 }
 
 // A Journal appends marks. A mark survives the end of the process at once,

@@ -1,9 +1,7 @@
 package store
 
 import (
-	"bytes"
 	"cmp"
-	"fmt"
 	"slices"
 )
 
@@ -11,7 +9,6 @@ import (
 type markSummary struct {
 	Taken    runs                       `json:"taken,omitempty"`
 	Handlers map[string]*handlerSummary `json:"handlers,omitempty"`
-	Blocks   []block                    `json:"blocks"`
 }
 
 // A handlerSummary is one handler's progress in one segment.
@@ -30,16 +27,6 @@ type openJob struct {
 	Due         int64 `json:"due,omitempty"`
 }
 
-// A block is the marks from offset At up to the next block. They speak only of
-// records from offset Low to offset High.
-type block struct {
-	At   int64 `json:"at"`
-	Low  int64 `json:"low"`
-	High int64 `json:"high"`
-}
-
-const blockSize = 1 << 20
-
 // readSummary reads one file of marks, and returns the offset to go on from.
 func (in *Inbox) readSummary(segment int, suffix string) (markSummary, int64, error) {
 	p, err := in.openMarks(segment, suffix)
@@ -48,28 +35,23 @@ func (in *Inbox) readSummary(segment int, suffix string) (markSummary, int64, er
 	}
 	defer p.close()
 	s, err := summarize(in, segment, suffix, p, func(s *markSummary, from int64) (int64, error) {
-		return readMarks(p, from, p.size, nil, s.add)
+		return readMarks(p, from, s.add)
 	})
 	return s.Of, s.Size, err
 }
 
-// add applies a mark that lies at an offset of its file.
-func (s *markSummary) add(m Mark, at int64) {
-	if len(s.Blocks) == 0 || at-s.Blocks[len(s.Blocks)-1].At >= blockSize {
-		s.Blocks = append(s.Blocks, block{At: at, Low: m.Offset})
-	}
-	b := &s.Blocks[len(s.Blocks)-1]
-	b.Low, b.High = min(b.Low, m.Offset), max(b.High, m.Offset)
-
+// add applies one mark.
+func (s *markSummary) add(m Mark) {
 	if m.Op == Taken || m.Op == Restored {
 		s.Taken.set(m.Offset, m.End, m.Op == Taken)
 		return
 	}
 	h := s.Handlers[m.Handler]
 	if h == nil {
-		if h = (&handlerSummary{Open: map[int64]openJob{}}); s.Handlers == nil {
+		if s.Handlers == nil {
 			s.Handlers = map[string]*handlerSummary{}
 		}
+		h = &handlerSummary{Open: map[int64]openJob{}}
 		s.Handlers[m.Handler] = h
 	}
 	h.Next = max(h.Next, m.End)
@@ -144,47 +126,4 @@ func (r runs) gaps(size int64) (gaps runs) {
 		from = max(from, taken.To)
 	}
 	return gaps
-}
-
-// History returns every reader's marks on the record at pos, oldest first.
-func (in *Inbox) History(pos Pos) ([]Mark, error) {
-	var marks []Mark
-	for _, suffix := range []string{handledSuffix, takenSuffix} {
-		if err := in.marksOn(pos, suffix, func(m Mark) { marks = append(marks, m) }); err != nil {
-			return nil, err
-		}
-	}
-	slices.SortStableFunc(marks, func(a, b Mark) int { return a.At.Compare(b.At.Time) })
-	return marks, nil
-}
-
-func (in *Inbox) marksOn(pos Pos, suffix string, visit func(Mark)) error {
-	s, size, err := in.readSummary(pos.Segment, suffix)
-	if err != nil {
-		return err
-	}
-	p, err := in.openMarks(pos.Segment, suffix)
-	if p == nil {
-		return err
-	}
-	defer p.close()
-	text := fmt.Appendf(nil, `{"offset":%d,`, pos.Offset)
-	for i, b := range s.Blocks {
-		if pos.Offset < b.Low || b.High < pos.Offset {
-			continue
-		}
-		until := size
-		if i+1 < len(s.Blocks) {
-			until = s.Blocks[i+1].At
-		}
-		_, err := readMarks(p, b.At, until, func(line []byte) bool { return bytes.Contains(line, text) }, func(m Mark, _ int64) {
-			if m.Offset == pos.Offset {
-				visit(m)
-			}
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
 }

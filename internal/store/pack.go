@@ -1,10 +1,8 @@
 package store
 
 import (
-	"bufio"
 	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -65,6 +63,17 @@ func (in *Inbox) packs() ([]int, error) {
 	return numbered(in.file(packFolder), packSuffix)
 }
 
+// mayBePacked lists, in order, every segment number that an existing pack is for.
+func (in *Inbox) mayBePacked() (segments []int, err error) {
+	starts, err := in.packs()
+	for _, start := range starts {
+		for i := range packSpan {
+			segments = append(segments, start+i)
+		}
+	}
+	return segments, err
+}
+
 // openPack returns the members of a segment's pack, and the file that the caller
 // must close. The file is nil if there is no such pack.
 func (in *Inbox) openPack(segment int) (*os.File, map[int]member, error) {
@@ -73,12 +82,7 @@ func (in *Inbox) openPack(segment int) (*os.File, map[int]member, error) {
 	if err != nil {
 		return nil, members, durable.IgnoreMissing(err)
 	}
-	var listed []member
-	header, err := bufio.NewReader(f).ReadSlice('\n')
-	if err != nil || json.Unmarshal(header, &listed) != nil {
-		return f, members, nil // damage here costs only history, and must not stop readers
-	}
-	start := int64(len(header))
+	listed, start := readHeader[[]member](f) // Damage here costs only history, and must not stop readers.
 	for _, m := range listed {
 		m.content = io.NewSectionReader(f, start, m.size())
 		members[m.Segment], start = m, start+m.size()

@@ -22,6 +22,11 @@ func (p *part) close() {
 	}
 }
 
+// from returns the bytes of p from an offset on.
+func (p *part) from(offset int64) io.Reader {
+	return io.NewSectionReader(p, offset, max(p.size-offset, 0))
+}
+
 // openLoose opens a part that is a file of its own.
 func (in *Inbox) openLoose(segment int, suffix string) (*part, error) {
 	f, size, err := openRegular(in.segmentFile(segment, suffix), os.O_RDONLY)

@@ -32,7 +32,7 @@ func (t *takenSet) refresh() error {
 		return err
 	}
 	defer p.close()
-	t.read, err = readMarks(p, t.read, p.size, nil, func(m Mark, _ int64) { t.set(m.Offset, m.End, m.Op == Taken) })
+	t.read, err = readMarks(p, t.read, func(m Mark) { t.set(m.Offset, m.End, m.Op == Taken) })
 	return err
 }
 

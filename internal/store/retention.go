@@ -74,17 +74,14 @@ func (w *Writer) sweep(ctx context.Context, cutoff time.Time) error {
 		return nil
 	}
 	newest, err := w.prepareSweep(cutoff)
-	if err == nil {
-		err = w.in.expire(ctx, newest, cutoff, options.Spare)
-	} else {
+	if err != nil {
 		// The disk may be full. Deleting needs no room, and makes some.
 		freeErr := w.in.expire(ctx, w.in.firstNeeded(), cutoff, options.Spare)
 		if newest, err = w.prepareSweep(cutoff); err != nil {
 			return errors.Join(err, freeErr)
 		}
-		err = w.in.expire(ctx, newest, cutoff, options.Spare)
 	}
-	return errors.Join(err, w.in.packAll(ctx, newest), w.in.refreshShortcuts(ctx))
+	return errors.Join(w.in.expire(ctx, newest, cutoff, options.Spare), w.in.packAll(ctx, newest), w.in.refreshShortcuts(ctx))
 }
 
 // prepareSweep saves the checkpoint and the head, so that no segment before the
@@ -175,7 +172,7 @@ func (in *Inbox) refreshShortcuts(ctx context.Context) error {
 	}
 	defer x.close()
 	x.view.abort = ctx.Done()
-	if err := x.extend(func([]byte) {}); err != nil {
+	if _, err := x.extend(); err != nil {
 		return err
 	}
 	_, err = x.view.count()

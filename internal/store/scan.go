@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 )
 
 // An Entry is one line of the log.
@@ -72,42 +73,6 @@ func (l line) parse() *Entry {
 	return e
 }
 
-// A scanner reads the lines of one segment.
-type scanner struct {
-	file io.ReaderAt
-	size int64
-	pos  Pos
-	buf  *bufio.Reader // nil after a jump
-}
-
-// jump moves s to offset, which must be the start of a line.
-func (s *scanner) jump(offset int64) {
-	if skip := offset - s.pos.Offset; s.buf != nil && 0 <= skip && skip <= int64(s.buf.Buffered()) {
-		_, _ = s.buf.Discard(int(skip)) // cannot fail within what is buffered
-	} else {
-		s.buf = nil
-	}
-	s.pos.Offset = offset
-}
-
-// next returns the next line, whose text is empty if it is blank, or io.EOF.
-func (s *scanner) next() (line, error) {
-	if s.pos.Offset >= s.size {
-		return line{}, io.EOF
-	}
-	if s.buf == nil {
-		rest := s.size - s.pos.Offset
-		s.buf = bufio.NewReaderSize(io.NewSectionReader(s.file, s.pos.Offset, rest), int(min(rest, 16<<10)))
-	}
-	text, err := s.buf.ReadBytes('\n')
-	if err != nil && (!errors.Is(err, io.EOF) || len(text) == 0) {
-		return line{}, err
-	}
-	l := lineAt(s.pos, text)
-	s.pos.Offset = l.end
-	return l, nil
-}
-
 // errStop ends a walk early, and is not reported.
 var errStop = errors.New("stop")
 
@@ -123,27 +88,60 @@ func (v *view) lines(from Pos, taken *takenSet, visit func(line) error) error {
 }
 
 // scan is like lines, for a segment that is open, and stops at the offset to.
-func (v *view) scan(p *part, from Pos, to int64, taken *takenSet, visit func(line) error) error {
-	s := scanner{file: p, size: to, pos: from}
-	for {
+func (v *view) scan(p *part, pos Pos, to int64, taken *takenSet, visit func(line) error) error {
+	rest := func() io.Reader { return io.NewSectionReader(p, pos.Offset, to-pos.Offset) }
+	reader := bufio.NewReaderSize(rest(), int(min(to-pos.Offset, 16<<10)))
+	for pos.Offset < to {
 		select {
 		case <-v.abort:
 			return context.Canceled
 		default:
 		}
-		if taken != nil {
-			s.jump(taken.skip(s.pos.Offset))
+		// Ask again for each line, because visit may have refreshed taken.
+		if taken != nil && taken.has(pos.Offset) {
+			pos.Offset = taken.skip(pos.Offset)
+			reader.Reset(rest())
+			continue
 		}
-		l, err := s.next()
-		if err != nil {
-			return ignoreEOF(err)
+		text, err := reader.ReadBytes('\n')
+		if err = ignoreEOF(err); err != nil || len(text) == 0 {
+			return err
 		}
+		l := lineAt(pos, text)
 		if len(l.text) > 0 {
 			if err := visit(l); err != nil {
 				return err
 			}
 		}
+		pos.Offset = l.end
 	}
+	return nil
+}
+
+// grep calls visit for each line of r that contains text, which may be empty. It
+// skips a last line that has no newline. A line is valid only during the call.
+func grep(r io.Reader, text []byte, visit func(line []byte)) error {
+	// Searching many lines at once is several times quicker than searching each.
+	chunks := bufio.NewScanner(r)
+	chunks.Buffer(make([]byte, 32<<10), math.MaxInt)
+	chunks.Split(func(data []byte, _ bool) (int, []byte, error) {
+		if n := bytes.LastIndexByte(data, '\n') + 1; n > 0 {
+			return n, data[:n], nil
+		}
+		return 0, nil, nil
+	})
+	for chunks.Scan() {
+		for lines := chunks.Bytes(); len(lines) > 0; {
+			i := bytes.Index(lines, text)
+			if i < 0 {
+				break
+			}
+			start, end := bytes.LastIndexByte(lines[:i], '\n')+1, i+bytes.IndexByte(lines[i:], '\n')+1
+			visit(lines[start:end])
+			lines = lines[end:]
+		}
+	}
+	return chunks.Err()
 }
 
 // walk calls visit for every line from a position on, taken or not.

@@ -96,7 +96,7 @@ func TestShortcutsFollowTheLog(t *testing.T) {
 	agree(t, in, "after a restore")
 
 	derived, _ := filepath.Glob(in.file("*" + summarySuffix))
-	if derived = append(derived, in.file(indexFile), in.file(indexStateFile)); len(derived) != 4 {
+	if derived = append(derived, in.file(indexFile)); len(derived) != 3 {
 		t.Fatalf("the shortcuts are %q", derived)
 	}
 	stale := map[string][]byte{}
@@ -145,10 +145,20 @@ func TestRetentionPrunesTheIndex(t *testing.T) {
 	appendText(t, in.path, long("new-b", 300))
 	find(t, in, "old-a0001")
 	expect.OK(t, w.sweep(t.Context(), time.Now().Add(time.Hour)))
-	if text, _ := os.ReadFile(in.file(indexFile)); bytes.Count(text, []byte("\n")) != 300 {
+	if text, _ := os.ReadFile(in.file(indexFile)); bytes.Count(text, []byte("\n")) != 1+300 { // with its header
 		t.Errorf("the index has %d lines", bytes.Count(text, []byte("\n")))
 	}
 	agree(t, in, "after retention")
+}
+
+func TestLatestIDsAreNewestFirst(t *testing.T) {
+	in := inboxIn(t.TempDir())
+	w := newWriter(t, in)
+	oneByOne(t, in, w, 1, 3)
+	add(t, w, "a", "b")
+	ids, err := in.LatestIDs(4)
+	expect.OK(t, err)
+	want(t, "latest", ids, "b a 3 2")
 }
 
 func TestFindTellsIDsApart(t *testing.T) {

@@ -13,7 +13,11 @@ import (
 func (in *Inbox) Wait(ctx context.Context, check func() (bool, error)) error {
 	return watch.Until(ctx, in.WatchSpec(), func() (bool, time.Time, error) {
 		done, err := check()
-		return done, in.LookAgain(), err
+		// No file changes if the taker to whom check left a record fails.
+		if in.passedOver.Swap(false) {
+			return done, time.Now().Add(200 * time.Millisecond), err
+		}
+		return done, time.Time{}, err
 	})
 }
 
@@ -22,14 +26,4 @@ func (in *Inbox) WatchSpec() watch.Spec {
 	return watch.Spec{Dirs: []string{filepath.Dir(in.path), in.folder}, Match: func(path string) bool {
 		return filepath.Base(path) == filepath.Base(in.path) || filepath.Ext(path) == takenSuffix
 	}}
-}
-
-// LookAgain returns when to repeat a take that left a record to another taker,
-// since no file changes if that taker fails. It returns the zero time if no
-// take has done so since the last call.
-func (in *Inbox) LookAgain() time.Time {
-	if in.passedOver.Swap(false) {
-		return time.Now().Add(200 * time.Millisecond)
-	}
-	return time.Time{}
 }
