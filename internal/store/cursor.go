@@ -56,7 +56,8 @@ func (v *view) cursorAt(pos Pos) (Cursor, error) {
 		c.Folder = v.in.identify()
 	}
 	if pos.Offset == 0 {
-		loose := view{in: v.in, head: v.head, looseOnly: true} // A pack may lack a segment that it is for.
+		// The anchor must exist, and a pack need not hold every number in its span.
+		loose := view{in: v.in, head: v.head, looseOnly: true}
 		c.Anchor.Segment = loose.before(pos.Segment)
 	}
 	p, err := v.openSegment(c.Anchor.Segment)

@@ -37,8 +37,8 @@ type view struct {
 	looseOnly bool
 	// abort, once closed, makes reading fail.
 	abort <-chan struct{}
-	// sealed has 0, the sealed segments that may exist, and the newest, in order.
-	// It is nil until a reader comes to a gap.
+	// sealed lists, in order, the sealed segments that may exist, with 0 and the
+	// newest segment as bounds. It is nil until a reader comes to a gap.
 	sealed []int
 }
 

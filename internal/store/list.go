@@ -41,19 +41,18 @@ func (in *Inbox) List(q Query, visit func(*Entry) error) (Pos, error) {
 	}
 	defer v.close()
 	count := 0
-	return v.end(), v.untaken(q.After, func(from Pos, taken *takenSet) error {
-		return v.lines(from, taken, func(l line) error {
-			e := l.parse()
-			if q.report(e.Damage); !q.selects(e) {
-				return nil
-			}
-			if err := visit(e); err != nil {
-				return err
-			}
-			if count++; count == q.Max {
-				return errStop
-			}
+	return v.end(), v.pendingLines(q.After, func(l line, _ *takenSet) error {
+		e := l.parse()
+		q.report(e.Damage)
+		if !q.selects(e) {
 			return nil
-		})
+		}
+		if err := visit(e); err != nil {
+			return err
+		}
+		if count++; count == q.Max {
+			return errStop
+		}
+		return nil
 	})
 }

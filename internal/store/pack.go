@@ -63,7 +63,7 @@ func (in *Inbox) packs() ([]int, error) {
 	return numbered(in.file(packFolder), packSuffix)
 }
 
-// mayBePacked lists, in order, every segment number that an existing pack is for.
+// mayBePacked lists, in order, every segment number in the span of an existing pack.
 func (in *Inbox) mayBePacked() (segments []int, err error) {
 	starts, err := in.packs()
 	for _, start := range starts {
@@ -219,7 +219,7 @@ func (in *Inbox) unpack(segment int) error {
 
 // expirePack drops the members that were last marked before cutoff, and are not
 // spared. It reports whether there were any.
-func (in *Inbox) expirePack(start int, cutoff time.Time, spared map[int]bool) (bool, error) {
+func (in *Inbox) expirePack(start int, cutoff time.Time, spared []int) (bool, error) {
 	if info, err := os.Lstat(in.packFile(start)); err != nil || !info.ModTime().Before(cutoff) {
 		return false, durable.IgnoreMissing(err)
 	}
@@ -234,7 +234,7 @@ func (in *Inbox) expirePack(start int, cutoff time.Time, spared map[int]bool) (b
 	}
 	defer f.Close()
 	before := len(members)
-	maps.DeleteFunc(members, func(segment int, m member) bool { return m.Marked.Before(cutoff) && !spared[segment] })
+	maps.DeleteFunc(members, func(segment int, m member) bool { return m.Marked.Before(cutoff) && !slices.Contains(spared, segment) })
 	if len(members) == before && before > 0 {
 		return false, nil
 	}

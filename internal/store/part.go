@@ -64,9 +64,8 @@ func (in *Inbox) openMarks(segment int, suffix string) (*part, error) {
 	return in.openLoose(segment, suffix) // those of the Inbox file
 }
 
-// A summary is what the first Size bytes of a part come to. Whoever has had to
-// read far past it saves a new one, if it may write. Nothing else keeps it up to
-// date, so it stays right beside programs that do not know of it.
+// A summary caches the result of reading the first Size bytes of a part. Writers
+// do not update it. A reader that had to read far past it saves a new one.
 type summary[T any] struct {
 	Size int64  `json:"size"`
 	Sum  string `json:"sum"` // of the bytes before Size

@@ -61,6 +61,14 @@ func (v *view) untaken(after Pos, visit func(from Pos, taken *takenSet) error) e
 	return nil
 }
 
+// pendingLines calls visit for each line at or after a position that is neither
+// blank nor taken, with what is taken in its segment.
+func (v *view) pendingLines(after Pos, visit func(line, *takenSet) error) error {
+	return v.untaken(after, func(from Pos, taken *takenSet) error {
+		return v.lines(from, taken, func(l line) error { return visit(l, taken) })
+	})
+}
+
 // Pending reports whether the record at pos is pending. A deleted record is not.
 func (in *Inbox) Pending(pos Pos) (bool, error) {
 	v, err := in.view()
@@ -145,10 +153,10 @@ func (in *Inbox) advanceOldest() error {
 	}
 	defer v.close()
 
-	var first oldest
-	err = v.untaken(Pos{}, func(from Pos, taken *takenSet) error {
-		first.Segment = from.Segment
-		return v.lines(from, taken, func(line) error { return errStop })
+	first := oldest{Segment: v.head.Segment}
+	err = v.pendingLines(Pos{}, func(l line, _ *takenSet) error {
+		first.Segment = l.pos.Segment
+		return errStop
 	})
 	if before, _ := load[oldest](in, oldestFile); err != nil || first.Segment <= before.Segment {
 		return err

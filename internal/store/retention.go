@@ -116,14 +116,11 @@ func (in *Inbox) firstNeeded() int {
 // expire deletes the segments before a number that were finished before cutoff.
 // It goes on after a failure, since a later deletion may make room.
 func (in *Inbox) expire(ctx context.Context, before int, cutoff time.Time, spare func() ([]int, error)) error {
-	spared := map[int]bool{}
+	var spared []int
 	if spare != nil {
-		segments, err := spare()
-		if err != nil {
+		var err error
+		if spared, err = spare(); err != nil {
 			return err
-		}
-		for _, segment := range segments {
-			spared[segment] = true
 		}
 	}
 	var failure error
@@ -140,7 +137,7 @@ func (in *Inbox) expire(ctx context.Context, before int, cutoff time.Time, spare
 	segments, err := in.segments(looseSuffixes...)
 	note(false, err)
 	for _, segment := range segments {
-		if segment < before && !spared[segment] && ctx.Err() == nil && in.lastMarked(segment).Before(cutoff) {
+		if segment < before && ctx.Err() == nil && in.lastMarked(segment).Before(cutoff) && !slices.Contains(spared, segment) {
 			note(in.deleteIfFinished(segment))
 		}
 	}

@@ -63,9 +63,7 @@ func (t *taker) run(in *Inbox, visit func(line, *takenSet) error) error {
 	defer v.close()
 
 	t.view, t.journal = v, in.Journal()
-	err = v.untaken(t.query.After, func(from Pos, taken *takenSet) error {
-		return v.lines(from, taken, func(l line) error { return visit(l, taken) })
-	})
+	err = v.pendingLines(t.query.After, visit)
 	if t.claims == nil {
 		return err
 	}

@@ -13,7 +13,8 @@ import (
 func (in *Inbox) Wait(ctx context.Context, check func() (bool, error)) error {
 	return watch.Until(ctx, in.WatchSpec(), func() (bool, time.Time, error) {
 		done, err := check()
-		// No file changes if the taker to whom check left a record fails.
+		// If check left a record to another taker, and that taker fails, no file
+		// changes. So look again soon.
 		if in.passedOver.Swap(false) {
 			return done, time.Now().Add(200 * time.Millisecond), err
 		}
