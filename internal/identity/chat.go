@@ -2,13 +2,12 @@ package identity
 
 import (
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
@@ -87,8 +86,5 @@ func Release(dir registry.Dir, name string, processes ...Process) error {
 	if !ok || !slices.Contains(processes, Process{a.PID, a.Start, a.Boot}) {
 		return nil
 	}
-	if err := os.Remove(dir.State(name, attachmentFile)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return durable.IgnoreMissing(os.Remove(dir.State(name, attachmentFile)))
 }

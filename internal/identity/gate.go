@@ -1,12 +1,11 @@
 package identity
 
 import (
-	"errors"
-	"io/fs"
 	"os"
 	"slices"
 	"sync"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
@@ -121,8 +120,5 @@ func (g *Gate) Detach(caller *Peer) error {
 	if ok && !l.has(a.PID) {
 		return handoff.Refusef("only pid %d (%s) and its descendants can end their attachment to %q", a.PID, a.Command, g.Name)
 	}
-	if err := os.Remove(g.Dir.State(g.Name, attachmentFile)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return durable.IgnoreMissing(os.Remove(g.Dir.State(g.Name, attachmentFile)))
 }

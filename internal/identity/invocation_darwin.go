@@ -7,10 +7,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// invocation reads kern.procargs2: the argument count as four bytes, the path
-// that was executed, padding, the arguments and the environment.
-func invocation(pid int) (args, env []string) {
-	raw, err := unix.SysctlRaw("kern.procargs2", pid)
+// Invocation returns the arguments and the environment with which p started,
+// as far as the kernel tells.
+func (p Process) Invocation() (args, env []string) {
+	// This holds the argument count as four bytes, the path that was executed,
+	// padding, the arguments and the environment.
+	raw, err := unix.SysctlRaw("kern.procargs2", p.PID)
 	if err != nil || len(raw) < 4 {
 		return nil, nil
 	}

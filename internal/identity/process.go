@@ -76,10 +76,6 @@ func launcherFrom(parent int) Process {
 	return processOf(parent)
 }
 
-// Invocation returns the arguments and the environment with which p started,
-// as far as the kernel tells.
-func (p Process) Invocation() (args, env []string) { return invocation(p.PID) }
-
 // PassesOn reports whether p seems only to run this process for someone else,
 // as npx does: it was given our arguments, or has our stdin.
 func (p Process) PassesOn() bool {

@@ -34,8 +34,8 @@ func TestSentLog(t *testing.T) {
 	for i := range 3 * sentCapacity {
 		log.Add(strconv.Itoa(i), "bob", "digest", now)
 	}
-	if len(log.entries) > sentCapacity || len(log.order) > sentCapacity || !log.Confirm(strconv.Itoa(3*sentCapacity-1), "bob", "digest", now) {
-		t.Errorf("the log holds %d entries, or not the latest", len(log.entries))
+	if len(log.expires) > sentCapacity || len(log.order) > sentCapacity || !log.Confirm(strconv.Itoa(3*sentCapacity-1), "bob", "digest", now) {
+		t.Errorf("the log holds %d entries, or not the latest", len(log.expires))
 	}
 }
 

@@ -13,47 +13,39 @@ const (
 	sentCapacity = 4096
 )
 
-// A SentLog is a holder's short memory of what it may vouch for. It holds
-// hashes only. The zero SentLog is empty and ready for use.
+// A SentLog remembers for a minute which Handoffs a holder may vouch for. It
+// holds only hashes. The zero SentLog is empty and ready for use.
 type SentLog struct {
 	mu      sync.Mutex
-	entries map[sentKey]sentEntry
-	order   []sentKey // oldest first; may name entries that are gone
-}
-
-type sentKey [sha256.Size]byte
-
-type sentEntry struct {
-	digest  [sha256.Size]byte
-	expires time.Time
+	expires map[[sha256.Size]byte]time.Time
+	order   [][sha256.Size]byte // oldest first; may name entries that are gone
 }
 
 // Add records that the Handoff id is on its way to the receiver to.
 func (s *SentLog) Add(id, to, digest string, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.entries == nil {
-		s.entries = map[sentKey]sentEntry{}
+	if s.expires == nil {
+		s.expires = map[[sha256.Size]byte]time.Time{}
 	}
-	for len(s.order) >= sentCapacity || len(s.order) > 0 && now.After(s.entries[s.order[0]].expires) {
-		delete(s.entries, s.order[0])
+	for len(s.order) >= sentCapacity || (len(s.order) > 0 && now.After(s.expires[s.order[0]])) {
+		delete(s.expires, s.order[0])
 		s.order = s.order[1:]
 	}
-	key := sentKey(sha256.Sum256(handoff.Netstrings(id, to)))
-	s.entries[key] = sentEntry{digest: sha256.Sum256([]byte(digest)), expires: now.Add(sentLifetime)}
+	key := sha256.Sum256(handoff.Netstrings(id, to, digest))
+	s.expires[key] = now.Add(sentLifetime)
 	s.order = append(s.order, key)
 }
 
-// Confirm reports whether exactly this was added and has not expired. It says
-// yes once.
+// Confirm reports whether exactly this was added and has not expired. It returns
+// true only once for each call to Add.
 func (s *SentLog) Confirm(id, to, digest string, now time.Time) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	key := sentKey(sha256.Sum256(handoff.Netstrings(id, to)))
-	entry, ok := s.entries[key]
-	if !ok || entry.digest != sha256.Sum256([]byte(digest)) || now.After(entry.expires) {
+	key := sha256.Sum256(handoff.Netstrings(id, to, digest))
+	if expires, ok := s.expires[key]; !ok || now.After(expires) {
 		return false
 	}
-	delete(s.entries, key)
+	delete(s.expires, key)
 	return true
 }

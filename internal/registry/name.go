@@ -22,19 +22,11 @@ const (
 	maxEncoded = maxFileName - len(inboxSuffix+".d")
 )
 
-// encode is JavaScript's encodeURIComponent, which neither of Go's escapers is.
-func encode(name string) string {
-	const upperHex = "0123456789ABCDEF"
-	out := make([]byte, 0, len(name))
-	for _, c := range []byte(name) {
-		if 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || '0' <= c && c <= '9' || strings.IndexByte("-_.!~*'()", c) >= 0 {
-			out = append(out, c)
-		} else {
-			out = append(out, '%', upperHex[c>>4], upperHex[c&15])
-		}
-	}
-	return string(out)
-}
+// encode is JavaScript's encodeURIComponent.
+func encode(name string) string { return queryToComponent.Replace(url.QueryEscape(name)) }
+
+// queryToComponent covers the characters that url.QueryEscape writes differently.
+var queryToComponent = strings.NewReplacer("+", "%20", "%21", "!", "%27", "'", "%28", "(", "%29", ")", "%2A", "*")
 
 // decode undoes encode, and leaves alone what encode cannot have written.
 func decode(encoded string) string {

@@ -240,3 +240,10 @@ func TestClaimOutwaitsTheChildOfAKilledDaemon(t *testing.T) {
 	expect.OK(t, err)
 	c.Release()
 }
+
+func TestEncodeKeepsOnlyWhatJavaScriptDoes(t *testing.T) {
+	const name, want = "aZ9-_.!~*'() +%21/@é", "aZ9-_.!~*'()%20%2B%2521%2F%40%C3%A9"
+	if got := encode(name); got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net"
 	"os"
-	"sync"
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
@@ -19,10 +18,9 @@ const (
 	largeFrames = 32
 )
 
-// A FramePool is the memory that a holder's connections share for reading.
+// A FramePool limits how many of a holder's connections read a large frame at once.
 type FramePool struct {
-	large   chan struct{}
-	buffers sync.Pool
+	large chan struct{}
 }
 
 // NewFramePool returns an empty pool.
@@ -40,12 +38,7 @@ type FrameReader struct {
 
 // Reader returns a FrameReader for conn, which the caller closes.
 func (p *FramePool) Reader(conn net.Conn) *FrameReader {
-	buf, ok := p.buffers.Get().(*bufio.Reader)
-	if !ok {
-		buf = bufio.NewReader(nil)
-	}
-	buf.Reset(conn)
-	return &FrameReader{pool: p, conn: conn, buf: buf}
+	return &FrameReader{pool: p, conn: conn, buf: bufio.NewReader(conn)}
 }
 
 // Next returns the next frame, as [ParseFrame] reads it, or a [*handoff.Refusal] for
@@ -92,9 +85,5 @@ func (r *FrameReader) release() {
 	}
 }
 
-// Close returns r's memory to the pool. It does not close the connection.
-func (r *FrameReader) Close() {
-	r.release()
-	r.buf.Reset(nil)
-	r.pool.buffers.Put(r.buf)
-}
+// Close gives up r's place in the pool. It does not close the connection.
+func (r *FrameReader) Close() { r.release() }

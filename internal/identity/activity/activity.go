@@ -3,8 +3,6 @@ package activity
 
 import (
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"os"
 	"time"
 
@@ -54,10 +52,7 @@ func SetSince(dir registry.Dir, name string, t time.Time) bool {
 
 // Clear records that name has no agent, though its host may run on.
 func Clear(dir registry.Dir, name string) error {
-	if err := os.Remove(dir.State(name, file)); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+	return durable.IgnoreMissing(os.Remove(dir.State(name, file)))
 }
 
 // Set records the state of name's agent, which runs in host. It does not sync,
