@@ -1,14 +1,13 @@
 package mesh
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
 	"net/url"
 	"os"
 	"slices"
@@ -61,7 +60,7 @@ type memory struct {
 func loadMemory(path string) (memory, error) {
 	var m memory
 	data, err := os.ReadFile(path)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if durable.IgnoreMissing(err) != nil {
 		return m, err
 	}
 	// Starting afresh costs no more than a slower first join.
@@ -91,7 +90,7 @@ type census struct {
 	neighbours []string
 }
 
-func takeCensus(ctx context.Context, s *session, e engine, a actor, self string) (census, error) {
+func takeCensus(ctx context.Context, e engine, a actor, self string) (census, error) {
 	runners, err := e.runners(ctx, a.pool())
 	if err != nil {
 		return census{}, err
@@ -101,7 +100,7 @@ func takeCensus(ctx context.Context, s *session, e engine, a actor, self string)
 	if len(c.runners) == 0 && a.pool() == ownPool(a.name()) {
 		return c, nil
 	}
-	all, err := s.actors(ctx, url.Values{})
+	all, err := e.actors(ctx, url.Values{})
 	for _, other := range all {
 		if other.pool() == a.pool() && other.ID != a.ID {
 			c.neighbours = append(c.neighbours, other.name())
@@ -145,20 +144,17 @@ func (c census) shared() bool {
 // where it is if it has that pool to itself. In a shared pool it could wake on
 // another Node, which would ack its Handoffs and drop them, so it is replaced,
 // though never on a guess.
-func (n *Node) choosePool(ctx context.Context, s *session, e engine) (string, error) {
+func (n *Node) choosePool(ctx context.Context, e engine) (string, error) {
 	name, configured := n.opts.Name, n.client.pool
-	pool := configured
-	if pool == "" {
-		pool = ownPool(name)
-	}
-	a, err := s.find(ctx, name)
+	pool := cmp.Or(configured, ownPool(name))
+	a, err := e.find(ctx, name)
 	if err != nil {
 		return "", err
 	}
 	if a == nil {
-		return pool, n.checkNotDestroyed(ctx, s)
+		return pool, n.checkNotDestroyed(ctx, e.session)
 	}
-	c, err := takeCensus(ctx, s, e, *a, n.memory.key(name, a.pool()))
+	c, err := takeCensus(ctx, e, *a, n.memory.key(name, a.pool()))
 	switch {
 	case err != nil:
 		return "", err
@@ -166,7 +162,7 @@ func (n *Node) choosePool(ctx context.Context, s *session, e engine) (string, er
 		return "", inUse(name, a.pool())
 	case a.pool() == pool, configured == "" && !c.shared():
 		if a.pool() == piXferPool && configured == "" && !n.joined {
-			n.log.Warn("the name stays in pi-xfer's pool, where a pi-xfer Node that joins later can drop its Handoffs while this daemon is down; " +
+			n.opts.Logger.Warn("the name stays in pi-xfer's pool, where a pi-xfer Node that joins later can drop its Handoffs while this daemon is down; " +
 				"to move it out, run `xfer-adapterd mesh down` and restart")
 		}
 		n.responder.expect(a.ID)
@@ -184,10 +180,10 @@ func (n *Node) choosePool(ctx context.Context, s *session, e engine) (string, er
 			lasting: true,
 		}
 	}
-	n.log.Warn("moving the name out of a shared pool", "from", a.pool(), "to", pool, "old_actor", a.ID)
+	n.opts.Logger.Warn("moving the name out of a shared pool", "from", a.pool(), "to", pool, "old_actor", a.ID)
 	n.responder.expect("")
 	n.joined = false
-	return pool, s.destroy(ctx, *a)
+	return pool, e.destroy(ctx, *a)
 }
 
 func inUse(name, pool string) error {
@@ -199,13 +195,13 @@ func inUse(name, pool string) error {
 }
 
 // checkRoom fails if connecting under key would do harm to a runner of pool.
-func (n *Node) checkRoom(ctx context.Context, s *session, e engine, pool, key string) error {
+func (n *Node) checkRoom(ctx context.Context, e engine, pool, key string) error {
 	runners, err := e.runners(ctx, pool)
 	others := slices.DeleteFunc(slices.Clone(runners), func(other string) bool { return other == key })
 	if anyHolds(others, n.opts.Name) {
 		return inUse(n.opts.Name, pool)
 	}
-	if len(others) > 0 && !e.sharesPools() {
+	if len(others) > 0 && e.v3 { // Engine 3 does not move an actor that one runner declines to another.
 		return &problem{
 			what:    fmt.Sprintf("pool %q has another Node, and on this engine Nodes cannot share a pool", pool),
 			fix:     `leave out "pool" in mesh.config.json, and --pool`,
@@ -219,7 +215,7 @@ func (n *Node) checkRoom(ctx context.Context, s *session, e engine, pool, key st
 	// Node's last connection, whose end the engine has yet to notice.
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	if _, runner, _ := s.describe(ctx, n.opts.Name); runner == key {
+	if _, runner, _ := e.describe(ctx, n.opts.Name); runner == key {
 		return inUse(n.opts.Name, pool)
 	}
 	return nil

@@ -49,7 +49,7 @@ func TestVerdict(t *testing.T) {
 		if err := json.Unmarshal([]byte(listed), &a); err != nil {
 			t.Fatal(err)
 		}
-		status := engine2{}.status(a)
+		status := engine{}.status(a)
 		if got := [2]string{verdict(status, true), verdict(status, false)}; got != want {
 			t.Errorf("%s: got %v, want %v", listed, got, want)
 		}
@@ -79,7 +79,9 @@ func TestDestroyedOrForgotten(t *testing.T) {
 			if err != nil {
 				t.Fatal(err)
 			}
-			n, err := s.client.Join(t.Context(), NodeOptions{Name: "bob", StateDir: t.TempDir()})
+			options := testResponder(nil).opts
+			options.Name, options.StateDir = "bob", t.TempDir()
+			n, err := s.client.Join(t.Context(), options)
 			if err != nil {
 				t.Fatal(err)
 			}

@@ -121,13 +121,6 @@ func (conn *connection) send(message []byte) {
 	_ = conn.socket.Write(ctx, websocket.MessageBinary, message)
 }
 
-func signal(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
-
 func (conn *connection) read() {
 	defer close(conn.done)
 	defer conn.dropUploads(0)
@@ -154,7 +147,7 @@ func (conn *connection) handle(message envoy.Message) {
 		if event := conn.responder.lastEvent(); event != nil {
 			conn.send(event)
 		}
-		signal(conn.ready)
+		retry.Nudge(conn.ready)
 	case envoy.Ping:
 		conn.send(envoy.Pong(m))
 		conn.dropUploads(uploadTimeout)
@@ -188,7 +181,7 @@ func (conn *connection) obey(c envoy.Command) {
 	if c.Destroy {
 		conn.cancel(errDestroyed)
 	}
-	signal(conn.stopped)
+	retry.Nudge(conn.stopped)
 }
 
 // explainClose turns the end of the socket into an error. The engine gives its

@@ -143,7 +143,7 @@ func TestSendOutcomes(t *testing.T) {
 		"redirects elsewhere":       {engine: reply(307, "")},
 		"proxy in front of it":      {engine: reply(413, "<html>"), permanent: true},
 	} {
-		_, err := standIn(t, tc.engine).client.Send(t.Context(), rivetkitHandoff, SendOptions{NoPreflight: true})
+		_, err := standIn(t, tc.engine).client.send(t.Context(), rivetkitHandoff, false)
 		if e, ok := errors.AsType[*transport.Error](err); !ok || e.Sent != tc.sent || e.Permanent != tc.permanent || !strings.Contains(e.Error(), want) {
 			t.Errorf("got %v (%#v), want %q", err, err, want)
 		}
@@ -159,7 +159,7 @@ func TestSendWaitsOutABusyNode(t *testing.T) {
 		w.WriteHeader(r.status)
 		_, _ = w.Write(r.body)
 	})
-	if _, err := s.client.Send(t.Context(), rivetkitHandoff, SendOptions{NoPreflight: true}); err != nil {
+	if _, err := s.client.send(t.Context(), rivetkitHandoff, false); err != nil {
 		t.Error(err)
 	}
 }
@@ -172,7 +172,7 @@ func TestWhatCannotTravelIsNotSent(t *testing.T) {
 		"not UTF-8":     {ID: "1", To: "a", Document: "\xff"},
 		"too large":     {ID: "1", To: "a", Document: strings.Repeat("x", engineMaxBody)},
 	} {
-		_, err := s.client.Send(t.Context(), h, SendOptions{})
+		_, err := s.client.send(t.Context(), h, true)
 		if e, ok := errors.AsType[*transport.Error](err); !ok || e.Sent || !e.Permanent || !strings.Contains(e.Error(), want) {
 			t.Errorf("got %v (%#v), want %q", err, err, want)
 		}

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"slices"
@@ -98,26 +97,6 @@ func (s *session) destroy(ctx context.Context, a actor) error {
 	}
 }
 
-// newActor is the body of a request to get or create an actor.
-type newActor struct {
-	Name        string `json:"name"`
-	Key         string `json:"key"`
-	CrashPolicy string `json:"crash_policy"`
-	PoolV2      string `json:"runner_name_selector,omitempty"`
-	PoolV3      string `json:"pool,omitempty"`
-}
-
-func (s *session) getOrCreate(ctx context.Context, name string, a newActor) (actor, error) {
-	a.Name, a.Key, a.CrashPolicy = actorType, actorKey(name), "sleep"
-	body, err := json.Marshal(a)
-	if err != nil {
-		return actor{}, err
-	}
-	var reply struct{ Actor actor }
-	_, err = s.rest(ctx, http.MethodPut, "/actors", nil, body, &reply)
-	return reply.Actor, err
-}
-
 // listAll returns the rows under field of every page of a listing, and the
 // engine's time.
 func listAll[Row any](ctx context.Context, s *session, path, field string, query url.Values) ([]Row, time.Time, error) {
@@ -145,21 +124,11 @@ func listAll[Row any](ctx context.Context, s *session, path, field string, query
 	}
 }
 
-// An engine is what differs between the two lines of the Rivet engine.
-type engine interface {
-	// runners returns the keys of the live processes in pool.
-	runners(ctx context.Context, pool string) ([]string, error)
-	// ensurePool creates pool unless it exists.
-	ensurePool(ctx context.Context, pool string) error
-	// ensureActor returns the actor of name, which it creates in pool if need be.
-	ensureActor(ctx context.Context, name, pool string) (actor, error)
-	// status is the state of an actor as listed, whatever its runners.
-	status(a actor) string
-	// sharesPools reports whether an actor that one runner declines moves on to another.
-	sharesPools() bool
-	// confirmsStops reports whether the engine says at once that it has stored
-	// a stop. One that does may lose the stop if the socket closes first.
-	confirmsStops() bool
+// An engine is a session that knows whether the Rivet engine is of version 2 or 3.
+// The two versions differ in parts of their REST API.
+type engine struct {
+	*session
+	v3 bool
 }
 
 func (s *session) engine(ctx context.Context) (engine, error) {
@@ -167,20 +136,16 @@ func (s *session) engine(ctx context.Context) (engine, error) {
 	_, err := s.rest(ctx, http.MethodGet, "/health", nil, nil, &health)
 	// A proxy in front of the engine need not pass /health on.
 	if e, ok := errors.AsType[*remoteError](err); err != nil && (!ok || e.status != http.StatusNotFound) {
-		return nil, err
+		return engine{}, err
 	}
-	if health.Architecture == "v3" {
-		return engine3{s}, nil
-	}
-	return engine2{s}, nil
+	return engine{session: s, v3: health.Architecture == "v3"}, nil
 }
 
-type engine2 struct{ *session }
-
-func (engine2) sharesPools() bool   { return true }
-func (engine2) confirmsStops() bool { return false }
-
-func (e engine2) runners(ctx context.Context, pool string) ([]string, error) {
+// runners returns the keys of the live processes in pool.
+func (e engine) runners(ctx context.Context, pool string) ([]string, error) {
+	if e.v3 {
+		return e.runnersV3(ctx, pool)
+	}
 	type row struct {
 		Key      string `json:"envoy_key"`
 		Pool     string `json:"pool_name"`
@@ -198,56 +163,7 @@ func (e engine2) runners(ctx context.Context, pool string) ([]string, error) {
 	return keys, err
 }
 
-func (e engine2) ensurePool(ctx context.Context, pool string) error {
-	var existing struct {
-		Configs map[string]json.RawMessage `json:"runner_configs"`
-	}
-	_, err := e.rest(ctx, http.MethodGet, "/runner-configs", url.Values{"runner_name": {pool}}, nil, &existing)
-	if err != nil || existing.Configs[pool] != nil {
-		return err
-	}
-	var listing struct{ Datacenters []struct{ Name string } }
-	if _, err := e.rest(ctx, http.MethodGet, "/datacenters", nil, nil, &listing); err != nil {
-		return err
-	}
-	configs := map[string]json.RawMessage{}
-	for _, datacenter := range listing.Datacenters {
-		configs[datacenter.Name] = json.RawMessage(`{"normal":{}}`)
-	}
-	body, err := json.Marshal(configs)
-	if err != nil {
-		return err
-	}
-	_, err = e.rest(ctx, http.MethodPut, "/runner-configs/"+url.PathEscape(pool), nil, fmt.Appendf(nil, `{"datacenters":%s}`, body), nil)
-	return err
-}
-
-func (e engine2) ensureActor(ctx context.Context, name, pool string) (actor, error) {
-	return e.getOrCreate(ctx, name, newActor{PoolV2: pool})
-}
-
-func (engine2) status(a actor) string {
-	var detail struct{ Message string }
-	_ = json.Unmarshal(a.Error, &detail) // the error is a string or an object
-	switch {
-	case string(a.Error) == `"no_envoys"` || detail.Message == "no_envoys":
-		return idle
-	case len(a.Error) > 0 && string(a.Error) != "null":
-		return crashed
-	case a.Asleep != 0:
-		return sleeping
-	case a.Connectable != 0:
-		return running
-	}
-	return pending
-}
-
-type engine3 struct{ *session }
-
-func (engine3) sharesPools() bool   { return false }
-func (engine3) confirmsStops() bool { return true }
-
-func (e engine3) runners(ctx context.Context, pool string) ([]string, error) {
+func (e engine) runnersV3(ctx context.Context, pool string) ([]string, error) {
 	type row struct {
 		Key                 string
 		Connected, Stopping bool
@@ -265,23 +181,61 @@ func (e engine3) runners(ctx context.Context, pool string) ([]string, error) {
 	return keys, err
 }
 
-func (e engine3) ensurePool(ctx context.Context, pool string) error {
-	path := "/pools/" + url.PathEscape(pool)
-	_, err := e.rest(ctx, http.MethodGet, path, nil, nil, nil)
-	if errorName(err) == "pool.not_found" {
-		_, err = e.rest(ctx, http.MethodPut, path, nil, []byte("{}"), nil)
+// ensurePool creates pool unless it exists.
+func (e engine) ensurePool(ctx context.Context, pool string) error {
+	if e.v3 {
+		path := "/pools/" + url.PathEscape(pool)
+		_, err := e.rest(ctx, http.MethodGet, path, nil, nil, nil)
+		if errorName(err) == "pool.not_found" {
+			_, err = e.rest(ctx, http.MethodPut, path, nil, []byte("{}"), nil)
+		}
+		return err
 	}
+	var existing struct {
+		Configs map[string]json.RawMessage `json:"runner_configs"`
+	}
+	_, err := e.rest(ctx, http.MethodGet, "/runner-configs", url.Values{"runner_name": {pool}}, nil, &existing)
+	if err != nil || existing.Configs[pool] != nil {
+		return err
+	}
+	var listing struct{ Datacenters []struct{ Name string } }
+	if _, err := e.rest(ctx, http.MethodGet, "/datacenters", nil, nil, &listing); err != nil {
+		return err
+	}
+	configs := map[string]json.RawMessage{}
+	for _, datacenter := range listing.Datacenters {
+		configs[datacenter.Name] = json.RawMessage(`{"normal":{}}`)
+	}
+	body := encodingJSON.marshal(map[string]any{"datacenters": configs})
+	_, err = e.rest(ctx, http.MethodPut, "/runner-configs/"+url.PathEscape(pool), nil, body, nil)
 	return err
 }
 
-func (e engine3) ensureActor(ctx context.Context, name, pool string) (actor, error) {
-	return e.getOrCreate(ctx, name, newActor{PoolV3: pool})
+// ensureActor returns the actor of name, which it creates in pool if need be.
+func (e engine) ensureActor(ctx context.Context, name, pool string) (actor, error) {
+	poolField := "runner_name_selector"
+	if e.v3 {
+		poolField = "pool"
+	}
+	body := encodingJSON.marshal(map[string]string{"name": actorType, "key": actorKey(name), "crash_policy": "sleep", poolField: pool})
+	var reply struct{ Actor actor }
+	_, err := e.rest(ctx, http.MethodPut, "/actors", nil, body, &reply)
+	return reply.Actor, err
 }
 
-func (engine3) status(a actor) string {
-	// Engine 3 lists a running actor without its lifecycle stamps.
-	if status := (engine2{}).status(a); status != pending {
-		return status
+// status returns the state in which the engine lists an actor. It ignores the runners.
+func (e engine) status(a actor) string {
+	var detail struct{ Message string }
+	_ = json.Unmarshal(a.Error, &detail) // the error is a string or an object
+	switch {
+	case string(a.Error) == `"no_envoys"` || detail.Message == "no_envoys":
+		return idle
+	case len(a.Error) > 0 && string(a.Error) != "null":
+		return crashed
+	case a.Asleep != 0:
+		return sleeping
+	case a.Connectable != 0 || e.v3: // Engine 3 lists a running actor without its timestamps.
+		return running
 	}
-	return running
+	return pending
 }

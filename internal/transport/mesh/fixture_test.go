@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
@@ -68,17 +69,17 @@ type holder struct {
 
 func (h *holder) options(name, stateDir string) mesh.NodeOptions {
 	return mesh.NodeOptions{
-		Name: name, StateDir: stateDir, MaxBody: 17 << 20,
-		Receive: func(_ context.Context, message mesh.Message) (mesh.Receipt, error) {
+		Name: name, StateDir: stateDir, MaxBody: 17 << 20, Logger: hclog.NewNullLogger(),
+		Receive: func(message mesh.Message) (*handoff.Label, error) {
 			if h.before != nil {
 				if err := h.before(message); err != nil {
-					return mesh.Receipt{}, err
+					return nil, err
 				}
 			}
 			h.mu.Lock()
 			defer h.mu.Unlock()
 			h.got = append(h.got, message)
-			return mesh.Receipt{Verification: "unverified", Reason: "unsigned"}, nil
+			return &handoff.Label{Verification: "unverified", Reason: "unsigned"}, nil
 		},
 		Description: func() string {
 			h.mu.Lock()
@@ -151,7 +152,7 @@ func (h *holder) has(want mesh.Message) bool {
 func (h *holder) receives(t *testing.T, c *mesh.Client, name string) {
 	t.Helper()
 	want := newMessage(name, time.Now().String())
-	_, err := c.Send(t.Context(), want, mesh.SendOptions{})
+	_, err := c.Send(t.Context(), want, preflight)
 	expect.OK(t, err)
 	if !h.has(want) {
 		t.Fatalf("%q did not get the Handoff that was acked", name)
@@ -233,9 +234,9 @@ type outcome struct {
 	sent, permanent bool
 }
 
-func (want outcome) of(t *testing.T, c *mesh.Client, h mesh.Message, opts mesh.SendOptions) {
+func (want outcome) of(t *testing.T, c *mesh.Client, h mesh.Message, preflight bool) {
 	t.Helper()
-	_, err := c.Send(t.Context(), h, opts)
+	_, err := c.Send(t.Context(), h, preflight)
 	expect.Error(t, err, want.text)
 	if e, ok := errors.AsType[*transport.Error](err); !ok || e.Sent != want.sent || e.Permanent != want.permanent {
 		t.Fatalf("%v: got %#v, want %+v", err, err, want)

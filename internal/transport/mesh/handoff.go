@@ -25,15 +25,6 @@ type Message struct {
 	Signature string `json:"signature,omitempty"`
 }
 
-// A Receipt is what a sender learns of a Handoff that a Node has stored.
-type Receipt struct {
-	// Warning is the preflight's doubt about the target. It does not travel.
-	Warning string
-	// Verification, Method and Reason are the label that the Node says it gave.
-	// A rivetkit Node gives none.
-	Verification, Method, Reason string
-}
-
 const (
 	queueName = "handoff"
 	pathQueue = "/queue/" + queueName
@@ -68,14 +59,18 @@ func (e encoding) contentType() string {
 	return "application/octet-stream"
 }
 
-func (e encoding) unmarshal(data []byte, v any) error {
-	if e != encodingJSON {
-		return cbor.Unmarshal(data, v)
-	}
-	if !utf8.Valid(data) {
+// decode reads a request's body into request, a struct with one field. BARE carries
+// only the value of that field, so field must point to it.
+func (e encoding) decode(body []byte, request, field any) error {
+	switch {
+	case e == encodingBARE:
+		return unwrap(body, field)
+	case e == encodingCBOR:
+		return cbor.Unmarshal(body, request)
+	case !utf8.Valid(body):
 		return errors.New("invalid UTF-8")
 	}
-	return json.Unmarshal(data, v)
+	return json.Unmarshal(body, request)
 }
 
 // marshal encodes strings, or a list, map or struct of them, which cannot fail.
@@ -121,12 +116,7 @@ func (e encoding) decodeHandoff(body []byte) (Message, error) {
 	var request struct {
 		Body Message `json:"body"`
 	}
-	var err error
-	if e == encodingBARE {
-		err = unwrap(body, &request.Body)
-	} else {
-		err = e.unmarshal(body, &request)
-	}
+	err := e.decode(body, &request, &request.Body)
 	if err == nil && request.Body.ID == "" {
 		err = errors.New("it has no id")
 	}
@@ -156,12 +146,7 @@ func (e encoding) decodeArg(body []byte) (string, error) {
 	var request struct {
 		Args []*string `json:"args"`
 	}
-	var err error
-	if e == encodingBARE {
-		err = unwrap(body, &request.Args)
-	} else {
-		err = e.unmarshal(body, &request)
-	}
+	err := e.decode(body, &request, &request.Args)
 	if err != nil || len(request.Args) != 1 || request.Args[0] == nil {
 		return "", errors.New("the action takes one string")
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -15,7 +16,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh/meshtest"
 )
 
-var preflight, noPreflight = mesh.SendOptions{}, mesh.SendOptions{NoPreflight: true}
+const preflight, noPreflight = true, false
 
 func TestSendBetweenOurNodes(t *testing.T) {
 	onBothEngines(t, func(t *testing.T, _ *meshtest.Engine, c *mesh.Client) {
@@ -24,7 +25,7 @@ func TestSendBetweenOurNodes(t *testing.T) {
 		signed.ReplyTo, signed.SignedAt, signed.Signature = "m0", "noon", "abc"
 		receipt, err := c.Send(t.Context(), signed, preflight)
 		expect.OK(t, err)
-		if want := (mesh.Receipt{Verification: "unverified", Reason: "unsigned"}); receipt != want || !bob.has(signed) {
+		if want := (&handoff.Label{Claimed: "lead", Verification: "unverified", Reason: "unsigned"}); !reflect.DeepEqual(receipt.Label, want) || receipt.Notes != nil || !bob.has(signed) {
 			t.Fatalf("receipt %+v, want %+v; arrived intact: %t", receipt, want, bob.has(signed))
 		}
 
@@ -129,7 +130,7 @@ func TestRivetkitNode(t *testing.T) {
 	receipt, err := c.Send(t.Context(), h, preflight)
 	expect.OK(t, err)
 	want := meshtest.Handoff{"id": h.ID, "from": h.From, "to": h.To, "summary": h.Summary, "document": h.Document, "signature": "abc"}
-	if got := alice.Next(); !maps.Equal(got, want) || receipt != (mesh.Receipt{}) {
+	if got := alice.Next(); !maps.Equal(got, want) || receipt.Label != nil || receipt.Notes != nil {
 		t.Errorf("got %.40q with receipt %+v", got, receipt)
 	}
 	outcome{text: "rivetkit Node, which takes 64 KiB", permanent: true}.of(t, c, newMessage("alice", strings.Repeat("x", 64<<10)), preflight)

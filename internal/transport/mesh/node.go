@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh/envoy"
 )
@@ -39,14 +40,13 @@ type NodeOptions struct {
 	// StateDir is an existing directory that only this Node uses. With the same
 	// one, a Node that was killed gets its name back at once.
 	StateDir string
-	// MaxBody is the size in bytes of the largest encoded Handoff, all fields
-	// together. Zero means the 20 MiB that the engine passes on.
+	// MaxBody is the size in bytes of the largest encoded Handoff, all fields together.
 	MaxBody int
-	// Receive stores a Handoff, and the sender is acked once it returns nil. It
-	// may see one twice. To is Name, or empty if the sender left it out. The
+	// Receive stores a Handoff and returns its label, or nil for a repeat. The sender is
+	// acked if there is no error. To is Name, or empty if the sender left it out. The
 	// reason of a [*handoff.Refusal] goes to the sender; any other error is only logged.
-	Receive func(context.Context, Message) (Receipt, error)
-	// Description and SetDescription serve anyone on the Mesh. Both may be nil.
+	Receive func(Message) (*handoff.Label, error)
+	// Anyone on the Mesh can call Description and SetDescription.
 	Description    func() string
 	SetDescription func(string) error
 	Logger         hclog.Logger
@@ -62,7 +62,6 @@ type State struct {
 type Node struct {
 	client    *Client
 	opts      NodeOptions
-	log       hclog.Logger
 	responder *responder
 	cancel    context.CancelFunc
 	done      chan struct{}
@@ -116,11 +115,8 @@ func (c *Client) newNode(opts NodeOptions) (n *Node, err error) {
 	if err := checkName(opts.Name); err != nil {
 		return nil, err
 	}
-	if opts.Logger == nil {
-		opts.Logger = hclog.NewNullLogger()
-	}
 	n = &Node{
-		client: c, opts: opts, log: opts.Logger, responder: newResponder(opts),
+		client: c, opts: opts, responder: newResponder(opts),
 		done: make(chan struct{}), first: make(chan error), waited: make(chan struct{}),
 		backoff: retry.Backoff{First: minBackoff, Last: maxBackoff},
 		state:   State{Error: "still joining"},
@@ -193,16 +189,16 @@ func (n *Node) report(err error) {
 	switch {
 	case !changed:
 	case err == nil:
-		n.log.Info("on the Mesh", "name", n.opts.Name, "engine", n.client.endpoint.String())
+		n.opts.Logger.Info("on the Mesh", "name", n.opts.Name, "engine", n.client.endpoint.String())
 	default:
-		n.log.Warn("off the Mesh", "error", err)
+		n.opts.Logger.Warn("off the Mesh", "error", err)
 	}
 }
 
 func (n *Node) run(ctx context.Context) {
 	defer close(n.done)
 	defer n.client.http.CloseIdleConnections()
-	defer n.responder.close()
+	defer n.responder.wait()
 	for {
 		s, err := n.client.open(ctx) // the token may have changed
 		if err == nil {
@@ -234,14 +230,14 @@ func (n *Node) attend(ctx context.Context, s *session) error {
 	if err != nil {
 		return err
 	}
-	defer n.leave(s, e, conn)
+	defer n.leave(e, conn)
 	// Whatever is being waited for, stop when the socket closes.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(conn.ctx, cancel)()
 
 	for {
-		err = n.settle(ctx, s, e, conn)
+		err = n.settle(ctx, e, conn)
 		if ctx.Err() != nil {
 			return context.Cause(conn.ctx)
 		}
@@ -257,7 +253,7 @@ func (n *Node) attend(ctx context.Context, s *session) error {
 			return context.Cause(conn.ctx)
 		}
 		step, cancel := context.WithTimeout(ctx, stepTimeout)
-		pool, err := n.choosePool(step, s, e)
+		pool, err := n.choosePool(step, e)
 		cancel()
 		switch {
 		case ctx.Err() != nil:
@@ -275,25 +271,25 @@ func (n *Node) connect(ctx context.Context, s *session) (*connection, engine, er
 	defer cancel()
 	e, err := s.engine(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, e, err
 	}
-	pool, err := n.choosePool(ctx, s, e)
+	pool, err := n.choosePool(ctx, e)
 	if err != nil {
-		return nil, nil, err
+		return nil, e, err
 	}
 	if err := e.ensurePool(ctx, pool); err != nil {
-		return nil, nil, fmt.Errorf("create pool %q: %w", pool, err)
+		return nil, e, fmt.Errorf("create pool %q: %w", pool, err)
 	}
 	key := n.memory.key(n.opts.Name, pool)
-	if err := n.checkRoom(ctx, s, e, pool, key); err != nil {
-		return nil, nil, err
+	if err := n.checkRoom(ctx, e, pool, key); err != nil {
+		return nil, e, err
 	}
 	conn, err := dial(ctx, s, n.responder, pool, key)
 	return conn, e, err
 }
 
 // settle gets the actor running here, and proves it by a call through the gateway.
-func (n *Node) settle(ctx context.Context, s *session, e engine, conn *connection) error {
+func (n *Node) settle(ctx context.Context, e engine, conn *connection) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
 	a, err := e.ensureActor(ctx, n.opts.Name, conn.pool)
@@ -303,27 +299,32 @@ func (n *Node) settle(ctx context.Context, s *session, e engine, conn *connectio
 	n.responder.expect(a.ID)
 	if e.status(a) == idle {
 		// The engine is backing off from placing it, for up to minutes. Sleep ends that.
-		if err := s.command(ctx, a.ID, "sleep"); err != nil {
+		if err := e.command(ctx, a.ID, "sleep"); err != nil {
 			return err
 		}
 	}
-	_, runner, err := s.describe(ctx, n.opts.Name)
-	switch {
-	case err != nil && errorName(err) != errorGroup+"."+codeMisplaced:
+	_, runner, err := e.describe(ctx, n.opts.Name)
+	if err != nil && errorName(err) != errorGroup+"."+codeMisplaced {
 		return err
-	case runner == conn.key:
-	case isOurs(runner):
-		return inUse(n.opts.Name, a.pool()) // it joined at the same moment
-	default:
-		return n.dislodge(ctx, s, a)
 	}
-	if err := n.remember(a.ID); err != nil {
-		return err
+	if runner != conn.key && isOurs(runner) {
+		return inUse(n.opts.Name, a.pool()) // Another Node joined at the same moment.
+	}
+	// The actor is remembered even if it woke on another runner of a shared pool.
+	// Otherwise the next attempt would take it for the actor of a live holder.
+	if n.memory.Actor != a.ID {
+		n.memory.Actor = a.ID
+		if err := n.memory.save(n.memoryPath()); err != nil {
+			return err
+		}
+	}
+	if runner != conn.key {
+		return n.dislodge(ctx, e, a)
 	}
 	n.joined = true
 	// Senders go by the listings, which on engine 3 lag a little.
 	for {
-		if _, err := s.preflight(ctx, n.opts.Name); err == nil || !retry.Sleep(ctx, pollInterval) {
+		if _, err := e.preflight(ctx, n.opts.Name); err == nil || !retry.Sleep(ctx, pollInterval) {
 			return err
 		}
 	}
@@ -331,12 +332,8 @@ func (n *Node) settle(ctx context.Context, s *session, e engine, conn *connectio
 
 // dislodge has the engine place the actor again, after it woke on another
 // runner of a shared pool. It always returns an error, so that settle is repeated.
-func (n *Node) dislodge(ctx context.Context, s *session, a actor) error {
-	// Running there, it must not pass for the actor of a live holder.
-	if err := n.remember(a.ID); err != nil {
-		return err
-	}
-	if err := s.command(ctx, a.ID, "reschedule"); err != nil {
+func (n *Node) dislodge(ctx context.Context, e engine, a actor) error {
+	if err := e.command(ctx, a.ID, "reschedule"); err != nil {
 		return err
 	}
 	n.backoff.Reset()
@@ -346,17 +343,9 @@ func (n *Node) dislodge(ctx context.Context, s *session, a actor) error {
 	}
 }
 
-func (n *Node) remember(actorID string) error {
-	if n.memory.Actor == actorID {
-		return nil
-	}
-	n.memory.Actor = actorID
-	return n.memory.save(n.memoryPath())
-}
-
 // leave ends a connection so that the name's next holder need not wait: the
 // actor is put to sleep, and the runner is gone from the engine's listing.
-func (n *Node) leave(s *session, e engine, conn *connection) {
+func (n *Node) leave(e engine, conn *connection) {
 	defer conn.close()
 	if cause := context.Cause(conn.ctx); cause != nil && !errors.Is(cause, errDestroyed) {
 		return // the socket is dead
@@ -373,14 +362,14 @@ func (n *Node) leave(s *session, e engine, conn *connection) {
 	case <-conn.stopped: // an earlier stop
 	default:
 	}
-	if id := n.responder.hosted(); id != "" && s.command(ctx, id, "sleep") == nil {
+	if id := n.responder.hosted(); id != "" && e.command(ctx, id, "sleep") == nil {
 		select {
 		case <-conn.stopped:
 		case <-ctx.Done():
 		}
 	}
 	conn.send(envoy.Stopping())
-	if e.confirmsStops() {
+	if e.v3 { // Engine 3 may lose a stop if the socket closes before it has confirmed that.
 		until(func() bool { return conn.unrecorded.Load() == nil })
 	}
 	conn.close()

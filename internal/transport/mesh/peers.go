@@ -47,24 +47,10 @@ type Peer struct {
 	Description string `json:"description,omitempty"`
 }
 
+var marks = map[string]string{running: "●", sleeping: "◐", noRunner: "○", mismatch: "⚠", pending: "·", crashed: "✗"}
+
 // Mark returns pi-xfer's symbol for the verdict.
-func (p Peer) Mark() string {
-	switch p.Verdict {
-	case running:
-		return "●"
-	case sleeping:
-		return "◐"
-	case noRunner:
-		return "○"
-	case mismatch:
-		return "⚠"
-	case pending:
-		return "·"
-	case crashed:
-		return "✗"
-	}
-	return "?"
-}
+func (p Peer) Mark() string { return cmp.Or(marks[p.Verdict], "?") }
 
 func newPeer(a actor, verdict string) Peer {
 	return Peer{Name: a.name(), Verdict: verdict, Pool: a.pool(), ActorID: a.ID}

@@ -39,8 +39,6 @@ const (
 type responder struct {
 	opts   NodeOptions
 	budget *semaphore.Weighted
-	ctx    context.Context // for Receive
-	cancel context.CancelFunc
 
 	mu      sync.Mutex
 	actorID string
@@ -49,18 +47,12 @@ type responder struct {
 }
 
 func newResponder(opts NodeOptions) *responder {
-	if opts.MaxBody <= 0 || opts.MaxBody > engineMaxBody {
-		opts.MaxBody = engineMaxBody
-	}
-	r := &responder{opts: opts, budget: semaphore.NewWeighted(bodyBudget)}
-	r.ctx, r.cancel = context.WithCancel(context.Background())
-	return r
+	return &responder{opts: opts, budget: semaphore.NewWeighted(bodyBudget)}
 }
 
-// close waits a while for requests in flight, then cancels them.
-func (r *responder) close() {
-	defer r.cancel()
-	ctx, cancel := context.WithTimeout(r.ctx, leaveTimeout)
+// wait gives the requests in flight a while to finish.
+func (r *responder) wait() {
+	ctx, cancel := context.WithTimeout(context.Background(), leaveTimeout)
 	defer cancel()
 	_ = r.budget.Acquire(ctx, bodyBudget)
 }
@@ -151,15 +143,10 @@ func (r *responder) serve(req envoy.Request) response {
 	case "POST " + pathQueue:
 		return r.receive(e, req.Body)
 	case "POST " + pathGet:
-		var description string
-		if r.opts.Description != nil {
-			description = strings.ToValidUTF8(r.opts.Description(), "\ufffd")
-		}
+		description := strings.ToValidUTF8(r.opts.Description(), "\ufffd")
 		return e.respond(http.StatusOK, e.encodeOutput(description))
 	case "POST " + pathSet:
-		if r.opts.SetDescription != nil {
-			return r.setDescription(e, req.Body)
-		}
+		return r.setDescription(e, req.Body)
 	}
 	notFound := &remoteError{Group: "actor", Code: "action_not_found", Message: "this Node has no such queue or action"}
 	return e.respond(http.StatusNotFound, e.encodeError(notFound))
@@ -173,7 +160,7 @@ func (r *responder) receive(e encoding, body []byte) response {
 	if message.To != "" && message.To != r.opts.Name {
 		return e.fail(http.StatusBadRequest, codeRefused, fmt.Sprintf("this is %q, and the Handoff is addressed to another name", r.opts.Name))
 	}
-	receipt, err := r.opts.Receive(r.ctx, message)
+	label, err := r.opts.Receive(message)
 	if refusal, ok := errors.AsType[*handoff.Refusal](err); ok {
 		if refusal.Temporary {
 			return e.fail(http.StatusInsufficientStorage, codeRefused, refusal.Reason)
@@ -185,7 +172,10 @@ func (r *responder) receive(e encoding, body []byte) response {
 		return e.fail(http.StatusInternalServerError, codeFailed, "it could not store the Handoff; see its log")
 	}
 	resp := e.respond(http.StatusOK, e.encodeCompleted())
-	for key, value := range map[string]string{headerVerification: receipt.Verification, headerMethod: receipt.Method, headerReason: receipt.Reason} {
+	if label == nil {
+		return resp
+	}
+	for key, value := range map[string]string{headerVerification: label.Verification, headerMethod: string(label.Method), headerReason: string(label.Reason)} {
 		if value != "" {
 			resp.header[key] = inert.Line(value)
 		}

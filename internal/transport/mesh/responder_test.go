@@ -2,7 +2,6 @@ package mesh
 
 import (
 	"bytes"
-	"context"
 	"encoding/hex"
 	"net/http"
 	"strings"
@@ -10,6 +9,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh/envoy"
 )
 
@@ -30,11 +30,12 @@ func unhex(text string) []byte {
 // testResponder returns the responder of "alice", which passes each Handoff to receive.
 func testResponder(receive func(Message)) *responder {
 	return newResponder(NodeOptions{
-		Name: "alice", Logger: hclog.NewNullLogger(),
-		Receive: func(_ context.Context, h Message) (Receipt, error) {
+		Name: "alice", MaxBody: engineMaxBody, Logger: hclog.NewNullLogger(),
+		Receive: func(h Message) (*handoff.Label, error) {
 			receive(h)
-			return Receipt{}, nil
+			return nil, nil
 		},
+		Description:    func() string { return "" },
 		SetDescription: func(string) error { return nil },
 	})
 }

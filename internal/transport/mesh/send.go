@@ -12,6 +12,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
@@ -24,41 +25,52 @@ const (
 	slowestRate = 128 << 10
 )
 
-// SendOptions adjusts [Client.Send].
-type SendOptions struct {
-	// NoPreflight sends without first asking the engine whether the target is live.
-	NoPreflight bool
-}
-
-// Send returns once the Node named h.To has stored h. Every error is a
-// [*transport.Error]. To try again after one that has Sent set, keep the same ID.
-func (c *Client) Send(ctx context.Context, h Message, opts SendOptions) (Receipt, error) {
-	body, err := prepare(h)
+// send returns once the Node named m.To has stored m. With preflight, it first asks the
+// engine whether that Node is live. Every error is a [*transport.Error]. To try again
+// after one that has Sent set, keep the same ID.
+func (c *Client) send(ctx context.Context, m Message, preflight bool) (transport.Receipt, error) {
+	body, err := prepare(m)
 	if err != nil {
-		return Receipt{}, &transport.Error{Permanent: true, Err: err}
+		return transport.Receipt{}, transport.Permanent(err)
 	}
 	s, err := c.open(ctx)
+	var peer Peer
+	if err == nil && preflight {
+		peer, err = s.preflight(ctx, m.To)
+	}
 	if err != nil {
-		return Receipt{}, &transport.Error{Err: err}
+		return transport.Receipt{}, &transport.Error{Err: err}
 	}
-	var receipt Receipt
-	if !opts.NoPreflight {
-		peer, err := s.preflight(ctx, h.To)
-		if err != nil {
-			return Receipt{}, &transport.Error{Err: err}
-		}
-		if peer.Verdict == mismatch {
-			receipt.Warning = fmt.Sprintf("pool %q has a runner, but the engine has not placed %q on it", peer.Pool, h.To)
-		}
-	}
-	header, err := s.deliver(ctx, h.To, body)
+	header, err := s.deliver(ctx, m.To, body)
 	if err != nil {
-		return receipt, err
+		return transport.Receipt{}, err
 	}
-	receipt.Verification = s.quote(header.Get(headerVerification))
-	receipt.Method = s.quote(header.Get(headerMethod))
-	receipt.Reason = s.quote(header.Get(headerReason))
+	receipt := transport.Receipt{Outcome: handoff.Delivered, Word: handoff.Queued, Label: s.label(m.From, header)}
+	if warning := c.Warning(); warning != "" {
+		receipt.Notes = append(receipt.Notes, warning)
+	}
+	if peer.Verdict == mismatch {
+		receipt.Notes = append(receipt.Notes, fmt.Sprintf("pool %q has a runner, but the engine has not placed %q on it", peer.Pool, m.To))
+	}
 	return receipt, nil
+}
+
+// label returns the label that a Node's reply says it gave to the sender from.
+// It returns nil for a repeat, and for a rivetkit Node, which gives no labels.
+func (s *session) label(from string, header http.Header) *handoff.Label {
+	label := &handoff.Label{
+		Claimed:      from,
+		Verification: s.quote(header.Get(headerVerification)),
+		Method:       handoff.Method(s.quote(header.Get(headerMethod))),
+		Reason:       handoff.Reason(s.quote(header.Get(headerReason))),
+	}
+	switch label.Verification {
+	case "":
+		return nil
+	case handoff.Verified:
+		label.Name = from
+	}
+	return label
 }
 
 func prepare(h Message) ([]byte, error) {

@@ -19,7 +19,9 @@ func TestSuite(t *testing.T) {
 		transporttest.Run(t, func(t *testing.T, name string, accept transport.Accept) transport.Transport {
 			log := hclog.NewNullLogger()
 			receiver := &mesh.Receiver{Name: name, Verifier: new(identity.Verifier), Accept: accept, Log: log}
-			node, err := c.Join(t.Context(), mesh.NodeOptions{Name: name, StateDir: t.TempDir(), Receive: receiver.Receive, Logger: log})
+			options := new(holder).options(name, t.TempDir())
+			options.Receive = receiver.Receive
+			node, err := c.Join(t.Context(), options)
 			expect.OK(t, err)
 			t.Cleanup(node.Close)
 			waitReachable(t, c, name)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -21,7 +22,8 @@ import (
 // Transport sends Handoffs to the Nodes of a Mesh, signed where it can.
 type Transport struct {
 	Client *Client
-	SendOptions
+	// NoPreflight sends without first asking the engine whether the target is live.
+	NoPreflight bool
 	// Dir is where the sender's daemon is asked for a signature, unless Key is set.
 	Dir registry.Dir
 	Key *identity.Key
@@ -35,16 +37,12 @@ func (t *Transport) Reach(string) (transport.Peer, error) { return transport.Pee
 
 // Send implements [transport.Transport].
 func (t *Transport) Send(ctx context.Context, h *handoff.Handoff) (transport.Receipt, error) {
-	receipt := transport.Receipt{Outcome: handoff.Delivered, Word: handoff.Queued}
 	if err := t.checkWayBack(h); err != nil {
 		return transport.Receipt{}, transport.Permanent(err)
 	}
-	signature, err := t.sign(h)
-	if err != nil && t.MustSign {
-		return transport.Receipt{}, &transport.Error{Err: fmt.Errorf("it cannot be signed: %w", err)}
-	}
-	if err != nil {
-		receipt.Notes = append(receipt.Notes, fmt.Sprintf("sent unsigned: %v; see whoami, or pass --key", err))
+	signature, signErr := t.sign(h)
+	if signErr != nil && t.MustSign {
+		return transport.Receipt{}, &transport.Error{Err: fmt.Errorf("it cannot be signed: %w", signErr)}
 	}
 	m := Message{
 		ID: h.ID, From: h.From, To: h.To, Summary: h.Summary, Document: h.Document, ReplyTo: h.ReplyTo,
@@ -53,22 +51,11 @@ func (t *Transport) Send(ctx context.Context, h *handoff.Handoff) (transport.Rec
 	if h.Hops > 0 {
 		m.Hops = strconv.Itoa(h.Hops)
 	}
-	got, err := t.Client.Send(ctx, m, t.SendOptions)
-	if err != nil {
-		return transport.Receipt{}, err
+	receipt, err := t.Client.send(ctx, m, !t.NoPreflight)
+	if err == nil && signErr != nil {
+		receipt.Notes = slices.Insert(receipt.Notes, 0, fmt.Sprintf("sent unsigned: %v; see whoami, or pass --key", signErr))
 	}
-	for _, warning := range []string{t.Client.Warning(), got.Warning} {
-		if warning != "" {
-			receipt.Notes = append(receipt.Notes, warning)
-		}
-	}
-	if got.Verification != "" {
-		receipt.Label = &handoff.Label{Claimed: h.From, Verification: got.Verification, Method: handoff.Method(got.Method), Reason: handoff.Reason(got.Reason)}
-		if got.Verification == handoff.Verified {
-			receipt.Label.Name = h.From
-		}
-	}
-	return receipt, nil
+	return receipt, err
 }
 
 // checkWayBack refuses a task from ask whose reply could never arrive.
@@ -100,7 +87,7 @@ type Receiver struct {
 }
 
 // Receive is a [NodeOptions].Receive.
-func (r *Receiver) Receive(_ context.Context, m Message) (Receipt, error) {
+func (r *Receiver) Receive(m Message) (*handoff.Label, error) {
 	record := &store.Record{
 		ID: m.ID, From: m.From, To: r.Name, Summary: m.Summary, Document: &m.Document,
 		Transport: store.Mesh, Kind: handoff.KindOf(m.Document), ReplyTo: m.ReplyTo,
@@ -114,11 +101,10 @@ func (r *Receiver) Receive(_ context.Context, m Message) (Receipt, error) {
 		transport.LogRefusal(r.Log, m.ID, refusal)
 	}
 	if err != nil || duplicate {
-		return Receipt{}, err
+		return nil, err
 	}
-	label := record.Sender
-	if _, ok := label.Proven(); ok {
+	if _, ok := record.Sender.Proven(); ok {
 		r.Verifier.Spend(signature, time.Now())
 	}
-	return Receipt{Verification: label.Verification, Method: string(label.Method), Reason: string(label.Reason)}, nil
+	return &record.Sender, nil
 }

@@ -10,7 +10,7 @@ const Version = 8
 
 // A Message comes from the engine. It is one of [Init], [Commands],
 // [Recorded], [Ping], [Request], [Chunk], [Abort] and [Upgrade].
-type Message interface{ message() }
+type Message any
 
 // Init says that the engine has accepted the envoy.
 type Init struct{}
@@ -66,15 +66,6 @@ type Abort struct{ ID RequestID }
 
 // Upgrade asks for a WebSocket to an actor.
 type Upgrade struct{ ID RequestID }
-
-func (Init) message()     {}
-func (Commands) message() {}
-func (Recorded) message() {}
-func (Ping) message()     {}
-func (Request) message()  {}
-func (Chunk) message()    {}
-func (Abort) message()    {}
-func (Upgrade) message()  {}
 
 // Decode parses one message from the engine. Bodies alias data. It returns
 // nil for a kind of message that a Node has no use for.
