@@ -1,6 +1,8 @@
 package local
 
 import (
+	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"os"
@@ -12,7 +14,6 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
-	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
@@ -20,21 +21,11 @@ import (
 
 // SendFromLink is like [Transport.Send], for the process that holds the link by
 // which h came. It claims no name of this machine, and passes h to no other.
-func (t *Transport) SendFromLink(h *handoff.Handoff, word wire.LinkWord) (receipt transport.Receipt, err error) {
+func (t *Transport) SendFromLink(h *handoff.Handoff, word wire.LinkWord) (transport.Receipt, error) {
 	if err := errors.Join(registry.CheckName(h.To), t.Dir.CheckSocket(h.To)); err != nil {
-		return receipt, transport.Permanent(err)
+		return transport.Receipt{}, transport.Permanent(err)
 	}
-	sent := false
-	for range retry.For(control.Timeout, 5*time.Millisecond) {
-		receipt, err = t.tryFromLink(h, word)
-		if sent = sent || transport.OutcomeOf(err) == handoff.Unknown; !t.holderLeft(h.To, err) {
-			break
-		}
-	}
-	if failed, ok := errors.AsType[*transport.Error](err); ok {
-		failed.Sent = sent
-	}
-	return receipt, err
+	return t.repeat(context.Background(), h.To, func(bool) (transport.Receipt, error) { return t.tryFromLink(h, word) })
 }
 
 var errOnward = errors.New("a link passes nothing on to a further machine")
@@ -56,19 +47,15 @@ func (t *Transport) tryFromLink(h *handoff.Handoff, word wire.LinkWord) (transpo
 	case err != nil:
 		return transport.Receipt{}, &transport.Error{Err: control.Blocked(h.To, err)}
 	}
-	target, listener := t.holder(h.To), identity.PeerOf(conn)
-	defer listener.Close()
 	send := func(frame wire.Frame) (transport.Receipt, error) {
-		answer, err := control.Exchange(conn, frame, ackTime(h))
-		if refusal, ok := errors.AsType[*handoff.Refusal](err); ok {
-			return transport.Receipt{}, refused(refusal)
-		} else if err != nil {
-			return transport.Receipt{}, &transport.Error{Sent: true, Err: err}
+		ack, err := notify(conn, frame, h)
+		if err != nil {
+			return transport.Receipt{}, err
 		}
-		return transport.Receipt{Outcome: handoff.Delivered, Label: answer.Sender}, nil
+		return transport.Receipt{Outcome: handoff.Delivered, Label: ack.Sender}, nil
 	}
-	switch {
-	case target.PeerKind() == registry.KindLink || listener.Relays():
+	switch target := t.holder(h.To); {
+	case isRelay(target, conn):
 		return transport.Receipt{}, transport.Permanent(errOnward)
 	case target.Can(registry.CanLinks):
 		return t.toDaemon(h, word, send)
@@ -82,19 +69,14 @@ type exchange func(wire.Frame) (transport.Receipt, error)
 // read even if it has a /tmp of its own.
 func (t *Transport) toDaemon(h *handoff.Handoff, word wire.LinkWord, send exchange) (transport.Receipt, error) {
 	frame := wire.FrameFor(wire.TypeNotify, h)
-	if frame.Link = &word; inline(&frame, h.Document) {
-		return send(frame)
+	frame.Link = &word
+	if !inline(&frame, h.Document) {
+		frame.File = t.Dir.Link(word.Name, durable.StagedPrefix+rand.Text())
+		defer os.Remove(frame.File)
+		if err := os.WriteFile(frame.File, []byte(h.Document), 0o600); err != nil {
+			return transport.Receipt{}, &transport.Error{Err: err}
+		}
 	}
-	file, err := os.CreateTemp(t.Dir.Link(word.Name), durable.StagedPrefix+"*")
-	if err != nil {
-		return transport.Receipt{}, &transport.Error{Err: err}
-	}
-	defer os.Remove(file.Name())
-	_, err = file.WriteString(h.Document)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return transport.Receipt{}, &transport.Error{Err: err}
-	}
-	frame.File = file.Name()
 	return send(frame)
 }
 
@@ -116,7 +98,7 @@ func (t *Transport) toPi(h *handoff.Handoff, word wire.LinkWord, send exchange) 
 	var err error
 	// With the link's name, no id from afar can replace the file of a local Handoff.
 	if frame.File, err = spillForPi(h.ID+"-"+word.Name, h.Document); err != nil {
-		return transport.Receipt{}, &transport.Error{Err: err}
+		return transport.Receipt{}, err
 	}
 	receipt, err := send(frame)
 	if err == nil {

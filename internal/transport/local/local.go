@@ -48,19 +48,25 @@ func (t *Transport) Reach(name string) (transport.Peer, error) {
 }
 
 // Send implements [transport.Transport].
-func (t *Transport) Send(ctx context.Context, h *handoff.Handoff) (receipt transport.Receipt, err error) {
+func (t *Transport) Send(ctx context.Context, h *handoff.Handoff) (transport.Receipt, error) {
 	if err := t.Dir.CheckSocket(h.To); err != nil {
-		return receipt, transport.Permanent(err)
+		return transport.Receipt{}, transport.Permanent(err)
 	}
+	return t.repeat(ctx, h.To, func(insist bool) (transport.Receipt, error) { return t.try(ctx, h, insist) })
+}
+
+// repeat calls try, which sends to name, until another attempt cannot help. If insist
+// is true, the receiver should refuse a vouched Handoff that it cannot verify.
+func (t *Transport) repeat(ctx context.Context, name string, try func(insist bool) (transport.Receipt, error)) (receipt transport.Receipt, err error) {
 	insist, unverified, sent := true, 0, false
 	for range retry.For(control.Timeout, 5*time.Millisecond) {
-		receipt, err = t.try(ctx, h, insist)
+		receipt, err = try(insist)
 		sent = sent || transport.OutcomeOf(err) == handoff.Unknown
 		// Our daemon may have been slow just when the receiver called it back. For
 		// any other cause of an unverified label, delivery fails open.
 		if refusal, ok := errors.AsType[*handoff.Refusal](err); ok && refusal.Label != nil && unverified < 2 {
 			insist, unverified = refusal.Label.Reason == handoff.NoAnswer, unverified+1
-		} else if ctx.Err() != nil || !t.holderLeft(h.To, err) {
+		} else if ctx.Err() != nil || !t.holderLeft(name, err) {
 			break
 		}
 	}
@@ -89,58 +95,82 @@ func (t *Transport) holderLeft(name string, err error) bool {
 
 func (t *Transport) try(ctx context.Context, h *handoff.Handoff, insist bool) (transport.Receipt, error) {
 	conn, err := t.Dir.Dial(h.To, control.Timeout)
+	if err == nil {
+		defer conn.Close()
+	}
 	if t.storesFor(h.To, err) {
-		if err == nil {
-			conn.Close()
-		}
 		return t.store(h, insist)
 	}
 	if err != nil {
 		return transport.Receipt{}, t.explainDial(h.To, err)
 	}
-	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 
-	target := t.holder(h.To)
-	frame, file, err := notifyFrame(h, target, conn)
-	if err != nil {
-		return transport.Receipt{}, err
-	}
-	defer file.keep()
+	target, frame := t.holder(h.To), wire.FrameFor(wire.TypeNotify, h)
 	if target.Can(registry.CanCallback) || target.Can(registry.CanTasks) {
 		vouched, err := t.vouch(h)
 		if err != nil {
-			file.remove()
 			return transport.Receipt{}, err
 		}
-		frame.Verified = t.mustVerify(h) || insist && vouched
+		frame.Verified = t.mustVerify(h) || (insist && vouched)
 	}
-	answer, err := control.Exchange(conn, frame, ackTime(h))
+	switch {
+	case isRelay(target, conn):
+		frame.Via, frame.ASCII = wire.ViaSSH, true
+		if !inline(&frame, h.Document) {
+			return transport.Receipt{}, transport.Permanent(fmt.Errorf("the Handoff is too large for an SSH Link, whose limit is %d bytes, with six or twelve for each character outside ASCII", wire.MaxFrame))
+		}
+	case !target.Can(registry.CanInline):
+		frame.ASCII = true
+		if frame.File, err = spillForPi(h.ID, h.Document); err != nil {
+			return transport.Receipt{}, err
+		}
+	case !inline(&frame, h.Document):
+		return sendInFile(conn, frame, h)
+	}
+	ack, err := notify(conn, frame, h)
+	if err != nil {
+		return transport.Receipt{}, err
+	}
+	return receiptOf(frame, ack), nil
+}
+
+// isRelay reports whether conn leads to one of pi-xfer's SSH Links.
+func isRelay(target registry.Metadata, conn *net.UnixConn) bool {
+	listener := identity.PeerOf(conn)
+	defer listener.Close()
+	return target.PeerKind() == registry.KindLink || listener.Relays()
+}
+
+// notify sends the frame that carries h, and returns its ack. It waits two more
+// seconds for each MiB of the document.
+func notify(conn *net.UnixConn, frame wire.Frame, h *handoff.Handoff) (wire.Answer, error) {
+	answer, err := control.Exchange(conn, frame, control.Timeout+2*time.Second*time.Duration(len(h.Document)>>20))
 	if refusal, ok := errors.AsType[*handoff.Refusal](err); ok {
-		file.remove()
-		return transport.Receipt{}, refused(refusal)
+		return wire.Answer{}, refused(refusal)
 	}
+	if err != nil {
+		return wire.Answer{}, &transport.Error{Sent: true, Err: err}
+	}
+	return answer, nil
+}
+
+// receiptOf returns what the ack of a frame tells its sender.
+func receiptOf(frame wire.Frame, ack wire.Answer) transport.Receipt {
+	if ack.Outcome != handoff.Delivered {
+		return transport.Receipt{Outcome: handoff.Unknown}
+	}
+	receipt := transport.Receipt{Outcome: handoff.Delivered, Label: ack.Sender}
 	switch {
-	case err != nil: // the receiver may yet read the file
-		return transport.Receipt{}, &transport.Error{Sent: true, Err: err}
-	case answer.Outcome != handoff.Delivered:
-		return transport.Receipt{Outcome: handoff.Unknown}, nil
-	}
-	receipt := transport.Receipt{Outcome: handoff.Delivered, Label: answer.Sender}
-	// The file may be the only copy, and our /tmp need not be the receiver's.
-	if frame.File != "" && frame.DocSHA256 != "" && answer.Integrity != "verified" {
+	case frame.DocSHA256 == "" || ack.Integrity == "verified":
+	case frame.File != "":
 		receipt.Notes = []string{"the receiver got the summary, but could not read the document, which stays at " + frame.File + "; set TMPDIR to a directory that it can read"}
-		return receipt, nil
-	}
-	file.remove()
-	switch {
-	case frame.DocSHA256 == "" || answer.Integrity == "verified":
-	case answer.Integrity == "":
+	case ack.Integrity == "":
 		receipt.Notes = []string{"the receiver got the summary, but did not confirm the document; pi-xfer's own daemon drops one that comes over an SSH Link"}
 	default:
 		receipt.Notes = []string{"the document was damaged on its way, and is stored so; send it again"}
 	}
-	return receipt, nil
+	return receipt
 }
 
 // holder returns the metadata of a name that has just answered a dial. A holder
@@ -156,11 +186,6 @@ func (t *Transport) holder(name string) (m registry.Metadata) {
 
 func refused(refusal *handoff.Refusal) error {
 	return &transport.Error{Permanent: !refusal.Temporary, Err: fmt.Errorf("refused: %w", refusal)}
-}
-
-// ackTime allows two more seconds for each MiB.
-func ackTime(h *handoff.Handoff) time.Duration {
-	return control.Timeout + 2*time.Second*time.Duration(len(h.Document)>>20)
 }
 
 // vouch tells the sender's own daemon of h, and reports whether it will confirm
@@ -181,33 +206,6 @@ func (t *Transport) vouch(h *handoff.Handoff) (bool, error) {
 		return false, &transport.Error{Err: fmt.Errorf("your own daemon %q does not vouch for it (%w), so nothing was sent; see %s", h.From, err, t.Dir.Command("status", "--name", h.From))}
 	}
 	return true, nil
-}
-
-// notifyFrame puts h in the form that its target can read. If it returns a file, that
-// is needed only until the target has answered.
-func notifyFrame(h *handoff.Handoff, target registry.Metadata, conn *net.UnixConn) (frame wire.Frame, file *spill, err error) {
-	frame = wire.FrameFor(wire.TypeNotify, h)
-	listener := identity.PeerOf(conn)
-	defer listener.Close()
-	relayed := target.PeerKind() == registry.KindLink || listener.Relays()
-	frame.ASCII = relayed || !target.Can(registry.CanInline)
-	switch {
-	case relayed:
-		frame.Via = wire.ViaSSH
-		if !inline(&frame, h.Document) {
-			return frame, nil, transport.Permanent(fmt.Errorf("the Handoff is too large for an SSH Link, whose limit is %d bytes, with six or twelve for each character outside ASCII", wire.MaxFrame))
-		}
-	case !target.Can(registry.CanInline):
-		frame.File, err = spillForPi(h.ID, h.Document)
-	case !inline(&frame, h.Document):
-		if file, err = newSpill(h.ID, h.Document); err == nil {
-			frame.File, frame.DocSHA256 = file.path, handoff.HashDocument(h.Document)
-		}
-	}
-	if err != nil {
-		return frame, nil, &transport.Error{Err: err}
-	}
-	return frame, file, nil
 }
 
 func (t *Transport) explainDial(name string, err error) *transport.Error {

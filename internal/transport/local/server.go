@@ -1,6 +1,7 @@
 package local
 
 import (
+	"context"
 	"errors"
 	"net"
 	"os"
@@ -24,6 +25,8 @@ const (
 	// frameTime is how long a connection may take to send a whole frame, or to
 	// read its answer.
 	frameTime = 30 * time.Second
+	// closeTime is how long a connection has to read its last answers when the Server closes.
+	closeTime = 2 * time.Second
 	// watchTime is how long one may stay silent that only waits for our end.
 	watchTime = 365 * 24 * time.Hour
 )
@@ -54,27 +57,25 @@ type Handler func(*identity.Peer, *wire.Frame) (wire.Answer, error)
 
 // A Server answers the connections to a claimed name.
 type Server struct {
-	claim   *registry.Claim
-	handle  Handler
-	log     hclog.Logger
-	frames  *wire.FramePool
-	closing chan struct{}
+	claim  *registry.Claim
+	handle Handler
+	log    hclog.Logger
+	frames *wire.FramePool
+	// closing ends when Close is called.
+	closing context.Context
+	stop    context.CancelFunc
 	serving sync.WaitGroup
 	slots   chan struct{} // has a value for each open connection
 	// jammed says that no slot came free within roomTime, and none has since.
 	// Only accept uses it.
 	jammed bool
-
-	mu    sync.Mutex
-	conns map[*net.UnixConn]struct{}
 }
 
 // NewServer returns a Server, which the caller closes.
 func NewServer(claim *registry.Claim, handle Handler, log hclog.Logger) *Server {
-	return &Server{
-		claim: claim, handle: handle, log: log, frames: wire.NewFramePool(),
-		closing: make(chan struct{}), slots: make(chan struct{}, connectionLimit()), conns: map[*net.UnixConn]struct{}{},
-	}
+	s := &Server{claim: claim, handle: handle, log: log, frames: wire.NewFramePool(), slots: make(chan struct{}, connectionLimit())}
+	s.closing, s.stop = context.WithCancel(context.Background())
+	return s
 }
 
 // Start begins to serve.
@@ -91,33 +92,30 @@ func (s *Server) accept() {
 			time.Sleep(100 * time.Millisecond)
 			continue
 		}
-		if refusal := s.track(conn); refusal != nil {
+		if refusal := s.admit(); refusal != nil {
 			s.answer(conn, wire.Refuse("", refusal))
 			conn.Close()
 			continue
 		}
 		peer := identity.PeerOf(conn)
 		s.serving.Go(func() {
-			defer s.forget(conn)
-			defer peer.Close()
 			s.serve(conn, peer)
+			peer.Close()
+			conn.Close()
+			<-s.slots
 		})
 	}
 }
 
-func (s *Server) track(conn *net.UnixConn) *handoff.Refusal {
+// admit takes a slot for a new connection, or returns why the connection is refused.
+func (s *Server) admit() *handoff.Refusal {
 	s.jammed = !s.takeSlot()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	select {
-	case <-s.closing:
+	switch {
+	case s.closing.Err() != nil:
 		return ErrStopping
-	default:
-	}
-	if s.jammed {
+	case s.jammed:
 		return &handoff.Refusal{Reason: "the daemon has too many open connections", Temporary: true}
 	}
-	s.conns[conn] = struct{}{}
 	return nil
 }
 
@@ -139,20 +137,16 @@ func (s *Server) takeSlot() bool {
 	}
 }
 
-func (s *Server) forget(conn *net.UnixConn) {
-	s.mu.Lock()
-	delete(s.conns, conn)
-	s.mu.Unlock()
-	conn.Close()
-	<-s.slots
-}
-
 // serve answers a connection's frames in order, until one is refused.
 func (s *Server) serve(conn *net.UnixConn, peer *identity.Peer) {
+	defer context.AfterFunc(s.closing, func() {
+		_ = conn.CloseRead()
+		time.AfterFunc(closeTime, func() { conn.Close() })
+	})()
 	frames := s.frames.Reader(conn)
 	defer frames.Close()
 	for patience := frameTime; ; {
-		frame, err := frames.Next(time.Now().Add(patience), s.closing)
+		frame, err := frames.Next(time.Now().Add(patience), s.closing.Done())
 		if patience = frameTime; err == nil && frame.Type == wire.TypeWatch && !peer.Relays() {
 			patience = watchTime
 			continue
@@ -201,21 +195,6 @@ func (s *Server) answer(conn *net.UnixConn, answer wire.Answer) bool {
 // Close answers the frames that have been read, and drops every connection.
 func (s *Server) Close() {
 	s.claim.StopAccepting()
-	s.mu.Lock()
-	close(s.closing)
-	s.each(func(conn *net.UnixConn) { _ = conn.CloseRead() })
-	s.mu.Unlock()
-	force := time.AfterFunc(2*time.Second, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.each(func(conn *net.UnixConn) { conn.Close() })
-	})
-	defer force.Stop()
+	s.stop()
 	s.serving.Wait()
-}
-
-func (s *Server) each(do func(*net.UnixConn)) {
-	for conn := range s.conns {
-		do(conn)
-	}
 }

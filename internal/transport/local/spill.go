@@ -3,6 +3,7 @@ package local
 import (
 	"cmp"
 	"fmt"
+	"net"
 	"os"
 	"path/filepath"
 	"strings"
@@ -10,24 +11,24 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
 const (
 	spillPrefix, spillSuffix = "xfer-adapterd-", ".md"
-	// lateKeys is room for what a frame may gain after its document.
-	lateKeys = len(`,"verified":true`)
 	// spillLifetime is how long a pi agent has to open a document.
 	spillLifetime = 7 * 24 * time.Hour
 )
 
+// inline puts document into frame, and reports whether it fits. If not, frame is unchanged.
 func inline(frame *wire.Frame, document string) bool {
 	if len(document) >= wire.MaxFrame {
 		return false
 	}
 	with := *frame
 	with.Document, with.DocSHA256 = &document, handoff.HashDocument(document)
-	if line, err := with.Line(); err != nil || len(line) > wire.MaxFrame-lateKeys {
+	if line, err := with.Line(); err != nil || len(line) > wire.MaxFrame {
 		return false
 	}
 	*frame = with
@@ -38,56 +39,57 @@ func inline(frame *wire.Frame, document string) bool {
 // that removes once we have acked.
 func isSpill(f *wire.Frame) bool { return filepath.Base(f.File) == spillPrefix+f.ID+spillSuffix }
 
-// A spill is a document in a temporary file, for a frame that cannot carry it inline.
-// The nil spill is no file.
-type spill struct {
-	path    string
-	scratch *durable.Scratch
-}
-
-// newSpill writes document to a private file. If this process is killed before it calls
-// keep or remove, the next process deletes the file.
-func newSpill(id, document string) (*spill, error) {
+// spill writes document to a private temporary file. If this process is killed before
+// it calls release, the next process deletes the file. Its error is a [*transport.Error].
+func spill(id, document string) (path string, release func(), err error) {
 	scratch, err := durable.NewScratch()
 	if err != nil {
-		return nil, fmt.Errorf("write the document: %w", err)
+		return "", nil, &transport.Error{Err: fmt.Errorf("write the document: %w", err)}
 	}
 	dir, draft := filepath.Dir(scratch.Path), filepath.Join(scratch.Path, "document")
 	removeOldSpills(dir)
 	// Every attempt at one Handoff uses the same path. An earlier receiver may still be
 	// reading the file, so it is replaced in one step.
-	s := &spill{filepath.Join(dir, spillPrefix+id+spillSuffix), scratch}
-	if err = cmp.Or(os.WriteFile(draft, []byte(document), 0o600), scratch.Track(s.path)); err == nil {
-		err = os.Rename(draft, s.path)
+	path = filepath.Join(dir, spillPrefix+id+spillSuffix)
+	if err = cmp.Or(os.WriteFile(draft, []byte(document), 0o600), scratch.Track(path)); err == nil {
+		err = os.Rename(draft, path)
 	}
 	if err != nil {
-		s.keep()
-		return nil, fmt.Errorf("write the document: %w", err)
+		scratch.Remove()
+		return "", nil, &transport.Error{Err: fmt.Errorf("write the document: %w", err)}
 	}
-	return s, nil
-}
-
-// keep leaves the file for a receiver that may still read it.
-func (s *spill) keep() {
-	if s != nil {
-		s.scratch.Remove()
-	}
-}
-
-func (s *spill) remove() {
-	if s != nil {
-		os.Remove(s.path)
-	}
+	return path, scratch.Remove, nil
 }
 
 // spillForPi writes a document that pi's agent will open long after the ack.
-func spillForPi(id, document string) (path string, err error) {
-	s, err := newSpill(id, document)
-	if err != nil {
-		return "", err
+func spillForPi(id, document string) (string, error) {
+	path, release, err := spill(id, document)
+	if err == nil {
+		release()
 	}
-	s.keep()
-	return s.path, nil
+	return path, err
+}
+
+// sendInFile sends a document that is too large for a frame. It removes the file if the
+// receiver has read or refused it. Otherwise the file may be the only copy, so it stays.
+func sendInFile(conn *net.UnixConn, frame wire.Frame, h *handoff.Handoff) (transport.Receipt, error) {
+	path, release, err := spill(h.ID, h.Document)
+	if err != nil {
+		return transport.Receipt{}, err
+	}
+	defer release()
+	frame.File, frame.DocSHA256 = path, handoff.HashDocument(h.Document)
+	ack, err := notify(conn, frame, h)
+	if err != nil {
+		if transport.OutcomeOf(err) == handoff.NotDelivered {
+			os.Remove(path)
+		}
+		return transport.Receipt{}, err
+	}
+	if ack.Outcome == handoff.Delivered && ack.Integrity == "verified" {
+		os.Remove(path)
+	}
+	return receiptOf(frame, ack), nil
 }
 
 func removeOldSpills(dir string) {
