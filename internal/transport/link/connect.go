@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"sync"
@@ -19,9 +20,10 @@ const lastWords = 2 * time.Second
 
 // A child is the command of a link, as a stream.
 type child struct {
-	stdin, stdout *os.File
-	cmd           *exec.Cmd
-	exited        chan struct{}
+	stdin  io.WriteCloser
+	stdout *os.File
+	cmd    *exec.Cmd
+	exited chan struct{}
 	// stderr is its last lines, and may be read once Close has returned.
 	stderr []string
 	close  sync.Once
@@ -48,28 +50,23 @@ func Connect(ctx context.Context, s Settings, end End, env []string) (session *S
 }
 
 func startChild(command argv.Command, env []string) (*child, error) {
-	path, err := exec.LookPath(command[0])
+	stdout, theirOut, err := os.Pipe() // Wait would close a StdoutPipe before all of it is read.
 	if err != nil {
 		return nil, err
 	}
-	c := &child{cmd: exec.Command(path, command[1:]...), exited: make(chan struct{})}
-	theirIn, stdin, err1 := os.Pipe()
-	stdout, theirOut, err2 := os.Pipe()
-	defer theirIn.Close()
 	defer theirOut.Close()
+	c := &child{cmd: exec.Command(command[0], command[1:]...), stdout: stdout, exited: make(chan struct{})}
 	lines := &childout.Lines{Emit: func(line []byte) {
 		const kept = 40
 		c.stderr = append(c.stderr[max(0, len(c.stderr)-kept):], string(line))
 	}}
-	c.stdin, c.stdout = stdin, stdout
-	c.cmd.Stdin, c.cmd.Stdout, c.cmd.Stderr = theirIn, theirOut, lines
+	c.cmd.Stdout, c.cmd.Stderr = theirOut, lines
 	c.cmd.Dir, c.cmd.Env, c.cmd.SysProcAttr = "/", env, &syscall.SysProcAttr{Setsid: true}
 	c.cmd.WaitDelay = 200 * time.Millisecond // ssh's ControlPersist master may keep stderr open.
-	if err = errors.Join(err1, err2); err == nil {
+	if c.stdin, err = c.cmd.StdinPipe(); err == nil {
 		err = c.cmd.Start()
 	}
 	if err != nil {
-		stdin.Close()
 		stdout.Close()
 		return nil, err
 	}

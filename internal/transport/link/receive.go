@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -91,19 +90,6 @@ func errNotAllowed(name string) error {
 	return fmt.Errorf("this link may not reach %q, which is not among its --allow names; its owner can allow it, on that machine", name)
 }
 
-// receiving is a Session's state as a receiver.
-type receiving struct {
-	// partial is the Handoffs whose documents are still coming. Only read uses it.
-	partial map[uint32]*arrival
-
-	mu         sync.Mutex
-	busy, held int
-	// storing has a channel for each Handoff that is being stored, by its id.
-	storing map[string]chan struct{}
-	drained bool
-	workers sync.WaitGroup
-}
-
 type arrival struct {
 	head
 	text strings.Builder
@@ -121,34 +107,26 @@ func weight(size int) int {
 
 var errBusy = &transport.Error{Err: errors.New("the link is overloaded")}
 
-func (r *receiving) reserve(size int) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.busy == maxBusy || r.held+weight(size) > maxHeld {
+func (s *Session) reserve(size int) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.busy == maxBusy || s.held+weight(size) > maxHeld {
 		return false
 	}
-	r.busy, r.held = r.busy+1, r.held+weight(size)
+	s.busy, s.held = s.busy+1, s.held+weight(size)
 	return true
 }
 
-func (r *receiving) release(size int) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.busy, r.held = r.busy-1, r.held-weight(size)
-}
-
-// drain waits for the work that has begun, and lets no more begin.
-func (r *receiving) drain() {
-	r.mu.Lock()
-	r.drained = true
-	r.mu.Unlock()
-	r.workers.Wait()
+func (s *Session) release(size int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.busy, s.held = s.busy-1, s.held-weight(size)
 }
 
 // work answers a request for which there is a reservation, without holding up the stream.
 func (s *Session) work(number uint32, size int, do func() answer) {
-	s.receiving.mu.Lock()
-	defer s.receiving.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if !s.drained {
 		s.workers.Go(func() {
 			a := do()
@@ -192,9 +170,6 @@ func (s *Session) opened(f frame) error {
 	case !s.reserve(a.Size):
 		s.answer(f.number, failure(errBusy))
 	default:
-		if s.partial == nil {
-			s.partial = map[uint32]*arrival{}
-		}
 		s.partial[f.number] = a
 		return s.extend(f.number, first)
 	}
@@ -254,19 +229,17 @@ func (s *Session) extend(number uint32, chunk []byte) error {
 // follow notes that h is being stored, until stored is called. If what h is about
 // is being stored too, earlier is closed when that is over: a cancel must not
 // overtake its task.
-func (r *receiving) follow(h *handoff.Handoff) (earlier <-chan struct{}, stored func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.storing == nil {
-		r.storing = map[string]chan struct{}{}
-	}
-	earlier, done := r.storing[h.ReplyTo], make(chan struct{})
-	r.storing[h.ID] = done
+func (s *Session) follow(h *handoff.Handoff) (earlier <-chan struct{}, stored func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	earlier, done := s.storing[h.ReplyTo], make(chan struct{})
+	s.storing[h.ID] = done
 	return earlier, func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if close(done); r.storing[h.ID] == done {
-			delete(r.storing, h.ID)
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		close(done)
+		if s.storing[h.ID] == done {
+			delete(s.storing, h.ID)
 		}
 	}
 }

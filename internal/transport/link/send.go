@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
@@ -52,23 +49,6 @@ type answer struct {
 	Elsewhere bool   `json:"elsewhere,omitempty"`
 }
 
-// sending is a Session's state as a sender.
-type sending struct {
-	requests, large *semaphore.Weighted
-	chunks          chan struct{} // has a value for each chunk that is on its way
-
-	mu      *sync.Mutex
-	last    uint32
-	answers map[uint32]chan answer
-}
-
-func newSending() sending {
-	return sending{
-		requests: semaphore.NewWeighted(maxRequests), large: semaphore.NewWeighted(maxLarge),
-		chunks: make(chan struct{}, window), mu: new(sync.Mutex), answers: map[uint32]chan answer{},
-	}
-}
-
 // A request is something that we have asked of the far end.
 type request struct {
 	ctx    context.Context // ends with the Session, too
@@ -91,15 +71,15 @@ func (s *Session) request(ctx context.Context, size int) (*request, error) {
 		cancel(nil)
 		return nil, context.Cause(ctx)
 	}
-	s.sending.mu.Lock()
-	defer s.sending.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.last++
 	r := &request{ctx: ctx, number: s.last, answer: make(chan answer, 1)}
 	s.answers[r.number] = r.answer
 	r.end = func() {
-		s.sending.mu.Lock()
+		s.mu.Lock()
 		delete(s.answers, r.number)
-		s.sending.mu.Unlock()
+		s.mu.Unlock()
 		room.Release(need)
 		unhook()
 		cancel(nil)
@@ -121,8 +101,8 @@ func (s *Session) answered(f frame) error {
 	if err := decode(f.payload, &a); err != nil {
 		return err
 	}
-	s.sending.mu.Lock()
-	defer s.sending.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if waiter, ok := s.answers[f.number]; ok {
 		delete(s.answers, f.number)
 		waiter <- a

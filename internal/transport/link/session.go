@@ -15,6 +15,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
@@ -47,14 +49,32 @@ type Session struct {
 	life    context.Context
 	fail    context.CancelCauseFunc
 
-	sending
-	receiving
+	// requests and large limit our unanswered requests with small and large documents.
+	requests, large *semaphore.Weighted
+	// chunks has a value for each chunk that we have sent and the far end has not read.
+	chunks chan struct{}
+	// partial holds the Handoffs whose documents are still coming. Only read uses it.
+	partial map[uint32]*arrival
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	last    uint32 // the number of our latest request
+	answers map[uint32]chan answer
+	// busy counts the far end's requests that are being worked on, and held their bytes.
+	busy, held int
+	// storing has a channel for each Handoff that is being stored, by its id.
+	storing map[string]chan struct{}
+	drained bool // Wait lets no more work begin.
 }
 
 // begin runs handshake, and then serves stream until it fails or ctx ends. It
 // closes stream then, or if it returns an error.
 func begin(ctx context.Context, stream io.ReadWriteCloser, end End, handshake func(*Session) error) (*Session, error) {
-	s := &Session{end: end, stream: stream, out: make(chan frame, backlog), greeted: make(chan struct{}), sending: newSending()}
+	s := &Session{
+		end: end, stream: stream, out: make(chan frame, backlog), greeted: make(chan struct{}),
+		requests: semaphore.NewWeighted(maxRequests), large: semaphore.NewWeighted(maxLarge), chunks: make(chan struct{}, window),
+		partial: map[uint32]*arrival{}, answers: map[uint32]chan answer{}, storing: map[string]chan struct{}{},
+	}
 	s.life, s.fail = context.WithCancelCause(ctx)
 	watchdog := time.AfterFunc(silenceLimit, func() { s.fail(ErrSilent) })
 	s.in = bufio.NewReaderSize(heard{stream, watchdog}, 2*chunkSize)
@@ -164,7 +184,10 @@ func (s *Session) read() error {
 // Wait returns why s ended, once it has, and has stored what it was storing.
 func (s *Session) Wait() error {
 	<-s.life.Done()
-	s.drain()
+	s.mu.Lock()
+	s.drained = true
+	s.mu.Unlock()
+	s.workers.Wait()
 	return context.Cause(s.life)
 }
 
@@ -182,19 +205,19 @@ type welcome struct {
 	Refusal string `json:"refusal,omitempty"`
 }
 
-func encode[T any](v T) []byte {
+func encode(v any) []byte {
 	line, _ := wire.Encode(v) // cannot fail: it holds only strings, numbers and booleans
 	return line
 }
 
-func decode[T any](payload []byte, v *T) error {
+func decode(payload []byte, v any) error {
 	if json.Unmarshal(payload, v) != nil {
 		return errors.New("the far end sent a frame that makes no sense")
 	}
 	return nil
 }
 
-func receiveFirst[T any](s *Session, kind byte, v *T) error {
+func (s *Session) receiveFirst(kind byte, v any) error {
 	if err := readGreeting(s.in); err != nil {
 		return err
 	}
@@ -213,7 +236,7 @@ func Open(ctx context.Context, stream io.ReadWriteCloser, end End, id string) (*
 	return begin(ctx, stream, end, func(s *Session) error {
 		s.put(frame{kind: typeHello, payload: encode(hello{ID: id})})
 		var w welcome
-		if err := receiveFirst(s, typeWelcome, &w); err != nil || w.Refusal == "" {
+		if err := s.receiveFirst(typeWelcome, &w); err != nil || w.Refusal == "" {
 			return err
 		}
 		return &Fault{Text: "the far end refuses: " + inert.Short(w.Refusal, maxText)}
@@ -227,7 +250,7 @@ func Accept(ctx context.Context, stream io.ReadWriteCloser, end End, admit func(
 	defer func() { admitting.Lock() }()
 	return begin(ctx, stream, end, func(s *Session) error {
 		var h hello
-		err := receiveFirst(s, typeHello, &h)
+		err := s.receiveFirst(typeHello, &h)
 		<-s.greeted // If the two differ, our greeting tells the other end how.
 		if errors.Is(err, io.EOF) {
 			return errors.New("link serve got no input; docker exec and kubectl exec need -i")
