@@ -89,7 +89,7 @@ func (h *holder) answer(r request) (answer response) {
 // connectOnce starts an attempt to connect, unless one has failed just now.
 func (h *holder) connectOnce(agent string) {
 	h.mu.Lock()
-	fresh := h.failing && time.Since(h.failedAt) < time.Second
+	fresh := time.Since(h.failedAt) < time.Second
 	h.mu.Unlock()
 	if !fresh {
 		h.wake(agent)
@@ -99,10 +99,9 @@ func (h *holder) connectOnce(agent string) {
 // redial ends the connection, if there is one, and has a new one made.
 func (h *holder) redial() {
 	for _, session := h.settled(wholeAttempt); session != nil && h.life.Err() == nil; {
-		h.mu.Lock()
-		current, changed := h.session, h.changed
-		h.mu.Unlock()
-		if session.Close(); current != session {
+		_, current, changed := h.current()
+		session.Close()
+		if current != session {
 			break
 		}
 		<-changed
@@ -115,23 +114,20 @@ func (h *holder) redial() {
 func (h *holder) yield(id string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if id == h.settings.ID && (h.status.Background || !h.settings.Connects()) {
+	if id == h.id && (h.status.Background || !h.status.Connects()) {
 		h.stop(context.Canceled)
 	}
 }
 
+// attend writes the link's status to conn, and again at each change, until present ends.
 func (h *holder) attend(present context.Context, conn *net.UnixConn) {
 	for {
-		h.mu.Lock()
-		r, changed := response{Status: h.status}, h.changed
-		h.mu.Unlock()
-		if ended := context.Cause(h.life); ended != nil {
-			if r.Stopped = errors.Is(ended, errStopped); r.Stopped {
-				_ = wire.Write(conn, r)
-			}
-			return
+		status, _, changed := h.current()
+		ended := context.Cause(h.life)
+		if errors.Is(ended, errStopped) {
+			_ = wire.Write(conn, response{Status: status, Stopped: true})
 		}
-		if present.Err() != nil || wire.Write(conn, r) != nil {
+		if ended != nil || present.Err() != nil || wire.Write(conn, response{Status: status}) != nil {
 			return
 		}
 		select {
@@ -143,7 +139,7 @@ func (h *holder) attend(present context.Context, conn *net.UnixConn) {
 
 // farNames asks the far end for its names, and saves them for when the link is down.
 func (h *holder) farNames() ([]link.Name, error) {
-	_, session := h.settled(0)
+	_, session, _ := h.current()
 	if session == nil {
 		return nil, errors.New("the link is down")
 	}

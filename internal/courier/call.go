@@ -48,51 +48,41 @@ type response struct {
 	Error string `json:"error,omitempty"`
 }
 
-// A call is a connection to a link's holder, which carries one request.
-type call struct {
-	*net.UnixConn
-	responses *json.Decoder
+func dial(dir registry.Dir, name string) (*net.UnixConn, error) {
+	return net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: dir.LinkSocket(name)})
 }
 
-func dial(dir registry.Dir, name string) (*call, error) {
-	conn, err := net.DialUnix("unix", nil, &net.UnixAddr{Net: "unix", Name: dir.LinkSocket(name)})
-	if err != nil {
-		return nil, err
+// exchange sends r to a link's holder, which may take up to limit to answer. It closes conn.
+func exchange(ctx context.Context, conn *net.UnixConn, r request, limit time.Duration) (answer response, err error) {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	if err := wire.Write(conn, r); err != nil {
+		return answer, err
 	}
-	return &call{conn, json.NewDecoder(conn)}, nil
-}
-
-func (c *call) send(r request) error { return wire.Write(c, r) }
-
-// receive waits for the next response, for up to limit unless that is zero.
-func (c *call) receive(ctx context.Context, limit time.Duration) (r response, err error) {
-	defer context.AfterFunc(ctx, func() { c.Close() })()
-	if limit > 0 {
-		_ = c.SetDeadline(time.Now().Add(limit)) // It fails only once c is closed.
-	}
-	switch err := c.responses.Decode(&r); {
+	_ = conn.SetDeadline(time.Now().Add(limit + slack)) // It fails only once conn is closed.
+	switch err := json.NewDecoder(conn).Decode(&answer); {
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return r, errors.New("its process does not answer")
+		return answer, errors.New("its process does not answer")
 	case err != nil:
-		return r, errors.New("its process has stopped")
+		return answer, errors.New("its process has stopped")
 	}
-	return r, nil
-}
-
-// ask makes one request, and closes c.
-func (c *call) ask(ctx context.Context, r request, limit time.Duration) (response, error) {
-	defer c.Close()
-	if err := c.send(r); err != nil {
-		return response{}, err
-	}
-	return c.receive(ctx, limit+slack)
+	return answer, nil
 }
 
 // ask makes one request of a link's holder, if it has one.
 func ask(dir registry.Dir, name string, r request, limit time.Duration) (response, error) {
-	c, err := dial(dir, name)
+	conn, err := dial(dir, name)
 	if err != nil {
 		return response{}, err
 	}
-	return c.ask(context.Background(), r, limit)
+	return exchange(context.Background(), conn, r, limit)
+}
+
+// startAndAsk is like ask, but starts the holder if there is none.
+func startAndAsk(ctx context.Context, dir registry.Dir, s link.Settings, op string, limit time.Duration) (response, error) {
+	conn, err := reach(dir, s)
+	if err != nil {
+		return response{}, err
+	}
+	return exchange(ctx, conn, request{Op: op, Agent: agentSocket()}, limit)
 }

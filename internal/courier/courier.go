@@ -4,9 +4,7 @@
 package courier
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -22,11 +20,7 @@ func Wake(dir registry.Dir, name string) error {
 	if err != nil {
 		return err
 	}
-	c, err := reach(dir, s)
-	if err == nil {
-		_, err = c.ask(context.Background(), request{Op: opWake, Agent: agentSocket()}, 0)
-	}
-	if err != nil {
+	if _, err := startAndAsk(context.Background(), dir, s, opWake, 0); err != nil {
 		return errDown(name, err)
 	}
 	return nil
@@ -37,9 +31,9 @@ func FirstAttempt(size int) time.Duration { return time.Duration(10+size>>20) * 
 
 // Connect starts a link if need be, and returns an error unless it is then up.
 func Connect(ctx context.Context, dir registry.Dir, s link.Settings) error {
-	status, err := connect(ctx, dir, s)
-	if err == nil && status.State != StateUp {
-		err = errors.New(cmp.Or(status.Error, "it is still connecting"))
+	r, err := startAndAsk(ctx, dir, s, opConnect, wholeAttempt)
+	if err == nil {
+		err = r.Status.err()
 	}
 	if err != nil {
 		return errDown(s.Name, err)

@@ -37,7 +37,7 @@ type Options struct {
 func (o Options) end(s link.Settings) link.End {
 	store := func(a transport.Arrival) (duplicate bool, err error) {
 		if duplicate, err = o.Down(a); err == nil && o.Ledger.Concerns(a.Record) {
-			go o.sync(func() error { return o.Ledger.Sync(a.Record.To) }) // The ack does not wait for it.
+			go func() { o.logStale(o.Ledger.Sync(a.Record.To)) }() // The ack does not wait for it.
 		}
 		return duplicate, err
 	}
@@ -46,8 +46,9 @@ func (o Options) end(s link.Settings) link.End {
 	})
 }
 
-func (o Options) sync(step func() error) {
-	if err := step(); err != nil {
+// logStale logs an error from updating the tasks. The next update tries again.
+func (o Options) logStale(err error) {
+	if err != nil {
 		o.Log.Debug("could not bring the tasks up to date", "error", inert.Line(err.Error()))
 	}
 }
@@ -69,12 +70,11 @@ type holder struct {
 	dialNow chan struct{}
 	tasks   sync.WaitGroup
 
-	mu       sync.Mutex
-	settings link.Settings
-	status   Status
-	session  *link.Session
-	// failing says that the last attempt to connect failed.
-	failing  bool
+	mu      sync.Mutex
+	id      string // that of the link's settings
+	status  Status
+	session *link.Session
+	// failedAt is when the last attempt to connect failed, or zero if it did not.
 	failedAt time.Time
 	agent    string
 	changed  chan struct{} // closed and replaced at each change of status
@@ -123,7 +123,7 @@ func (h *holder) look(lock *durable.Lock) {
 			h.stop(errors.New("the link's files were deleted"))
 			return
 		}
-		h.sync(func() error { return h.Ledger.SyncLink(h.Name) })
+		h.logStale(h.Ledger.SyncLink(h.Name))
 		h.outbox.Look()
 	}
 }
@@ -150,7 +150,7 @@ func (h *holder) change(update func()) {
 func (h *holder) connecting(s link.Settings) {
 	h.change(func() {
 		before := h.status
-		h.settings, h.status = s, statusOf(s)
+		h.id, h.status = s.ID, statusOf(s)
 		h.status.State, h.status.Error, h.status.PID, h.status.Background = StateConnecting, before.Error, os.Getpid(), before.Background
 	})
 }
@@ -158,8 +158,8 @@ func (h *holder) connecting(s link.Settings) {
 // run carries the link over session, and returns the error of wait once that has ended.
 func (h *holder) run(session *link.Session, wait func() error) error {
 	h.Log.Info("the link is up", "link", h.Name)
-	h.change(func() { h.session, h.failing, h.status.State, h.status.Error = session, false, StateUp, "" })
-	h.sync(func() error { return h.Ledger.Unpark(h.outbox.Queue) })
+	h.change(func() { h.session, h.failedAt, h.status.State, h.status.Error = session, time.Time{}, StateUp, "" })
+	h.logStale(h.Ledger.Unpark(h.outbox.Queue))
 	h.outbox.Retry()
 	h.tasks.Go(func() { _, _ = h.farNames() }) // Only list would miss them.
 	return wait()
@@ -172,7 +172,9 @@ func (h *holder) down(cause error, failed bool) {
 			h.Log.Warn("the link is down", "link", h.Name, "error", inert.Line(cause.Error()))
 		}
 		h.session, h.status.State, h.status.Error = nil, StateDown, cause.Error()
-		h.failing, h.failedAt = failed, time.Now()
+		if failed {
+			h.failedAt = time.Now()
+		}
 	})
 }
 
@@ -183,11 +185,19 @@ func (h *holder) wake(agent string) {
 		if agent != "" && h.status.Background {
 			h.agent = agent
 		}
-		if h.status.Error != "" && h.settings.Connects() {
+		if h.status.Error != "" && h.status.Connects() {
 			h.status.State = StateConnecting
 			retry.Nudge(h.dialNow)
 		}
 	})
+}
+
+// current returns the link's status, its session if it is up, and a channel that
+// is closed when either changes.
+func (h *holder) current() (Status, *link.Session, <-chan struct{}) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.status, h.session, h.changed
 }
 
 // settled waits for up to limit while the link is connecting.
@@ -195,9 +205,7 @@ func (h *holder) settled(limit time.Duration) (Status, *link.Session) {
 	ctx, cancel := context.WithTimeout(h.life, limit)
 	defer cancel()
 	for {
-		h.mu.Lock()
-		status, session, changed := h.status, h.session, h.changed
-		h.mu.Unlock()
+		status, session, changed := h.current()
 		if status.State != StateConnecting || ctx.Err() != nil {
 			return status, session
 		}
@@ -214,16 +222,13 @@ func (h *holder) transport(mail *ledger.Mail) (transport.Transport, error) {
 	const shortWait = 2 * time.Second
 	limit := FirstAttempt(0)
 	h.mu.Lock()
-	if h.failing {
+	if !h.failedAt.IsZero() {
 		limit = shortWait
 	}
 	h.mu.Unlock()
 	status, session := h.settled(limit)
-	if session == nil && status.Error == "" {
-		status.Error = "it is still connecting"
-	}
 	if session == nil {
-		return nil, errDown(h.Name, errors.New(status.Error))
+		return nil, errDown(h.Name, status.err())
 	}
 	return &link.Transport{Session: session, Sender: mail.Label, IfRunning: mail.IfRunning, TheirTask: mail.Task.From == mail.Recipient()}, nil
 }

@@ -51,6 +51,14 @@ func statusOf(s link.Settings) Status {
 // Connects reports whether this end opens the link.
 func (s Status) Connects() bool { return s.SSH != "" || s.Command != "" }
 
+// err returns why the link is not up, or nil if it is.
+func (s Status) err() error {
+	if s.State == StateUp {
+		return nil
+	}
+	return errors.New(cmp.Or(s.Error, "it is still connecting"))
+}
+
 // StatusOf returns how a link stands. It starts nothing.
 func StatusOf(l *ledger.Ledger, name string) Status {
 	dir := l.Dir
@@ -96,22 +104,20 @@ func LastNames(dir registry.Dir, name string) (names []link.Name) {
 
 // Check connects a link afresh with its saved settings, and leaves it up if that works.
 func Check(ctx context.Context, dir registry.Dir, s link.Settings) error {
-	var status Status
-	before, err := ask(dir, s.Name, request{Op: opStatus}, 0)
-	kept := err == nil && !before.Status.Background && before.Status.Connects() // by a terminal or a service
-	if kept {
-		before, err = ask(dir, s.Name, request{Op: opRedial}, wholeAttempt)
-		status = before.Status
-	} else if _, err = Down(dir, s.Name); err == nil {
-		status, err = connect(ctx, dir, s)
+	r, err := ask(dir, s.Name, request{Op: opStatus}, 0)
+	if err == nil && !r.Status.Background && r.Status.Connects() { // A terminal or a service holds it, and must keep it.
+		r, err = ask(dir, s.Name, request{Op: opRedial}, wholeAttempt)
+		return cmp.Or(err, r.Status.err())
 	}
-	if err != nil || status.State == StateUp {
+	if _, err := Down(dir, s.Name); err != nil {
 		return err
 	}
-	if !kept {
-		_, err = Down(dir, s.Name)
+	r, err = startAndAsk(ctx, dir, s, opConnect, wholeAttempt)
+	if err != nil || r.Status.State == StateUp {
+		return err
 	}
-	return errors.Join(errors.New(cmp.Or(status.Error, "it is still connecting")), err)
+	_, err = Down(dir, s.Name)
+	return errors.Join(r.Status.err(), err)
 }
 
 // Down stops the process that holds a link, and reports whether there was one.

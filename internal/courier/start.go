@@ -2,8 +2,10 @@ package courier
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"os"
 	"os/exec"
 	"slices"
@@ -18,6 +20,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/link"
+	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
 // startTime is how long a holder in the background gets to listen.
@@ -26,7 +29,7 @@ const startTime = 10 * time.Second
 var errNotConnected = errors.New("the other machine opens it, and is not connected")
 
 // reach connects to the holder of a link, which it starts if this end can.
-func reach(dir registry.Dir, s link.Settings) (c *call, err error) {
+func reach(dir registry.Dir, s link.Settings) (c *net.UnixConn, err error) {
 	switch c, err = dial(dir, s.Name); {
 	case err == nil:
 		return c, nil
@@ -80,16 +83,6 @@ func OpenLog(dir registry.Dir, name string) (*os.File, error) {
 	return os.OpenFile(LogFile(dir, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 }
 
-// connect starts a link if need be, and returns how it stands once it has tried to connect.
-func connect(ctx context.Context, dir registry.Dir, s link.Settings) (Status, error) {
-	c, err := reach(dir, s)
-	if err != nil {
-		return Status{}, err
-	}
-	r, err := c.ask(ctx, request{Op: opConnect, Agent: agentSocket()}, wholeAttempt)
-	return r.Status, err
-}
-
 // Attend keeps a link up until ctx ends, and tells note when it goes down or comes back.
 // It starts the link again if its process dies, but not if the user stops it.
 func Attend(ctx context.Context, dir registry.Dir, name string, note func(string)) {
@@ -117,25 +110,26 @@ func Attend(ctx context.Context, dir registry.Dir, name string, note func(string
 			report(err)
 			return false, time.Time{}, nil
 		}
-		stopped = c.attend(ctx, report)
+		stopped = follow(ctx, c, report)
 		return false, time.Now().Add(100 * time.Millisecond), nil
 	})
 }
 
-// attend reports each change until the holder stops, and then whether the user stopped it.
-func (c *call) attend(ctx context.Context, report func(cause error)) (stopped bool) {
-	defer c.Close()
-	for err := c.send(request{Op: opAttend, Agent: agentSocket()}); err == nil; {
+// follow reports each change of a link's state until its holder stops or ctx ends.
+// It returns true if the user stopped a link that this end opens. It closes conn.
+func follow(ctx context.Context, conn *net.UnixConn, report func(cause error)) (stopped bool) {
+	defer conn.Close()
+	defer context.AfterFunc(ctx, func() { conn.Close() })()
+	_ = wire.Write(conn, request{Op: opAttend, Agent: agentSocket()}) // If this fails, so does the read.
+	for responses := json.NewDecoder(conn); ; {
 		var r response
-		switch r, err = c.receive(ctx, 0); {
+		switch err := responses.Decode(&r); {
 		case err != nil:
+			return stopped
 		case r.Stopped:
 			stopped = r.Status.Connects()
-		case r.Status.State == StateUp:
-			report(nil)
-		case r.Status.State == StateDown:
-			report(errors.New(r.Status.Error))
+		case r.Status.State != StateConnecting:
+			report(r.Status.err())
 		}
 	}
-	return stopped
 }
