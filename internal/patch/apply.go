@@ -37,22 +37,18 @@ type plan map[string]handoff.Version
 // the sender has now, even if p does not list it.
 func (c *Checkout) Apply(p *handoff.Patch, earlier ...*handoff.Patch) ([]Outcome, error) {
 	s := seenIn(earlier)
-	return c.apply(p, s, func(changes []handoff.Change) (guard, error) { return c.newGuard(p.Base, changes, s) })
+	return c.apply(p, s, &guard{delivered: s})
 }
 
 // ApplyReply is like [Checkout.Apply], for a patch that holds only the changes that
 // its sender made for one task. earlier are that sender's other patches in the thread.
 func (c *Checkout) ApplyReply(p *handoff.Patch, earlier ...*handoff.Patch) ([]Outcome, error) {
-	return c.apply(p, nil, func(changes []handoff.Change) (guard, error) { return c.newGuard(p.Base, changes, seenIn(earlier)) })
+	return c.apply(p, nil, &guard{delivered: seenIn(earlier)})
 }
 
-// A guardFor returns the guard for the changes that a patch comes to.
-type guardFor func([]handoff.Change) (guard, error)
-
-func unguarded([]handoff.Change) (guard, error) { return guard{}, nil }
-
-func (c *Checkout) apply(p *handoff.Patch, s seen, newGuard guardFor) ([]Outcome, error) {
-	outcomes, files, err := c.plan(p, s, newGuard)
+// apply merges p. The versions in s give way to it. With a nil guard, it refuses no change.
+func (c *Checkout) apply(p *handoff.Patch, s seen, g *guard) ([]Outcome, error) {
+	outcomes, files, err := c.plan(p, s, g)
 	if err != nil {
 		return nil, fmt.Errorf("%w; nothing was changed", err)
 	}
@@ -122,7 +118,7 @@ func (c *Checkout) open(p *handoff.Patch) error {
 	return c.objects.unpack(p)
 }
 
-func (c *Checkout) plan(p *handoff.Patch, s seen, newGuard guardFor) (outcomes []Outcome, files plan, err error) {
+func (c *Checkout) plan(p *handoff.Patch, s seen, g *guard) (outcomes []Outcome, files plan, err error) {
 	if err := c.open(p); err != nil {
 		return nil, nil, err
 	}
@@ -134,8 +130,7 @@ func (c *Checkout) plan(p *handoff.Patch, s seen, newGuard guardFor) (outcomes [
 	if err := c.objects.load(versionsOf(changes)); err != nil {
 		return nil, nil, err
 	}
-	g, err := newGuard(changes)
-	if err != nil {
+	if err := g.inspect(c, p.Base, changes); err != nil {
 		return nil, nil, err
 	}
 	files = plan{}

@@ -10,29 +10,29 @@ import (
 )
 
 // A guard keeps a patch from the files of the user's that git could not bring back.
-// The zero guard allows everything.
+// A nil guard allows everything.
 type guard struct {
+	// delivered has the versions that earlier patches of the thread carried.
+	delivered seen
 	// ignored has the paths of the patch that are ignored here, and untracked.
 	ignored map[string]bool
-	// disposable reports whether a file that is as the patch's sender saw it may be deleted.
-	disposable func(handoff.Version) bool
+	// ours and theirs are the files of our HEAD, and of the patch's base.
+	ours, theirs map[string]handoff.Version
 }
 
-// newGuard returns the guard for changes that were made on the commit base. delivered
-// has the versions that earlier patches of the thread carried.
-func (c *Checkout) newGuard(base string, changes []handoff.Change, delivered seen) (g guard, err error) {
+// inspect gathers what g needs to judge changes that were made on the commit base.
+func (g *guard) inspect(c *Checkout, base string, changes []handoff.Change) (err error) {
+	if g == nil {
+		return nil
+	}
 	if g.ignored, err = c.ignoredAmong(versionsOf(changes)); err != nil {
-		return g, err
+		return err
 	}
-	ours, err := c.committed(c.head)
-	if err != nil {
-		return g, err
+	if g.ours, err = c.committed(c.head); err != nil {
+		return err
 	}
-	theirs, err := c.committed(base)
-	g.disposable = func(v handoff.Version) bool {
-		return ours[v.Path].Exists() || theirs[v.Path] == v || delivered.has(v.Path, v)
-	}
-	return g, err
+	g.theirs, err = c.committed(base)
+	return err
 }
 
 func (c *Checkout) ignoredAmong(versions []handoff.Version) (map[string]bool, error) {
@@ -62,12 +62,13 @@ func (c *Checkout) ignoredAmong(versions []handoff.Version) (map[string]bool, er
 }
 
 // refusal returns why a change must not be made, given the files that it would write, or "".
-func (g guard) refusal(change handoff.Change, writes plan) string {
+func (g *guard) refusal(change handoff.Change, writes plan) string {
+	old := change.Before
 	switch {
-	case len(writes) == 0:
-	case g.ignored[change.Before.Path] || g.ignored[change.After.Path]:
+	case g == nil || len(writes) == 0:
+	case g.ignored[old.Path] || g.ignored[change.After.Path]:
 		return "git ignores it here, so it is not touched"
-	case !change.After.Exists() && g.disposable != nil && !g.disposable(change.Before):
+	case !change.After.Exists() && !g.ours[old.Path].Exists() && g.theirs[old.Path] != old && !g.delivered.has(old.Path, old):
 		return "the patch deletes it, but it is in no commit, so it is kept"
 	}
 	return ""

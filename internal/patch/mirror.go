@@ -34,7 +34,7 @@ func Mirror(repository, dir string, patches ...*handoff.Patch) error {
 	}
 	defer mirror.Close()
 	for _, p := range patches {
-		if _, err := mirror.apply(p, nil, unguarded); err != nil { // It holds nothing of the user's.
+		if _, err := mirror.apply(p, nil, nil); err != nil { // It holds nothing of the user's.
 			return err
 		}
 	}
