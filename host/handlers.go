@@ -12,6 +12,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/host/internal/supervisor"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/internal/secret"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -50,7 +51,7 @@ func (s *setup) pluginConfig(c *config.Config, h config.Handler) sdk.Config {
 
 // plugin returns h's plugin, which starts when it is first needed.
 func (s *setup) plugin(c *config.Config, h config.Handler, stateDir string) *supervisor.Plugin {
-	spec := supervisor.Spec{Command: h.Plugin, Dir: c.Dir(), Env: s.address(), SHA256: h.SHA256, Config: s.pluginConfig(c, h)}
+	spec := pluginproc.Options{Command: h.Plugin, Dir: c.Dir(), Env: s.address(), Config: s.pluginConfig(c, h), Log: s.log.Named(h.Name)}
 	spec.Config.StateDir = stateDir
 	if b, ok := s.builtin(h); ok {
 		spec.Command = b.Command
@@ -71,7 +72,7 @@ func (s *setup) plugin(c *config.Config, h config.Handler, stateDir string) *sup
 		secrets = append(secrets, value)
 	}
 	spec.Env, spec.Secrets = append(spec.Env, own...), secret.NewMask(secrets...)
-	return supervisor.New(spec, s.log.Named(h.Name))
+	return supervisor.New(spec, h.SHA256)
 }
 
 // checkoutIn returns where a handler with the key git works.

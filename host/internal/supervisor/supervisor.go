@@ -15,11 +15,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/go-hclog"
-
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
-	"github.com/xferadapterd/xfer-adapterd/internal/secret"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -35,53 +33,43 @@ const (
 
 var errClosed = errors.New("the plugin was stopped")
 
-// Spec says what to run.
-type Spec struct {
-	// Command is the program and its arguments. A relative path is relative to Dir.
-	Command []string
-	// Dir is the working directory.
-	Dir string
-	// Env is KEY=value pairs, added to the base environment.
-	Env []string
-	// Secrets is applied to the plugin's output, its errors, and replies that report a failure.
-	Secrets secret.Mask
-	// SHA256, if set, is the hex digest that the program must have at each
-	// start. It detects drift; the file could still change before it runs.
-	SHA256 string
-	Config sdk.Config
-}
-
 // A Plugin is a supervised plugin. It is safe for concurrent use.
 type Plugin struct {
-	spec    Spec
-	log     hclog.Logger
+	options pluginproc.Options
+	sha256  string
 	current atomic.Pointer[run]
 	worker  atomic.Bool
 	closed  context.Context
 	close   context.CancelFunc
 	running sync.WaitGroup
 
-	// turn is a lock that can be waited for with a context. It guards the rest.
-	turn       chan struct{}
+	// starting is a lock that can be waited for with a context. Its holder owns the
+	// fields below, except that watch owns them from a run's start until it is over.
+	starting   chan struct{}
 	notBefore  time.Time
-	startDelay time.Duration
-	crashDelay time.Duration
+	startDelay retry.Backoff
+	crashDelay retry.Backoff
 }
 
 // A run is the life of one process.
 type run struct {
 	*pluginproc.Process
 	succeeded atomic.Bool
-	// over is closed after the process ends, once these two are set.
-	over    chan struct{}
-	endedAt time.Time
-	healthy bool
+	over      chan struct{} // closed once the process has ended and notBefore is set
 }
 
-// New returns a Plugin that starts at the first [Plugin.Ready]. The plugin's
-// output, and its unexpected ends, go to log.
-func New(spec Spec, log hclog.Logger) *Plugin {
-	p := &Plugin{spec: spec, log: log, turn: make(chan struct{}, 1)}
+// New returns a Plugin that starts at the first [Plugin.Ready]. A relative program
+// is relative to options.Dir. options.Secrets also masks the plugin's errors, and
+// replies that report a failure.
+//
+// If sha256 is set, it is the hex digest that the program must have at each start.
+// That detects drift; the file could still change before it runs.
+func New(options pluginproc.Options, sha256 string) *Plugin {
+	p := &Plugin{
+		options: options, sha256: sha256, starting: make(chan struct{}, 1),
+		startDelay: retry.Backoff{First: firstDelay, Last: maxStartDelay},
+		crashDelay: retry.Backoff{First: firstDelay, Last: maxCrashDelay},
+	}
 	p.closed, p.close = context.WithCancel(context.Background())
 	return p
 }
@@ -110,9 +98,9 @@ func (p *Plugin) Handle(ctx context.Context, h sdk.Handoff, timeout time.Duratio
 		r.succeeded.Store(true)
 	}
 	if reply := result.Reply; reply != nil && reply.Status != "" && reply.Status != sdk.Done {
-		reply.Summary, reply.Document = p.spec.Secrets.Text(reply.Summary), p.spec.Secrets.Text(reply.Document)
+		reply.Summary, reply.Document = p.options.Secrets.Text(reply.Summary), p.options.Secrets.Text(reply.Document)
 	}
-	return result, p.spec.Secrets.Error(err)
+	return result, p.options.Secrets.Error(err)
 }
 
 // PID returns the plugin's process id, or 0 if it is not running.
@@ -127,8 +115,8 @@ func (p *Plugin) PID() int {
 // flight fail. It may be called more than once.
 func (p *Plugin) Close() {
 	p.close()
-	p.turn <- struct{}{}
-	defer func() { <-p.turn }()
+	p.starting <- struct{}{}
+	defer func() { <-p.starting }()
 	p.running.Wait()
 }
 
@@ -159,13 +147,13 @@ func (p *Plugin) ready(ctx context.Context) (*run, error) {
 	case err != nil && ctx.Err() != nil:
 		return nil, ctx.Err()
 	}
-	return r, p.spec.Secrets.Error(err)
+	return r, p.options.Secrets.Error(err)
 }
 
 func (p *Plugin) restart(ctx context.Context) (*run, error) {
 	select {
-	case p.turn <- struct{}{}:
-		defer func() { <-p.turn }()
+	case p.starting <- struct{}{}:
+		defer func() { <-p.starting }()
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -174,26 +162,18 @@ func (p *Plugin) restart(ctx context.Context) (*run, error) {
 	}
 	if last := p.current.Swap(nil); last != nil {
 		<-last.over
-		if last.healthy {
-			p.crashDelay = 0
-		}
-		p.crashDelay = double(p.crashDelay, maxCrashDelay)
-		p.notBefore = last.endedAt.Add(p.crashDelay)
 	}
-	select {
-	case <-time.After(time.Until(p.notBefore)):
-	case <-ctx.Done():
+	if !retry.Sleep(ctx, time.Until(p.notBefore)) {
 		return nil, ctx.Err()
 	}
 	process, err := p.start(ctx)
 	if err != nil {
 		if ctx.Err() == nil {
-			p.startDelay = double(p.startDelay, maxStartDelay)
-			p.notBefore = time.Now().Add(p.startDelay)
+			p.notBefore = time.Now().Add(p.startDelay.Next())
 		}
 		return nil, err
 	}
-	p.startDelay = 0
+	p.startDelay.Reset()
 	p.worker.Store(process.IsWorker())
 	r := &run{Process: process, over: make(chan struct{})}
 	p.current.Store(r)
@@ -201,38 +181,31 @@ func (p *Plugin) restart(ctx context.Context) (*run, error) {
 	return r, nil
 }
 
-func double(delay, limit time.Duration) time.Duration {
-	return min(max(2*delay, firstDelay), limit)
-}
-
 func (p *Plugin) start(ctx context.Context) (*pluginproc.Process, error) {
-	program, err := argv.Command(p.spec.Command).Locate(p.spec.Dir, p.spec.Env)
-	if err == nil && p.spec.SHA256 != "" {
-		err = checkPin(program, p.spec.SHA256)
+	program, err := argv.Command(p.options.Command).Locate(p.options.Dir, p.options.Env)
+	if err == nil && p.sha256 != "" {
+		err = checkPin(program, p.sha256)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("start the plugin: %w", err)
 	}
-	return pluginproc.Start(ctx, pluginproc.Options{
-		Command: append([]string{program}, p.spec.Command[1:]...),
-		Dir:     p.spec.Dir,
-		Env:     p.spec.Env,
-		Config:  p.spec.Config,
-		Log:     p.log,
-		Secrets: p.spec.Secrets,
-	})
+	options := p.options
+	options.Command = append([]string{program}, options.Command[1:]...)
+	return pluginproc.Start(ctx, options)
 }
 
 func (p *Plugin) watch(r *run) {
 	startedAt := time.Now()
-	p.log.Debug("plugin started", "pid", r.PID())
+	p.options.Log.Debug("plugin started", "pid", r.PID())
 	select {
 	case <-r.Done():
-		p.log.Warn("plugin ended", "pid", r.PID(), "error", r.Err())
+		p.options.Log.Warn("plugin ended", "pid", r.PID(), "error", r.Err())
 	case <-p.closed.Done():
 	}
-	r.endedAt = time.Now()
-	r.healthy = r.succeeded.Load() || r.endedAt.Sub(startedAt) > healthyAge
+	if r.succeeded.Load() || time.Since(startedAt) > healthyAge {
+		p.crashDelay.Reset()
+	}
+	p.notBefore = time.Now().Add(p.crashDelay.Next())
 	close(r.over)
 	r.Stop()
 }

@@ -16,6 +16,8 @@ import (
 	"github.com/hashicorp/go-hclog"
 	"go.uber.org/goleak"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -43,7 +45,7 @@ func newPlugin(t testing.TB, prelude string) *Plugin {
 	if err != nil {
 		t.Fatal(err)
 	}
-	p := New(Spec{Command: []string{"./plugin", self}, Dir: dir, Env: []string{"GORACE=atexit_sleep_ms=0"}}, hclog.NewNullLogger())
+	p := New(pluginproc.Options{Command: []string{"./plugin", self}, Dir: dir, Env: []string{"GORACE=atexit_sleep_ms=0"}, Log: hclog.NewNullLogger()}, "")
 	t.Cleanup(p.Close)
 	return p
 }
@@ -66,7 +68,7 @@ func TestConcurrentCallersShareOneProcess(t *testing.T) {
 		})
 	}
 	callers.Wait()
-	if starts, _ := os.ReadFile(filepath.Join(p.spec.Dir, "starts")); len(starts) != 1 {
+	if starts, _ := os.ReadFile(filepath.Join(p.options.Dir, "starts")); len(starts) != 1 {
 		t.Errorf("the plugin started %d times", len(starts))
 	}
 }
@@ -85,54 +87,61 @@ func TestADeadIdlePluginIsRestarted(t *testing.T) {
 	}
 }
 
+// peek returns the next pause of a copy of b.
+func peek(b retry.Backoff) time.Duration { return b.Next() }
+
 func TestFailedStartsBackOff(t *testing.T) {
 	p := newPlugin(t, `[ -e mended ] || { echo broken >&2; exit 1; }`)
 	for _, want := range []time.Duration{firstDelay, 2 * firstDelay} {
-		notBefore := p.notBefore
+		notBefore, delay := p.notBefore, peek(p.startDelay)
 		if err := p.Ready(t.Context()); !strings.HasSuffix(fmt.Sprint(err), "stderr: broken") {
 			t.Fatalf("error = %v", err)
 		}
-		if p.startDelay != want || time.Now().Before(notBefore) {
-			t.Errorf("the next delay is %v, want %v; the last ended at %v", p.startDelay, want, notBefore)
+		if delay != want || peek(p.startDelay) != 2*want || time.Now().Before(notBefore) {
+			t.Errorf("the next delay is %v, want %v; the last ended at %v", delay, want, notBefore)
 		}
 	}
-	if err := os.WriteFile(filepath.Join(p.spec.Dir, "mended"), nil, 0o600); err != nil {
+	if err := os.WriteFile(filepath.Join(p.options.Dir, "mended"), nil, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	mustBeReady(t, p)
-	if p.startDelay != 0 {
-		t.Errorf("a good start left a delay of %v", p.startDelay)
+	if delay := peek(p.startDelay); delay != firstDelay {
+		t.Errorf("a good start left a delay of %v", delay)
 	}
 }
 
 func TestAPoisonHandoffDelaysOthersLittle(t *testing.T) {
 	p := newPlugin(t, "")
-	p.crashDelay = maxCrashDelay
+	for range 10 {
+		p.crashDelay.Next()
+	}
 	for _, want := range []time.Duration{maxCrashDelay, firstDelay} {
 		if _, err := p.Handle(t.Context(), sdk.Handoff{Summary: "poison"}, 0); err == nil || sdk.IsPermanent(err) {
 			t.Fatalf("error = %v, want a retryable one", err)
 		}
-		if _, err := p.Handle(t.Context(), sdk.Handoff{}, 0); err != nil || p.crashDelay > want {
-			t.Fatalf("the next Handoff gave %v after %v, want at most %v", err, p.crashDelay, want)
+		<-p.current.Load().over
+		delay := time.Until(p.notBefore)
+		if _, err := p.Handle(t.Context(), sdk.Handoff{}, 0); err != nil || delay > want {
+			t.Fatalf("the next Handoff gave %v after %v, want at most %v", err, delay, want)
 		}
 	}
 }
 
 func TestPin(t *testing.T) {
 	p := newPlugin(t, "touch ran")
-	script, err := os.ReadFile(filepath.Join(p.spec.Dir, "plugin"))
+	script, err := os.ReadFile(filepath.Join(p.options.Dir, "plugin"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	digest := fmt.Sprintf("%x", sha256.Sum256(script))
-	p.spec.SHA256 = strings.Repeat("0", 64)
+	p.sha256 = strings.Repeat("0", 64)
 	if err := p.Ready(t.Context()); !strings.Contains(fmt.Sprint(err), digest) {
 		t.Errorf("error = %v, want the real digest", err)
 	}
-	if _, err := os.Stat(filepath.Join(p.spec.Dir, "ran")); err == nil {
+	if _, err := os.Stat(filepath.Join(p.options.Dir, "ran")); err == nil {
 		t.Error("the program ran")
 	}
-	p.spec.SHA256 = strings.ToUpper(digest)
+	p.sha256 = strings.ToUpper(digest)
 	mustBeReady(t, p)
 }
 
@@ -150,7 +159,7 @@ func TestClose(t *testing.T) {
 		p := newPlugin(t, "echo $$ >pid; sleep 300")
 		result := make(chan error)
 		go func() { result <- p.Ready(t.Context()) }()
-		pid := expect.ReadPID(t, filepath.Join(p.spec.Dir, "pid"))
+		pid := expect.ReadPID(t, filepath.Join(p.options.Dir, "pid"))
 		p.Close()
 		if err := <-result; !errors.Is(err, errClosed) || syscall.Kill(pid, 0) == nil {
 			t.Errorf("Ready = %v; want process %d gone", err, pid)
