@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -18,6 +17,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/child/childout"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/procgroup"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/proctree"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc/capture"
 	"github.com/xferadapterd/xfer-adapterd/plugins/internal/launch"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -26,8 +26,6 @@ const (
 	// exitTime is how long an agent has to exit once its stdin is closed, and how
 	// long its processes then have between SIGTERM and SIGKILL.
 	exitTime = 500 * time.Millisecond
-	// drainTime bounds the wait for output that an escaped process holds open.
-	drainTime = time.Second
 	// maxSessions is how many sessions an agent opens before it is replaced, if it
 	// can load them again. Some agents keep a process for each.
 	maxSessions = 8
@@ -40,16 +38,16 @@ var (
 
 // A process is one run of the agent. Turns of different sessions may share it.
 type process struct {
-	name, dir      string
-	cmd            *exec.Cmd
-	group          *procgroup.Group
-	tree           *proctree.Tree
-	stdin          io.WriteCloser
-	stdout, stderr *os.File
-	conn           *acp.Connection
-	toConn         *io.PipeWriter
-	agent          string // what it calls itself
-	canLoad        bool
+	name, dir string
+	cmd       *exec.Cmd
+	group     *procgroup.Group
+	tree      *proctree.Tree
+	stdin     io.WriteCloser
+	drain     func() // waits for the last of its output
+	conn      *acp.Connection
+	toConn    *io.PipeWriter
+	agent     string // what it calls itself
+	canLoad   bool
 
 	// ended is done once the agent has died or is to be killed, and says why.
 	ended context.Context
@@ -79,54 +77,35 @@ func start(ctx context.Context, program launch.Program, h sdk.Handoff, idle time
 	if p.group, err = procgroup.New(); err != nil {
 		return nil, err
 	}
-	if err := p.spawn(); err != nil {
-		p.group.Kill()
-		p.stdout.Close()
-		p.stderr.Close()
-		return nil, fmt.Errorf("start %s: %w", p.name, err)
-	}
 	p.ended, p.end = context.WithCancelCause(ctx)
 	p.connect()
+	if err := p.spawn(); err != nil {
+		p.group.Kill()
+		p.toConn.Close()
+		return nil, fmt.Errorf("start %s: %w", p.name, err)
+	}
 	return p, nil
 }
 
-// spawn gives the agent files for its output. With any other writer, Wait would
-// also wait for the agent's children.
 func (p *process) spawn() (err error) {
-	var stdout, stderr *os.File
-	if p.stdout, stdout, err = os.Pipe(); err != nil {
-		return err
-	}
-	defer stdout.Close()
-	if p.stderr, stderr, err = os.Pipe(); err != nil {
-		return err
-	}
-	defer stderr.Close()
 	if p.tree, err = proctree.New(p.group.ID()); err != nil {
 		return err
 	}
 	if p.stdin, err = p.cmd.StdinPipe(); err != nil {
 		return err
 	}
-	p.cmd.Stdout, p.cmd.Stderr = stdout, stderr
-	return p.group.Start(p.cmd)
+	p.drain, err = capture.Start(p.group, p.cmd, p.read, capture.Lines(p.addOutput))
+	return err
 }
 
 // watch lasts as long as the agent, and cleans up after it.
 func (p *process) watch() {
-	var running sync.WaitGroup
 	exited := make(chan struct{})
-	running.Go(func() { p.end(p.read()) })
-	running.Go(func() {
-		lines := &childout.Lines{Emit: p.addOutput}
-		_, _ = io.Copy(lines, p.stderr)
-		lines.Flush()
-	})
-	running.Go(func() {
+	go func() {
 		_ = p.cmd.Wait()
 		p.end(errHungUp)
 		close(exited)
-	})
+	}()
 
 	<-p.ended.Done()
 	p.tree.Update()
@@ -139,11 +118,8 @@ func (p *process) watch() {
 	p.tree.Terminate(exitTime)
 	p.tree.Kill()
 	p.group.Kill()
-	for _, pipe := range []*os.File{p.stdout, p.stderr} {
-		_ = pipe.SetReadDeadline(time.Now().Add(drainTime))
-		defer pipe.Close()
-	}
-	running.Wait()
+	p.drain()
+	<-exited
 	close(p.gone)
 }
 

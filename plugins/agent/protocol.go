@@ -17,11 +17,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-const (
-	// cancelTime is how long an agent has to end a turn that was cancelled. With
-	// exitTime, it fits in the three seconds that a plugin has after its timeout.
-	cancelTime = 1500 * time.Millisecond
-)
+// cancelTime is how long an agent has to end a turn that was cancelled. With
+// exitTime, it fits in the three seconds that a plugin has after its timeout.
+const cancelTime = 1500 * time.Millisecond
 
 // connect starts the JSON-RPC connection, to which read passes messages.
 func (p *process) connect() {
@@ -47,13 +45,13 @@ func (w stdinWriter) Write(message []byte) (int, error) {
 	return len(message), nil
 }
 
-// read takes the agent's stdout until it ends, and returns why it did.
+// read handles the agent's stdout. When that ends, it ends the agent.
 //
 // It handles notifications itself. The library queues them, and drops the
 // connection when 1,024 wait, which a long answer or a loaded session can cause.
-func (p *process) read() error {
+func (p *process) read(stdout io.Reader) {
 	defer p.toConn.Close()
-	lines := bufio.NewScanner(p.stdout)
+	lines := bufio.NewScanner(stdout)
 	lines.Buffer(nil, maxLine)
 	for lines.Scan() {
 		var message struct {
@@ -80,7 +78,7 @@ func (p *process) read() error {
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		p.end(errors.New("it printed a line of over 32 MiB"))
 	}
-	return errHungUp
+	p.end(errHungUp)
 }
 
 // answer serves the agent's requests. We offer no files and no terminal.

@@ -16,12 +16,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	"unicode/utf8"
 
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/childout"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc/capture"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/plugins/internal/launch"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
@@ -52,7 +55,8 @@ type config struct {
 type handler struct {
 	config
 	program launch.Program
-	runs    runs
+	// runs maps the context of each run to a channel that is closed when it has ended.
+	runs sync.Map
 }
 
 func (s *handler) Configure(c sdk.Config) (err error) {
@@ -82,7 +86,7 @@ func (s *handler) Configure(c sdk.Config) (err error) {
 func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	defer s.runs.begin(ctx)()
+	defer s.beginRun(ctx)()
 	record, err := saveRecord(h.Record)
 	if err != nil {
 		return sdk.Result{}, fmt.Errorf("write the file for XFER_RECORD: %w", err)
@@ -93,18 +97,17 @@ func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 	// document there.
 	log := hclog.FromContext(ctx)
 	var outTail, errTail childout.Tail
-	var reply replyBuffer
-	stdout := logLines(log, hclog.Debug, "stdout", &outTail)
-	stderr := logLines(log, hclog.Info, "stderr", &errTail)
-	streams := streams{stdin: s.input(h), stdout: stdout, stderr: stderr}
+	var reply strings.Builder
+	readStdout := logLines(log, hclog.Debug, "stdout", &outTail)
 	if s.Reply {
-		reply.overflow = func() { abort(errLongReply) }
-		stdout = &childout.Lines{Emit: outTail.Add}
-		streams.stdout = io.MultiWriter(&reply, stdout)
+		readStdout = func(stdout io.Reader) {
+			capture.Lines(outTail.Add)(io.TeeReader(io.LimitReader(stdout, pluginrpc.MaxDocument+1), &reply))
+			if reply.Len() > pluginrpc.MaxDocument {
+				abort(errLongReply)
+			}
+		}
 	}
-	err = run(cmd, streams, record)
-	stdout.Flush()
-	stderr.Flush()
+	err = run(cmd, s.input(h), readStdout, logLines(log, hclog.Info, "stderr", &errTail), record)
 	lastOutput := cmp.Or(errTail.Suffix(), outTail.SuffixAs("stdout"))
 
 	switch name := s.program.Name(); {
@@ -114,12 +117,29 @@ func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 		return sdk.Result{}, fmt.Errorf("%s was killed: %w%s", name, ctx.Err(), lastOutput)
 	case err != nil:
 		return sdk.Result{}, s.classify(fmt.Errorf("%s: %w%s", name, err, lastOutput), cmd.ProcessState.ExitCode())
-	case s.Reply && !utf8.ValidString(reply.text.String()):
+	case s.Reply && !utf8.ValidString(reply.String()):
 		return sdk.Result{}, sdk.Permanent(errNotUTF8)
 	case s.Reply:
-		return sdk.Result{Reply: &sdk.Reply{Document: reply.text.String()}}, nil
+		return sdk.Result{Reply: &sdk.Reply{Document: reply.String()}}, nil
 	}
 	return sdk.Result{}, nil
+}
+
+// beginRun waits for the cancelled runs to end, and adds this run to s.runs until end
+// is called. The daemon does not wait for a cancelled command, and would start the
+// next one while it still cleans up.
+func (s *handler) beginRun(ctx context.Context) (end func()) {
+	for other, ended := range s.runs.Range {
+		if other.(context.Context).Err() != nil {
+			<-ended.(chan struct{})
+		}
+	}
+	ended := make(chan struct{})
+	s.runs.Store(ctx, ended)
+	return func() {
+		s.runs.Delete(ctx)
+		close(ended)
+	}
 }
 
 // classify marks a failure as permanent, or as one that asks for a retry. Any other
@@ -137,14 +157,14 @@ func (s *handler) classify(err error, status int) error {
 
 // input returns the command's stdin. The record ends in a newline, without
 // which a shell's read would fail.
-func (s *handler) input(h sdk.Handoff) [][]byte {
+func (s *handler) input(h sdk.Handoff) []byte {
 	switch s.Stdin {
 	case "document":
-		return [][]byte{[]byte(h.Document)}
+		return []byte(h.Document)
 	case "body":
-		return [][]byte{[]byte(h.Body)}
+		return []byte(h.Body)
 	}
-	return [][]byte{store.ShownLine(h.Record), []byte("\n")}
+	return slices.Concat(store.ShownLine(h.Record), []byte("\n"))
 }
 
 // saveRecord writes a record to a new file that only this user can read.

@@ -82,14 +82,12 @@ func Start(ctx context.Context, opts Options) (*Process, error) {
 	}
 	connected := err == nil
 	if connected {
-		if p.worker, err = p.client.Configure(c.ended, opts.Config, opts.Log.GetLevel()); err == nil {
-			return p, nil
-		}
-		if errors.Is(err, errDisconnected) {
-			p.awaitExit()
-		}
+		p.worker, err = p.client.Configure(c.ended, opts.Config, opts.Log.GetLevel())
 	}
-	c.end(err)
+	if err == nil {
+		return p, nil
+	}
+	p.fail(err)
 	p.Stop()
 	if exit, ok := errors.AsType[*exitError](context.Cause(c.ended)); ok && !connected && exit.state.Success() {
 		return nil, fmt.Errorf("the program exited without a plugin's handshake; %s%s", notAPlugin, c.out.tailSuffix())
@@ -179,8 +177,7 @@ func (p *Process) Handle(ctx context.Context, h sdk.Handoff, timeout time.Durati
 	result, err := p.client.Handle(call, h, timeout)
 	switch {
 	case errors.Is(err, errDisconnected):
-		p.awaitExit()
-		c.end(err)
+		p.fail(err)
 		return result, p.Err()
 	case errors.Is(err, context.Canceled) && ctx.Err() == nil:
 		return result, p.Err()
@@ -189,13 +186,16 @@ func (p *Process) Handle(ctx context.Context, h sdk.Handoff, timeout time.Durati
 	return result, err
 }
 
-// awaitExit gives a plugin whose connection broke time to finish dying, since
-// its exit status says more than the broken connection does.
-func (p *Process) awaitExit() {
-	select {
-	case <-p.Done():
-	case <-time.After(exitTime):
+// fail ends the plugin because of err. If the connection broke, the plugin first
+// gets time to exit, since its exit status says more than err does.
+func (p *Process) fail(err error) {
+	if errors.Is(err, errDisconnected) {
+		select {
+		case <-p.Done():
+		case <-time.After(exitTime):
+		}
 	}
+	p.child.end(err)
 }
 
 // IsWorker reports whether the plugin has said that it answers tasks.

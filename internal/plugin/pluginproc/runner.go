@@ -10,17 +10,12 @@ import (
 	"os/exec"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/procgroup"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc/capture"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 )
-
-// drainTime bounds the wait for a dead plugin's pipes, which a child that left
-// the process group may hold open for ever.
-const drainTime = time.Second
 
 // A child is the operating system's side of a plugin, as a go-plugin Runner.
 //
@@ -41,60 +36,31 @@ type child struct {
 	handshake io.ReadCloser
 }
 
-func (c *child) Start(context.Context) (err error) {
+func (c *child) Start(context.Context) error {
 	group, err := procgroup.New(c.socketDir)
 	if err != nil {
 		return err
 	}
-	var stdout, stderr *os.File
-	defer func() {
-		if err != nil {
-			group.Kill()
-			stdout.Close()
-			stderr.Close()
-		}
-	}()
-	stdout, stdoutW, err := os.Pipe()
+	var handshake *io.PipeWriter
+	c.handshake, handshake = io.Pipe()
+	drain, err := capture.Start(group, c.cmd,
+		func(stdout io.Reader) { c.relay("stdout", c.readHandshake(stdout, handshake)) },
+		func(stderr io.Reader) { c.relay("stderr", stderr) })
 	if err != nil {
+		group.Kill()
 		return err
 	}
-	defer stdoutW.Close()
-	stderr, stderrW, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer stderrW.Close()
-	c.cmd.Stdout, c.cmd.Stderr = stdoutW, stderrW
-	if err := group.Start(c.cmd); err != nil {
-		return err
-	}
-	var handshakeW *io.PipeWriter
-	c.handshake, handshakeW = io.Pipe()
-	go c.watch(group, stdout, stderr, handshakeW)
-	return nil
-}
-
-// watch lasts as long as the plugin, and cleans up after it.
-func (c *child) watch(group *procgroup.Group, stdout, stderr *os.File, handshake *io.PipeWriter) {
-	var running sync.WaitGroup
-	running.Go(func() { c.relay("stderr", stderr) })
-	running.Go(func() { c.relay("stdout", c.readHandshake(stdout, handshake)) })
-	running.Go(func() {
+	go func() {
+		// The plugin is killed by its own pid, since it may have left the group.
+		context.AfterFunc(c.ended, func() { _ = c.cmd.Process.Kill() })
 		_ = c.cmd.Wait()
 		c.end(&exitError{c.cmd.ProcessState})
-	})
-
-	<-c.ended.Done()
-	_ = c.cmd.Process.Kill() // It may have left the group.
-	group.Kill()
-	deadline := time.Now().Add(drainTime)
-	_ = stdout.SetReadDeadline(deadline)
-	_ = stderr.SetReadDeadline(deadline)
-	running.Wait()
-	stdout.Close()
-	stderr.Close()
-	handshake.Close()
-	close(c.gone)
+		group.Kill()
+		drain()
+		handshake.Close()
+		close(c.gone)
+	}()
+	return nil
 }
 
 func (c *child) relay(name string, r io.Reader) {
