@@ -90,11 +90,8 @@ type attemptKey struct{}
 
 func attemptOf(ctx context.Context) (attempt, error) {
 	a, ok := ctx.Value(attemptKey{}).(attempt)
-	switch {
-	case !ok:
+	if !ok {
 		return a, Permanent(errors.New("this context does not come from Handle; in a test, call the handler through sdktest.Start"))
-	case a.daemon == nil:
-		return a, NotReady(errors.New("this daemon is too old to send for a plugin; upgrade xfer-adapterd, and start it again"))
 	}
 	return a, nil
 }

@@ -55,8 +55,8 @@ type server struct {
 	pluginrpc.UnimplementedHandlerServer
 	handler   Handler
 	log       hclog.Logger
-	connected func()                 // may be nil
-	daemon    pluginrpc.DaemonClient // nil under a daemon that does not serve it
+	connected func() // may be nil
+	daemon    pluginrpc.DaemonClient
 }
 
 func (s *server) Configure(_ context.Context, req *pluginrpc.ConfigureRequest) (*pluginrpc.ConfigureResponse, error) {
@@ -66,14 +66,12 @@ func (s *server) Configure(_ context.Context, req *pluginrpc.ConfigureRequest) (
 	if level := hclog.LevelFromString(req.GetLogLevel()); level != hclog.NoLevel {
 		s.log.SetLevel(level)
 	}
-	if socket := req.GetDaemonSocket(); socket != "" {
-		conn, err := pluginrpc.Dial(socket) // It connects at its first use.
-		if err != nil {
-			return nil, err
-		}
-		s.daemon = pluginrpc.NewDaemonClient(conn)
+	conn, err := pluginrpc.Dial(req.GetDaemonSocket()) // It connects at its first use.
+	if err != nil {
+		return nil, err
 	}
-	err := s.configure(Config{
+	s.daemon = pluginrpc.NewDaemonClient(conn)
+	err = s.configure(Config{
 		Handler: req.GetHandler(), Dir: req.GetDir(), Inbox: req.GetInbox(), JSON: []byte(req.GetConfigJson()), StateDir: req.GetStateDir(),
 	})
 	if err != nil {

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -25,40 +24,29 @@ type Sent struct {
 // repeated attempt adds nothing: to make one, pass the result of [Handoff] to
 // [Plugin.Handle] twice.
 func (p *Plugin) Sent() []Sent {
-	p.daemon.mu.Lock()
-	defer p.daemon.mu.Unlock()
-	return slices.Clone(p.daemon.sent)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.sent)
 }
 
 // Progress returns the notes that the plugin has reported on tasks so far.
 func (p *Plugin) Progress() []string {
-	p.daemon.mu.Lock()
-	defer p.daemon.mu.Unlock()
-	return slices.Clone(p.daemon.notes)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.notes)
 }
 
 // Refuse makes sends and forwards to an address fail with err, or work again if
 // err is nil.
 func (p *Plugin) Refuse(to string, err error) {
-	p.daemon.mu.Lock()
-	defer p.daemon.mu.Unlock()
-	if p.daemon.refused == nil {
-		p.daemon.refused = map[string]error{}
-	}
-	p.daemon.refused[to] = err
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.refused[to] = err
 }
 
-// A fakeDaemon records what a plugin does.
-type fakeDaemon struct {
-	mu      sync.Mutex
-	sent    []Sent
-	notes   []string
-	refused map[string]error
-}
-
-// fakeActions are those of one attempt.
+// fakeActions record in p what the plugin does during one attempt.
 type fakeActions struct {
-	*fakeDaemon
+	p       *Plugin
 	handoff sdk.Handoff
 }
 
@@ -72,25 +60,25 @@ func (a fakeActions) Forward(_ context.Context, to string) (string, error) {
 }
 
 func (a fakeActions) record(key string, s Sent) (string, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+	a.p.mu.Lock()
+	defer a.p.mu.Unlock()
 	sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %s", s.To, key, a.handoff.Record))
 	s.ID = fmt.Sprintf("sent-%x", sum[:8])
-	if slices.ContainsFunc(a.sent, func(earlier Sent) bool { return earlier.ID == s.ID }) {
+	if slices.ContainsFunc(a.p.sent, func(earlier Sent) bool { return earlier.ID == s.ID }) {
 		return s.ID, nil
 	}
-	if err := a.refused[s.To]; err != nil {
+	if err := a.p.refused[s.To]; err != nil {
 		return "", err
 	}
-	a.sent = append(a.sent, s)
+	a.p.sent = append(a.p.sent, s)
 	return s.ID, nil
 }
 
 func (a fakeActions) Progress(_ context.Context, note string) error {
-	a.mu.Lock()
-	defer a.mu.Unlock()
+	a.p.mu.Lock()
+	defer a.p.mu.Unlock()
 	if a.handoff.Kind == sdk.Task {
-		a.notes = append(a.notes, note)
+		a.p.notes = append(a.p.notes, note)
 	}
 	return nil
 }

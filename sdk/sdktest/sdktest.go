@@ -37,8 +37,12 @@ type Plugin struct {
 	Timeout time.Duration
 
 	handle func(context.Context, sdk.Handoff, time.Duration) (sdk.Result, error)
-	log    logBuffer
-	daemon fakeDaemon
+
+	mu      sync.Mutex // guards the rest
+	log     strings.Builder
+	sent    []Sent
+	notes   []string
+	refused map[string]error
 }
 
 // Start serves h over gRPC on a Unix socket, and configures it; the test fails
@@ -82,24 +86,24 @@ func (p *Plugin) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error) 
 	if h.Record == nil {
 		h = Handoff(h)
 	}
-	return p.handle(pluginproc.WithActions(ctx, fakeActions{&p.daemon, h}), h, p.Timeout)
+	return p.handle(pluginproc.WithActions(ctx, fakeActions{p, h}), h, p.Timeout)
 }
 
 // Log returns what the plugin has logged so far at the default level, info.
 func (p *Plugin) Log() string {
-	p.log.mu.Lock()
-	defer p.log.mu.Unlock()
-	return p.log.text.String()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.log.String()
 }
 
 func newPlugin(t testing.TB) (*Plugin, hclog.Logger) {
-	p := &Plugin{Timeout: 30 * time.Second}
+	p := &Plugin{Timeout: 30 * time.Second, refused: map[string]error{}}
 	t.Cleanup(func() {
 		if log := p.Log(); t.Failed() && log != "" {
 			t.Logf("the plugin's log:\n%s", log)
 		}
 	})
-	return p, hclog.New(&hclog.LoggerOptions{Level: hclog.Info, Output: &p.log, DisableTime: true})
+	return p, hclog.New(&hclog.LoggerOptions{Level: hclog.Info, Output: &p.log, Mutex: &p.mu, DisableTime: true})
 }
 
 func complete(t testing.TB, config sdk.Config) sdk.Config {
@@ -147,15 +151,4 @@ func serve(t testing.TB, h sdk.Handler, config sdk.Config) (*Plugin, error) {
 	p.handle = client.Handle
 	_, err = client.Configure(t.Context(), config, hclog.Info)
 	return p, err
-}
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text strings.Builder
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
 }
