@@ -43,8 +43,7 @@ func (d *Daemon) handle(peer *identity.Peer, f *wire.Frame) (wire.Answer, error)
 	}
 	answer := wire.Answer{Type: wire.TypeOK, ID: f.ID}
 	err := do(d, peer, f, &answer)
-	var refusal *handoff.Refusal
-	if err != nil && !errors.As(err, &refusal) {
+	if _, refused := errors.AsType[*handoff.Refusal](err); err != nil && !refused {
 		err = &handoff.Refusal{Reason: err.Error(), Temporary: true}
 	}
 	return answer, err
@@ -101,7 +100,8 @@ func (d *Daemon) status(_ *identity.Peer, _ *wire.Frame, answer *wire.Answer) er
 
 func (d *Daemon) refresh(_ *identity.Peer, f *wire.Frame, _ *wire.Answer) error {
 	retry.Nudge(d.syncNow)
-	if d.outbox.Retry(); !f.Until.IsZero() { // It is only about the ledger.
+	d.outbox.Retry()
+	if !f.Until.IsZero() { // It is only about the ledger.
 		return nil
 	}
 	d.dispatcher.Refresh()

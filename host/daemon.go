@@ -13,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/host/internal/dispatch"
@@ -52,6 +53,7 @@ type Daemon struct {
 	dispatcher *dispatch.Dispatcher
 	hook       *dispatch.Hook
 	mesh       *mesh.Client
+	node       atomic.Pointer[mesh.Node] // nil until the daemon joins the Mesh
 
 	syncNow   chan struct{} // has a value when the ledger may be behind
 	regrouped chan struct{} // has a value when its groups or its rules may have changed
@@ -63,8 +65,7 @@ type Daemon struct {
 	reloading sync.Mutex // guards running, for the whole of a reload
 	running   bool
 
-	mu        sync.Mutex // guards these, and setup.config
-	node      *mesh.Node
+	mu        sync.Mutex // guards reloadErr and setup.config
 	reloadErr error
 }
 
@@ -128,8 +129,6 @@ func (d *Daemon) Check(ctx context.Context) (err error) {
 		return err
 	}
 	defer leave()
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	if status := d.meshStatus(); status != "" && status != wire.MeshConnected {
 		return errors.New("cannot join the Mesh: " + status)
 	}
@@ -220,7 +219,8 @@ func (d *Daemon) Reload() error {
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.reloadErr = err; err == nil {
+	d.reloadErr = err
+	if err == nil {
 		d.config = c
 		d.regroup()
 	}

@@ -42,11 +42,10 @@ func (d *Daemon) joinMesh(ctx context.Context) (leave func(), err error) {
 	} else {
 		node, err = d.mesh.Join(ctx, options)
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.node = node; err != nil {
+	if err != nil {
 		return nil, err
 	}
+	d.node.Store(node)
 	return func() { node.Close() }, nil
 }
 
@@ -59,22 +58,19 @@ func (d *Daemon) meshTransport(bool) (transport.Transport, error) {
 }
 
 // OnMesh reports whether d holds its name on the Mesh just now.
-func (d *Daemon) OnMesh() bool {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.meshStatus() == wire.MeshConnected
-}
+func (d *Daemon) OnMesh() bool { return d.meshStatus() == wire.MeshConnected }
 
-// meshStatus says how d stands on the Mesh, if it is to be there. The caller holds d.mu.
+// meshStatus describes the connection to the Mesh. It is empty if d does not use the Mesh.
 func (d *Daemon) meshStatus() string {
 	const connecting = "connecting"
+	node := d.node.Load()
 	switch {
 	case d.mesh == nil:
 		return ""
-	case d.node == nil:
+	case node == nil:
 		return connecting
 	}
-	if state := d.node.State(); !state.Connected {
+	if state := node.State(); !state.Connected {
 		return cmp.Or(state.Error, connecting)
 	}
 	return wire.MeshConnected

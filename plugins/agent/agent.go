@@ -37,7 +37,7 @@ const (
 // changes nothing outside the handler. It is also an io.Closer: call Close after
 // [sdk.Serve] returns, to end what the agent has started.
 func New() sdk.Handler {
-	a := &handler{startTimeout: startTimeout, starting: make(chan struct{}, 1)}
+	a := &handler{startTimeout: startTimeout, starting: make(chan struct{}, 1), threads: threads{busy: map[string]chan struct{}{}}}
 	a.closed, a.close = context.WithCancel(context.Background())
 	return a
 }

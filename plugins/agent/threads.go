@@ -45,9 +45,6 @@ func (t *threads) lock(ctx context.Context, key ...string) (*thread, error) {
 		t.mu.Lock()
 	}
 	defer t.mu.Unlock()
-	if t.busy == nil {
-		t.busy = map[string]chan struct{}{}
-	}
 	t.busy[path] = make(chan struct{})
 	now := time.Now()
 	_ = os.Chtimes(path, now, now) // A new thread has no file.

@@ -47,7 +47,7 @@ func (w *handler) Configure(c sdk.Config) (err error) {
 		return err
 	}
 	var known bool
-	if w.format, known = formatNamed(config.Format); !known {
+	if w.format, known = formats[strings.ToLower(config.Format)]; !known {
 		return errors.New(`format: not a choice; use "record", "slack", "discord" or "ntfy"`)
 	}
 	if w.reply = config.Reply; w.reply && w.format.chat {

@@ -34,18 +34,15 @@ type format struct {
 	chat bool
 }
 
-func formatNamed(name string) (f format, ok bool) {
-	f, ok = map[string]format{
-		"record": {body: func(h sdk.Handoff) []byte { return h.Record }, contentType: "application/json"},
-		"slack":  {body: slack, contentType: "application/json", chat: true},
-		"ntfy":   {body: ntfy, contentType: "text/plain; charset=utf-8", chat: true},
-		"discord": {
-			body: discord, contentType: "application/json", chat: true,
-			userAgent: "DiscordBot (https://github.com/xferadapterd/xfer-adapterd, 1)",
-			query:     "wait=true", // Otherwise a message that was not saved gets a 2xx too.
-		},
-	}[strings.ToLower(name)]
-	return f, ok
+var formats = map[string]format{
+	"record": {body: func(h sdk.Handoff) []byte { return h.Record }, contentType: "application/json"},
+	"slack":  {body: slack, contentType: "application/json", chat: true},
+	"ntfy":   {body: ntfy, contentType: "text/plain; charset=utf-8", chat: true},
+	"discord": {
+		body: discord, contentType: "application/json", chat: true,
+		userAgent: "DiscordBot (https://github.com/xferadapterd/xfer-adapterd, 1)",
+		query:     "wait=true", // Otherwise a message that was not saved gets a 2xx too.
+	},
 }
 
 // slack escapes the three characters with which Slack writes mentions and links.

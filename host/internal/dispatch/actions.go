@@ -11,7 +11,6 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
@@ -87,7 +86,7 @@ func sent(d mailbox.Draft, err error) (id string, _ error) {
 
 // Progress does not make the plugin wait for the disk, or for another machine.
 func (a *actions) Progress(ctx context.Context, note string) error {
-	if _, stamped := a.e.Terms(); !stamped || a.e.To != a.w.d.name || !ledger.IsTask(&a.e.Record) { // Its asker follows no state.
+	if _, stamped := a.e.Terms(); !stamped || !a.w.d.isOwnTask(a.e) { // Its asker follows no state.
 		return nil
 	}
 	if a.notes == nil {

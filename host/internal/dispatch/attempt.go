@@ -203,7 +203,8 @@ func (w *worker) pause(ctx context.Context, job store.Job, e *store.Entry, err e
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(w.active, cancel)()
-	if retry.Sleep(ctx, delay); w.finishing.Load() {
+	retry.Sleep(ctx, delay)
+	if w.finishing.Load() {
 		w.retire()
 	}
 	return w.active.Err() == nil

@@ -23,6 +23,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -55,10 +56,7 @@ func (k *Hook) Handler() Handler {
 func (k *Hook) Ready(ctx context.Context) error {
 	err := k.prepare()
 	if err != nil {
-		select {
-		case <-time.After(time.Second):
-		case <-ctx.Done():
-		}
+		retry.Sleep(ctx, time.Second)
 	}
 	return err
 }
@@ -123,8 +121,8 @@ func (k *Hook) Handle(ctx context.Context, h sdk.Handoff, _ time.Duration) (sdk.
 			}
 		}()
 	}
-	var exit *exec.ExitError
-	if err = cmd.Wait(); errors.As(err, &exit) && ctx.Err() == nil {
+	err = cmd.Wait()
+	if _, exited := errors.AsType[*exec.ExitError](err); exited && ctx.Err() == nil {
 		k.Logger.Warn("the --on-handoff command failed", "id", inert.Line(h.ID), "error", err)
 		return sdk.Result{}, nil
 	}

@@ -20,11 +20,16 @@ import (
 // errWithdrawn ends an attempt's context when its task is cancelled or expires.
 var errWithdrawn = errors.New("the task was withdrawn")
 
+// isOwnTask reports whether e is a task that was sent to this name, and not filed here.
+func (d *Dispatcher) isOwnTask(e *store.Entry) bool {
+	return e.To == d.name && ledger.IsTask(&e.Record)
+}
+
 // syncTask returns the task that e is, as it stands now, or the zero Task. No handler may
 // run a task without knowing that it is open, so this waits for as long as the ledger
 // cannot be read. ok is false if the worker stops first.
 func (w *worker) syncTask(e *store.Entry) (t task.Task, ok bool) {
-	if e.To != w.d.name || !ledger.IsTask(&e.Record) {
+	if !w.d.isOwnTask(e) {
 		return t, true
 	}
 	defer w.stuck.Store(nil)
@@ -67,10 +72,10 @@ func (d *Dispatcher) remark(e *store.Entry, format string, args ...any) {
 // beginTask records that a handler has begun e. If e is a task, the context that it
 // returns ends with errWithdrawn when the task is withdrawn.
 func (d *Dispatcher) beginTask(e *store.Entry) (context.Context, context.CancelFunc) {
-	ctx, end := context.WithCancelCause(d.abort)
-	if e.To != d.name || !ledger.IsTask(&e.Record) {
-		return ctx, func() { end(nil) }
+	if !d.isOwnTask(e) {
+		return context.WithCancel(d.abort)
 	}
+	ctx, end := context.WithCancelCause(d.abort)
 	// Whoever withdraws a task that has begun puts a notice in our Inbox, so we watch that grow.
 	_, grown := d.tail.Tail()
 	t, _ := d.ledger.Begin(e) // If this fails, the task only looks as if it had not begun.

@@ -169,14 +169,14 @@ func (w *worker) await() (job store.Job, entry *store.Entry, ok bool) {
 // pick takes retries that are due and new Handoffs by turns, so that neither
 // can hold up the other.
 func (w *worker) pick() (store.Job, *store.Entry, error) {
-	sources := []func() (store.Job, *store.Entry, error){w.pickRetry, w.pickNew}
+	first, second := w.pickRetry, w.pickNew
 	if w.retriedLast {
-		slices.Reverse(sources)
+		first, second = second, first
 	}
-	if job, entry, err := sources[0](); entry != nil || err != nil {
+	if job, entry, err := first(); entry != nil || err != nil {
 		return job, entry, err
 	}
-	return sources[1]()
+	return second()
 }
 
 func (w *worker) pickNew() (store.Job, *store.Entry, error) {

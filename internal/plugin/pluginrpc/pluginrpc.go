@@ -113,12 +113,7 @@ func IsProtocolVar(pair string) bool {
 }
 
 // Text makes s fit for a protobuf string, which must be valid UTF-8.
-func Text(s string) string {
-	if utf8.ValidString(s) { // Much faster than ToValidUTF8's own check.
-		return s
-	}
-	return strings.ToValidUTF8(s, "\uFFFD")
-}
+func Text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
 
 // Millis rounds d up, so that a short time does not become "none".
 func Millis(d time.Duration) int64 {

@@ -4,6 +4,7 @@ package scaffold
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
 	"errors"
 	"fmt"
@@ -54,22 +55,14 @@ func Write(dir string) ([]string, error) {
 	return written, nil
 }
 
-// nameFor names the handler, the program and, under example.com, the module.
+// nameFor names the handler, the program and, under example.com, the module. It keeps
+// only the characters that a module path, a bare TOML key and a command line can all hold.
 func nameFor(dir string) (string, error) {
 	abs, err := filepath.Abs(dir)
-	return plain(filepath.Base(abs)), err
-}
-
-// plain reduces s to what a module path, a bare TOML key and a command line can
-// all hold.
-func plain(s string) string {
-	words := strings.FieldsFunc(strings.ToLower(s), func(r rune) bool {
+	words := strings.FieldsFunc(strings.ToLower(filepath.Base(abs)), func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '_'
 	})
-	if len(words) == 0 {
-		return "plugin"
-	}
-	return strings.Join(words, "-")
+	return cmp.Or(strings.Join(words, "-"), "plugin"), err
 }
 
 // render returns the content of each file, by its path in the new directory.
