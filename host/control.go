@@ -19,7 +19,6 @@ var controls = map[string]control{
 	wire.TypeIntent:  (*Daemon).noteIntent,
 	wire.TypeConfirm: (*Daemon).confirm,
 	wire.TypeSign:    (*Daemon).sign,
-	wire.TypeKeep:    (*Daemon).keep,
 	wire.TypeAttach:  (*Daemon).attach,
 	wire.TypeDetach:  (*Daemon).detach,
 	wire.TypeStatus:  (*Daemon).status,

@@ -81,7 +81,7 @@ func Open(options Options) (*Daemon, error) {
 		setup: s, startedAt: time.Now(), gate: identity.Gate{Dir: s.dir, Name: s.name},
 		stored: make(chan struct{}), regrouped: make(chan struct{}, 1), syncNow: make(chan struct{}, 1),
 	}
-	d.mailbox = mailbox.OpenHeld(s.dir, mailbox.Daemon{Name: s.name, WakeOutbox: func() { d.outbox.Look() }})
+	d.mailbox = mailbox.OpenInDaemon(s.dir, mailbox.Daemon{Name: s.name, WakeOutbox: func() { d.outbox.Look() }})
 	d.inbox, d.ledger, d.mailbox.Mesh = d.mailbox.Inbox(), d.mailbox.Ledger(), d.meshTransport
 	if options.Mesh != nil {
 		if d.mesh, err = mesh.NewClient(mesh.Source(*options.Mesh)); err != nil {

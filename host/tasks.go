@@ -85,7 +85,7 @@ func (d *Daemon) noteRun(stopped time.Time) error {
 // spare is the Inbox's [store.WriterOptions].Spare. The ledger is cleaned up at the same times.
 func (d *Daemon) spare() ([]int, error) {
 	_ = d.ledger.CleanUp(d.name) // The next clean-up will do.
-	return d.ledger.Spare(d.name)
+	return d.ledger.SegmentsToKeep(d.name)
 }
 
 func (d *Daemon) newMember() *pool.Member {

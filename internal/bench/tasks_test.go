@@ -189,7 +189,7 @@ func BenchmarkProgress(b *testing.B) {
 		for _, id := range ids[bed] {
 			key, l := task.Key{ID: id, From: handoff.Address{Name: "cli"}}, upgrade.Open(bed.Dir)
 			for range count {
-				_, err := l.Say(key, task.Message{ID: handoff.NewID(), From: handoff.Address{Name: "w"}, To: key.From, Summary: "On it", At: time.Now(), Status: task.Working})
+				_, err := l.RecordMessage(key, task.Message{ID: handoff.NewID(), From: handoff.Address{Name: "w"}, To: key.From, Summary: "On it", At: time.Now(), Status: task.Working})
 				expect.OK(b, err)
 			}
 		}

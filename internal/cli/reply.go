@@ -32,25 +32,25 @@ ID FILE|- SUMMARY…, which only claims your name.`,
 	cmd.Flags().Var(parsedFlag[task.State]{&status, "STATUS", task.ParseStatus}, "status", "done (the default), failed, declined, needs-input or working")
 	CompleteFlag(cmd, "status", cobra.FixedCompletions([]string{"done", "failed", "declined", "needs-input", "working"}, cobra.ShellCompDirectiveNoFileComp))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		long, open := len(args) > 2 && !cmd.Flags().Changed("file"), p.speaker
-		if long && status != task.Working { // Progress is never just a claim.
+		isLongForm := len(args) > 2 && !cmd.Flags().Changed("file")
+		open := p.speaker
+		if isLongForm && status != task.Working { // The long form only claims a name, but progress needs a verified sender.
 			open = p.Mailbox
 		}
-		m, noName := open()
-		if noName == nil {
-			p.useMesh(m, f.engine)
-			if found, _ := m.Find(args[0]); len(found) > 0 && p.checkMesh(found[0].Origin()) != nil {
-				return errNeedsMesh
-			}
+		m, err := open()
+		if err != nil {
+			return err
 		}
-		if long {
-			if noName != nil {
-				return noName
-			}
+		// xfer hands a reply for the Mesh to xfer-adapterd, and must do so before it reads stdin.
+		p.useMesh(m, f.engine)
+		if found, _ := m.Find(args[0]); len(found) > 0 && p.checkMesh(found[0].Origin()) != nil {
+			return errNeedsMesh
+		}
+		if isLongForm {
 			return f.replyLong(cmd, m, args, status)
 		}
 		d, err := f.draft(cmd, args[1:])
-		if err := cmp.Or(err, noName); err != nil {
+		if err != nil {
 			return err
 		}
 		sent, err := m.Reply(cmd.Context(), args[0], status, d)
@@ -73,7 +73,7 @@ func (f *messageFlags) replyLong(cmd *cobra.Command, m *mailbox.Mailbox, args []
 	if err != nil {
 		return err
 	}
-	sent, err := m.Answer(cmd.Context(), e, status, d)
+	sent, err := m.ReplyClaiming(cmd.Context(), e, status, d)
 	if t, _ := m.Task(args[0]); err == nil && t.Verb == task.Ask && t.State.Open() && sent.Label != nil && sent.Label.Verification != handoff.Verified {
 		Warn("%q was sent as the document, and the task is still %s; to answer it, put the whole summary in quotes, and give any document with --file", args[1], t.State)
 	}

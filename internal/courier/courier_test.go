@@ -58,7 +58,7 @@ func newSide(t *testing.T, name string, s link.Settings) *side {
 	return &side{
 		name: name, inbox: inbox,
 		Options: Options{Dir: dir, Name: s.Name, Ledger: upgrade.Open(dir), Log: hclog.NewNullLogger(), Down: func(a transport.Arrival) (bool, error) {
-			if a.Record.ReadTerms(); a.Record.Status == string(task.Cancelled) { // It is a word for the ledger.
+			if a.Record.ReadTerms(); a.Record.Status == string(task.Cancelled) { // It is a report, which goes into no Inbox.
 				return false, nil
 			}
 			a.Record.Sender = identity.Decide(a.Evidence)
@@ -81,7 +81,7 @@ func (s *side) queue(t *testing.T, h *handoff.Handoff, opened *task.Task) {
 	}
 	send, err := s.Ledger.RecordSend(mail, opened, false)
 	expect.OK(t, err)
-	send.End()
+	send.Release()
 }
 
 // take returns the summaries of what has arrived since it was last called.
@@ -291,7 +291,7 @@ func TestACancelOvertakesALargeDocumentOrEndsIt(t *testing.T) {
 				default:
 				}
 			}
-			word, _ := p.Ledger.Held(ledger.WordID(&withdrawn))
+			word, _ := p.Ledger.Held(ledger.ReportID(&withdrawn))
 			return word.State == ledger.Delivered
 		})
 		if early := p.far.take(t); slices.Contains(early, "large") {

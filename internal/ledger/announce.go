@@ -29,11 +29,11 @@ func (l *Ledger) announce(names ...string) error {
 	failure := l.read(func(tx *tx) { tasks = tx.tasks(`WHERE due = 1 AND unannounced`) })
 	for batch := range slices.Chunk(tasks, batchRecords) {
 		var done []task.Task
-		words := map[int64]*heldFile{}
+		reports := map[int64]*heldFile{}
 		for _, t := range batch {
 			complete, err := l.updateInboxes(&t)
 			if complete && t.TellPeer {
-				words[t.Number], err = l.writeMail(wordOf(&t, l.Now()))
+				reports[t.Number], err = l.writeMail(reportOf(&t, l.Now()))
 			}
 			if complete && err == nil {
 				done = append(done, t)
@@ -41,13 +41,13 @@ func (l *Ledger) announce(names ...string) error {
 				failure = cmp.Or(failure, err)
 			}
 		}
-		failure = cmp.Or(failure, l.markAnnounced(done, words))
+		failure = cmp.Or(failure, l.markAnnounced(done, reports))
 	}
 	return failure
 }
 
-// markAnnounced holds the words for other machines, and clears Unannounced.
-func (l *Ledger) markAnnounced(tasks []task.Task, words map[int64]*heldFile) error {
+// markAnnounced holds the reports for other machines, and clears Unannounced.
+func (l *Ledger) markAnnounced(tasks []task.Task, reports map[int64]*heldFile) error {
 	if len(tasks) == 0 {
 		return nil
 	}
@@ -55,9 +55,9 @@ func (l *Ledger) markAnnounced(tasks []task.Task, words map[int64]*heldFile) err
 	err := l.write(func(tx *tx) {
 		for _, before := range tasks {
 			t := tx.numbered(before.Number)
-			if word := words[t.Number]; word != nil {
-				tx.insertHeld(word, t)
-				queues[word.Queue] = true
+			if report := reports[t.Number]; report != nil {
+				tx.insertHeld(report, t)
+				queues[report.Queue] = true
 			}
 			if t.Version == before.Version { // Otherwise it has changed again, and whoever did that announces it.
 				t.Unannounced, t.TellPeer = false, false
@@ -186,9 +186,9 @@ func (l *Ledger) notify(t *task.Task, to string) error {
 	return err
 }
 
-// Answer returns the record in the asker's Inbox that tells the outcome of a settled
+// OutcomeRecord returns the record in the asker's Inbox that tells the outcome of a settled
 // task: its reply, or our notice. It returns nil if there is none.
-func (l *Ledger) Answer(t task.Task) (*store.Entry, error) {
+func (l *Ledger) OutcomeRecord(t task.Task) (*store.Entry, error) {
 	switch {
 	case t.Answer != nil:
 		return l.Stored(*t.Answer)

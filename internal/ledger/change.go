@@ -51,29 +51,29 @@ func (l *Ledger) Begin(e *store.Entry) (task.Task, error) {
 	})
 }
 
-// Remark puts a note on the task e, for its asker to see.
-func (l *Ledger) Remark(e *store.Entry, note string) error {
-	_, err := l.changeCopy(e, func(tx *tx, t *task.Task) { tx.remark(t, note) })
+// SetNote puts a note on the task e, for its asker to see.
+func (l *Ledger) SetNote(e *store.Entry, note string) error {
+	_, err := l.changeCopy(e, func(tx *tx, t *task.Task) { tx.setNote(t, note) })
 	return err
 }
 
-// RemarkWaiting is like [Ledger.Remark], for a task that waits in a pool.
-func (l *Ledger) RemarkWaiting(key task.Key, note string) error {
+// SetNoteIfWaiting is like [Ledger.SetNote], for a task that waits in a pool.
+func (l *Ledger) SetNoteIfWaiting(key task.Key, note string) error {
 	_, err := l.change(key, func(tx *tx, t *task.Task) {
 		if t.Waits() {
-			tx.remark(t, note)
+			tx.setNote(t, note)
 		}
 	})
 	return err
 }
 
-// Say adds a message that was sent from this directory to a task's conversation.
-func (l *Ledger) Say(key task.Key, m task.Message) (task.Task, error) {
-	return l.change(key, func(tx *tx, t *task.Task) { tx.hear(t, m) })
+// RecordMessage adds a message that was sent from this directory to a task's conversation.
+func (l *Ledger) RecordMessage(key task.Key, m task.Message) (task.Task, error) {
+	return l.change(key, func(tx *tx, t *task.Task) { tx.applyMessage(t, m) })
 }
 
-// End closes a task without a reply.
-func (l *Ledger) End(key task.Key, state task.State, why string) (task.Task, error) {
+// CloseTask closes a task without a reply.
+func (l *Ledger) CloseTask(key task.Key, state task.State, why string) (task.Task, error) {
 	return l.change(key, func(tx *tx, t *task.Task) { tx.end(t, state, why) })
 }
 

@@ -34,8 +34,8 @@ const (
 // work that was not applied and was closed after ?1.
 const needed = `SELECT ifnull(root, n) FROM tasks WHERE open = 1 UNION SELECT ifnull(root, n) FROM tasks WHERE unapplied AND updated_at > ?1`
 
-// Spare returns the segments of name's Inbox that retention must keep.
-func (l *Ledger) Spare(name string) (segments []int, err error) {
+// SegmentsToKeep returns the segments of name's Inbox that retention must keep.
+func (l *Ledger) SegmentsToKeep(name string) (segments []int, err error) {
 	// A lack of room must not stop retention, which is about to make some.
 	if err := l.readRecords(name); err != nil && !errors.Is(err, sqlite3.FULL) && !errors.Is(err, syscall.ENOSPC) {
 		return nil, err
@@ -68,7 +68,7 @@ func (l *Ledger) CleanUp(name string) error {
 	for _, name := range l.Dir.KnownNames() {
 		errs = append(errs, l.inbox(name).Sweep(store.WriterOptions{
 			Retention: cmp.Or(l.Dir.Settings(name).Retention, store.DefaultRetention),
-			Spare:     func() ([]int, error) { return l.Spare(name) },
+			Spare:     func() ([]int, error) { return l.SegmentsToKeep(name) },
 			Owned: func() bool {
 				return !registry.IsDead(l.Dir.Probe(name)) && !l.Dir.Metadata(name).Can(registry.Borrowed)
 			},
@@ -128,7 +128,7 @@ func (l *Ledger) inAnInbox(t task.Task) bool {
 			return true
 		}
 	}
-	answer, err := l.Answer(t)
+	answer, err := l.OutcomeRecord(t)
 	return answer != nil || err != nil
 }
 

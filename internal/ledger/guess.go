@@ -47,5 +47,5 @@ func (tx *tx) guess(e *store.Entry) {
 	if m.Status, m.Guess = task.Done, chosen < 0; m.Guess {
 		chosen = max(0, slices.IndexFunc(tasks, awaited))
 	}
-	tx.hear(&tasks[chosen], m)
+	tx.applyMessage(&tasks[chosen], m)
 }

@@ -179,7 +179,7 @@ func (tx *tx) enterReply(e *store.Entry) {
 	reply := messageOf(e)
 	reply.Status = statusOf(terms, stamped)
 	t.Unapplied = t.Unapplied || terms.PatchSize > 0
-	tx.hear(t, reply)
+	tx.applyMessage(t, reply)
 }
 
 // statusOf returns the state that a message from a task's receiver gives the task, or "".
@@ -199,7 +199,7 @@ func (tx *tx) enterFollowUp(e *store.Entry) {
 	if t.To != (handoff.Address{Name: e.To}) || !sentBy(t, t.From, &e.Record) || e.ID == noticeID(t, e.To) {
 		return
 	}
-	tx.hear(t, messageOf(e))
+	tx.applyMessage(t, messageOf(e))
 	if e.Status == string(task.Cancelled) {
 		tx.cancel(t, e.Sender, withdrawnByAsker)
 	}

@@ -119,6 +119,7 @@ func (l *Ledger) connect() error {
 			l.mu.Lock()
 			defer l.mu.Unlock()
 			l.disconnect()
+			releaseCode()
 		})
 	}
 	l.idle.Reset(idleTime)

@@ -20,8 +20,9 @@ import (
 //	          │           │          │        │             │
 //	          └───────────┴──────────┴────────┴─────────────┘
 //	                                 ▼
-//	          done, failed, declined (hear)    cancelled (cancel)    expired (checkTime)
+//	             done, failed, declined, cancelled or expired
 //
+// A reply closes a task in applyMessage, its asker in cancel, and the clock in checkTime.
 // A step may be skipped, and repeating one changes nothing. The first closing wins, except
 // where two machines must come to agree: see endAsPeerDid, and endHeld in held.go.
 // Closing sets Unannounced, and announce.go then updates the Inboxes and tells the
@@ -86,17 +87,17 @@ func (tx *tx) take(t *task.Task) {
 	tx.save(t, event{news: true})
 }
 
-// remark puts a note on t for its asker to see, such as why it is not moving.
-func (tx *tx) remark(t *task.Task, note string) {
+// setNote puts a note on t for its asker to see, such as why it is not moving.
+func (tx *tx) setNote(t *task.Task, note string) {
 	if !t.Settled() && t.Note != note {
 		t.Note = note
 		tx.save(t, event{})
 	}
 }
 
-// hear adds m to t's conversation. A reply gives t its status, and the asker's answer
+// applyMessage adds m to t's conversation. A reply gives t its status, and the asker's answer
 // to a question puts t back to work. The caller has checked who sent m.
-func (tx *tx) hear(t *task.Task, m task.Message) {
+func (tx *tx) applyMessage(t *task.Task, m task.Message) {
 	if tx.message(t, m.ID, m.From) != nil {
 		return
 	}

@@ -60,10 +60,10 @@ func (tx *tx) play(t *task.Task, word string, n int) {
 		tx.take(t)
 	case "reply":
 		m.Status = task.State(arg)
-		tx.hear(t, m)
+		tx.applyMessage(t, m)
 	case "answer":
 		m.From, m.To = t.From, handoff.Address{Name: arg}
-		tx.hear(t, m)
+		tx.applyMessage(t, m)
 	case "cancel":
 		tx.cancel(t, handoff.Label{Name: "lead"}, "")
 	case "end":
@@ -198,7 +198,7 @@ func TestAKeyIsNotReusedIfItsTaskMayBeRunning(t *testing.T) {
 			_, err = l.change(asked.Key, (*tx).take)
 		}
 		expect.OK(t, errors.Join(err, send.Failed(errors.New("no ack"), true)))
-		send.End()
+		send.Release()
 		if _, _, err := ask(); !errors.As(err, new(*RepeatError)) {
 			t.Errorf("%s: a repeat gives %v", name, err)
 		}

@@ -88,9 +88,9 @@ func (l *Ledger) NoteAttempt(h Held, mail *Mail, peer string, a Attempt) error {
 		tx.endHeld(h, a)
 		// The sender of a reply normally records it, but may have been killed first.
 		terms, _ := handoff.TermsOf(mail.ID, mail.Document)
-		isUpdate := terms.Ended != "" || terms.Status == string(task.Taken)
-		if t := tx.numbered(h.task); a.State == Delivered && t.From.Route != handoff.Local && mail.verified() && !isUpdate {
-			tx.hear(t, mail.Message(t.Key, mail.QueuedAt))
+		isReport := terms.Ended != "" || terms.Status == string(task.Taken)
+		if t := tx.numbered(h.task); a.State == Delivered && t.From.Route != handoff.Local && mail.verified() && !isReport {
+			tx.applyMessage(t, mail.Message(t.Key, mail.QueuedAt))
 		}
 	})
 	return cmp.Or(err, l.announce())
@@ -100,7 +100,7 @@ func (l *Ledger) NoteAttempt(h Held, mail *Mail, peer string, a Attempt) error {
 func (tx *tx) noteFailure(h Held, peer string, a Attempt) {
 	tx.exec(`UPDATE held SET attempt = ?1 WHERE n = ?2 AND attempt IS NOT ?1`, asJSON(a), h.number)
 	if t := tx.numbered(h.task); t.ID == h.ID && !t.Sending {
-		tx.remark(t, a.Error)
+		tx.setNote(t, a.Error)
 	}
 	lane := Lane{h.Queue, h.Recipient, h.Overtakes}
 	tx.exec(`UPDATE held SET attempt = ?6 WHERE waits_for = ?1 AND queue = ?2 AND recipient = ?3 AND overtakes = ?4

@@ -12,7 +12,7 @@ import (
 )
 
 // A task that crosses to another machine has a row on each. Replies travel as mail.
-// Every other change travels as a "word": a Handoff that goes into the other machine's
+// Every other change travels as a "report": a Handoff that goes into the other machine's
 // ledger, and not into an Inbox.
 
 const (
@@ -27,8 +27,8 @@ const (
 	withdrawnByAsker = "its asker withdrew it"
 )
 
-// wordOf returns the word that tells the other machine of t's state.
-func wordOf(t *task.Task, now time.Time) Mail {
+// reportOf returns the report that tells the other machine of t's state.
+func reportOf(t *task.Task, now time.Time) Mail {
 	from, to := t.To, t.From
 	if t.From.Here() {
 		from, to = t.From, t.To
@@ -50,38 +50,38 @@ func wordOf(t *task.Task, now time.Time) Mail {
 	if forced(t) && t.CancelledBy.Method != handoff.ByLedger {
 		label = *t.CancelledBy
 	}
-	word := Mail{
+	report := Mail{
 		Handoff: handoff.Handoff{
-			ID: WordID(t), From: label.Name, To: to.Name, Kind: handoff.Notification, ReplyTo: t.ID, Summary: t.Ending(),
+			ID: ReportID(t), From: label.Name, To: to.Name, Kind: handoff.Notification, ReplyTo: t.ID, Summary: t.Ending(),
 		},
 		Queue: LinkQueue(string(to.Route)), Route: to.Route, Label: label, Peer: t.Peer, Task: t.Key, Until: now.Add(WorkLifetime), Once: true,
 	}
 	if to.Route == handoff.Mesh {
-		word.Queue, word.Until, word.Once = NameQueue(from.Name), now.Add(MeshLifetime), false
+		report.Queue, report.Until, report.Once = NameQueue(from.Name), now.Add(MeshLifetime), false
 	}
-	word.Stamp(nil, &terms)
-	return word
+	report.Stamp(nil, &terms)
+	return report
 }
 
-// WordID returns the id of the word that tells the other machine of t's state.
-func WordID(t *task.Task) string {
+// ReportID returns the id of the report that tells the other machine of t's state.
+func ReportID(t *task.Task) string {
 	if t.State.Open() {
 		return noticeID(t, "word")
 	}
 	return noticeID(t, "word "+string(t.State))
 }
 
-// IsWord reports whether r, which has its label, belongs in the ledger and not in an Inbox.
-func IsWord(r *store.Record) bool {
+// IsReport returns true if r, which has its label, belongs in the ledger and not in an Inbox.
+func IsReport(r *store.Record) bool {
 	_, verified := r.Sender.Proven()
 	terms, _ := r.Terms()
 	ends := terms.Ended != "" || terms.Status == string(task.Cancelled)
 	return terms.Status == string(task.Taken) || terms.Status == string(task.Working) || (ends && verified && !r.Origin().Here())
 }
 
-// Hear applies a record for which [IsWord] is true. It reports false if the record is
+// ApplyReport applies a record for which [IsReport] is true. It returns false if the record is
 // about no task of its sender's.
-func (l *Ledger) Hear(r *store.Record) (counted bool, err error) {
+func (l *Ledger) ApplyReport(r *store.Record) (counted bool, err error) {
 	if err := l.readRecords(r.To); err != nil { // What is in the Inbox came first.
 		return false, err
 	}
@@ -90,7 +90,7 @@ func (l *Ledger) Hear(r *store.Record) (counted bool, err error) {
 		asked := tx.task(task.Key{ID: r.ReplyTo, From: handoff.Address{Name: r.To}})
 		switch status := task.State(terms.Status); {
 		case !status.Open():
-			counted = tx.hearEnd(r, task.State(cmp.Or(terms.Ended, terms.Status)))
+			counted = tx.applyEnd(r, task.State(cmp.Or(terms.Ended, terms.Status)))
 		case !fromReceiver(asked, r):
 		case status == task.Taken:
 			counted = true
@@ -99,16 +99,16 @@ func (l *Ledger) Hear(r *store.Record) (counted bool, err error) {
 			counted = true
 			m := messageOf(&store.Entry{Record: *r})
 			m.Status, m.At = task.Working, tx.now
-			tx.hear(asked, m)
+			tx.applyMessage(asked, m)
 		}
 	})
 	if err == nil && counted {
-		_ = l.Sync(r.To) // The word is stored. If this fails, the next Sync announces it.
+		_ = l.Sync(r.To) // The report is stored. If this fails, the next Sync announces it.
 	}
 	return counted, err
 }
 
-func (tx *tx) hearEnd(r *store.Record, state task.State) (counted bool) {
+func (tx *tx) applyEnd(r *store.Record, state task.State) (counted bool) {
 	here, there := handoff.Address{Name: r.To}, r.Origin()
 	for _, t := range tx.tasks(`WHERE short_id = ? AND id = ?`, shortID(r.ReplyTo), r.ReplyTo) {
 		crosses := (t.To == here && t.From.Route == there.Route) || (t.From == here && t.To.Route == there.Route)
@@ -133,7 +133,7 @@ func cancelledWithForce(by handoff.Label) string {
 }
 
 // FailLink fails the open tasks that cross a link, and returns their number. It discards
-// the link's mail, apart from the words that tell the other machine of each task's end.
+// the link's mail, apart from the reports that tell the other machine of each task's end.
 func (l *Ledger) FailLink(name string) (failed int, err error) {
 	if err := l.SyncLink(name); err != nil { // A reply may have come.
 		return 0, err
@@ -145,7 +145,7 @@ func (l *Ledger) FailLink(name string) (failed int, err error) {
 			failed++
 		}
 		for _, h := range tx.held(`WHERE waits_for = 'link' AND queue = ? AND state = 'waiting'`, name) {
-			if t := tx.numbered(h.task); !t.Closed() || h.ID != WordID(t) {
+			if t := tx.numbered(h.task); !t.Closed() || h.ID != ReportID(t) {
 				tx.endHeld(h, Attempt{State: Withdrawn, Error: why})
 			}
 		}

@@ -164,6 +164,6 @@ func (tx *tx) recoverMail(f *heldFile, held bool) {
 	case f.Task.ID == f.ID && !durable.Exists(tx.l.heldPath(f.ID)):
 		tx.deliver(t, task.Place{}, tx.now)
 	case t.Exists() && f.Task.ID != f.ID && f.verified():
-		tx.hear(t, f.Message(t.Key, tx.now))
+		tx.applyMessage(t, f.Message(t.Key, tx.now))
 	}
 }

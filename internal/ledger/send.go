@@ -11,7 +11,7 @@ import (
 )
 
 // A Send is the ledger's part in sending one Handoff. [Ledger.RecordSend] starts it
-// before the Handoff leaves, and [Send.End] must follow.
+// before the Handoff leaves, and [Send.Release] must follow.
 type Send struct {
 	l    *Ledger
 	mail *Mail
@@ -39,7 +39,7 @@ func (l *Ledger) RecordSend(mail *Mail, opened *task.Task, inOrder bool) (_ *Sen
 	s := &Send{l: l, mail: mail, opened: opened}
 	defer func() {
 		if err != nil {
-			s.End()
+			s.Release()
 		}
 	}()
 	if opened != nil {
@@ -103,7 +103,7 @@ func (l *Ledger) checkKey(key string) error {
 		return err
 	}
 	if earlier.Closed() && earlier.Answer != nil {
-		if reply, err := l.Answer(*earlier); reply == nil {
+		if reply, err := l.OutcomeRecord(*earlier); reply == nil {
 			return cmp.Or(err, l.write(func(tx *tx) { tx.exec(`UPDATE tasks SET once_key = NULL WHERE once_key = ?`, key) }))
 		}
 	}
@@ -150,9 +150,9 @@ func (s *Send) Failed(cause error, mayHaveArrived bool) error {
 	}), s.l.announce())
 }
 
-// End says that this process no longer looks after the task. If nothing has recorded
+// Release says that this process no longer looks after the task. If nothing has recorded
 // the outcome by then, the next [Ledger.Sync] works it out.
-func (s *Send) End() {
+func (s *Send) Release() {
 	s.unlock(&s.order)
 	s.unlock(&s.sender)
 }

@@ -22,7 +22,7 @@ type Receiver struct {
 }
 
 // Accept implements [transport.Accept]. It checks a Handoff, labels it and appends it. It
-// does not use the database, unless the Handoff is a word for the ledger.
+// does not use the database, unless the Handoff is a report of a task's state from another machine.
 func (r *Receiver) Accept(a transport.Arrival) (duplicate bool, err error) {
 	record, h := a.Record, a.Record.Handoff()
 	if err := h.Check(); err != nil {
@@ -37,9 +37,9 @@ func (r *Receiver) Accept(a transport.Arrival) (duplicate bool, err error) {
 	if record.ReadTerms(); !record.Deadline.IsZero() {
 		record.Deadline.Time = record.Deadline.Add(a.ClockAhead)
 	}
-	if record.Status != "" && ledger.IsWord(record) {
+	if record.Status != "" && ledger.IsReport(record) {
 		// Progress that concerns no task is stored as mail, since it has text to read.
-		if counted, err := r.Ledger.Hear(record); counted || err != nil || record.Status != string(task.Working) {
+		if counted, err := r.Ledger.ApplyReport(record); counted || err != nil || record.Status != string(task.Working) {
 			return false, err
 		}
 	}

@@ -67,11 +67,11 @@ func (m *Mailbox) tellOfCancel(ctx context.Context, t task.Task, side handoff.Ad
 	case m.hasInbox(side):
 		return transport.Receipt{}, m.ledger.Sync(side.Name)
 	case side.OverLink():
-		word := ledger.Mail{Handoff: handoff.Handoff{ID: ledger.WordID(&t)}, Queue: ledger.LinkQueue(string(side.Route)), Until: time.Now().Add(ledger.WorkLifetime)}
+		report := ledger.Mail{Handoff: handoff.Handoff{ID: ledger.ReportID(&t)}, Queue: ledger.LinkQueue(string(side.Route)), Until: time.Now().Add(ledger.WorkLifetime)}
 		if m.daemon == nil {
-			word.AwaitedUntil = time.Now().Add(courier.FirstAttempt(0))
+			report.AwaitedUntil = time.Now().Add(courier.FirstAttempt(0))
 		}
-		return m.awaitHeld(ctx, &word)
+		return m.awaitHeld(ctx, &report)
 	}
 	msg := message{Draft: Draft{To: side, Summary: t.Ending()}, kind: handoff.Notification, replyTo: t.ID, about: t}
 	msg.terms = &handoff.Terms{Status: string(task.Cancelled), Thread: t.ThreadID()}

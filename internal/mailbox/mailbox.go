@@ -66,8 +66,8 @@ func OpenAs(c *identity.Caller, name string) *Mailbox {
 	return m
 }
 
-// OpenHeld is like [Open], for use inside a daemon. It never waits for mail that is held.
-func OpenHeld(dir registry.Dir, d Daemon) *Mailbox {
+// OpenInDaemon is like [Open], for use inside a daemon. It never waits for mail that is held.
+func OpenInDaemon(dir registry.Dir, d Daemon) *Mailbox {
 	m := Open(dir, d.Name)
 	m.daemon, m.hops, m.voice.holds = &d, 0, true
 	return m

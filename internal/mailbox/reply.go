@@ -33,9 +33,9 @@ func (m *Mailbox) Reply(ctx context.Context, id string, status task.State, d Dra
 	return m.reply(ctx, status, message{Draft: d, answers: e})
 }
 
-// Answer is like [Mailbox.Reply], but only claims m's name, and does not take e. Handlers
+// ReplyClaiming is like [Mailbox.Reply], but only claims m's name, and does not take e. Handlers
 // use it, and so does the long form of the command reply.
-func (m *Mailbox) Answer(ctx context.Context, e *store.Entry, status task.State, d Draft) (Sent, error) {
+func (m *Mailbox) ReplyClaiming(ctx context.Context, e *store.Entry, status task.State, d Draft) (Sent, error) {
 	if m.daemon == nil {
 		_ = m.ledger.Sync(m.name)
 	}
@@ -147,7 +147,7 @@ func (m *Mailbox) recordProgress(msg message) (sent Sent, err error) {
 	}
 	sent = Sent{ID: h.ID, To: msg.To, Receipt: transport.Receipt{Outcome: handoff.Delivered}}
 	if err == nil {
-		sent.task, err = m.ledger.Say(mail.Task, mail.Message(mail.Task, m.ledger.Now()))
+		sent.task, err = m.ledger.RecordMessage(mail.Task, mail.Message(mail.Task, m.ledger.Now()))
 	}
 	return sent, err
 }

@@ -20,8 +20,8 @@ import (
 // This file chooses the way for an outgoing Handoff. Either this process sends it over a
 // transport, or the ledger holds it in the queue of a pool, of a link, or of our daemon.
 
-// KeptAttempt is how long the sender of kept mail waits to hear that it has arrived.
-const KeptAttempt = 3 * time.Second
+// keptAttempt is how long the sender of kept mail waits to hear that it has arrived.
+const keptAttempt = 3 * time.Second
 
 // route sets out.transport or out.mail.Queue, or returns the reason not to try at all.
 func (m *Mailbox) route(out *outgoing) (err error) {
@@ -132,7 +132,7 @@ func (m *Mailbox) routeToOutbox(out *outgoing) (kept bool, err error) {
 			return false, nil
 		}
 	}
-	mail.Queue, mail.Until, mail.AwaitedUntil = ledger.NameQueue(m.name), m.ledger.Now().Add(out.msg.Keep), time.Now().Add(KeptAttempt)
+	mail.Queue, mail.Until, mail.AwaitedUntil = ledger.NameQueue(m.name), m.ledger.Now().Add(out.msg.Keep), time.Now().Add(keptAttempt)
 	return true, nil
 }
 

@@ -56,7 +56,7 @@ type outgoing struct {
 
 func (out *outgoing) end() {
 	if out.releaseName(); out.entry != nil {
-		out.entry.End()
+		out.entry.Release()
 	}
 }
 
@@ -202,7 +202,7 @@ func (m *Mailbox) noteSent(out *outgoing) error {
 	case hasInbox && out.To == about.From: // A reply to an asker here counts only once it is in that Inbox.
 		out.task, err = m.ledger.Get(about.Key)
 	default: // Sync cannot see a message that went to another machine, to pi, or to a third name.
-		out.task, err = m.ledger.Say(about.Key, out.mail.Message(about.Key, m.ledger.Now()))
+		out.task, err = m.ledger.RecordMessage(about.Key, out.mail.Message(about.Key, m.ledger.Now()))
 	}
 	return errors.Join(append(errs, err)...)
 }

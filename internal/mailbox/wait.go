@@ -195,7 +195,7 @@ func (w *waiter) settled(t *task.Task) bool {
 
 // deliver hands over a settled task, and takes its reply if that is still pending.
 func (w *waiter) deliver(t task.Task) error {
-	e, err := w.m.ledger.Answer(t)
+	e, err := w.m.ledger.OutcomeRecord(t)
 	if err != nil {
 		return err
 	}

@@ -68,7 +68,7 @@ func (m *Member) explain(t task.Task, why error) error {
 	if t.Note != "" || errors.Is(why, ErrStarting) {
 		return nil
 	}
-	return m.Ledger.RemarkWaiting(t.Key, fmt.Sprintf("%q leaves it to others, since %s", m.Name, inert.Short(why.Error(), 300)))
+	return m.Ledger.SetNoteIfWaiting(t.Key, fmt.Sprintf("%q leaves it to others, since %s", m.Name, inert.Short(why.Error(), 300)))
 }
 
 // leavesToOthers reports whether t should go to another member, at least for now.

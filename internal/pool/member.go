@@ -187,7 +187,7 @@ func (m *Member) store(t task.Task) error {
 func (m *Member) load(t task.Task) (*store.Record, error) {
 	mail, err := m.Ledger.Load(t.ID)
 	if errors.Is(err, ledger.ErrMailLost) {
-		_, err = m.Ledger.End(t.Key, task.Failed, fmt.Sprintf("it is no longer in the queue of %q", "@"+t.Group))
+		_, err = m.Ledger.CloseTask(t.Key, task.Failed, fmt.Sprintf("it is no longer in the queue of %q", "@"+t.Group))
 		return nil, err
 	} else if err != nil {
 		return nil, err

@@ -62,6 +62,8 @@ type feed struct {
 	groups []registry.Group
 	// event is the number of the ledger's last event that has been read.
 	event int64
+	// looked is when the ledger was last read.
+	looked time.Time
 
 	// These are nil unless f follows.
 	watches *watch.Set
@@ -138,10 +140,15 @@ func (f *feed) look(changes watch.Changes) Update {
 	for _, g := range f.groups {
 		syncErr = cmp.Or(syncErr, f.ledger.SyncPool(g.Name))
 	}
+	var since time.Time
+	if latest, err := f.ledger.LatestEvent(); err == nil && latest < f.event { // The ledger was rebuilt or replaced.
+		f.event, since = 0, f.looked
+	}
+	f.looked = time.Now().Truncate(time.Millisecond)
 	moves, err := f.ledger.ChangesAfter(f.event)
 	for _, c := range moves {
 		f.event = c.Event
-		if !c.Stored {
+		if !c.Stored && !c.At.Before(since) {
 			events = append(events, moved(c))
 		}
 	}

@@ -32,10 +32,6 @@ type Answer struct {
 	Reason    string `json:"reason,omitempty"`
 	Temporary bool   `json:"temporary,omitempty"`
 
-	// Word and Notes are those of the receipt that a keep is answered with.
-	Word  handoff.Outcome `json:"word,omitempty"`
-	Notes []string        `json:"notes,omitempty"`
-
 	SignedAt  string  `json:"signed_at,omitempty"`
 	Signature string  `json:"signature,omitempty"`
 	Status    *Status `json:"status,omitempty"`

@@ -22,7 +22,6 @@ const (
 	TypeIntent  = "xfer-intent"  // to my own daemon: I am about to send this
 	TypeConfirm = "xfer-confirm" // to a claimed holder: did you send me this?
 	TypeSign    = "xfer-sign"    // to my own daemon: sign this for the Mesh
-	TypeKeep    = "xfer-keep"    // to my own daemon: deliver this when you can
 	TypeAttach  = "xfer-attach"  // let this process tree speak as you
 	TypeDetach  = "xfer-detach"  // end the attachment
 	TypeStatus  = "xfer-status"  // describe your state
@@ -52,10 +51,9 @@ type Frame struct {
 	// Link is set, by the process that holds a link, on what came over it.
 	Link *LinkWord `json:"link,omitempty"`
 
-	To     string    `json:"to,omitempty"`     // intent, confirm, sign, keep
+	To     string    `json:"to,omitempty"`     // intent, confirm, sign
 	Digest string    `json:"digest,omitempty"` // intent, confirm, sign
-	Until  time.Time `json:"until,omitzero"`   // keep
-	Mesh   bool      `json:"mesh,omitempty"`   // keep
+	Until  time.Time `json:"until,omitzero"`   // refresh
 	PID    int       `json:"pid,omitempty"`    // attach
 	// ASCII makes the line hold no other characters. pi-xfer decodes each read by
 	// itself, and so damages a character that falls across two.

@@ -173,7 +173,7 @@ func saveRecord(record []byte) (path string, err error) {
 	if err != nil {
 		return "", err
 	}
-	_, err = f.Write(append(record, '\n'))
+	_, err = fmt.Fprintf(f, "%s\n", record)
 	if err = errors.Join(err, f.Close()); err != nil {
 		os.Remove(f.Name())
 		return "", err

@@ -105,7 +105,7 @@ func (a *actions) report(ctx context.Context) {
 	for {
 		select {
 		case note := <-a.notes:
-			if _, err := a.w.d.mailbox.Answer(ctx, a.e, task.Working, mailbox.Draft{Summary: note}); err != nil {
+			if _, err := a.w.d.mailbox.ReplyClaiming(ctx, a.e, task.Working, mailbox.Draft{Summary: note}); err != nil {
 				a.w.log.Debug("a note of progress was dropped", "id", inert.Line(a.e.ID), "error", inert.Line(err.Error()))
 			}
 		case <-ctx.Done():

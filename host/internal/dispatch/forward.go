@@ -124,6 +124,9 @@ func (w *worker) relay(e *store.Entry) (did string, err error) {
 	_ = d.ledger.Sync(d.name) // Find reports the ledger's trouble.
 	tasks, err := d.ledger.Find(e.ReplyTo)
 	for _, t := range tasks {
+		if err != nil {
+			break
+		}
 		original, copies := t, w.copiesOf(t.Key)
 		answers := t.ForwardOf != 0 && t.ForwardedBy == w.Name && t.From == handoff.Address{Name: d.name}
 		if answers {
@@ -156,7 +159,7 @@ func (w *worker) relayAnswer(original, copied task.Task, e *store.Entry) (did st
 	var status task.State
 	if i := slices.IndexFunc(messages, func(m task.Message) bool { return m.ID == e.ID && m.From == e.Origin() }); i >= 0 {
 		status = messages[i].Status
-	} else if notice, _ := w.d.ledger.Answer(copied); notice != nil && notice.Pos == e.Pos {
+	} else if notice, _ := w.d.ledger.OutcomeRecord(copied); notice != nil && notice.Pos == e.Pos {
 		status = task.Failed
 	}
 	switch {
@@ -174,7 +177,7 @@ func (w *worker) relayAnswer(original, copied task.Task, e *store.Entry) (did st
 	draft := w.draft(e, original.From, "relay")
 	passOn(&draft, e)
 	draft.Summary, draft.Hops = cmp.Or(strings.TrimSpace(e.Summary), "Re: "+original.ID), e.Hops+1
-	_, err = w.d.mailbox.Answer(w.d.abort, asked, status, draft)
+	_, err = w.d.mailbox.ReplyClaiming(w.d.abort, asked, status, draft)
 	return fmt.Sprintf("passed back to %s as %s", original.From, draft.ID), err
 }
 

@@ -62,7 +62,7 @@ func (w *worker) sendReply(e *store.Entry, reply *sdk.Reply) (note string, err e
 		status = task.State(reply.Status)
 	}
 	return repliedNote + d.ID, w.store(func() error {
-		_, err := w.d.mailbox.Answer(w.d.abort, e, status, d)
+		_, err := w.d.mailbox.ReplyClaiming(w.d.abort, e, status, d)
 		return err
 	})
 }

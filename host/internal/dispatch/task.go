@@ -65,7 +65,7 @@ func (d *Dispatcher) hasAgent() bool {
 // remark puts a note on e, if it is an open task, for its asker to see.
 func (d *Dispatcher) remark(e *store.Entry, format string, args ...any) {
 	if e.To == d.name {
-		_ = d.ledger.Remark(e, fmt.Sprintf(format, args...)) // A note changes no state.
+		_ = d.ledger.SetNote(e, fmt.Sprintf(format, args...)) // A note changes no state.
 	}
 }
 
@@ -110,9 +110,9 @@ func (d *Dispatcher) closeTask(e *store.Entry, status task.State, draft mailbox.
 	switch _, stamped := e.Terms(); {
 	case err != nil || t.Settled():
 	case stamped:
-		_, err = d.mailbox.Answer(d.abort, e, status, draft)
+		_, err = d.mailbox.ReplyClaiming(d.abort, e, status, draft)
 	case status == task.Done: // An asker that does not know about states is sent nothing.
-		_, err = d.ledger.End(t.Key, task.Done, draft.Summary)
+		_, err = d.ledger.CloseTask(t.Key, task.Done, draft.Summary)
 	default:
 		d.remark(e, "%s", draft.Summary)
 	}

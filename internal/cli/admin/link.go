@@ -66,7 +66,7 @@ func linkListCommand(p *cli.Place) *cobra.Command {
 			}
 			note := s.Error
 			if note == "" && s.GaveUp > 0 {
-				note = fmt.Sprintf("it gave up on %d Handoffs, which are in %s", s.GaveUp, dir.Link(s.Name, "outbox", "ended"))
+				note = fmt.Sprintf("it gave up on %d Handoffs, which are in %s", s.GaveUp, dir.Ledger("undelivered"))
 			}
 			return []string{s.Name, s.State, strconv.Itoa(s.Waiting), inert.Short(via, 60), note}
 		})

@@ -67,7 +67,7 @@ func TestTasksCanBeListedWithoutWriteAccess(t *testing.T) {
 	for at := 0; b.Read(".pi/xfer/ledger/ledger.db") == before; at++ {
 		l = upgrade.Open(b.Dir)
 		l.VFS = sqlitetest.Register(t, &durabletest.Mortal{Left: at})
-		if _, err := l.End(task.Key{ID: open, From: handoff.Address{Name: "cli"}}, task.Failed, ""); err == nil {
+		if _, err := l.CloseTask(task.Key{ID: open, From: handoff.Address{Name: "cli"}}, task.Failed, ""); err == nil {
 			t.Fatal("the commit was not cut short")
 		}
 	}

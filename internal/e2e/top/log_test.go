@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
@@ -153,4 +154,20 @@ func TestLogShowsAForgedReplyAsOnlyMail(t *testing.T) {
 	_, err := b.Call("lead", frame)
 	expect.OK(t, err)
 	expect.Contains(t, strings.Join(strings.Fields(b.Run("log", "-n", "1")), " "), `w? → lead reply forged [unverified] Fine\n\x1b[2J`)
+}
+
+func TestLogGoesOnInADirectoryThatIsReplaced(t *testing.T) {
+	b := newBed(t)
+	b.Up("w").Stop()
+	for range 5 {
+		b.Run("cancel", b.ask("w", "Before"))
+	}
+	live := b.Start(b.Command("log", "-f", "--json"))
+	live.Await("cancelled")
+	b.Remove(string(b.Dir))
+	b.Up("w").Stop()
+	b.Run("cancel", b.ask("w", "After"))
+	expect.Eventually(t, "the second cancel", func() bool {
+		return slices.ContainsFunc(b.events(live.Output()), func(e view.Event) bool { return e.State == task.Cancelled && e.Summary == "After" })
+	})
 }

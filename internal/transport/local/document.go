@@ -28,10 +28,10 @@ const (
 	maxPath       = 4096
 )
 
-// LoadDocument gives record the document of f. A file that cannot be read
+// loadDocument gives record the document of f. A file that cannot be read
 // costs the Handoff its document, and not its delivery, unless the cause is our
 // own shortage. The caller calls release when it is done with the record.
-func (r *Receiver) LoadDocument(record *store.Record, peer *identity.Peer, f *wire.Frame) (release func(), err error) {
+func (r *Receiver) loadDocument(record *store.Record, peer *identity.Peer, f *wire.Frame) (release func(), err error) {
 	release = func() {}
 	switch {
 	case f.File == "":

@@ -34,7 +34,7 @@ func (r *Receiver) Receive(peer *identity.Peer, f *wire.Frame) (wire.Answer, err
 		ID: f.ID, From: f.From, To: r.name, Summary: f.Summary, File: f.File,
 		Transport: store.Local, Kind: f.Kind, ReplyTo: f.ReplyTo, Hops: f.Hops,
 	}
-	release, err := r.LoadDocument(record, peer, f)
+	release, err := r.loadDocument(record, peer, f)
 	if err != nil {
 		return wire.Answer{}, err
 	}
