@@ -137,7 +137,7 @@ func BenchmarkWait(b *testing.B) {
 	})[0], "ms-from-ack")
 
 	_, waiter := start()
-	time.Sleep(time.Second)
+	time.Sleep(2 * time.Second) // The ledger closes its connection after a second.
 	before := waiter.Wakeups()
 	time.Sleep(5 * time.Second)
 	b.ReportMetric(float64(waiter.Wakeups()-before), "wakeups-in-5s")

@@ -69,7 +69,10 @@ func (l *Ledger) SetNoteIfWaiting(key task.Key, note string) error {
 
 // RecordMessage adds a message that was sent from this directory to a task's conversation.
 func (l *Ledger) RecordMessage(key task.Key, m task.Message) (task.Task, error) {
-	return l.change(key, func(tx *tx, t *task.Task) { tx.applyMessage(t, m) })
+	return l.change(key, func(tx *tx, t *task.Task) {
+		tx.applyMessage(t, m)
+		tx.checkReplyArrives(t, tx.heldByID(m.ID)) // Its link may have given up on it already.
+	})
 }
 
 // CloseTask closes a task without a reply.

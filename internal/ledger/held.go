@@ -201,7 +201,15 @@ func (tx *tx) endHeld(h Held, a Attempt) {
 	case h.Recipient != t.From || a.State == Delivered || a.State == Unknown:
 	case t.State.Open() && h.Lost() && !h.Queue.IsLink():
 		tx.end(t, task.Failed, "its reply could not be delivered "+failure)
-	case h.Queue.IsLink() && t.Closed() && t.Answer != nil && t.Answer.ID == h.ID: // Its asker will never get the reply.
-		tx.closeUnanswered(t, task.Failed, "its reply could not be delivered "+failure, tx.now)
+	default:
+		tx.checkReplyArrives(t, h)
+	}
+}
+
+// checkReplyArrives fails t if h is the reply that closed it, and its link will never deliver that.
+func (tx *tx) checkReplyArrives(t *task.Task, h Held) {
+	dropped := h.State == Expired || h.State == Refused || h.State == Withdrawn
+	if dropped && h.Queue.IsLink() && t.Closed() && t.Answer != nil && t.Answer.ID == h.ID {
+		tx.closeUnanswered(t, task.Failed, fmt.Sprintf("its reply could not be delivered (%s): %s", h.State, h.Error), tx.now)
 	}
 }

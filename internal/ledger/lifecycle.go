@@ -24,7 +24,7 @@ import (
 //
 // A reply closes a task in applyMessage, its asker in cancel, and the clock in checkTime.
 // A step may be skipped, and repeating one changes nothing. The first closing wins, except
-// where two machines must come to agree: see endAsPeerDid, and endHeld in held.go.
+// where two machines must come to agree: see endAsPeerDid, and checkReplyArrives in held.go.
 // Closing sets Unannounced, and announce.go then updates the Inboxes and tells the
 // other machine.
 //

@@ -55,6 +55,11 @@ func TestLinkCrash(t *testing.T) {
 	stop()
 	load.Wait()
 
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("here:\n%s%s\nthere:\n%s%s", near.Run("tasks", "--everyone"), near.Run("link", "list"), far.Run("tasks", "--everyone"), far.Run("link", "list"))
+		}
+	})
 	near.Run("tell", "person@box", "This starts the link again")
 	expect.Eventually(t, "every task to close on both machines", func() bool {
 		far.run("", "inbox", "take", "--name", "person")

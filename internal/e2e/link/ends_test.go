@@ -1,7 +1,9 @@
 package link
 
 import (
+	"bufio"
 	"errors"
+	"net"
 	"os"
 	"syscall"
 	"testing"
@@ -104,4 +106,23 @@ func TestAnUnverifiedReplyClosesTheTaskOnNeitherMachine(t *testing.T) {
 	w.box.do("xfer reply "+id+" /dev/null Forged --name worker", "unverified")
 	w.box.do("xfer tasks --name worker", id)
 	w.laptop.do("xfer tasks", id)
+}
+
+// A command announces a borrowed name only after it has begun to listen on it.
+func TestMailForANameThatIsJustBeingBorrowedKeepsItsLabel(t *testing.T) {
+	w := linked(t)
+	w.box.know("worker")
+	listener, err := net.Listen("unix", w.box.Dir.Socket("worker"))
+	expect.OK(t, err)
+	go func() {
+		defer listener.Close()
+		if conn, err := listener.Accept(); err == nil {
+			defer conn.Close()
+			if line, _ := bufio.NewReader(conn).ReadString('\n'); line != "" {
+				t.Errorf("the borrower was sent %s", line)
+			}
+		}
+	}()
+	w.laptop.do("xfer tell worker@box Hello --name lead")
+	w.box.arrived("worker", "Hello", "lead@laptop", byLink)
 }

@@ -59,6 +59,9 @@ func (t *Transport) tryFromLink(h *handoff.Handoff, word wire.LinkWord) (transpo
 		return transport.Receipt{}, transport.Permanent(errOnward)
 	case target.Can(registry.CanLinks):
 		return t.toDaemon(h, word, send)
+	case target.Can(registry.CanInline), target.Name == "" && t.Dir.Known(h.To):
+		// One of our commands is just taking the name or giving it up. It would store h unverified.
+		return transport.Receipt{}, refused(ErrStopping)
 	}
 	return t.toPi(h, word, send)
 }
