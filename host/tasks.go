@@ -25,7 +25,12 @@ func (d *Daemon) append(record *store.Record) (duplicate bool, err error) {
 	} else {
 		duplicate, err = d.writer.Append(record)
 	}
-	if err == nil && d.ledger.Concerns(record) {
+	// Plain mail from a verified sender, such as pi's, can be read into the ledger at any
+	// later time with the same result. Whoever next uses tasks does that, or the next sweep.
+	_, stamped := record.Terms()
+	_, verified := record.Sender.Proven()
+	plain := verified && !stamped && record.ReplyTo == ""
+	if err == nil && !plain && d.ledger.Concerns(record) {
 		retry.Nudge(d.syncNow)
 	}
 	return duplicate, err

@@ -47,7 +47,7 @@ func (w *Writer) commit(requests []*request, limit int64) error {
 		}
 	}
 	if w.history.checkpointDue() {
-		retry.Nudge(w.sweeper.now) // to bring the summaries up to date
+		retry.Nudge(w.sweeper.grown)
 		if err := w.checkpoint(); err != nil {
 			w.log.Warn("could not save the Inbox's checkpoint; the next start will be slower", "error", err)
 		}

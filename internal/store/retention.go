@@ -20,6 +20,7 @@ type sweeper struct {
 	retention time.Duration
 	stop      func()
 	now       chan struct{} // asks for a sweep ahead of time
+	grown     chan struct{} // says that the log has grown far past its summaries
 }
 
 // schedule sweeps now and then at least hourly, or never for zero.
@@ -43,13 +44,24 @@ func (s *sweeper) schedule(w *Writer, retention time.Duration) {
 			if err := w.sweep(ctx, time.Now().Add(-retention)); err != nil && ctx.Err() == nil {
 				w.log.Warn("could not tidy the Inbox, or delete old Handoffs", "error", err)
 			}
-			select {
-			case <-ctx.Done():
-			case <-s.now:
-			case <-time.After(min(max(retention/2, time.Second), time.Hour)):
-			}
+			s.rest(ctx, w.in, min(max(retention/2, time.Second), time.Hour))
 		}
 	})
+}
+
+// rest returns when the next sweep is due. Meanwhile it keeps the summaries up to date.
+func (s *sweeper) rest(ctx context.Context, in *Inbox, pause time.Duration) {
+	for due := time.After(pause); ; {
+		select {
+		case <-s.grown:
+			_ = in.refreshShortcuts(ctx) // The next sweep reports an error.
+			continue
+		case <-ctx.Done():
+		case <-s.now:
+		case <-due:
+		}
+		return
+	}
 }
 
 // Sweep applies retention once, to an Inbox that has no daemon to do so.

@@ -85,7 +85,7 @@ type request struct {
 // NewWriter opens the Inbox for appending.
 func (in *Inbox) NewWriter(options WriterOptions) (*Writer, error) {
 	w := &Writer{in: in, log: options.Logger, turn: make(chan struct{}, 1), grown: make(chan struct{}), pending: -1}
-	w.tail.moved, w.sweeper.now = make(chan struct{}, 1), make(chan struct{}, 1)
+	w.tail.moved, w.sweeper.now, w.sweeper.grown = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{}, 1)
 	if w.log == nil {
 		w.log = hclog.NewNullLogger()
 	}
