@@ -46,7 +46,7 @@ type Daemon struct {
 	verifier identity.Verifier
 	mailbox  *mailbox.Mailbox
 	receiver *mailbox.Receiver
-	frames   *local.Receiver
+	frames   *local.FrameReceiver
 
 	ledger     *ledger.Ledger
 	outbox     *outbox.Outbox
@@ -96,7 +96,7 @@ func Open(options Options) (*Daemon, error) {
 		return nil, err
 	}
 	d.receiver = &mailbox.Receiver{Ledger: d.ledger, Append: d.append, Log: d.log}
-	d.frames = local.NewReceiver(d.dir, d.name, d.receiver.Accept)
+	d.frames = local.NewFrameReceiver(d.dir, d.name, d.receiver.Accept)
 	return d, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/courier"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
@@ -99,4 +100,22 @@ func BenchmarkLinkCancel(b *testing.B) {
 		expect.Contains(b, far.Run("tasks", "--everyone", "--closed", "--json"), id+`","from":"cli@laptop","to":"w","summary":"Do it","state":"cancelled"`)
 		return took
 	})[0], "ms")
+}
+
+// BenchmarkLinkBacklog compares a send to a link that is down, with 9,900 Handoffs waiting and with one.
+func BenchmarkLinkBacklog(b *testing.B) {
+	tell := func(waiting int) func() float64 {
+		bed := testbed.New(b)
+		bed.Try("", "link", "add", "box", "--command", "false")
+		b.Cleanup(func() { bed.Run("link", "down", "box") })
+		l := upgrade.Open(bed.Dir)
+		for range waiting {
+			h := handoff.Handoff{ID: handoff.NewID(), From: "cli", To: "w", Kind: handoff.Notification, Summary: "Note"}
+			_, err := l.RecordSend(&ledger.Mail{Handoff: h, Route: "box", Queue: ledger.LinkQueue("box"), Until: time.Now().Add(time.Hour)}, nil, false)
+			expect.OK(b, err)
+		}
+		return timed(func() { bed.Run("tell", "w@box", "Note") })
+	}
+	times := interleave(11, tell(9900), tell(1))
+	compare(b, "tell", "ms", times[0], times[1])
 }

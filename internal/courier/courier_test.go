@@ -142,7 +142,7 @@ func TestSuite(t *testing.T) {
 		claim, err := dir.Claim(registry.Metadata{Name: name, Capabilities: []string{registry.CanInline, registry.CanDedupe, registry.CanLinks}})
 		expect.OK(t, err)
 		t.Cleanup(claim.Release)
-		server := local.NewServer(claim, local.NewReceiver(dir, name, accept).Receive, hclog.NewNullLogger())
+		server := local.NewServer(claim, local.NewFrameReceiver(dir, name, accept).Receive, hclog.NewNullLogger())
 		t.Cleanup(server.Close)
 		server.Start()
 		_, hangUp := p.connect(net.Pipe())

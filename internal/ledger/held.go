@@ -195,7 +195,7 @@ func (tx *tx) endHeld(h Held, a Attempt) {
 	switch isTask := t.ID == h.ID; {
 	case !t.Exists() || t.Sending: // A sender that is still waiting decides what this means.
 	case isTask && a.State == Delivered:
-		tx.deliver(t, task.Place{}, tx.now)
+		tx.markDelivered(t, task.Place{}, tx.now)
 	case isTask && h.Lost():
 		tx.end(t, task.Failed, "the outbox gave up "+failure)
 	case h.Recipient != t.From || a.State == Delivered || a.State == Unknown:

@@ -219,7 +219,7 @@ func (tx *tx) enterTask(e *store.Entry) {
 			tx.save(t, event{})
 		}
 	case t.To == handoff.Address{Name: e.To} && t.Turn == e.Turn: // Otherwise its sender has used the id twice.
-		tx.deliver(t, place, e.ReceivedAt.Time)
+		tx.markDelivered(t, place, e.ReceivedAt.Time)
 	}
 }
 

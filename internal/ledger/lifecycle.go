@@ -60,9 +60,9 @@ func (tx *tx) hold(t *task.Task) {
 	}
 }
 
-// deliver notes that t has reached its receiver. place is zero unless the receiver's
+// markDelivered notes that t has reached its receiver. place is zero unless the receiver's
 // Inbox is in this directory.
-func (tx *tx) deliver(t *task.Task, place task.Place, at time.Time) {
+func (tx *tx) markDelivered(t *task.Task, place task.Place, at time.Time) {
 	queued := t.State == task.Queued
 	if !queued && (place == t.Place || place == task.Place{}) {
 		return

@@ -55,7 +55,7 @@ func (tx *tx) play(t *task.Task, word string, n int) {
 		}
 		tx.add(t, tx.now)
 	case "deliver":
-		tx.deliver(t, task.Place{}, tx.now)
+		tx.markDelivered(t, task.Place{}, tx.now)
 	case "take":
 		tx.take(t)
 	case "reply":

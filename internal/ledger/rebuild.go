@@ -60,7 +60,7 @@ func (tx *tx) rebuild() error {
 	slices.SortStableFunc(findings, func(a, b finding) int { return cmp.Compare(a.at.UnixMilli(), b.at.UnixMilli()) })
 	now := tx.now
 	for _, f := range findings {
-		if tx.now = f.at; f.record != nil {
+		if tx.now = cmp.Or(f.at, now); f.record != nil {
 			tx.recoverRecord(f.record)
 		} else {
 			tx.recoverMail(f.mail, f.held)
@@ -162,7 +162,7 @@ func (tx *tx) recoverMail(f *heldFile, held bool) {
 	case held:
 		tx.insertHeld(f, t)
 	case f.Task.ID == f.ID && !durable.Exists(tx.l.heldPath(f.ID)):
-		tx.deliver(t, task.Place{}, tx.now)
+		tx.markDelivered(t, task.Place{}, tx.now)
 	case t.Exists() && f.Task.ID != f.ID && f.verified():
 		tx.applyMessage(t, f.Message(t.Key, tx.now))
 	}

@@ -95,6 +95,7 @@ func (tx *tx) insertEvent(t *task.Task, e event) int64 {
 
 // update stores t without an event. It is for bookkeeping that nobody waits for.
 func (tx *tx) update(t *task.Task) {
+	t.UpdatedAt = cmp.Or(t.UpdatedAt, tx.now) // A record that was edited may have no time that we can read.
 	tx.exec(`UPDATE tasks SET state = ?1, version = ?2, owed_since = iif(?1 IN ('taken', 'working'), ifnull(owed_since, ?2), NULL),
 		open = ?, receiver = ?, once_key = ?, note = ?, updated_at = ?, segment = ?, position = ?, begun = ?, answer = ?, cancelled_by = ?,
 		unapplied = ?, turn = ?, down_since = ?, lost_leases = ?, sending = ?, awaited = ?, unannounced = ?, tell_peer = ?, due = ? WHERE n = ?`,

@@ -120,7 +120,7 @@ func (s *Send) Succeeded(outcome handoff.Outcome) error {
 		if t := tx.task(s.opened.Key); outcome == handoff.Queued {
 			tx.checkHeld(t)
 		} else {
-			tx.deliver(t, task.Place{}, tx.now)
+			tx.markDelivered(t, task.Place{}, tx.now)
 		}
 	}), s.l.announce())
 }
@@ -190,7 +190,7 @@ func (tx *tx) checkHeld(t *task.Task) {
 	}
 	switch h := tx.heldByID(t.ID); {
 	case h.State == Delivered:
-		tx.deliver(t, task.Place{}, tx.now)
+		tx.markDelivered(t, task.Place{}, tx.now)
 	case h.Lost():
 		tx.end(t, task.Failed, fmt.Sprintf("the outbox gave up (%s): %s", h.State, h.Error))
 	default:

@@ -15,7 +15,8 @@ import (
 // A Receiver stores what arrives for a name.
 type Receiver struct {
 	Ledger *ledger.Ledger
-	// Append stores a record in the name's Inbox, and syncs it.
+	// Append stores a record in the name's Inbox, and syncs it. It is Daemon.append
+	// (host/tasks.go), or [ledger.Ledger.Deposit] if the name is down.
 	Append func(*store.Record) (duplicate bool, err error)
 	// Log may be nil.
 	Log hclog.Logger

@@ -18,16 +18,18 @@ import (
 // Reply answers the Handoff id, verified, and takes it if it is still pending. status is
 // the state that the reply gives a task, and "" means done.
 //
-// A reply is sent like any other message. The last step of that send closes its task.
+// A reply is sent like any other message. noteSent then calls [ledger.Ledger.Sync],
+// which reads it from the asker's Inbox and closes the task.
 func (m *Mailbox) Reply(ctx context.Context, id string, status task.State, d Draft) (Sent, error) {
 	e, err := m.ToAnswer(id)
 	if err != nil {
 		return Sent{}, err
 	}
 	_ = m.ledger.Sync(m.name) // A reply can be sent without the ledger.
-	// The asker may reply to a question about its own task. That is a follow-up.
-	if own, _ := m.ledger.Get(task.Key{ID: e.ReplyTo, From: m.address()}); e.Kind != handoff.Task && own.To == e.Origin() {
-		d.To, d.Re = own.To, own.ID
+	// If e is a question about a task that we asked, our answer is a follow-up to that task.
+	asked, _ := m.ledger.Get(task.Key{ID: e.ReplyTo, From: m.address()})
+	if e.Kind != handoff.Task && asked.To == e.Origin() {
+		d.To, d.Re = asked.To, asked.ID
 		return m.tell(ctx, message{Draft: d, kind: handoff.Notification, answers: e})
 	}
 	return m.reply(ctx, status, message{Draft: d, answers: e})
@@ -68,7 +70,7 @@ func (m *Mailbox) reply(ctx context.Context, status task.State, msg message) (Se
 	var ledgerErr error
 	msg.about, ledgerErr = m.ledger.TaskOf(e)
 	// A peer that does not know about states gets no terms, unless the reply needs them.
-	if _, stamped := e.Terms(); stamped || status != "" || msg.Git != "" || msg.Patch != "" {
+	if _, hasTerms := e.Terms(); hasTerms || status != "" || msg.Git != "" || msg.Patch != "" {
 		if e.Kind == handoff.Task {
 			status = cmp.Or(status, task.Done)
 		}
@@ -113,10 +115,10 @@ func (s *Sent) warnIfLate(t task.Task) {
 func (m *Mailbox) progress(ctx context.Context, msg message) (sent Sent, err error) {
 	e := msg.answers
 	msg.claimOnly = false
-	switch _, stamped := e.Terms(); {
+	switch _, hasTerms := e.Terms(); {
 	case msg.Git != "":
 		err = errors.New("progress is only a note, and carries no patch; leave out --git, or send it with another status")
-	case e.Kind == handoff.Task && stamped && !msg.To.Here():
+	case e.Kind == handoff.Task && hasTerms && !msg.To.Here():
 		sent, err = m.send(ctx, msg)
 	case msg.about.Exists():
 		sent, err = m.recordProgress(msg)

@@ -63,7 +63,7 @@ func (m *Mailbox) transport(route handoff.Route, verified, toDown bool) (transpo
 	case route == handoff.Mesh:
 		return m.Mesh(verified)
 	case toDown:
-		return &local.Transport{Dir: m.dir, Verified: verified, Down: m.AcceptForDown}, nil
+		return &local.Transport{Dir: m.dir, Verified: verified, AcceptForDown: m.AcceptForDown}, nil
 	}
 	return &local.Transport{Dir: m.dir, Verified: verified}, nil
 }

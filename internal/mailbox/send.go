@@ -107,7 +107,7 @@ func (m *Mailbox) takePatch(msg message) (*workspace.Changes, error) {
 }
 
 // record is the second step. A task is recorded before it is sent, so that its reply
-// cannot arrive first.
+// cannot arrive first. For a reply that is sent at once, it only takes the Handoff that is answered.
 func (m *Mailbox) record(out *outgoing) (err error) {
 	msg, t := out.msg, out.msg.opens
 	if msg.answers != nil && !msg.claimOnly && m.daemon == nil { // Answering a Handoff takes it.
@@ -141,7 +141,7 @@ func (m *Mailbox) deliver(ctx context.Context, out *outgoing) error {
 	var receipt transport.Receipt
 	var err error
 	if out.transport != nil {
-		receipt, err = out.transport.Send(ctx, &out.mail.Handoff) // At the other end, Receiver.Accept stores it.
+		receipt, err = out.transport.Send(ctx, &out.mail.Handoff) // At the other end, Accept in accept.go stores it.
 		out.releaseName()
 	} else {
 		out.releaseName() // Held mail no longer needs the name, and the wait for it can be long.
@@ -180,11 +180,11 @@ func (m *Mailbox) noteSent(out *outgoing) error {
 		return errs[0]
 	}
 	// Whoever stores a Handoff in an Inbox calls Sync, which marks a new task as delivered
-	// and applies a reply. A running daemon does that itself. We do it if we stored the
-	// Handoff, or if we need to know at once what it did to its task.
+	// and applies a reply. A running daemon does that itself, in keepLedger (host/tasks.go). We
+	// do it if we stored the Handoff, or if we need to know at once what it did to its task.
 	hasInbox := m.hasInbox(out.To)
 	sentToInbox := hasInbox && out.transport != nil
-	if sentToInbox && (out.Stored || about.Exists()) {
+	if sentToInbox && (out.StoredBySender || about.Exists()) {
 		errs = append(errs, m.ledger.Sync(out.To.Name))
 	}
 	if !sentToInbox && out.entry != nil {
@@ -199,7 +199,7 @@ func (m *Mailbox) noteSent(out *outgoing) error {
 	var err error
 	switch {
 	case !about.Exists():
-	case hasInbox && out.To == about.From: // A reply to an asker here counts only once it is in that Inbox.
+	case hasInbox && out.To == about.From: // Sync applies a reply when it is in that Inbox. We only read the result.
 		out.task, err = m.ledger.Get(about.Key)
 	default: // Sync cannot see a message that went to another machine, to pi, or to a third name.
 		out.task, err = m.ledger.RecordMessage(about.Key, out.mail.Message(about.Key, m.ledger.Now()))

@@ -42,8 +42,8 @@ type Receipt struct {
 	Label *handoff.Label
 	// Notes are things that the sender would want to know.
 	Notes []string
-	// Stored is true if this process appended the Handoff to the Inbox itself.
-	Stored bool
+	// StoredBySender is true if this process appended the Handoff to the Inbox itself.
+	StoredBySender bool
 }
 
 // An Error is a failed send.

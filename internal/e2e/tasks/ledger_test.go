@@ -121,3 +121,11 @@ func TestARebuildKeepsOpenTasksAndRunsNoClosedOneAgain(t *testing.T) {
 		})
 	}
 }
+
+func TestATaskWithAnUnreadableTimeStopsNothing(t *testing.T) {
+	b := newBed(t)
+	b.Write(".pi/xfer/worker.inbox.jsonl", `{"id":"edited","from":"lead","to":"worker","transport":"local","received_at":"yesterday","v":1,"kind":"task",`+
+		`"sender":{"claimed":"lead","verification":"verified","name":"lead","method":"process"}}`+"\n")
+	b.stands("edited", task.Delivered, false)
+	b.shell().Do(0, "rm .pi/xfer/ledger/ledger.db && xfer doctor --rebuild; xfer tasks --everyone", "edited")
+}

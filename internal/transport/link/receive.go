@@ -61,7 +61,7 @@ func EndIn(dir registry.Dir, s Settings, down transport.Accept, asked func(*hand
 		Deliver: func(h *handoff.Handoff, word wire.LinkWord, ifRunning bool) (transport.Receipt, error) {
 			t := &local.Transport{Dir: dir}
 			if !ifRunning {
-				t.Down = down
+				t.AcceptForDown = down
 			}
 			return t.SendFromLink(h, word)
 		},

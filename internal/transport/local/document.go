@@ -31,7 +31,7 @@ const (
 // loadDocument gives record the document of f. A file that cannot be read
 // costs the Handoff its document, and not its delivery, unless the cause is our
 // own shortage. The caller calls release when it is done with the record.
-func (r *Receiver) loadDocument(record *store.Record, peer *identity.Peer, f *wire.Frame) (release func(), err error) {
+func (r *FrameReceiver) loadDocument(record *store.Record, peer *identity.Peer, f *wire.Frame) (release func(), err error) {
 	release = func() {}
 	switch {
 	case f.File == "":
@@ -76,7 +76,7 @@ func (r *Receiver) loadDocument(record *store.Record, peer *identity.Peer, f *wi
 }
 
 // openFor opens the file of f, unless that came from another machine.
-func (r *Receiver) openFor(peer *identity.Peer, f *wire.Frame) (*os.File, int64, error) {
+func (r *FrameReceiver) openFor(peer *identity.Peer, f *wire.Frame) (*os.File, int64, error) {
 	relayed := peer.Relays()
 	if peer == nil {
 		claimed, err := registry.ReadMetadata(r.dir.Socket(f.From))

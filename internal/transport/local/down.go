@@ -17,7 +17,7 @@ var ErrUnknown = errors.New("not found")
 // storesFor reports whether Send would put a Handoff straight in name's Inbox,
 // given what dialling the name gave. A borrower is there only for a moment.
 func (t *Transport) storesFor(name string, dialErr error) bool {
-	if t.Down == nil {
+	if t.AcceptForDown == nil {
 		return false
 	}
 	return registry.IsDead(dialErr) && t.Dir.Known(name) || dialErr == nil && t.Dir.Metadata(name).Can(registry.Borrowed)
@@ -39,11 +39,11 @@ func (t *Transport) store(h *handoff.Handoff, insist bool) (transport.Receipt, e
 
 func (t *Transport) deposit(a transport.Arrival) (transport.Receipt, error) {
 	record := a.Record
-	duplicate, err := t.Down(a)
+	duplicate, err := t.AcceptForDown(a)
 	if refusal, ok := errors.AsType[*handoff.Refusal](unwritable(err)); ok {
 		return transport.Receipt{}, refused(refusal)
 	}
-	receipt := transport.Receipt{Outcome: handoff.Delivered, Stored: true}
+	receipt := transport.Receipt{Outcome: handoff.Delivered, StoredBySender: true}
 	if !duplicate {
 		receipt.Label = &record.Sender
 	}

@@ -128,7 +128,7 @@ func overLink(a transport.Arrival, word *wire.LinkWord) transport.Arrival {
 }
 
 // gather collects the evidence about a frame's record.
-func (r *Receiver) gather(record *store.Record, peer *identity.Peer, f *wire.Frame) (evidence identity.Evidence, err error) {
+func (r *FrameReceiver) gather(record *store.Record, peer *identity.Peer, f *wire.Frame) (evidence identity.Evidence, err error) {
 	if f.Link == nil {
 		evidence, err = identity.Gather(r.dir, peer, new(record.Handoff()), f.Via)
 	} else {

@@ -89,7 +89,7 @@ func Borrow(dir registry.Dir, name string, o LoanOptions) (*Loan, error) {
 	if err != nil {
 		return nil, err
 	}
-	receiver := NewReceiver(dir, name, o.Accept)
+	receiver := NewFrameReceiver(dir, name, o.Accept)
 	server := NewServer(claim, func(peer *identity.Peer, f *wire.Frame) (wire.Answer, error) {
 		switch {
 		case f.Type == wire.TypeNotify:

@@ -27,8 +27,8 @@ type Transport struct {
 	// Verified fails a Handoff that claims a name, and that one of our receivers
 	// would label unverified.
 	Verified bool
-	// Down, if set, stores what is sent to a known name that nobody holds.
-	Down transport.Accept
+	// AcceptForDown, if set, stores what is sent to a known name that nobody holds.
+	AcceptForDown transport.Accept
 }
 
 // Reach implements [transport.Transport].
@@ -86,7 +86,7 @@ func (t *Transport) mustVerify(h *handoff.Handoff) bool {
 func (t *Transport) holderLeft(name string, err error) bool {
 	refusal, refused := errors.AsType[*handoff.Refusal](err)
 	hungUp := transport.OutcomeOf(err) == handoff.Unknown && !errors.Is(err, control.ErrTimeout)
-	if t.Down == nil || !hungUp && (!refused || refusal.Reason != ErrStopping.Reason) || !t.Dir.Known(name) {
+	if t.AcceptForDown == nil || !hungUp && (!refused || refusal.Reason != ErrStopping.Reason) || !t.Dir.Known(name) {
 		return false
 	}
 	holder := t.Dir.Metadata(name)
@@ -144,6 +144,8 @@ func isRelay(target registry.Metadata, conn *net.UnixConn) bool {
 
 // notify sends the frame that carries h, and returns its ack. It waits two more
 // seconds for each MiB of the document.
+//
+// In the receiving daemon, Daemon.handle (host/control.go) passes the frame to [FrameReceiver.Receive].
 func notify(conn *net.UnixConn, frame wire.Frame, h *handoff.Handoff) (wire.Answer, error) {
 	answer, err := control.Exchange(conn, frame, control.Timeout+2*time.Second*time.Duration(len(h.Document)>>20))
 	if refusal, ok := errors.AsType[*handoff.Refusal](err); ok {

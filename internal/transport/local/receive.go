@@ -14,8 +14,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// A Receiver turns the frames that come to one name into Arrivals.
-type Receiver struct {
+// A FrameReceiver turns the frames that come to one name into Arrivals.
+type FrameReceiver struct {
 	dir    registry.Dir
 	name   string
 	accept transport.Accept
@@ -23,13 +23,13 @@ type Receiver struct {
 	documents *semaphore.Weighted
 }
 
-// NewReceiver returns a Receiver for the holder of name.
-func NewReceiver(dir registry.Dir, name string, accept transport.Accept) *Receiver {
-	return &Receiver{dir: dir, name: name, accept: accept, documents: semaphore.NewWeighted(documentMemory)}
+// NewFrameReceiver returns a FrameReceiver for the holder of name.
+func NewFrameReceiver(dir registry.Dir, name string, accept transport.Accept) *FrameReceiver {
+	return &FrameReceiver{dir: dir, name: name, accept: accept, documents: semaphore.NewWeighted(documentMemory)}
 }
 
 // Receive takes a Handoff from its frame to its ack.
-func (r *Receiver) Receive(peer *identity.Peer, f *wire.Frame) (wire.Answer, error) {
+func (r *FrameReceiver) Receive(peer *identity.Peer, f *wire.Frame) (wire.Answer, error) {
 	record := &store.Record{
 		ID: f.ID, From: f.From, To: r.name, Summary: f.Summary, File: f.File,
 		Transport: store.Local, Kind: f.Kind, ReplyTo: f.ReplyTo, Hops: f.Hops,

@@ -21,7 +21,7 @@ func serve(t *testing.T, name string, accept transport.Accept) (*Server, *Transp
 	claim, err := dir.Claim(registry.Metadata{Name: name, Capabilities: []string{registry.CanInline, registry.CanDedupe}})
 	expect.OK(t, err)
 	t.Cleanup(claim.Release)
-	server := NewServer(claim, NewReceiver(dir, name, accept).Receive, hclog.NewNullLogger())
+	server := NewServer(claim, NewFrameReceiver(dir, name, accept).Receive, hclog.NewNullLogger())
 	t.Cleanup(server.Close)
 	return server, &Transport{Dir: dir}
 }
