@@ -7,8 +7,9 @@ import (
 	"os"
 	"slices"
 
-	"github.com/xferadapterd/xfer-adapterd/host/internal/dispatch"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/patch"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
@@ -32,11 +33,14 @@ func CheckConfig(ctx context.Context, options Options) error {
 
 func (s *setup) checkHandler(ctx context.Context, h config.Handler) error {
 	if h.Git != "" {
-		c, err := patch.Open(h.Git)
-		if err != nil {
+		if _, err := patch.Locate(h.Git); err != nil {
 			return s.config.Errorf(h.Key()+".git", "%w", err)
 		}
-		c.Close()
+	}
+	for key, command := range map[string]argv.Command{".setup": h.Setup, ".check": h.Check} {
+		if err := locateCommand(h, command); err != nil {
+			return s.config.Errorf(h.Key()+key, "%w", err)
+		}
 	}
 	if _, ok := s.builtin(h); ok {
 		if _, err := s.try(ctx, h, nil); err != nil {
@@ -71,24 +75,15 @@ func (s *setup) try(ctx context.Context, h config.Handler, record []byte) (sdk.R
 	if err != nil {
 		return sdk.Result{}, err
 	}
-	defer os.RemoveAll(stateDir)
-	plugin := s.plugin(s.config, h, stateDir)
-	defer plugin.Close()
-	if err := plugin.Ready(ctx); err != nil || record == nil {
+	defer durable.RemoveTree(stateDir) //nolint:errcheck // It is in the temporary folder.
+	handler := s.handler(h, stateDir)
+	defer handler.Runner.Close()
+	if err := handler.Runner.Ready(ctx); err != nil || record == nil {
 		return sdk.Result{}, err
 	}
 	entry := &store.Entry{Line: record}
 	if entry.Record, err = store.ParseRecord(record); err != nil {
 		return sdk.Result{}, fmt.Errorf("not a record: %w", err)
 	}
-	if h.Git != "" {
-		p, err := entry.Patch()
-		if err == nil {
-			err = patch.Mirror(h.Git, checkoutIn(stateDir), p)
-		}
-		if err != nil {
-			return sdk.Result{}, err
-		}
-	}
-	return plugin.Handle(ctx, dispatch.Handoff(entry, 1), h.Timeout)
+	return handler.Try(ctx, entry)
 }

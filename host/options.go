@@ -2,6 +2,7 @@ package host
 
 import (
 	"os"
+	"slices"
 
 	"github.com/hashicorp/go-hclog"
 
@@ -22,10 +23,13 @@ type Options struct {
 	Name, Host string
 	// ConfigFile is by default xfer/adapterd.toml under XDG_CONFIG_HOME, if
 	// that exists. Every daemon reads that file, so its handlers run only for the
-	// name that it gives. If it gives none, they run unless Agent or RunsCommand is set.
+	// name that it gives. If it gives none, they run unless Agent, RunsCommand or Worker is set.
 	ConfigFile string
 	// Builtins are the plugins that a config file can name with one word.
 	Builtins map[string]Builtin
+
+	// Worker, if set, is a handler besides those of the config file.
+	Worker *Worker
 
 	// OnHandoff, if set, is a shell line to run once for each Handoff.
 	OnHandoff string
@@ -49,6 +53,10 @@ type Options struct {
 	// Logger is nil to log nothing. Documents are never logged.
 	Logger hclog.Logger
 }
+
+// A Worker is what the flags --run, --agent, --git, --setup, --check, --jobs, --timeout
+// and --permissions of "xfer-adapterd up" say. It needs the built-in plugins.
+type Worker = config.Worker
 
 // A Builtin is a plugin that is compiled into the program. It runs in a process
 // of its own, like any other.
@@ -76,6 +84,7 @@ type setup struct {
 	cwd     string
 	name    string
 	config  *config.Config
+	worker  *config.Handler // that of options.Worker
 }
 
 func load(options Options) (s setup, err error) {
@@ -96,6 +105,12 @@ func load(options Options) (s setup, err error) {
 	if err := registry.CheckName(s.name); err != nil {
 		return s, err
 	}
+	if options.Worker != nil {
+		h, err := options.Worker.Handler(s.cwd)
+		if s.worker = &h; err != nil {
+			return s, err
+		}
+	}
 	return s, s.checkBuiltins(s.config)
 }
 
@@ -107,16 +122,23 @@ func (s *setup) loadConfig() (*config.Config, error) {
 	return c, s.checkBuiltins(c)
 }
 
-// ownHandlers returns the handlers of c that are meant for this daemon.
-func (s *setup) ownHandlers(c *config.Config) []config.Handler {
-	plain := !s.options.Agent && !s.options.RunsCommand
-	if s.options.ConfigFile != "" || c.Name == s.name || (c.Name == "" && plain) {
-		return c.Handlers
-	}
-	if len(c.Handlers) > 0 {
+// runsFile reports whether the handlers of c are meant for this daemon.
+func (s *setup) runsFile(c *config.Config) bool {
+	plain := !s.options.Agent && !s.options.RunsCommand && s.worker == nil
+	return s.options.ConfigFile != "" || c.Name == s.name || (c.Name == "" && plain)
+}
+
+// ownHandlers returns the handlers that this daemon runs, given the file c.
+func (s *setup) ownHandlers(c *config.Config) (handlers []config.Handler) {
+	if s.runsFile(c) {
+		handlers = slices.Clone(c.Handlers)
+	} else if len(c.Handlers) > 0 {
 		s.log.Info("the handlers of the default config file are not for this name; to run them, give the file with --config", "file", inert.Line(c.Path))
 	}
-	return nil
+	if s.worker != nil {
+		handlers = append(handlers, *s.worker)
+	}
+	return handlers
 }
 
 // ResolveName returns the name that [Open] would claim, or the fault in the

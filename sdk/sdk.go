@@ -105,7 +105,26 @@ type Handoff struct {
 	Status Status
 	// Hops is how many Handoffs led to this one.
 	Hops int
+	// Dir is the folder to work in, if the handler has the key git. It is a
+	// checkout that no other running task has.
+	Dir string
+	// Round counts the calls within one attempt, from 1. Updates says what is
+	// new since the last one.
+	Round   int
+	Updates []Update
 }
+
+// An Update is something new that is said in an open task.
+type Update struct {
+	Kind UpdateKind
+	Text string
+}
+
+// UpdateKind says where an [Update] comes from.
+type UpdateKind string
+
+// FailedCheck is the kind of an Update that has the output of the handler's check.
+const FailedCheck UpdateKind = "check"
 
 // Sender is the label: who a Handoff claims to be from, and how far the daemon
 // proved it. The zero Sender is unverified.

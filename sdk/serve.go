@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -57,6 +58,7 @@ type server struct {
 	log       hclog.Logger
 	connected func() // may be nil
 	daemon    pluginrpc.DaemonClient
+	calls     sync.Map // the context.CancelFunc of each Handle call, by its token
 }
 
 func (s *server) Configure(_ context.Context, req *pluginrpc.ConfigureRequest) (*pluginrpc.ConfigureResponse, error) {
@@ -90,6 +92,10 @@ func (s *server) configure(config Config) (err error) {
 }
 
 func (s *server) Handle(ctx context.Context, req *pluginrpc.HandleRequest) (*pluginrpc.HandleResponse, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s.calls.Store(req.GetToken(), cancel)
+	defer s.calls.Delete(req.GetToken())
 	timeout := time.Duration(req.GetTimeoutMs()) * time.Millisecond
 	if timeout > 0 {
 		var cancel context.CancelFunc
@@ -113,6 +119,15 @@ func (s *server) Handle(ctx context.Context, req *pluginrpc.HandleRequest) (*plu
 	}}, nil
 }
 
+func (s *server) Cancel(_ context.Context, req *pluginrpc.CancelRequest) (*pluginrpc.CancelResponse, error) {
+	cancel, ok := s.calls.Load(req.GetToken())
+	if !ok {
+		return nil, errors.New("no such call is in flight")
+	}
+	cancel.(context.CancelFunc)()
+	return new(pluginrpc.CancelResponse), nil
+}
+
 func (s *server) handle(ctx context.Context, h Handoff) (_ *pluginrpc.HandleResponse, err error) {
 	defer s.catchPanic(&err)
 	result, err := s.handler.Handle(ctx, h)
@@ -130,6 +145,10 @@ func decode(h *pluginrpc.Handoff) Handoff {
 	var deadline time.Time
 	if millis := h.GetDeadlineUnixMs(); millis != 0 {
 		deadline = time.UnixMilli(millis).UTC()
+	}
+	var updates []Update
+	for _, u := range h.GetUpdates() {
+		updates = append(updates, Update{Kind: UpdateKind(u.GetKind()), Text: u.GetText()})
 	}
 	sender := h.GetSender()
 	return Handoff{
@@ -150,6 +169,9 @@ func decode(h *pluginrpc.Handoff) Handoff {
 		Deadline:      deadline,
 		Status:        Status(h.GetStatus()),
 		Hops:          int(h.GetHops()),
+		Dir:           h.GetDir(),
+		Round:         int(h.GetRound()),
+		Updates:       updates,
 	}
 }
 

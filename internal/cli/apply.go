@@ -1,13 +1,13 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/patch"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
@@ -18,9 +18,9 @@ func applyCommand(p *Place) *cobra.Command {
 		Short: "merge the changes that came with a task, or with its reply, into this checkout",
 		Long: `merge the changes that came with a task, or with its reply, into this checkout
 
-They are sent with --git. For a task that you asked, it takes those of the reply.
-It stages nothing, touches no ignored file, and deletes none that is in no commit.
-It exits 1 if it skips such a file, or leaves conflict markers.
+They are sent with --git. For a task that you asked, it takes the work of its whole
+thread, less what this checkout has applied. It touches no ignored file, and deletes none
+that is in no commit. It exits 1 if it skips such a file, or leaves a conflict.
 In a shell handler's command, ID can be left out.`,
 		Example: `  xfer-adapterd ask worker "Fix the failing test" --git --wait 1h
   xfer-adapterd apply k3x9q1`,
@@ -41,28 +41,33 @@ In a shell handler's command, ID can be left out.`,
 		if err != nil {
 			return err
 		}
-		e, err := m.WithPatch(args[0])
+		source, err := m.Changes(args[0])
 		if err != nil {
 			return err
 		}
-		if *diff {
-			return printDiff(e)
+		if err := source.CheckVerified(); err != nil && !*diff && !*anySender {
+			return fmt.Errorf("%w; read it with --print, and if you trust it, add --any-sender", err)
 		}
-		return apply(m.Workspace(), e, *anySender)
+		c, err := patch.Open(".")
+		if err != nil {
+			return err
+		}
+		defer c.Close()
+		if *diff {
+			return printDiff(source, c)
+		}
+		return apply(source, c)
 	}
 	return cmd
 }
 
-func apply(w workspace.Workspace, e *store.Entry, anySender bool) error {
-	applied, err := w.Apply(e, ".", anySender)
-	if errors.Is(err, workspace.ErrUnverified) {
-		return fmt.Errorf("%w; read it with --print, and if you trust it, add --any-sender", err)
-	}
+func apply(source workspace.Source, c *patch.Checkout) error {
+	applied, err := source.Apply(c)
 	if err != nil {
 		return err
 	}
 	warnEach(applied.Notes)
-	if len(applied.Outcomes) == 0 {
+	if len(applied.Outcomes)+len(applied.Notes) == 0 {
 		Hint("The patch has no changes.")
 	}
 	if _, err := os.Stdout.WriteString(inert.Text(applied.String())); err != nil {
@@ -71,8 +76,12 @@ func apply(w workspace.Workspace, e *store.Entry, anySender bool) error {
 	return applied.Err()
 }
 
-func printDiff(e *store.Entry) error {
-	diff, err := workspace.Diff(e, ".")
+func printDiff(source workspace.Source, c *patch.Checkout) error {
+	deltas, err := source.Deltas(c)
+	if err != nil {
+		return err
+	}
+	diff, err := c.Diff(deltas)
 	if err != nil {
 		return err
 	}

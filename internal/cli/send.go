@@ -133,6 +133,9 @@ func printSent(sent mailbox.Sent, err error) error {
 
 // warnAbout prints the files that were sent, and what else the sender should know.
 func warnAbout(sent mailbox.Sent) {
+	for _, commit := range sent.Commits {
+		Hint("sent: %v", commit)
+	}
 	for _, change := range sent.Changes {
 		Hint("sent: %v", change)
 	}

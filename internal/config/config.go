@@ -114,7 +114,7 @@ func parse(path, text string) (*Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		if h.Git != "" {
+		if h.Dir = c.Dir(); h.Git != "" {
 			h.Git = c.resolve(h.Git)
 		}
 		c.Handlers = append(c.Handlers, h)

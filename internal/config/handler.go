@@ -24,7 +24,9 @@ const (
 	longTimeout        = time.Hour
 	defaultMaxAttempts = 8
 	defaultMaxResumes  = 3
+	defaultFixRounds   = 2
 	defaultBackoff     = time.Second
+	maxFixRounds       = 20
 	maxConcurrency     = 256
 	maxHandlerName     = 64
 )
@@ -36,6 +38,8 @@ type Handler struct {
 	SHA256 string
 	// Env holds KEY=value pairs. PassEnv names variables of the daemon's own.
 	Env, PassEnv []string
+	// Login is like PassEnv, for variables that the setup and the check do not get.
+	Login []string
 	// Config is the plugin's own table, and ConfigEnv the values of its env table.
 	Config    json.RawMessage
 	ConfigEnv []string
@@ -57,8 +61,14 @@ type Handler struct {
 	Worker bool
 	// Vouch lets it forward an unverified Handoff as the daemon's own.
 	Vouch bool
-	// Git is the repository of which it gets a checkout of its own, if any.
+	// Git is the repository of which each of its tasks gets a checkout, if any.
 	Git string
+	// Setup runs before each task, and Check after it. Either may be nil.
+	Setup, Check argv.Command
+	// FixRounds is how often a failed check goes back to the plugin.
+	FixRounds int
+	// Dir is where its relative paths start. WorkDir is the key dir of a built-in plugin.
+	Dir, WorkDir string
 
 	// allowsUnverified is true if the file says verified = false.
 	allowsUnverified bool
@@ -91,6 +101,9 @@ type handlerFile struct {
 	Consume     *bool             `toml:"consume"`
 	Vouch       bool              `toml:"vouch"`
 	Git         string            `toml:"git"`
+	Setup       argv.Command      `toml:"setup"`
+	Check       argv.Command      `toml:"check"`
+	FixRounds   *int              `toml:"fix_rounds"`
 	SHA256      string            `toml:"sha256"`
 	Env         map[string]string `toml:"env"`
 	PassEnv     list              `toml:"pass_env"`
@@ -104,7 +117,7 @@ func (f handlerFile) runs(builtin string) bool {
 
 func (f handlerFile) handler(name string) (Handler, error) {
 	h := Handler{
-		Name: name, Plugin: f.Plugin, SHA256: strings.ToLower(f.SHA256), PassEnv: f.PassEnv, Vouch: f.Vouch, Git: f.Git,
+		Name: name, Plugin: f.Plugin, SHA256: strings.ToLower(f.SHA256), PassEnv: f.PassEnv, Vouch: f.Vouch, Git: f.Git, Setup: f.Setup, Check: f.Check,
 		Timeout:          cmp.Or(time.Duration(f.Timeout), defaultTimeout),
 		MaxAttempts:      cmp.Or(int(f.MaxAttempts), defaultMaxAttempts),
 		Backoff:          cmp.Or(time.Duration(f.Backoff), defaultBackoff),
@@ -112,7 +125,7 @@ func (f handlerFile) handler(name string) (Handler, error) {
 		Consume:          f.Consume != nil && *f.Consume,
 		allowsUnverified: f.Verified != nil && !*f.Verified,
 	}
-	if err := f.check(h); err != nil {
+	if err := f.validate(h); err != nil {
 		return h, err
 	}
 	var err error
@@ -139,12 +152,19 @@ func (f handlerFile) handler(name string) (Handler, error) {
 func (f handlerFile) withRole(h Handler) Handler {
 	var keys struct {
 		Reply   bool
+		Dir     string
 		RetryOn json.RawMessage `json:"retry_on"`
 		Env     map[string]string
 	}
 	_ = json.Unmarshal(h.Config, &keys) // another plugin's keys may mean anything
 	h.ConfigEnv = slices.Collect(maps.Values(keys.Env))
 
+	if f.runs("shell") || f.runs("agent") {
+		h.WorkDir = keys.Dir
+	}
+	if f.runs("agent") {
+		h.FixRounds = *cmp.Or(f.FixRounds, new(defaultFixRounds))
+	}
 	h.Answers = h.Consume && !f.runs("inbox") // Filing a task does not do it.
 	if keys.Reply || f.runs("agent") {
 		h = h.AsWorker()
@@ -160,8 +180,8 @@ func (f handlerFile) withRole(h Handler) Handler {
 	return h
 }
 
-// check returns the first fault in f, from which h has been filled in.
-func (f handlerFile) check(h Handler) error {
+// validate returns the first fault in f, from which h has been filled in.
+func (f handlerFile) validate(h Handler) error {
 	const nameChars = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 	dir, _ := f.Config["dir"].(string)
 	digest, hexErr := hex.DecodeString(h.SHA256)
@@ -174,8 +194,12 @@ func (f handlerFile) check(h Handler) error {
 		return fmt.Errorf(`%s.plugin: missing; write "agent", "shell", "webhook", "inbox" or your plugin's command`, h.Key())
 	case h.Concurrency > maxConcurrency:
 		return fmt.Errorf("%s.concurrency: the limit is %d", h.Key(), maxConcurrency)
-	case h.Git != "" && h.Concurrency > 1:
-		return fmt.Errorf("%s.concurrency: a handler with git has one checkout, and so one task at a time; remove it", h.Key())
+	case f.FixRounds != nil && (*f.FixRounds < 0 || *f.FixRounds > maxFixRounds):
+		return fmt.Errorf("%s.fix_rounds: write a number from 0 to %d", h.Key(), maxFixRounds)
+	case f.FixRounds != nil && h.Check == nil:
+		return fmt.Errorf("%s.fix_rounds: it is for a failed check, and the handler has none; add check, or remove it", h.Key())
+	case f.FixRounds != nil && *f.FixRounds > 0 && !f.runs("agent"):
+		return fmt.Errorf("%s.fix_rounds: only an agent can mend a failed check; remove it", h.Key())
 	case h.Git != "" && dir != "" && !filepath.IsLocal(dir):
 		return fmt.Errorf("%s.config.dir: a handler with git works in a checkout of its own; name a folder inside that, or remove dir", h.Key())
 	case h.SHA256 != "" && (hexErr != nil || len(digest) != 32):

@@ -210,6 +210,19 @@ func (l *Lock) Intact() bool {
 	return syscall.Fstat(l.fd, &held) == nil && syscall.Stat(l.path, &current) == nil && held.Dev == current.Dev && held.Ino == current.Ino
 }
 
+// Share returns a file for a child to inherit. If this process is killed, the lock then
+// lasts until that child has ended. The caller must close the file.
+func (l *Lock) Share() (*os.File, error) {
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	fd, err := syscall.Dup(l.fd)
+	if err != nil {
+		return nil, err
+	}
+	syscall.CloseOnExec(fd)
+	return os.NewFile(uintptr(fd), l.path), nil
+}
+
 // Unlock releases the lock.
 func (l *Lock) Unlock() {
 	// Closing alone would leave the lock with a child between fork and exec.

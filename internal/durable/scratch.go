@@ -75,3 +75,18 @@ func IsOwn(entry fs.DirEntry) bool {
 	info, err := entry.Info()
 	return err == nil && int(info.Sys().(*syscall.Stat_t).Uid) == os.Getuid()
 }
+
+// RemoveTree is like [os.RemoveAll], and also removes folders that are read-only, as
+// Go's module cache leaves them.
+func RemoveTree(path string) error {
+	if os.RemoveAll(path) == nil {
+		return nil
+	}
+	_ = filepath.WalkDir(path, func(inner string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.IsDir() {
+			_ = os.Chmod(inner, 0o700) // The second try reports what is left.
+		}
+		return nil
+	})
+	return os.RemoveAll(path)
+}

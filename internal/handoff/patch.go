@@ -13,18 +13,28 @@ import (
 // A Patch is a set of changes to a git checkout. It travels as a block at the end
 // of a document, whose length the terms give, so digests and signatures cover it.
 type Patch struct {
-	// Base is the commit that the receiver must have. It is "" for a repository
+	// Base is the commit on which the changes were made. It is "" for a repository
 	// with no commit.
-	Base    string
+	Base string
+	// Commits are Base and those of its ancestors that are on no remote, newest first.
+	Commits []Commit
 	Changes []Change
 	// Whole says that Changes has all the work that was done for a task, commits
 	// included. Otherwise some of the sender's work may be in Base itself.
 	Whole bool
 	// LeftOut names the files that were changed for a task, and that were not sent.
 	LeftOut []string
-	// Pack is a git pack of the Changes' contents that Base lacks, in base64.
+	// LFS lists the objects in Pack that are the contents of Git LFS files.
+	LFS []string
+	// Pack is a git pack of the objects that the receiver lacks, in base64.
 	Pack string
 }
+
+// A Commit is one that a Patch carries.
+type Commit struct{ ID, Subject string }
+
+// String gives c on one line.
+func (c Commit) String() string { return "commit " + c.ID[:12] + " " + ShowPath(c.Subject) }
 
 // A Change is what became of one file. A file that was renamed has two paths.
 type Change struct {
@@ -96,21 +106,30 @@ func (p *Patch) Describe() string {
 	if p.Base != "" {
 		on = "commit " + p.Base[:12]
 	}
-	if len(p.Changes) == 0 {
+	if len(p.Changes)+len(p.Commits) == 0 {
 		return "Attached: a patch on " + on + ", with no changes.\n"
 	}
 	var b strings.Builder
 	fmt.Fprintf(&b, "Attached: a patch on %s, which \"xfer-adapterd apply ID\" merges into a checkout:\n", on)
-	for _, c := range p.Changes[:min(len(p.Changes), MaxListed)] {
-		fmt.Fprintf(&b, "  %v\n", c)
-	}
-	if more := len(p.Changes) - MaxListed; more > 0 {
-		fmt.Fprintf(&b, "  and %d more\n", more)
-	}
+	describeEach(&b, p.Commits)
+	describeEach(&b, p.Changes)
 	return b.String()
 }
 
-const patchOpen, patchClose = "\n<!-- xfer:patch 1\n", "-->\n"
+func describeEach[T fmt.Stringer](b *strings.Builder, items []T) {
+	for _, item := range items[:min(len(items), MaxListed)] {
+		fmt.Fprintf(b, "  %v\n", item)
+	}
+	if more := len(items) - MaxListed; more > 0 {
+		fmt.Fprintf(b, "  and %d more\n", more)
+	}
+}
+
+const patchOpen, patchClose = "\n<!-- xfer:patch 2\n", "-->\n"
+
+// firstPatchOpen begins a patch of the first format, which may still be in an Inbox.
+// It has no commits and no LFS files.
+const firstPatchOpen = "\n<!-- xfer:patch 1\n"
 
 // These may follow the base on a patch's first line.
 const wholeWord, leftOutWord = " whole", " left-out "
@@ -136,6 +155,12 @@ func (p *Patch) String() string {
 		b.WriteString(leftOutWord + strconv.Quote(name))
 	}
 	b.WriteString("\n")
+	for _, c := range p.Commits {
+		fmt.Fprintf(&b, "commit %s %q\n", c.ID, c.Subject)
+	}
+	for _, id := range p.LFS {
+		fmt.Fprintf(&b, "lfs %s\n", id)
+	}
 	for _, c := range p.Changes {
 		fmt.Fprintf(&b, "%q %q %q %q %q %q\n", c.Before.Path, c.Before.Mode, c.Before.Object, c.After.Path, c.After.Mode, c.After.Object)
 	}
@@ -148,6 +173,9 @@ var errPatch = errors.New("the patch is damaged, or is from a later version of x
 // but the paths, and leaves the pack as it is.
 func ParsePatch(block string) (*Patch, error) {
 	block, opened := strings.CutPrefix(block, patchOpen)
+	if !opened {
+		block, opened = strings.CutPrefix(block, firstPatchOpen)
+	}
 	block, closed := strings.CutSuffix(block, patchClose)
 	list, pack, split := strings.Cut(block, "\n\n")
 	first, list, _ := strings.Cut(list, "\n")
@@ -165,14 +193,29 @@ func ParsePatch(block string) (*Patch, error) {
 		p.LeftOut, rest = append(p.LeftOut, name), rest[len(leftOutWord)+len(quoted):]
 	}
 	for line := range strings.Lines(list) {
-		var c Change
-		_, err := fmt.Sscanf(line, "%q %q %q %q %q %q", &c.Before.Path, &c.Before.Mode, &c.Before.Object, &c.After.Path, &c.After.Mode, &c.After.Object)
-		if err != nil || c == (Change{}) || !c.Before.valid() || !c.After.valid() {
+		if !p.parseLine(line) {
 			return nil, errPatch
 		}
-		p.Changes = append(p.Changes, c)
 	}
 	return p, nil
+}
+
+// parseLine adds a commit, an LFS file or a change to p. It reports false if the line is none of those.
+func (p *Patch) parseLine(line string) bool {
+	switch word, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " "); word {
+	case "commit":
+		var c Commit
+		_, err := fmt.Sscanf(rest, "%s %q", &c.ID, &c.Subject)
+		p.Commits = append(p.Commits, c)
+		return err == nil && isObject(c.ID)
+	case "lfs":
+		p.LFS = append(p.LFS, rest)
+		return isObject(rest)
+	}
+	var c Change
+	_, err := fmt.Sscanf(line, "%q %q %q %q %q %q", &c.Before.Path, &c.Before.Mode, &c.Before.Object, &c.After.Path, &c.After.Mode, &c.After.Object)
+	p.Changes = append(p.Changes, c)
+	return err == nil && c != (Change{}) && c.Before.valid() && c.After.valid()
 }
 
 func (v Version) valid() bool {

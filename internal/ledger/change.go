@@ -89,13 +89,27 @@ func (l *Ledger) Cancel(key task.Key, by handoff.Label, force bool) (task.Task, 
 	return l.change(key, func(tx *tx, t *task.Task) { tx.cancel(t, by, why) })
 }
 
-// NoteApplied records that the asker has applied the patch of a task's reply.
-func (l *Ledger) NoteApplied(key task.Key) error {
+// NoteWork records that a task has saved work, which is then kept for [WorkLifetime].
+func (l *Ledger) NoteWork(key task.Key) error {
 	_, err := l.change(key, func(tx *tx, t *task.Task) {
-		t.Unapplied = false
+		t.Unapplied = true
 		tx.update(t)
 	})
 	return err
+}
+
+// NoteApplied records that the asker has taken the work of some tasks. landed is the
+// commit that has it, or "" if it was only applied.
+func (l *Ledger) NoteApplied(keys []task.Key, landed string) error {
+	return l.write(func(tx *tx) {
+		for _, key := range keys {
+			if t := tx.task(key); t.Exists() {
+				t.Unapplied = false
+				tx.save(t, event{})
+				tx.exec(`UPDATE tasks SET landed = ?1 WHERE n = ?2 AND ?1 != ''`, landed, t.Number)
+			}
+		}
+	})
 }
 
 // Abandon closes the open tasks of a name that is about to be forgotten, and returns them.

@@ -3,9 +3,11 @@ package ledger
 import (
 	"cmp"
 	"encoding/hex"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
@@ -74,7 +76,7 @@ func (l *Ledger) CleanUp(name string) error {
 			},
 		}))
 	}
-	return errors.Join(append(errs, l.cleanHeld(), l.cleanTasks(), l.cleanFiles())...)
+	return errors.Join(append(errs, l.cleanHeld(), l.cleanTasks(), l.cleanFiles(), l.cleanCheckouts())...)
 }
 
 // cleanHeld ends the mail that no running process will end, and forgets old mail.
@@ -146,7 +148,7 @@ func (l *Ledger) cleanFiles() (err error) {
 		}))
 		for _, entry := range entries {
 			if err == nil {
-				err = os.RemoveAll(l.Dir.Ledger(folder, entry.Name()))
+				err = durable.RemoveTree(l.Dir.Ledger(folder, entry.Name()))
 			}
 		}
 	}
@@ -159,4 +161,46 @@ func (l *Ledger) cleanFiles() (err error) {
 		return slices.ContainsFunc(tx.tasks(`WHERE short_id = ?`, string(short)), func(t task.Task) bool { return taskFolder(t.Key) == folder })
 	})
 	return err
+}
+
+// cleanCheckouts deletes the checkouts of handlers and of land that have not been used
+// within their name's retention.
+func (l *Ledger) cleanCheckouts() (err error) {
+	clean := func(parent string, retention time.Duration) {
+		locks, _ := fs.Glob(os.DirFS(parent), "*/checkout*"+CheckoutLockSuffix)
+		for _, lock := range locks {
+			err = cmp.Or(err, l.cleanCheckout(filepath.Join(parent, strings.TrimSuffix(lock, CheckoutLockSuffix)), retention))
+		}
+	}
+	clean(l.Dir.Ledger(landingFolder), store.DefaultRetention)
+	for _, name := range l.Dir.KnownNames() {
+		clean(l.Dir.State(name, "handlers"), cmp.Or(l.Dir.Settings(name).Retention, store.DefaultRetention))
+	}
+	return err
+}
+
+// cleanCheckout spares a checkout whose task is open. One that holds work which is saved
+// nowhere else is kept for at least WorkLifetime.
+func (l *Ledger) cleanCheckout(path string, retention time.Duration) error {
+	lock, err := durable.TryLock(path + CheckoutLockSuffix)
+	if err != nil {
+		return nil // It is in use.
+	}
+	defer lock.Unlock()
+	var owner struct {
+		Task          task.Key
+		Unsaved, Keep bool
+	}
+	data, _ := os.ReadFile(path + CheckoutOwnerSuffix)
+	if _ = json.Unmarshal(data, &owner); owner.Unsaved || owner.Keep { // Land's has no such file.
+		retention = max(retention, WorkLifetime)
+	}
+	if info, err := os.Stat(path + CheckoutLockSuffix); err != nil || l.Now().Sub(info.ModTime()) < retention {
+		return err
+	}
+	if t, err := l.Get(owner.Task); err != nil || t.State.Open() {
+		return err
+	}
+	// The owner goes first, so that half a checkout is never taken for a task's work.
+	return cmp.Or(durable.IgnoreMissing(os.Remove(path+CheckoutOwnerSuffix)), durable.RemoveTree(path), os.Remove(path+CheckoutLockSuffix))
 }

@@ -22,6 +22,7 @@ const (
 	undeliveredFolder = "undelivered" // mail that we gave up on
 	tasksFolder       = "tasks"       // a folder for each task that has files of its own
 	locksFolder       = "locks"       // see Send
+	landingFolder     = "landing"     // a folder for each checkout in which land has run
 	wakeFolder        = "wake"        // see Topic
 )
 
@@ -93,9 +94,14 @@ func taskFolder(key task.Key) string {
 	return hex.EncodeToString([]byte(shortID(key.ID))) + "-" + hash(key.ID, key.From.String())
 }
 
-// WriteFile saves a file that belongs to a task. It is kept for as long as the task is.
+// TaskPath returns the path of a file that belongs to a task. It is kept for as long as the task is.
+func (l *Ledger) TaskPath(key task.Key, name string) string {
+	return l.Dir.Ledger(tasksFolder, taskFolder(key), name)
+}
+
+// WriteFile saves a file at its [Ledger.TaskPath].
 func (l *Ledger) WriteFile(key task.Key, name string, data []byte) error {
-	return l.writeFile(l.Dir.Ledger(tasksFolder, taskFolder(key), name), data)
+	return l.writeFile(l.TaskPath(key, name), data)
 }
 
 // ReadFile returns what [Ledger.WriteFile] saved.
@@ -103,7 +109,18 @@ func (l *Ledger) ReadFile(key task.Key, name string) ([]byte, error) {
 	if err := l.read(func(*tx) {}); err != nil { // The file may have yet to be imported.
 		return nil, err
 	}
-	return os.ReadFile(l.Dir.Ledger(tasksFolder, taskFolder(key), name))
+	return os.ReadFile(l.TaskPath(key, name))
+}
+
+// A checkout of ours has these two files beside it. The lock's time is that of its last use.
+const (
+	CheckoutLockSuffix  = ".lock"
+	CheckoutOwnerSuffix = ".owner"
+)
+
+// LandingPath returns where land keeps its own checkout of the one at root.
+func (l *Ledger) LandingPath(root string) string {
+	return l.Dir.Ledger(landingFolder, hash(root), "checkout")
 }
 
 const copyPrefix = "sent-"

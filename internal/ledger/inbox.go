@@ -178,7 +178,9 @@ func (tx *tx) enterReply(e *store.Entry) {
 	terms, stamped := e.Terms()
 	reply := messageOf(e)
 	reply.Status = statusOf(terms, stamped)
-	t.Unapplied = t.Unapplied || terms.PatchSize > 0
+	if p, err := e.Patch(); err != nil || (p != nil && len(p.Changes)+len(p.Commits)+len(p.LeftOut) > 0) {
+		t.Unapplied = true
+	}
 	tx.applyMessage(t, reply)
 }
 

@@ -78,7 +78,15 @@ type Query struct {
 	Name string
 	// Closed selects the closed tasks as well as the open ones.
 	Closed bool
+	// Ready adds the tasks that are ready to land, whoever asked them.
+	Ready bool
 }
+
+// readyToLand selects the last task of each thread that was asked here and has work that
+// was neither applied nor landed, if that task is done.
+const readyToLand = `SELECT n FROM tasks WHERE state = 'done' AND asker LIKE '%@' AND n IN (
+	SELECT ifnull((SELECT max(n) FROM tasks later WHERE later.root = ifnull(work.root, work.n) AND later.receiver = work.receiver), work.n)
+	FROM tasks work INDEXED BY tasks_by_work WHERE unapplied AND forward_of IS NULL)`
 
 // A Row is the part of a task that a listing shows.
 type Row struct {
@@ -87,6 +95,9 @@ type Row struct {
 	Summary, Note, Group           string
 	State                          task.State
 	CreatedAt, UpdatedAt, Deadline time.Time
+	// Landed is the commit that has the task's work. Ready is set only if the Query asks for it.
+	Landed string
+	Ready  bool
 }
 
 // List returns the tasks that q selects, oldest first. A task whose deadline has passed
@@ -96,14 +107,19 @@ func (l *Ledger) List(q Query) (rows []Row, err error) {
 	if q.Name == "" {
 		chosen = `SELECT n FROM tasks WHERE open IN (1, ?2)`
 	}
+	ready := `SELECT 0 WHERE 0`
+	if q.Ready {
+		ready = readyToLand
+	}
 	err = l.read(func(tx *tx) {
-		for r := range tx.query(`SELECT id, asker, receiver, summary, note, pool, state, created_at, updated_at, deadline
-			FROM tasks WHERE n IN (`+chosen+`) AND verb != 'wait' ORDER BY n`, handoff.Address{Name: q.Name}, !q.Closed) {
-			row := Row{r.text(), r.address(), r.address(), r.text(), r.text(), r.text(), task.State(r.text()), r.time(), r.time(), r.time()}
+		for r := range tx.query(`WITH ready AS (`+ready+`)
+			SELECT id, asker, receiver, summary, note, pool, state, created_at, updated_at, deadline, landed, n IN ready
+			FROM tasks WHERE n IN (`+chosen+` UNION ALL SELECT * FROM ready) AND verb != 'wait' ORDER BY n`, handoff.Address{Name: q.Name}, !q.Closed) {
+			row := Row{r.text(), r.address(), r.address(), r.text(), r.text(), r.text(), task.State(r.text()), r.time(), r.time(), r.time(), r.text(), r.bool()}
 			if row.State.Open() && !row.Deadline.IsZero() && tx.now.After(row.Deadline) {
 				row.State = task.Expired
 			}
-			if q.Closed || row.State.Open() {
+			if q.Closed || row.State.Open() || row.Ready {
 				rows = append(rows, row)
 			}
 		}
@@ -156,6 +172,11 @@ func (l *Ledger) Messages(t task.Task, progress bool) (all []task.Message, err e
 		all = tx.messages(`WHERE task = ? AND message IS NOT NULL AND cause != ? AND (? OR message ->> 'status' IS NOT 'working') ORDER BY n`, t.Number, t.ID, progress)
 	})
 	return all, err
+}
+
+// ThreadTasks returns the tasks of t's thread, oldest first.
+func (l *Ledger) ThreadTasks(t task.Task) ([]task.Task, error) {
+	return l.list(`WHERE n IN (`+inThread+`) AND verb != 'wait' ORDER BY n`, t.Root)
 }
 
 // A Post is one entry of a thread: a Handoff, or the end of a task that no reply closed.

@@ -46,6 +46,7 @@ CREATE TABLE tasks (
   answer        TEXT,             -- JSON: the reply that closed it, or its open question
   cancelled_by  TEXT,             -- JSON: the label of whoever cancelled it
   unapplied     INTEGER NOT NULL, -- a reply has a patch that was neither applied nor landed
+  landed        TEXT NOT NULL DEFAULT '', -- the commit with which its work landed
 
   -- Its life in a pool.
   pool          TEXT NOT NULL,
@@ -150,9 +151,6 @@ CREATE TABLE rounds (
   task          INTEGER REFERENCES tasks ON DELETE CASCADE,
   round         INTEGER,
   read_through  INTEGER, -- the last event that the handler was given
-  base          TEXT,    -- the commit that it started from
-  work          TEXT,    -- the commit that holds its saved work
-  landed        TEXT,    -- the commit with which that work landed
   input_tokens  INTEGER,
   output_tokens INTEGER,
   cost_usd      REAL,

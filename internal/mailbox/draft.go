@@ -29,9 +29,10 @@ type Draft struct {
 	// Verbatim sends every byte of Document. Otherwise a leading BOM, and the stamps of
 	// an earlier send, are dropped.
 	Verbatim bool
-	// Git is a folder of the checkout whose changes go with the Handoff. Patch is the
-	// block of a patch that was taken earlier.
+	// Git is a folder of the checkout whose changes go with the Handoff. Changes and
+	// Patch are for changes that were taken earlier, and Patch is their block.
 	Git, Patch string
+	Changes    *workspace.Changes
 	// Cwd is where the sender works, if that is not where the name's holder does.
 	Cwd string
 
@@ -50,8 +51,9 @@ type Sent struct {
 	ID string
 	To handoff.Address
 	transport.Receipt
-	// Changes are the files that Draft.Git sent.
+	// Changes and Commits are what Draft.Git sent.
 	Changes []handoff.Change
+	Commits []handoff.Commit
 	// Each is set, and ID is not, if every member of a group was sent a Handoff.
 	Each []Share
 	// task is the task that the Handoff was about, as it stands afterwards.

@@ -44,6 +44,16 @@ func (m *Mailbox) ReplyClaiming(ctx context.Context, e *store.Entry, status task
 	return m.reply(ctx, status, message{Draft: d, answers: e, claimOnly: true})
 }
 
+// SendWork sends the asker of the closed task e a message that has work for it, and no status.
+func (m *Mailbox) SendWork(ctx context.Context, e *store.Entry, d Draft) (err error) {
+	msg := message{Draft: d, kind: handoff.Notification, replyTo: e.ID, claimOnly: true, terms: &handoff.Terms{Thread: cmp.Or(e.Thread, e.ID)}}
+	msg.To, msg.Hops = e.Origin(), e.Hops+1
+	if msg.about, err = m.ledger.TaskOf(e); err == nil {
+		_, err = m.send(ctx, msg)
+	}
+	return err
+}
+
 // ToAnswer returns the Handoff id in m's Inbox. If id is somebody else's task, the error says so.
 func (m *Mailbox) ToAnswer(id string) (*store.Entry, error) {
 	found, err := m.Find(id)

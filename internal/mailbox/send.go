@@ -27,6 +27,9 @@ import (
 //
 // [transport.OutcomeOf] says what an error means for the Handoff.
 func (m *Mailbox) send(ctx context.Context, msg message) (Sent, error) {
+	if status := m.holds(msg); status != "" {
+		return m.hold(msg, status)
+	}
 	out, err := m.prepare(msg)
 	defer out.end()
 	if err == nil {
@@ -62,12 +65,14 @@ func (out *outgoing) end() {
 
 // prepare is the first step. It always returns an outgoing, which the caller must end.
 func (m *Mailbox) prepare(msg message) (out *outgoing, err error) {
-	out = &outgoing{msg: msg, Sent: Sent{To: msg.To}, releaseName: func() {}}
+	out = &outgoing{msg: msg, Sent: Sent{To: msg.To}, changes: msg.Changes, releaseName: func() {}}
 	if msg.Git != "" {
 		if out.changes, err = m.takePatch(msg); err != nil {
 			return out, transport.Permanent(err)
 		}
-		msg.Patch, out.Notes = out.changes.Block, out.changes.Notes
+	}
+	if out.changes != nil {
+		msg.Patch, out.Notes = out.changes.String(), out.changes.Notes
 	}
 	h, err := m.compose(msg)
 	if err != nil {
@@ -123,6 +128,9 @@ func (m *Mailbox) record(out *outgoing) (err error) {
 		if t.OnceKey != "" {
 			t.Content = contentOf(&out.mail.Handoff)
 		}
+		if err := m.Workspace().NoteAsked(t.Key, out.changes); err != nil {
+			return err
+		}
 	}
 	out.entry, err = m.ledger.RecordSend(&out.mail, t, t != nil && msg.To.Here() && !m.hasInbox(msg.To))
 	_, full := errors.AsType[*handoff.Refusal](err)
@@ -159,7 +167,7 @@ func (m *Mailbox) deliver(ctx context.Context, out *outgoing) error {
 	receipt.Notes = append(receipt.Notes, out.Notes...)
 	out.Receipt = receipt
 	if out.changes != nil {
-		out.Changes = out.changes.Changes
+		out.Changes, out.Commits = out.changes.Changes, out.changes.Commits
 	}
 	if err := m.noteSent(out); err != nil {
 		out.Notes = append(out.Notes, fmt.Sprintf("it was sent, but its task is not up to date yet: %v", err))

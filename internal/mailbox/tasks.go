@@ -10,6 +10,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
 // This file finds the task that a user means by an id.
@@ -89,27 +90,74 @@ func (m *Mailbox) Thread(id string) ([]ledger.Post, error) {
 	return m.ledger.Thread(t)
 }
 
-// WithPatch returns the Handoff whose patch apply should use for id. For a task that m
-// asked, that is its last reply that has a patch.
-func (m *Mailbox) WithPatch(id string) (*store.Entry, error) {
-	t, _ := m.SyncTask(id) // A reply or a notification is no task.
-	if t.From == m.address() {
-		switch e, err := m.Workspace().LastReply(t); {
-		case e != nil || err != nil:
-			return e, err
-		case t.To == m.address():
-		case t.State.Open():
-			return nil, fmt.Errorf("%s is %s, and no reply to it has a patch yet; run: %s (or if you are %q, add --name)", t.ID, t.State, m.dir.Command("wait", t.ID), t.To)
-		default:
-			return nil, fmt.Errorf("%s is %s, and no reply to it has a patch; %q must add --git", t.ID, t.State, t.To)
+// isOwner reports whether m acts for a shell that proves no name. Such a shell may act on any name's tasks.
+func (m *Mailbox) isOwner() bool { return m.daemon == nil && len(m.voice.proofs()) == 0 }
+
+// mayActFor reports whether m asked t, or is the owner of the name that did.
+func (m *Mailbox) mayActFor(t task.Task) bool {
+	return t.From == m.address() || (t.From.Here() && t.To != m.address() && m.isOwner())
+}
+
+func (m *Mailbox) errNotAsker(t task.Task) error {
+	if !t.From.Here() {
+		return fmt.Errorf("%s was asked by %q, so run this on that machine", t.ID, t.From)
+	}
+	return fmt.Errorf("%s was asked by %q, and you are %q; run this as its asker, or from a shell that proves no name", t.ID, t.From, m.name)
+}
+
+// Asked returns the task id, or the task that the Handoff id is about. It fails unless m
+// asked that task, or is the owner of the name that did.
+func (m *Mailbox) Asked(id string) (task.Task, error) {
+	t, _, err := m.lookUp(id)
+	switch {
+	case err != nil:
+	case !t.Exists():
+		err = fmt.Errorf("%q is a message, and not a task", id)
+	case !m.mayActFor(t):
+		err = m.errNotAsker(t)
+	}
+	return t, err
+}
+
+// Changes returns what apply should merge for id. For a task that m asked, and for a reply
+// to one, that is the work of its thread. Otherwise it is the patch of the Handoff itself.
+func (m *Mailbox) Changes(id string) (workspace.Source, error) {
+	t, e, err := m.lookUp(id)
+	if err != nil {
+		return nil, err
+	}
+	if t.Exists() && m.mayActFor(t) {
+		switch work, err := m.Workspace().WorkOf(t); {
+		case err != nil:
+			return nil, err
+		case work.Exists() && (e == nil || work.Includes(e)):
+			return work, nil
+		case e == nil && t.To != m.address():
+			return nil, m.errNoWork(work.Latest())
 		}
 	}
+	if e != nil {
+		return m.Workspace().Received(e)
+	}
+	if !m.isParty(t) && t.To.Here() && m.isOwner() { // Its asker is on another machine.
+		m = m.As(t.To.Name)
+	}
 	found, err := m.Find(id)
-	if errors.Is(err, ErrNoHandoff) && t.Exists() && !m.isParty(t) {
-		err = fmt.Errorf("%s is a task that %q asked of %q, and you are %q; add --name with the one that is yours", id, t.From, t.To, m.name)
+	if errors.Is(err, ErrNoHandoff) && !m.isParty(t) {
+		err = m.errNotAsker(t)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return found[0], nil
+	return m.Workspace().Received(found[0])
+}
+
+func (m *Mailbox) errNoWork(t task.Task) error {
+	switch {
+	case t.State.Open():
+		return fmt.Errorf("%s is %s, and no reply to it has a patch yet; run: %s (or if you are %q, add --name)", t.ID, t.State, m.dir.Command("wait", t.ID), t.To)
+	case t.Withdrawn() && t.Begun:
+		return fmt.Errorf("%s is %s, and no work has come for it yet; if %q had changed anything, it sends that once it has stopped, or when it next starts", t.ID, t.State, t.To)
+	}
+	return fmt.Errorf("%s is %s, and no reply to it has a patch; %q must add --git", t.ID, t.State, t.To)
 }

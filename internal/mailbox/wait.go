@@ -8,7 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/durable/watch"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
@@ -52,8 +51,8 @@ func (m *Mailbox) Wait(ctx context.Context, w Wait) ([]task.Task, error) {
 		switch {
 		case err != nil:
 			return nil, err
-		case t.From != m.address():
-			return nil, fmt.Errorf("%s was asked by %q, and you are %q; to wait as its asker, add: %s", t.ID, t.From, m.name, argv.Join("--name", t.From.Name))
+		case !m.mayActFor(t):
+			return nil, m.errNotAsker(t)
 		case !t.Settled() && m.CheckWait(t.To) != nil:
 			return nil, m.CheckWait(t.To)
 		case !seen[t.Key]:
@@ -95,6 +94,7 @@ type waiter struct {
 	// endsForTasks lets the wait end with ErrTaskPending.
 	endsForTasks bool
 
+	askers    []string // m's own name, unless the owner is waiting for the tasks of others
 	delivered []bool
 	index     map[int64]int // where each task is in tasks, by its Number
 	event     int64         // the ledger's latest event at the last look
@@ -110,15 +110,19 @@ func (w *waiter) run(ctx context.Context) (err error) {
 	}
 	w.delivered, w.index = make([]bool, len(w.tasks)), map[int64]int{}
 	var open []task.Task
+	var topics []ledger.Topic
 	for i, t := range w.tasks {
 		if w.index[t.Number] = i; !t.Settled() {
 			open = append(open, t)
+		}
+		if !slices.Contains(w.askers, t.From.Name) {
+			w.askers, topics = append(w.askers, t.From.Name), append(topics, ledger.Tasks(t.From.Name))
 		}
 	}
 	var stop func()
 	w.commentary, stop = m.startCommentary(ctx, open, w.Note)
 	defer stop()
-	return m.ledger.Watch(ctx, w.spec.With(m.inbox.WatchSpec()), []ledger.Topic{ledger.Tasks(m.name)}, w.check)
+	return m.ledger.Watch(ctx, w.spec.With(m.inbox.WatchSpec()), topics, w.check)
 }
 
 // check delivers the tasks that are settled, and reports whether the wait is over.
@@ -149,8 +153,11 @@ func (w *waiter) check() (done bool, again time.Time, err error) {
 		return true, again, nil
 	}
 	w.report(open)
-	due, err := w.m.ledger.NextDue(w.m.name, now)
-	return false, watch.Earliest(again, due), cmp.Or(stale, err, w.pendingTask(open))
+	for _, asker := range w.askers {
+		due, dueErr := w.m.ledger.NextDue(asker, now)
+		again, err = watch.Earliest(again, due), cmp.Or(err, dueErr)
+	}
+	return false, again, cmp.Or(stale, err, w.pendingTask(open))
 }
 
 // refresh reads the tasks that have changed since the last look.
@@ -158,9 +165,9 @@ func (w *waiter) refresh() error {
 	l := w.m.ledger
 	latest, err := l.LatestEvent()
 	all := w.event == 0 || latest < w.event // The second means that the ledger was rebuilt.
-	if !all && err == nil {
+	for n := 0; n < len(w.askers) && !all && err == nil; n++ {
 		var changed []task.Task
-		changed, err = l.ChangedSince(w.m.name, w.event)
+		changed, err = l.ChangedSince(w.askers[n], w.event)
 		for _, t := range changed {
 			if i, ok := w.index[t.Number]; ok && w.tasks[i].Key == t.Key {
 				w.tasks[i] = t
@@ -202,8 +209,8 @@ func (w *waiter) deliver(t task.Task) error {
 	if t.Answer != nil && t.Answer.Guess {
 		w.note("guess "+t.ID, fmt.Sprintf("%q cannot name the task that it answers, so it is a guess that this is the reply to %s", t.To, t.ID))
 	}
-	if e == nil {
-		return w.Deliver(t, nil)
+	if e == nil || t.From != w.m.address() { // The owner takes none of an agent's mail.
+		return w.Deliver(t, e)
 	}
 	if taken, err := w.m.inbox.TakeOne(e.Pos, func(e *store.Entry) error { return w.Deliver(t, e) }); taken || err != nil {
 		return err

@@ -1,8 +1,7 @@
 package patch
 
 import (
-	"bytes"
-	"errors"
+	"cmp"
 	"fmt"
 	"io/fs"
 	"os"
@@ -13,6 +12,8 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
+
+// This file reads and writes the files of a checkout, and never follows a symbolic link.
 
 // checkPath refuses a path that leads out of the checkout, or into a repository's
 // own files. File systems may ignore letter case, invisible characters and final dots.
@@ -47,60 +48,31 @@ func (c *Checkout) obstacle(name string) string {
 	return ""
 }
 
-// read returns the file at name as it is on the disk, and holds its content.
-// If the file system has no executable bit, the mode is that of like.
-func (c *Checkout) read(name string, like handoff.Version) (v handoff.Version, err error) {
-	if c.obstacle(name) != "" {
-		return v, nil
+// stat describes what is at name, or returns nil if nothing is.
+func (c *Checkout) stat(name string) fs.FileInfo {
+	if info, err := c.files.Lstat(name); err == nil && c.obstacle(name) == "" {
+		return info
 	}
-	info, err := c.files.Lstat(name)
-	var content []byte
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return v, nil
-	case err != nil:
-	case info.Mode()&fs.ModeSymlink != 0:
-		var target string
-		target, err = c.files.Readlink(name)
-		v.Mode, content = handoff.Symlink, []byte(target)
-	case !info.Mode().IsRegular():
-		return v, nil
-	default:
-		if v.Mode = handoff.Regular; info.Mode()&0o100 != 0 && (like.Mode == handoff.Executable || c.hasModes()) {
-			v.Mode = handoff.Executable
-		}
-		if err = c.objects.fits(name, info.Size()); err == nil {
-			content, err = c.files.ReadFile(name)
-		}
+	return nil
+}
+
+// convertedDir is the temporary folder in which git checks out the files to write.
+const convertedDir = "files"
+
+// convert has git apply the user's line ends and filters to the files that p writes. So
+// a filter that fails does so before any file of the user's has changed.
+func (c *Checkout) convert(p *plan) error {
+	names := p.writes.Only(func(name string) bool { return p.writes.After[name].Exists() }).After.Paths()
+	if len(names) == 0 {
+		return nil
 	}
-	v.Path, v.Object = name, c.objects.hold(content)
-	return v, err
-}
-
-// hasModes is false on a file system that shows every file as executable.
-func (c *Checkout) hasModes() bool {
-	info, err := os.Stat(filepath.Join(c.gitDir, "HEAD"))
-	return err != nil || info.Mode()&0o100 == 0
-}
-
-// isCheckoutOf reports whether the file that read returned is just what git makes
-// of the committed version, by the line ends and filters that the user has set.
-func (c *Checkout) isCheckoutOf(file, committed handoff.Version) bool {
-	if file.Object == committed.Object || !isPlain(file) || !isPlain(committed) {
-		return file.Object == committed.Object
+	if err := c.work.do(nil, "-c", "core.sparseCheckout=false", "read-tree", p.merged.Base); err != nil {
+		return err
 	}
-	converted, err := c.asCheckedOut(file.Path, committed)
-	return err == nil && bytes.Equal(converted, c.objects.blobs[file.Object])
+	return c.work.forEach(names, "checkout-index", "--force", "--prefix="+c.temporary(convertedDir)+"/")
 }
 
-// asCheckedOut returns what git would write to name for a committed version.
-func (c *Checkout) asCheckedOut(name string, committed handoff.Version) ([]byte, error) {
-	return c.git.run(nil, "cat-file", "--filters", "--path="+name, committed.Object)
-}
-
-func isPlain(v handoff.Version) bool { return v.Exists() && v.Mode != handoff.Symlink }
-
-// write puts v in its place in one step. A file that was there keeps its permissions.
+// write puts a converted file in its place in one step. A file that was there keeps its permissions.
 func (c *Checkout) write(v handoff.Version) error {
 	if parent := c.obstacle(v.Path); parent != "" {
 		return fmt.Errorf("%s is not a folder", handoff.ShowPath(parent))
@@ -108,21 +80,25 @@ func (c *Checkout) write(v handoff.Version) error {
 	if err := c.files.MkdirAll(path.Dir(v.Path), 0o777); err != nil {
 		return err
 	}
-	old, err := c.files.Lstat(v.Path)
-	keep := err == nil && old.Mode().IsRegular()
-	if err == nil && old.IsDir() { // the plan found no file in it that stays
+	old := c.stat(v.Path)
+	if old != nil && old.IsDir() { // The guard found no file in it that stays.
 		if err := c.files.RemoveAll(v.Path); err != nil {
 			return err
 		}
 	}
-	content, temp := c.objects.blobs[v.Object], path.Join(path.Dir(v.Path), ".xfer-"+handoff.NewID())
-	if err := c.objects.folder.Track(filepath.Join(c.Root, temp)); err != nil {
+	converted, temp := filepath.Join(c.temporary(convertedDir), v.Path), path.Join(path.Dir(v.Path), ".xfer-"+handoff.NewID())
+	if err := c.folder.Track(filepath.Join(c.Root, temp)); err != nil {
 		return err
 	}
-	defer c.files.Remove(temp) //nolint:errcheck // it is gone unless a step failed
-	if v.Mode == handoff.Symlink {
-		err = c.files.Symlink(string(content), temp)
-	} else if err = c.files.WriteFile(temp, content, withMode(0o666, v.Mode)); err == nil && keep {
+	defer c.files.Remove(temp) //nolint:errcheck // It is gone unless a step failed.
+	if target, err := os.Readlink(converted); err == nil {
+		return cmp.Or(c.files.Symlink(target, temp), c.files.Rename(temp, v.Path))
+	}
+	content, err := os.ReadFile(converted)
+	if err == nil {
+		err = c.files.WriteFile(temp, content, withMode(0o666, v.Mode))
+	}
+	if err == nil && old != nil && old.Mode().IsRegular() {
 		err = c.files.Chmod(temp, withMode(old.Mode().Perm(), v.Mode))
 	}
 	if err != nil {

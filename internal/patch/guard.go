@@ -1,108 +1,128 @@
 package patch
 
 import (
-	"cmp"
 	"fmt"
 	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
-// A guard keeps a patch from the files of the user's that git could not bring back.
-// A nil guard allows everything.
-type guard struct {
-	// delivered has the versions that earlier patches of the thread carried.
-	delivered seen
-	// ignored has the paths of the patch that are ignored here, and untracked.
-	ignored map[string]bool
-	// ours and theirs are the files of our HEAD, and of the patch's base.
-	ours, theirs map[string]handoff.Version
-}
+// This file keeps a patch from the files of the user's that git could not bring back.
 
-// inspect gathers what g needs to judge changes that were made on the commit base.
-func (g *guard) inspect(c *Checkout, base string, changes []handoff.Change) (err error) {
-	if g == nil {
-		return nil
-	}
-	if g.ignored, err = c.ignoredAmong(versionsOf(changes)); err != nil {
+// guard removes from p the writes that must not be made. It returns an error if the
+// others cannot be made safely.
+func (c *Checkout) guard(p *plan, deltas, delivered []Delta) error {
+	touched := append(p.writes.After.Paths(), p.merged.Conflicts()...)
+	ignored, err := c.ignoredAmong(slices.DeleteFunc(touched, func(name string) bool { return p.ours.tags[name] != "" }))
+	if err != nil {
 		return err
 	}
-	if g.ours, err = c.committed(c.head); err != nil {
-		return err
+	for _, name := range ignored {
+		p.refused[name] = "git ignores it here, so it is not touched"
+		delete(p.merged.conflicts, name)
 	}
-	g.theirs, err = c.committed(base)
-	return err
+	for _, name := range p.writes.After.Paths() {
+		old := p.writes.Before[name]
+		if old.Mode == gitlink || p.writes.After[name].Mode == gitlink {
+			return fmt.Errorf("the patch would change the submodule %s", handoff.ShowPath(name))
+		}
+		if p.refused[name] == "" && !p.writes.After[name].Exists() && !c.canComeBack(old, append(slices.Clone(delivered), p.writes), deltas) {
+			p.refused[name] = "the patch deletes it, but it is in no commit, so it is kept"
+		}
+	}
+	p.writes = p.writes.Only(func(name string) bool { return p.refused[name] == "" })
+	for name, v := range p.writes.After {
+		if other := c.inTheWay(name, p.writes.After); other != "" && v.Exists() {
+			return fmt.Errorf("%s is in the way of %s; move it, and try again", handoff.ShowPath(other), handoff.ShowPath(name))
+		}
+	}
+	return c.checkStaged(p)
 }
 
-func (c *Checkout) ignoredAmong(versions []handoff.Version) (map[string]bool, error) {
+func (c *Checkout) ignoredAmong(names []string) (ignored []string, err error) {
 	var paths []byte
-	for _, v := range versions {
+	for _, name := range names {
 		// git refuses a path through a symbolic link, and no file of the user's can be there.
-		if info, err := c.files.Lstat(c.obstacle(v.Path)); err != nil || info.Mode()&fs.ModeSymlink == 0 {
-			paths = fmt.Appendf(paths, "./%s\x00", v.Path)
+		if info := c.stat(c.obstacle(name)); info == nil || info.Mode()&fs.ModeSymlink == 0 {
+			paths = fmt.Appendf(paths, "./%s\x00", name)
 		}
 	}
 	// With the index, git would read each path as a pattern.
 	out, err := c.git.run(paths, "check-ignore", "--no-index", "--stdin", "-z")
-	if foundNone(err) {
+	if exitStatus(err) == 1 {
 		return nil, nil
-	} else if err != nil {
-		return nil, err
 	}
-	ignored := map[string]bool{}
 	for name := range strings.SplitSeq(strings.TrimSuffix(string(out), "\x00"), "\x00") {
-		ignored[strings.TrimPrefix(name, "./")] = true
-	}
-	tracked, err := c.git.fields("ls-files", "-z")
-	for _, name := range tracked {
-		delete(ignored, name)
+		ignored = append(ignored, strings.TrimPrefix(name, "./"))
 	}
 	return ignored, err
 }
 
-// refusal returns why a change must not be made, given the files that it would write, or "".
-func (g *guard) refusal(change handoff.Change, writes plan) string {
-	old := change.Before
-	switch {
-	case g == nil || len(writes) == 0:
-	case g.ignored[old.Path] || g.ignored[change.After.Path]:
-		return "git ignores it here, so it is not touched"
-	case !change.After.Exists() && !g.ours[old.Path].Exists() && g.theirs[old.Path] != old && !g.delivered.has(old.Path, old):
-		return "the patch deletes it, but it is in no commit, so it is kept"
+// canComeBack reports whether a file may be deleted: it is in a commit, or one of the
+// changes in brought has its content, or it is only being renamed.
+func (c *Checkout) canComeBack(old handoff.Version, brought, deltas []Delta) bool {
+	for _, d := range brought {
+		for _, v := range d.After {
+			if v.Object == old.Object {
+				return true
+			}
+		}
 	}
-	return ""
+	committed := func(commit string) string {
+		object, _ := c.work.line(nil, "rev-parse", "--quiet", "--verify", commit+":"+old.Path)
+		return object
+	}
+	if c.head != "" && committed(c.head) != "" {
+		return true
+	}
+	return slices.ContainsFunc(deltas, func(d Delta) bool { return d.Base != "" && committed(d.Base) == old.Object })
 }
 
-// CheckBase returns an error if p rests on commits whose changes this checkout lacks.
-// A patch does not carry those, so applying it would leave out part of its sender's work.
-func (c *Checkout) CheckBase(p *handoff.Patch) error {
-	if p.Whole || p.Base == "" || p.Base == c.head {
+// inTheWay returns a file that stays where name needs a folder, or inside a folder
+// that name replaces.
+func (c *Checkout) inTheWay(name string, writes Files) (other string) {
+	goes := func(name string) bool {
+		v, planned := writes[name]
+		return planned && !v.Exists()
+	}
+	if parent := c.obstacle(name); parent != "" {
+		if goes(parent) {
+			return ""
+		}
+		return parent
+	}
+	if info := c.stat(name); info == nil || !info.IsDir() {
+		return ""
+	}
+	_ = fs.WalkDir(c.files.FS(), path.Clean(name), func(inner string, entry fs.DirEntry, err error) error {
+		if err != nil || (!entry.IsDir() && !goes(filepath.ToSlash(inner))) {
+			other = inner
+			return fs.SkipAll
+		}
+		return nil
+	})
+	return other
+}
+
+// checkStaged refuses a conflict in a file whose staged version exists nowhere else,
+// since recording the conflict would replace that version.
+func (c *Checkout) checkStaged(p *plan) error {
+	if len(p.merged.conflicts) == 0 {
 		return nil
 	}
-	if err := c.need(p.Base); err != nil {
-		return err
-	}
-	common, _ := c.git.line(nil, "merge-base", p.Base, c.treeOf(c.head)) // there may be none
-	names, err := c.git.fields("diff-tree", "-r", "-z", "--name-only", c.treeOf(cmp.Or(common, c.head)), p.Base)
-	if err != nil || len(names) == 0 {
-		return err
-	}
-	theirs, err := c.committed(p.Base)
+	head, err := c.treeOf(c.head)
 	if err != nil {
 		return err
 	}
-	patched := stateAfter(p).overlay
-	for _, name := range names {
-		ours, err := c.read(name, theirs[name])
-		if err != nil {
-			return err
+	staged, err := c.git.fields("diff-index", "--cached", "-z", "--raw", "--no-abbrev", "--diff-filter=AM", head, "--")
+	for entry := range slices.Chunk(staged, 2) {
+		if s, conflicts := p.merged.conflicts[entry[1]]; conflicts && strings.Fields(entry[0])[3] != s[1].Object {
+			return fmt.Errorf("%s would conflict, and has both staged and unstaged changes; run git add on it, and try again", handoff.ShowPath(entry[1]))
 		}
-		if final, listed := patched[name]; c.isCheckoutOf(ours, theirs[name]) || (listed && ours == final) {
-			continue
-		}
-		return fmt.Errorf("the patch is made on commit %s, whose changes to %s are not in this checkout, and a patch carries no commits; "+
-			"nothing was changed, so run: git merge %[1]s, and apply it again", p.Base, handoff.ShowPath(name))
 	}
-	return nil
+	return err
 }

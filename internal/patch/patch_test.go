@@ -45,28 +45,39 @@ func open(t *testing.T, r *gittest.Repo) *patch.Checkout {
 }
 
 // take returns r's patch as its receiver reads it.
-func take(t *testing.T, r *gittest.Repo, asked, start *handoff.Patch) *handoff.Patch {
+func take(t *testing.T, r *gittest.Repo) *handoff.Patch {
 	t.Helper()
-	p, _, err := open(t, r).Take(asked, start)
+	c := open(t, r)
+	found, err := c.ChangesSince(patch.State{Base: c.Head()}, nil)
+	expect.OK(t, err)
+	p, err := c.Seal(found.Sent, nil)
 	expect.OK(t, err)
 	p, err = handoff.ParsePatch(p.String())
 	expect.OK(t, err)
 	return p
 }
 
-func apply(t *testing.T, r *gittest.Repo, p *handoff.Patch) (start *handoff.Patch, conflicts string) {
+func tryApply(c *patch.Checkout, p *handoff.Patch) ([]patch.Outcome, error) {
+	if err := c.Unpack(p); err != nil {
+		return nil, err
+	}
+	d, err := c.Incoming(p)
+	if err != nil {
+		return nil, err
+	}
+	return c.Apply([]patch.Delta{d}, nil)
+}
+
+func apply(t *testing.T, r *gittest.Repo, p *handoff.Patch) (conflicts string) {
 	t.Helper()
-	c := open(t, r)
-	outcomes, err := c.Apply(p)
+	outcomes, err := tryApply(open(t, r), p)
 	expect.OK(t, err)
 	for _, o := range outcomes {
 		if o.Conflict != "" {
 			conflicts += o.Path() + " "
 		}
 	}
-	start, err = c.Start(outcomes)
-	expect.OK(t, err)
-	return start, strings.TrimSpace(conflicts)
+	return strings.TrimSpace(conflicts)
 }
 
 func wantChanges(t *testing.T, p *handoff.Patch, want string) {
@@ -82,13 +93,12 @@ func wantChanges(t *testing.T, p *handoff.Patch, want string) {
 
 func TestExact(t *testing.T) {
 	t.Parallel()
-	const attributes = "* text=auto\n*.crlf text eol=crlf\n*.up filter=up diff=up\n*.id ident\n"
 	for name, c := range map[string]struct{ attributes, format, config string }{
 		"plain":  {format: "sha1"},
 		"sha256": {format: "sha256"},
-		"every setting": {attributes, "sha1", "core.autocrlf=true core.safecrlf=true core.fileMode=false core.quotePath=true diff.noprefix=true " +
+		"every setting": {"*.crlf text eol=crlf\n*.up filter=up diff=up\n", "sha1", "core.safecrlf=true core.quotePath=true diff.noprefix=true " +
 			"diff.external=false diff.renames=false diff.up.textconv=false color.ui=always apply.whitespace=error status.showUntrackedFiles=no " +
-			"filter.up.clean=rev filter.up.smudge=rev core.splitIndex=true core.ignoreStat=true"},
+			"filter.up.clean=rev filter.up.smudge=rev core.splitIndex=true core.ignoreStat=true merge.renames=false"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -106,7 +116,7 @@ func TestExact(t *testing.T) {
 			sender.Write(files{
 				"edit": "a \nno end", "deleted": gone, "old": gone, "new/place": lines(edits{3: "x"}), "bin": "\x00\xff\r\n", "ends": "a\r\nb\n",
 				"a.crlf": "a\r\nb\r\n", "file": gone, "file/now": "d\n", "dir": "now a file\n", "link": "-> /nowhere", "staged": "3\n",
-				"latin1": "caf\xe9\n", "utf16": "\xff\xfea\x00", "empty": "", "run.sh": "#!/bin/sh\n", "x.up": "abc\n", "x.id": "$Id: 1 $\n",
+				"latin1": "caf\xe9\n", "utf16": "\xff\xfea\x00", "empty": "", "run.sh": "#!/bin/sh\n", "x.up": "abc\n",
 				"-a b\t\"c\"\n\\交*": "odd\n", ":(top)x": "magic\n", "skipped.log": "ignored\n",
 			})
 			if runtime.GOOS == "linux" {
@@ -115,13 +125,13 @@ func TestExact(t *testing.T) {
 			expect.OK(t, os.Chmod(filepath.Join(sender.Dir, "mode"), 0o755))
 
 			before, index := sender.Everything(), receiver.Read(".git/index")
-			p := take(t, sender, nil, nil)
+			p := take(t, sender)
 			gittest.Same(t, sender.Everything(), before)
 			expect.Contains(t, p.Describe(), "renamed old -> new/place", "deleted deleted/x", "modified mode", "added empty")
 			want := sender.Tree()
 			delete(want, "skipped.log")
 			for range 2 {
-				if _, conflicts := apply(t, receiver, p); conflicts != "" {
+				if conflicts := apply(t, receiver, p); conflicts != "" {
 					t.Errorf("conflicts in %s", conflicts)
 				}
 				gittest.Same(t, receiver.Tree(), want)
@@ -144,17 +154,21 @@ func TestThreeWay(t *testing.T) {
 	receiver.Commit(files{"apart": lines(edits{19: "ours"}), "lost": gone})
 	receiver.Write(files{"same": lines(edits{5: "ours"}), "moved": text + "ours\n", "bin": "\x00ours", "dropped": "ours\n", "both": "ours\n"})
 
-	if _, conflicts := apply(t, receiver, take(t, sender, nil, nil)); conflicts != "bin both dropped lost same" {
+	if conflicts := apply(t, receiver, take(t, sender)); conflicts != "bin both dropped lost same" {
 		t.Errorf("conflicts in %q", conflicts)
 	}
 	const marked = "<<<<<<< ours\nours\n=======\ntheirs\n>>>>>>> theirs"
 	for name, want := range (files{
 		"apart": lines(edits{2: "theirs", 19: "ours"}), "same": lines(edits{5: marked}), "both": marked + "\n", "moved": gone, "here": text + "ours\n",
-		"bin": "\x00ours", "bin~theirs": "\x00theirs", "dropped": "ours\n", "lost": "theirs\n",
+		"bin": "\x00ours", "dropped": "ours\n", "lost": "theirs\n",
 	}) {
 		if got := receiver.Read(name); got != want {
 			t.Errorf("%s is %q, want %q", name, got, want)
 		}
+	}
+	expect.Contains(t, receiver.Git("status", "--short"), "UU bin", "AA both", "UD dropped", "DU lost", "UU same")
+	if receiver.Git("checkout", "--theirs", "bin"); receiver.Read("bin") != "\x00theirs" {
+		t.Errorf("their side of bin is %q", receiver.Read("bin"))
 	}
 }
 
@@ -165,7 +179,7 @@ func TestConvertedLineEndsAreNoChange(t *testing.T) {
 	sender, receiver := origin.Clone(t.TempDir(), "-c", "core.autocrlf=true"), origin.Clone(t.TempDir(), "-c", "core.autocrlf=true")
 	sender.Write(files{"a": crlf(edits{1: "x"}), "b": crlf(edits{1: "x"}), "touched": crlf(nil)})
 	receiver.Write(files{"b": crlf(edits{20: "y"})})
-	p := take(t, sender, nil, nil)
+	p := take(t, sender)
 	wantChanges(t, p, "modified a, modified b")
 	apply(t, receiver, p)
 	if a, b := receiver.Read("a"), receiver.Read("b"); a != crlf(edits{1: "x"}) || b != crlf(edits{1: "x", 20: "y"}) {
@@ -173,46 +187,12 @@ func TestConvertedLineEndsAreNoChange(t *testing.T) {
 	}
 }
 
-func TestReplyCarriesOnlyTheWork(t *testing.T) {
-	t.Parallel()
-	asker := gittest.New(t, t.TempDir(), files{"a": lines(nil), "b": "b\n"})
-	behind := asker.Clone(t.TempDir())
-	asker.Commit(files{"later": "l\n"})
-	behind.Git("fetch", "-q")
-	ahead, careless := asker.Clone(t.TempDir()), asker.Clone(t.TempDir())
-	ahead.Commit(files{"upstream": "u\n"})
-	ahead.Write(files{"private": "p\n"})
-	asker.Write(files{"a": lines(edits{1: "asked"}), "draft": "d\n"})
-	asked := take(t, asker, nil, nil)
-
-	for name, worker := range map[string]*gittest.Repo{"behind": behind, "ahead": ahead} {
-		start, _ := apply(t, worker, asked)
-		worker.Commit(files{"a": lines(edits{1: "asked, and fixed"})})
-		worker.Write(files{"draft": "d2\n"})
-		reply := take(t, worker, asked, start)
-		wantChanges(t, reply, "modified a, modified draft")
-		home := asker.Clone(t.TempDir())
-		apply(t, home, asked)
-		if _, conflicts := apply(t, home, reply); conflicts != "" || home.Read("a") != lines(edits{1: "asked, and fixed"}) || home.Read("draft") != "d2\n" {
-			t.Errorf("%s: conflicts in %q, and the files are %q", name, conflicts, home.Tree())
-		}
-	}
-
-	// A worker that never applied the task does not undo it.
-	careless.Commit(files{"b": "fixed\n"})
-	wantChanges(t, take(t, careless, asked, nil), "modified b")
-	// One that shares the asker's checkout does not repeat it.
-	asker.Write(files{"b": "fixed\n"})
-	wantChanges(t, take(t, asker, asked, nil), "modified b")
-}
-
 func TestASparseCheckoutDeletesNothing(t *testing.T) {
 	t.Parallel()
-	asker, worker := pair(t, files{"in/a": "a\n", "out/b": "b\n"})
-	worker.Commit(files{"out/b": "later\n"})
-	worker.Git("sparse-checkout", "set", "in")
-	worker.Write(files{"in/a": "fixed\n"})
-	wantChanges(t, take(t, worker, take(t, asker, nil, nil), nil), "modified in/a")
+	_, r := pair(t, files{"in/a": "a\n", "out/b": "b\n"})
+	r.Git("sparse-checkout", "set", "--sparse-index", "in")
+	r.Write(files{"in/a": "fixed\n"})
+	wantChanges(t, take(t, r), "modified in/a")
 }
 
 func TestRefusalsChangeNothing(t *testing.T) {
@@ -222,18 +202,18 @@ func TestRefusalsChangeNothing(t *testing.T) {
 	outside := t.TempDir()
 	receiver.Write(files{"out": "-> " + outside, "in": "-> .git", "full/file": "f\n"})
 	before := receiver.Everything()
-	good := take(t, sender, nil, nil)
+	good := take(t, sender)
 	refused := func(edit func(*handoff.Patch), want string) {
 		t.Helper()
 		p, _ := handoff.ParsePatch(good.String())
 		edit(p)
-		_, err := open(t, receiver).Apply(p)
+		_, err := tryApply(open(t, receiver), p)
 		expect.Error(t, err, want)
 	}
 	for _, path := range []string{"../x", outside + "/x", "a/../../x", ".git/config", "sub/.GIT/config", ".g\u200cit/x", ".git./x", "GIT~1/x", "x//y", "x/"} {
 		refused(func(p *handoff.Patch) { p.Changes[1].After.Path = path }, "outside the checkout")
 	}
-	for _, path := range []string{"out/x", "in/x", "a/x", "full"} {
+	for _, path := range []string{"out/x", "in/x", "full"} {
 		refused(func(p *handoff.Patch) { p.Changes[1].After.Path = path }, "in the way")
 	}
 	refused(func(p *handoff.Patch) { p.Base = strings.Repeat("12", 20) }, strings.Repeat("12", 20)+", which is missing")
@@ -251,12 +231,12 @@ func TestSizes(t *testing.T) {
 	rand.Read(large)
 	sender, receiver := pair(t, files{"large": string(large)})
 	sender.Write(files{"large": string(large) + "more"})
-	p := take(t, sender, nil, nil)
+	p := take(t, sender)
 	if apply(t, receiver, p); len(p.Pack) > 1000 || receiver.Read("large") != sender.Read("large") {
 		t.Errorf("four bytes more make a pack of %d, or do not arrive", len(p.Pack))
 	}
 	expect.OK(t, os.Truncate(filepath.Join(sender.Dir, "large"), 1<<30))
-	_, _, err := open(t, sender).Take(nil, nil)
+	_, err := open(t, sender).Snapshot(nil)
 	expect.Error(t, err, "too large: with large")
 }
 
@@ -265,9 +245,9 @@ func TestNoCommitAndInnerRepositories(t *testing.T) {
 	sender, receiver := gittest.New(t, t.TempDir(), nil), gittest.New(t, t.TempDir(), nil)
 	sender.Write(files{"a": "a\n"})
 	gittest.New(t, filepath.Join(sender.Dir, "inner"), files{"b": "b\n"})
-	p, notes, err := open(t, sender).Take(nil, nil)
+	found, err := open(t, sender).ChangesSince(patch.State{}, nil)
 	expect.OK(t, err)
-	expect.Contains(t, strings.Join(notes, ""), "inner/ is a repository of its own")
-	apply(t, receiver, p)
+	expect.Contains(t, strings.Join(found.Notes, ""), "inner is a repository of its own")
+	apply(t, receiver, take(t, sender))
 	gittest.Same(t, receiver.Tree(), files{"a": sender.Tree()["a"]})
 }

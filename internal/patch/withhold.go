@@ -1,11 +1,9 @@
 package patch
 
 import (
-	"cmp"
-	"errors"
 	"fmt"
-	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
@@ -13,35 +11,57 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/secret"
 )
 
-// What must not leave a checkout, unless its owner has chosen that.
+// Changes are what has changed in a checkout, divided into what may leave it and what may not.
+type Changes struct {
+	Sent, Withheld Delta
+	// Inner lists the repositories inside the checkout that have changed.
+	Inner []string
+	// Notes say why each file or repository is left out.
+	Notes []string
+	// Now is the state that the checkout is in.
+	Now State
+}
 
-// withhold removes from found the changes that must not be sent, adds a note on
-// each, and returns their paths. asked is the patch of the task that is answered, or nil.
-func (c *Checkout) withhold(found *survey, since state, asked *handoff.Patch) (names []string, err error) {
-	received := stateAfter(cmp.Or(asked, new(handoff.Patch))).overlay
-	var kept []handoff.Change
-	for _, change := range found.changes {
+// ChangesSince compares the files on the disk with a state. received has the files that
+// came from whoever will get the changes. Those may go back, even if they look like secrets.
+func (c *Checkout) ChangesSince(since State, received Files) (*Changes, error) {
+	s, err := c.Snapshot(since.Files)
+	if err != nil {
+		return nil, err
+	}
+	all, err := c.Compare(since, s.State)
+	if err != nil {
+		return nil, err
+	}
+	found, sent, withheld := &Changes{Inner: s.Inner, Now: s.State}, map[string]bool{}, map[string]bool{}
+	for _, name := range all.After.Paths() {
+		before, after := all.Before[name], all.After[name]
 		var why string
-		// The asker's own file may go back to it.
-		if !change.Before.Exists() || change.Before != received[change.Path()] {
-			if why, err = c.whyWithheld(change, found.tags[change.Path()], since); err != nil {
+		switch own := received[name]; {
+		case before.Mode == gitlink || after.Mode == gitlink:
+			found.Inner = append(found.Inner, name)
+			continue
+		case !own.Exists() || (own != before && own != after):
+			if why, err = c.whyWithheld(name, s.tags[name], after, since.Files[name]); err != nil {
 				return nil, err
 			}
 		}
-		if why == "" {
-			kept = append(kept, change)
-			continue
+		if sent[name], withheld[name] = why == "", why != ""; why != "" {
+			found.Notes = append(found.Notes, handoff.ShowPath(name)+" is left out, since "+why)
 		}
-		names = append(names, change.Path())
-		found.notes = append(found.notes, handoff.ShowPath(change.Path())+" is left out, since "+why)
 	}
-	found.changes = kept
-	return names, nil
+	slices.Sort(found.Inner)
+	found.Inner = slices.Compact(found.Inner)
+	for _, name := range found.Inner {
+		found.Notes = append(found.Notes, handoff.ShowPath(name)+" is a repository of its own, so the patch leaves it out")
+	}
+	found.Sent, found.Withheld = all.Only(func(name string) bool { return sent[name] }), all.Only(func(name string) bool { return withheld[name] })
+	return found, nil
 }
 
-// whyWithheld returns why a change must not be sent, and how to send it anyway, or "".
-func (c *Checkout) whyWithheld(change handoff.Change, tag string, since state) (string, error) {
-	name := change.Path()
+// whyWithheld returns why a changed file must not be sent, and how to send it anyway, or "".
+// uncommitted is its earlier version if that is in no commit, since a patch carries that too.
+func (c *Checkout) whyWithheld(name, tag string, after, uncommitted handoff.Version) (why string, err error) {
 	quoted := argv.Join(filepath.Join(c.Root, name))
 	switch {
 	case isOverlooked(tag):
@@ -50,41 +70,35 @@ func (c *Checkout) whyWithheld(change handoff.Change, tag string, since state) (
 			flag = "--no-skip-worktree"
 		}
 		return fmt.Sprintf("git was told to overlook it; to send it, first run: git update-index %s %s", flag, quoted), nil
-	case tag == "" && change.After.Exists():
+	case tag == "" && after.Exists():
 		return "git ignores it; to send it, first run: git add -f " + quoted, nil
 	case tag != "" && tag != untrackedTag:
 		return "", nil
 	}
-	// A patch also carries the earlier content of a file, if that is in no commit.
-	versions := []handoff.Version{change.After, since.overlay[name]}
-	if err := c.objects.load(versions); err != nil {
-		return "", err
+	var now, earlier []byte
+	if after.Exists() && after.Mode != handoff.Symlink {
+		now, err = c.files.ReadFile(name)
 	}
-	for _, v := range versions {
-		if v.Exists() && secret.InFile(name, c.objects.blobs[v.Object]) {
-			return "it is untracked and looks like a secret; to send it, first run: git add " + quoted, nil
-		}
+	if uncommitted.Exists() && err == nil {
+		earlier, err = c.work.run(nil, "cat-file", "blob", uncommitted.Object)
 	}
-	return "", nil
+	if (after.Exists() && secret.InFile(name, now)) || (uncommitted.Exists() && secret.InFile(name, earlier)) {
+		why = "it is untracked and looks like a secret; to send it, first run: git add " + quoted
+	}
+	return why, err
 }
 
 // ModifiedAfter reports whether a file of the checkout was written after a time.
 func (c *Checkout) ModifiedAfter(name string, t time.Time) bool {
-	info, err := c.files.Lstat(name)
-	return err == nil && info.ModTime().After(t)
+	info := c.stat(name)
+	return info != nil && info.ModTime().After(t)
 }
 
 // Ignored reports whether git ignores the file at an absolute path, which is in a checkout.
 func Ignored(path string) (bool, error) {
-	_, err := userGit(filepath.Dir(path)).run(nil, "check-ignore", "--quiet", "--", "./"+filepath.Base(path))
-	if foundNone(err) {
+	err := userGit(filepath.Dir(path)).do(nil, "check-ignore", "--quiet", "--", "./"+filepath.Base(path))
+	if exitStatus(err) == 1 {
 		return false, nil
 	}
 	return err == nil, err
-}
-
-// foundNone reports whether git check-ignore ran, and no path was ignored.
-func foundNone(err error) bool {
-	exit, ok := errors.AsType[*exec.ExitError](err)
-	return ok && exit.ExitCode() == 1
 }

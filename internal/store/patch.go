@@ -23,9 +23,16 @@ func (r *Record) ShownBody() string { return handoff.Body(r.ID, r.ShownText()) }
 
 // A shownPatch is the key "patch" of a record that is shown.
 type shownPatch struct {
-	Base  string      `json:"base"`
-	Count int         `json:"count"`
-	Files []shownFile `json:"files"`
+	Base    string        `json:"base"`
+	Count   int           `json:"count"`
+	Files   []shownFile   `json:"files"`
+	Commits []shownCommit `json:"commits,omitempty"`
+	LeftOut []string      `json:"left_out,omitempty"`
+}
+
+type shownCommit struct {
+	ID      string `json:"id"`
+	Subject string `json:"subject"`
 }
 
 type shownFile struct {
@@ -52,6 +59,12 @@ func ShownLine(line []byte) []byte {
 	shown.Document = &text
 	if p, err := handoff.ParsePatch(block); err == nil {
 		shown.Patch = &shownPatch{Base: p.Base, Count: len(p.Changes), Files: []shownFile{}}
+		for _, c := range p.Commits[:min(len(p.Commits), handoff.MaxListed)] {
+			shown.Patch.Commits = append(shown.Patch.Commits, shownCommit(c))
+		}
+		for _, name := range p.LeftOut[:min(len(p.LeftOut), handoff.MaxListed)] {
+			shown.Patch.LeftOut = append(shown.Patch.LeftOut, handoff.ShowPath(name))
+		}
 		for _, c := range p.Changes[:min(len(p.Changes), handoff.MaxListed)] {
 			file := shownFile{Status: c.Status(), Path: handoff.ShowPath(c.Path())}
 			if c.Renamed() {

@@ -87,7 +87,7 @@ func (m *model) command(key string, r row) tea.Cmd {
 		m.said = span{m.Mute.Error(), bad}
 	case key == "a" && r.task != nil:
 		m.askForAnswer(*r.task)
-	case key == "c" && r.task != nil:
+	case key == "c" && r.task != nil && !r.task.Ready:
 		m.askToCancel(*r.task)
 	}
 	return nil

@@ -36,7 +36,9 @@ func (m *model) fill() {
 func (m *model) nameRows() []row {
 	owes := map[string]int{}
 	for _, t := range m.tasks {
-		owes[t.To]++
+		if !t.Ready {
+			owes[t.To]++
+		}
 	}
 	var ranks [3][]row
 	for _, n := range m.names {
@@ -126,6 +128,8 @@ func (m *model) taskRow(t *view.Task, worker view.NameState) row {
 		text += " · " + t.Note
 	}
 	switch {
+	case t.Ready:
+		r.needs, state.text, r.detail = false, "ready to land", "to commit its work, run in your checkout: xfer land "+short(t.ID)
 	case t.State == task.NeedsInput:
 		text, r.detail = t.Note, fmt.Sprintf("%s asks %s: %s", t.To, t.From, t.Note)
 	case worker.Borrowed:

@@ -34,7 +34,7 @@ func (m *model) View() tea.View {
 
 // totals is the first line.
 func (m *model) totals() string {
-	var running, down, waiting, needs int
+	var running, down, waiting, ready, needs int
 	for _, n := range m.names {
 		if n.Running {
 			running++
@@ -45,6 +45,8 @@ func (m *model) totals() string {
 	for _, t := range m.tasks {
 		if t.State == task.Queued || t.State == task.Delivered {
 			waiting++
+		} else if t.Ready {
+			ready++
 		}
 	}
 	for _, r := range slices.Concat(m.panes[namesPane].rows, m.panes[tasksPane].rows) {
@@ -56,11 +58,14 @@ func (m *model) totals() string {
 	if needs > 0 {
 		spans = append(spans, span{fmt.Sprintf("   ! %d for you", needs), urgent})
 	}
+	if ready > 0 {
+		spans = append(spans, span{fmt.Sprintf("   %d ready to land", ready), good})
+	}
 	if m.only != "" {
 		spans = append(spans, span{"   only " + m.screen.clip(m.only, 20), bold})
 	}
 	return m.screen.line(plain, append(spans, span{text: fmt.Sprintf(
-		"   %d up, %d down   tasks: %d in hand, %d waiting, %d closed", running, down, len(m.tasks)-waiting, waiting, m.closed)})...)
+		"   %d up, %d down   tasks: %d in hand, %d waiting, %d closed", running, down, len(m.tasks)-waiting-ready, waiting, m.closed)})...)
 }
 
 // footer is the last two lines: more about the selected row, and the keys.
@@ -108,7 +113,7 @@ func (m *model) keys(r row) []string {
 	if r.task != nil && m.mayAnswer(r.task) {
 		keys = append(keys, "a answer")
 	}
-	if r.task != nil {
+	if r.task != nil && !r.task.Ready {
 		keys = append(keys, "c cancel")
 	}
 	if r.name != "" && m.paused(r.name) {

@@ -253,7 +253,7 @@ func (f *feed) update(events []Event, err, syncErr error) Update {
 	if !f.withNames {
 		return Update{Events: events, Err: cmp.Or(err, syncErr)}
 	}
-	tasks, tasksErr := listTasks(f.mailbox, ledger.Query{}, syncErr)
+	tasks, tasksErr := listTasks(f.mailbox, ledger.Query{Ready: true}, syncErr)
 	u := Update{Events: events, Tasks: tasks, Err: cmp.Or(err, tasksErr)}
 	for _, n := range f.names {
 		if n.gone {

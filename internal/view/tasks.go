@@ -29,6 +29,10 @@ type Task struct {
 	Group string `json:"group,omitempty"`
 	// Paused says whether To is.
 	Paused bool `json:"paused,omitempty"`
+	// Landed is the commit that has the task's work.
+	Landed string `json:"landed,omitempty"`
+	// Ready says that the task is done, and that its thread has work to land.
+	Ready bool `json:"-"`
 }
 
 // ErrStale is wrapped by an error that comes with the tasks as they last were.
@@ -58,6 +62,7 @@ func listTasks(m *mailbox.Mailbox, q ledger.Query, stale error) ([]Task, error) 
 		rows[i] = Task{
 			ID: t.ID, From: t.From.String(), To: to.To, Summary: t.Summary, State: t.State, Running: to.Running, Paused: to.Paused,
 			CreatedAt: at(t.CreatedAt), UpdatedAt: at(t.UpdatedAt), Deadline: at(t.Deadline), Note: t.Note, Group: t.Group,
+			Landed: t.Landed, Ready: t.Ready,
 		}
 	}
 	if err == nil && stale != nil {

@@ -1,34 +1,36 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
-	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/patch"
-	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// ErrUnverified is wrapped by the error for a patch whose sender is not verified.
-var ErrUnverified = errors.New("anybody may have sent it")
+// A Source has changes to apply. It is a thread's [Work], or a [Received] Handoff.
+type Source interface {
+	// CheckVerified returns an error unless the sender is verified.
+	CheckVerified() error
+	// Apply merges the changes into c.
+	Apply(c *patch.Checkout) (Applied, error)
+	// Deltas returns all of the changes, whether or not c has them.
+	Deltas(c *patch.Checkout) ([]patch.Delta, error)
+}
 
-// Applied is what came of [Workspace.Apply].
+// Applied is what came of applying a [Source].
 type Applied struct {
-	// ID is that of the Handoff whose patch it was.
-	ID       string
-	Root     string
 	Outcomes []patch.Outcome
 	// LeftOut names the files of the work that its sender did not send.
 	LeftOut []string
 	Notes   []string
 }
 
-// Err says what is left for the user to do, or returns nil if all the work is applied.
-func (a Applied) Err() error {
-	var conflicts, refused int
+func (a Applied) count() (conflicts, refused int) {
 	for _, o := range a.Outcomes {
 		if o.Conflict != "" {
 			conflicts++
@@ -36,17 +38,20 @@ func (a Applied) Err() error {
 			refused++
 		}
 	}
+	return conflicts, refused
+}
+
+// Err says what is left for the user to do, or returns nil if all the work is applied.
+func (a Applied) Err() error {
+	conflicts, refused := a.count()
 	var errs []error
 	if conflicts > 0 {
-		errs = append(errs, fmt.Errorf("the patch is applied, with conflicts in %d of its %d files; edit those to settle them", conflicts, len(a.Outcomes)))
+		errs = append(errs, fmt.Errorf("the patch is applied, with conflicts in %d of its %d files; settle them as after a git merge, and git add each", conflicts, len(a.Outcomes)))
 	}
 	if refused > 0 {
 		errs = append(errs, fmt.Errorf("the changes to %d of the patch's %d files were skipped; see them with --print, and make those that you want by hand", refused, len(a.Outcomes)))
 	}
-	for _, name := range a.LeftOut {
-		errs = append(errs, fmt.Errorf("its sender also changed %s, which was not sent, since it may be a secret; if you need it, have the sender git add it", handoff.ShowPath(name)))
-	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, ErrLeftOut(a.LeftOut))...)
 }
 
 // String gives a line for each file.
@@ -67,100 +72,53 @@ func (a Applied) String() string {
 	return b.String()
 }
 
-// Apply merges the patch of e into the checkout that holds dir.
-func (w Workspace) Apply(e *store.Entry, dir string, anySender bool) (Applied, error) {
-	p, err := patchOf(e)
+// Deltas implements [Source].
+func (k *Work) Deltas(c *patch.Checkout) ([]patch.Delta, error) {
+	all, err := k.NotLanded(c, nil)
 	if err != nil {
-		return Applied{}, err
+		return nil, err
 	}
-	if _, verified := e.Sender.Proven(); !verified && !anySender {
-		return Applied{}, fmt.Errorf("the sender of %q is %v, so %w", e.ID, e.Sender, ErrUnverified)
-	}
-	c, err := patch.Open(dir)
-	if err != nil {
-		return Applied{}, err
-	}
-	defer c.Close()
-	a := Applied{ID: e.ID, Root: c.Root, LeftOut: p.LeftOut}
-	if err := c.CheckBase(p); err != nil {
-		return a, err
-	}
-	t, err := w.taskOf(e)
+	return all.Deltas, nil
+}
+
+// Apply merges into c the work that c has not taken. If it has taken all of it, the files
+// that are now as they were before the work are changed again.
+func (k *Work) Apply(c *patch.Checkout) (a Applied, err error) {
+	rest, err := k.NotApplied(c)
 	if err != nil {
 		return a, err
 	}
-	apply := c.Apply
-	if e.Kind != handoff.Task && t.From != e.Origin() {
-		apply = c.ApplyReply
-	}
-	if a.Outcomes, err = apply(p, w.exchangedBefore(e, t, c.Root)...); err != nil {
-		return a, err
-	}
-	if t.Closed() && t.State != task.Done {
-		a.Notes = append(a.Notes, fmt.Sprintf("the changes are applied, though the task is closed as %s", t.State))
-	}
-	switch {
-	case t.Unapplied && t.To == e.Origin() && a.Err() == nil:
-		_ = w.Ledger.NoteApplied(t.Key) // If this fails, the reply is only kept for longer.
-	case e.Kind == handoff.Task && w.AppliedIn(e) != c.Root: // Applying a task again must not hide the work done since.
-		if err := w.saveStart(e, c, a.Outcomes); err != nil {
-			a.Notes = append(a.Notes, fmt.Sprintf("this state of the checkout could not be saved, so a reply may carry more than your changes: %v", err))
+	if applied := sum(rest.applied); len(rest.pieces) == 0 && !applied.Empty() {
+		undone, err := c.Lacks(applied)
+		if err != nil {
+			return a, err
 		}
+		if rest.Deltas = []patch.Delta{undone}; undone.Empty() {
+			a.Notes = append(a.Notes, "this checkout has applied all of the thread's work already")
+		}
+	}
+	if a.Outcomes, err = c.Apply(rest.Deltas, rest.delivered); err != nil {
+		return a, err
+	}
+	if a.LeftOut = k.LeftOut(); k.Latest().State != task.Done {
+		a.Notes = append(a.Notes, fmt.Sprintf("the changes are applied, though the task is %s", describeState(k.Latest())))
+	}
+	var keys []task.Key
+	for _, p := range k.pieces {
+		keys, err = append(keys, p.task.Key), cmp.Or(err, k.w.noteApplied(p.task.Key, c.Root, p.reply().ID))
+	}
+	if err != nil {
+		a.Notes = append(a.Notes, fmt.Sprintf("that the work is applied could not be recorded, so the next apply merges it again: %v", err))
+	}
+	if a.Err() == nil && slices.ContainsFunc(k.Tasks, func(t task.Task) bool { return t.Unapplied }) {
+		_ = k.w.Ledger.NoteApplied(keys, "") // If this fails, the replies are only kept for longer.
 	}
 	return a, nil
 }
 
-// Diff is like [Workspace.Apply], but returns the patch as text, and changes nothing.
-func Diff(e *store.Entry, dir string) ([]byte, error) {
-	p, err := patchOf(e)
-	if err != nil {
-		return nil, err
+func describeState(t task.Task) string {
+	if t.Closed() {
+		return "closed as " + string(t.State)
 	}
-	c, err := patch.Open(dir)
-	if err != nil {
-		return nil, err
-	}
-	defer c.Close()
-	return c.Diff(p)
-}
-
-func patchOf(e *store.Entry) (*handoff.Patch, error) {
-	p, err := e.Patch()
-	if p == nil && err == nil {
-		err = fmt.Errorf("%q has no patch; its sender must add --git", e.ID)
-	}
-	return p, err
-}
-
-// taskOf returns the task that e is, or that it is about, or the zero Task.
-func (w Workspace) taskOf(e *store.Entry) (t task.Task, err error) {
-	for _, key := range []task.Key{ledger.KeyOf(&e.Record), {ID: e.ReplyTo, From: e.Origin()}, {ID: e.ReplyTo, From: handoff.Address{Name: w.Name}}} {
-		if !t.Exists() && err == nil {
-			t, err = w.Ledger.Get(key)
-		}
-	}
-	return t, err
-}
-
-// exchangedBefore returns the patches that e's sender has sent earlier in t's thread,
-// and those that it got in reply from the checkout at root.
-func (w Workspace) exchangedBefore(e *store.Entry, t task.Task, root string) (patches []*handoff.Patch) {
-	posts, _ := w.Ledger.Thread(t) // A patch that is missed here shows up as a conflict.
-	for _, post := range posts {
-		if post.ID == e.ID {
-			return patches
-		}
-		if post.From != e.Origin() {
-			continue
-		}
-		if earlier, _ := w.Ledger.Stored(post.Message); earlier != nil && earlier.To == w.Name {
-			if p, _ := earlier.Patch(); p != nil {
-				patches = append(patches, p)
-			}
-		}
-		if reply := w.load(task.Key{ID: post.ID, From: post.From}, replyFile); reply.root == root {
-			patches = append(patches, reply.Patch)
-		}
-	}
-	return nil
+	return "still " + string(t.State)
 }

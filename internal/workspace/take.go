@@ -15,13 +15,17 @@ import (
 // Changes are what a checkout has for a Handoff to carry.
 type Changes struct {
 	*handoff.Patch
-	// Block is the text that goes at the end of the document.
-	Block string
 	// Notes are warnings for the sender.
 	Notes []string
 
 	root    string
 	answers *store.Record
+	// start is the state that a reply was compared with, if that has yet to be saved.
+	start *handoff.Patch
+	// follows is true if it is the asker's own state, later in a thread.
+	follows bool
+	// carried is set if a follow-up has the thread's work with conflicts in it.
+	carried *savedPatch
 }
 
 // A Purpose describes the Handoff that will carry a patch.
@@ -29,15 +33,22 @@ type Purpose struct {
 	Kind handoff.Kind
 	// DocumentSize is the length of its document, which shares the size limit.
 	DocumentSize int
-	// Answers is the Handoff that it replies to, if any. Follows is the sender's own
-	// task that it follows up, if any.
+	// Answers is the Handoff that it replies to, if any. Follows is the task that it
+	// follows up, if any.
 	Answers *store.Record
 	Follows task.Task
 }
 
+// room returns how long the patch may be. If the document is the larger part, the
+// send reports that instead.
+func (p Purpose) room() int {
+	const stamps = 8 << 10
+	return max(handoff.MaxDocument-stamps-p.DocumentSize, p.DocumentSize)
+}
+
 // Take returns the changes in the checkout that holds dir. For a reply, those are the
-// changes since the task was applied.
-func (w Workspace) Take(dir string, purpose Purpose) (*Changes, error) {
+// changes since the task began. A follow-up also has the thread's work that the checkout lacks.
+func (w Workspace) Take(dir string, purpose Purpose) (changes *Changes, err error) {
 	c, err := patch.Open(dir)
 	if err != nil {
 		return nil, err
@@ -46,57 +57,212 @@ func (w Workspace) Take(dir string, purpose Purpose) (*Changes, error) {
 	if HoldsHome(c.Root) {
 		return nil, fmt.Errorf("the checkout at %s holds your home folder, which is no project; send from inside a project's own checkout", c.Root)
 	}
-	var asked, start *handoff.Patch
-	answers := purpose.Answers
-	if answers != nil {
-		asked, _ = answers.Patch() // A damaged patch gives no state to start from.
-		if s := w.load(ledger.KeyOf(answers), startFile); s.root == c.Root {
-			start = s.Patch
-		}
+	if purpose.Answers != nil {
+		changes, err = w.takeReply(c, purpose)
+	} else {
+		changes, err = w.takeAll(c, purpose)
 	}
-	p, notes, err := c.Take(asked, start)
 	if err != nil {
 		return nil, err
 	}
-	// The asker needs to hear only of files that are part of the work that it asked for.
-	p.LeftOut = slices.DeleteFunc(p.LeftOut, func(name string) bool {
-		return answers == nil || (start == nil && !c.ModifiedAfter(name, answers.ReceivedAt.Time))
-	})
-	const stamps = 8 << 10
-	block := p.String()
-	if len(p.Changes) > 0 && len(block) > purpose.DocumentSize && len(block)+purpose.DocumentSize+stamps > handoff.MaxDocument {
-		return nil, fmt.Errorf("the changes are too large: %d bytes packed, and the limit is %d with the document; the largest file is %s: commit and push it, or list it in .gitignore",
-			len(block), handoff.MaxDocument, handoff.ShowPath(c.Largest(p)))
+	if len(changes.Changes)+len(changes.Commits)+len(changes.Notes) == 0 && purpose.Kind != handoff.Task {
+		changes.Notes = []string{"the patch is empty: nothing has changed in " + c.Root}
 	}
-	if len(p.Changes) == 0 && len(notes) == 0 && purpose.Kind != handoff.Task {
-		notes = append(notes, "the patch is empty: nothing has changed in "+c.Root)
-	}
-	return &Changes{Patch: p, Block: block, Notes: append(notes, w.warnOfUndoing(c, purpose.Follows)...), root: c.Root, answers: answers}, nil
+	return changes, nil
 }
 
-// NoteSent records that the changes have been sent. If they were a reply, the asker's
-// next patch may then overwrite these files without a conflict.
+// takeAll returns everything in c that is on no remote.
+func (w Workspace) takeAll(c *patch.Checkout, purpose Purpose) (*Changes, error) {
+	found, err := c.ChangesSince(patch.State{Base: c.Head()}, nil)
+	if err != nil {
+		return nil, err
+	}
+	changes, state := &Changes{root: c.Root, Notes: found.Notes}, found.Sent.Result()
+	if changes.follows = purpose.Follows.From == (handoff.Address{Name: w.Name}); changes.follows {
+		if state, err = w.addWork(c, purpose.Follows, state, changes); err != nil {
+			return nil, err
+		}
+	}
+	return changes, changes.sealState(c, state, purpose.room())
+}
+
+// addWork merges into a state the work of t's thread that c has not taken, so that a
+// follow-up does not undo it.
+func (w Workspace) addWork(c *patch.Checkout, t task.Task, state patch.State, changes *Changes) (patch.State, error) {
+	work, err := w.WorkOf(t)
+	if err != nil || work.CheckVerified() != nil {
+		return state, err
+	}
+	rest, err := work.NotApplied(c)
+	if err != nil || len(rest.Deltas) == 0 {
+		return state, err
+	}
+	merged, err := c.Merge(state, rest.Deltas)
+	if err != nil {
+		return state, err
+	}
+	changes.Notes = append(changes.Notes, "the patch also has the thread's work, which this checkout has not applied")
+	for _, name := range merged.Conflicts() {
+		changes.Notes = append(changes.Notes, handoff.ShowPath(name)+" conflicts with that work, and is sent with conflict markers for the worker to settle")
+	}
+	if len(merged.Conflicts()) > 0 {
+		changes.carried, err = rest.carry(c, state, merged.State)
+	}
+	return merged.State, err
+}
+
+// sealState makes the patch that leads from c's remotes to a state.
+func (changes *Changes) sealState(c *patch.Checkout, state patch.State, room int) (err error) {
+	d := patch.Delta{Base: c.Head(), Before: patch.Files{}, After: patch.Files{}}
+	if state.Base != c.Head() || len(state.Files) > 0 {
+		if d, err = c.Compare(patch.State{Base: c.Head()}, state); err != nil {
+			return err
+		}
+	}
+	commits, tooLarge, err := c.Unpushed()
+	if err == nil && !tooLarge {
+		changes.Patch, err = c.Seal(d, commits)
+		tooLarge = err == nil && len(commits) > 0 && len(changes.String()) > room
+	}
+	if tooLarge && err == nil {
+		changes.Notes = append(changes.Notes, "the commits that are on no remote are too large to send, so the receiver must have them already; push them if it does not")
+		changes.Patch, err = c.Seal(d, nil)
+	}
+	if err != nil {
+		return err
+	}
+	return checkSize(c, changes.Patch, room)
+}
+
+func checkSize(c *patch.Checkout, p *handoff.Patch, room int) error {
+	if size := len(p.String()); size > room && len(p.Changes) > 0 {
+		return fmt.Errorf("the changes are too large: %d bytes packed, and the limit is %d with the document; the largest file is %s: commit and push it, or list it in .gitignore",
+			size, handoff.MaxDocument, handoff.ShowPath(c.Largest(patch.DeltaOf(p))))
+	}
+	return nil
+}
+
+// takeReply returns the work that was done in c for a task.
+func (w Workspace) takeReply(c *patch.Checkout, purpose Purpose) (*Changes, error) {
+	key := ledger.KeyOf(purpose.Answers)
+	asked, _ := purpose.Answers.Patch() // A damaged patch gives no state to start from.
+	asked, start := usable(c, asked), usable(c, w.loadFor(c.Root, key, startFile))
+	earlier := w.earlierTask(key, replyFile)
+	changes, since := &Changes{root: c.Root, answers: purpose.Answers}, patch.State{Base: c.Head()}
+	if start == nil && asked == nil {
+		var err error
+		if start, err = w.stateAtReply(c, earlier); err != nil {
+			return nil, err
+		}
+		changes.start = start
+	}
+	if start != nil {
+		since = patch.DeltaOf(start).Result()
+	} else if asked != nil {
+		since.Base = c.CommonBase(asked.Base)
+	}
+	received := patch.DeltaOf(asked).After
+	found, err := c.ChangesSince(since, received)
+	if err != nil {
+		return nil, err
+	}
+	changes.Notes = found.Notes
+	if start == nil { // The task was not applied here, but this may be the asker's own checkout.
+		found.Sent = found.Sent.Only(func(name string) bool {
+			theirs, listed := received[name]
+			return !listed || theirs != found.Sent.After[name]
+		})
+	}
+	if start == nil && asked == nil {
+		err = changes.sealState(c, found.Sent.Result(), purpose.room())
+	} else if changes.Patch, err = sealWork(c, found.Sent, asked, purpose.room()); err == nil {
+		err = checkSize(c, changes.Patch, purpose.room())
+	}
+	if err != nil {
+		return nil, err
+	}
+	// The asker needs to hear only of what is part of the work that it asked for.
+	reported := cmp.Or(w.loadFor(c.Root, earlier, replyFile), new(handoff.Patch)).LeftOut
+	applied := start != nil && changes.start == nil
+	changes.LeftOut = slices.DeleteFunc(append(found.Withheld.After.Paths(), found.Inner...), func(name string) bool {
+		if applied {
+			return slices.Contains(start.LeftOut, name)
+		}
+		return !slices.Contains(reported, name) && !c.ModifiedAfter(name, purpose.Answers.ReceivedAt.Time)
+	})
+	return changes, nil
+}
+
+// usable unpacks p, and returns nil if c lacks something that p needs.
+func usable(c *patch.Checkout, p *handoff.Patch) *handoff.Patch {
+	if p == nil || c.Unpack(p) != nil || !c.Has(p.Base) {
+		return nil
+	}
+	return p
+}
+
+// stateAtReply returns the state in which c was when it answered an earlier task. It
+// returns nil if c did not answer that task, or has since been cleared of the work.
+func (w Workspace) stateAtReply(c *patch.Checkout, key task.Key) (*handoff.Patch, error) {
+	start, reply := usable(c, w.loadFor(c.Root, key, startFile)), usable(c, w.loadFor(c.Root, key, replyFile))
+	if reply == nil || (start == nil && reply.Whole) {
+		return nil, nil
+	}
+	sent := patch.DeltaOf(reply)
+	if undone, err := c.Lacks(sent); err != nil || (len(undone.After) == len(sent.After) && !sent.Empty()) {
+		return nil, err
+	}
+	base := cmp.Or(start, reply).Base
+	d, err := c.Compare(patch.State{Base: base}, patch.State{Base: base, Files: patch.DeltaOf(start).After}.With(sent.After))
+	if err != nil {
+		return nil, err
+	}
+	return c.Seal(d, nil)
+}
+
+// sealWork returns the patch for a reply that has all of a task's work. asked is the task's
+// own patch. If that is nil, the asker may lack the commit on which the work was done.
+func sealWork(c *patch.Checkout, d patch.Delta, asked *handoff.Patch, room int) (p *handoff.Patch, err error) {
+	if asked != nil {
+		d.Base = asked.Base
+	} else {
+		p, err = c.SealAlone(d)
+	}
+	if asked != nil || (err == nil && len(p.String()) > room) {
+		p, err = c.Seal(d, nil)
+	}
+	if err != nil {
+		return nil, err
+	}
+	p.Whole = true
+	return p, nil
+}
+
+// NoteAsked records what the task key carries. It must be called before that task is sent.
+func (w Workspace) NoteAsked(key task.Key, c *Changes) (err error) {
+	if c == nil {
+		return nil
+	}
+	if c.follows {
+		err = w.noteApplied(key, c.root, sentMark)
+	}
+	if c.carried != nil && err == nil {
+		err = w.save(key, carriedFile, *c.carried)
+	}
+	return err
+}
+
+// NoteSent records that the changes have been sent. If they were a reply, the next
+// patch in the thread builds on them.
 func (w Workspace) NoteSent(c *Changes) error {
 	if c == nil || c.answers == nil {
 		return nil
 	}
-	return w.save(ledger.KeyOf(c.answers), replyFile, savedPatch{c.root, c.Patch})
-}
-
-// warnOfUndoing warns the asker of t, who is sending its checkout again, if that
-// checkout lacks changes of the last reply.
-func (w Workspace) warnOfUndoing(c *patch.Checkout, t task.Task) []string {
-	if t.From != (handoff.Address{Name: w.Name}) {
-		return nil
+	key := ledger.KeyOf(c.answers)
+	if c.start != nil {
+		if err := w.save(key, startFile, savedPatch{c.root, c.start}); err != nil {
+			return err
+		}
 	}
-	var lacks []string
-	if e, _ := w.LastReply(t); e != nil {
-		reply, _ := e.Patch()
-		lacks = c.Lacks(cmp.Or(reply, new(handoff.Patch)))
-	}
-	if len(lacks) == 0 {
-		return nil
-	}
-	return []string{fmt.Sprintf("this checkout lacks the last reply's changes to %d of its files, such as %s, so this patch undoes them at %q; to keep them, send it again after: %s",
-		len(lacks), handoff.ShowPath(lacks[0]), t.To, w.Ledger.Dir.Command("apply", t.ID))}
+	return w.save(key, replyFile, savedPatch{c.root, c.Patch})
 }

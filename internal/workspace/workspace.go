@@ -1,11 +1,10 @@
 // Package workspace connects tasks to git checkouts. It takes the patch that a Handoff
-// carries, applies one that has arrived, and prepares a handler's checkout. Package patch
-// does the work with git. This one knows which earlier patches of a thread matter.
+// carries, applies those that have arrived, and gives each task of a handler a checkout.
+// Package patch does the work with git. This one knows which patches of a thread matter.
 package workspace
 
 import (
-	"cmp"
-	"fmt"
+	"encoding/json"
 	"os"
 	"slices"
 	"strings"
@@ -13,7 +12,6 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
-	"github.com/xferadapterd/xfer-adapterd/internal/patch"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
@@ -23,10 +21,15 @@ type Workspace struct {
 	Name   string
 }
 
-// The ledger keeps these two files with a task that was applied here.
+// The ledger keeps these files with a task. The first four are for its receiver, and the
+// first three together are its saved work.
 const (
-	startFile = "start" // the checkout just after the task was applied
-	replyFile = "reply" // the patch of the last reply
+	startFile    = "start"    // the checkout as the work began
+	replyFile    = "reply"    // the changes since then that may be sent
+	withheldFile = "withheld" // the changes that may not
+	keptFolder   = "checkout" // a whole checkout, if it has work that no patch can hold
+	carriedFile  = "carried"  // for its asker: earlier work that went with it, with conflict markers
+	appliedFile  = "applied"  // which patches about it were applied in which checkout
 )
 
 // A savedPatch is a patch, and the root of the checkout that it describes.
@@ -45,16 +48,41 @@ func (w Workspace) load(key task.Key, file string) savedPatch {
 	return savedPatch{}
 }
 
+// loadFor is like load, and returns nil unless the patch describes the checkout at root.
+func (w Workspace) loadFor(root string, key task.Key, file string) *handoff.Patch {
+	if s := w.load(key, file); s.root == root {
+		return s.Patch
+	}
+	return nil
+}
+
 func (w Workspace) save(key task.Key, file string, s savedPatch) error {
 	return w.Ledger.WriteFile(key, file, []byte(s.root+"\x00"+s.String()))
 }
 
-func (w Workspace) saveStart(e *store.Entry, c *patch.Checkout, outcomes []patch.Outcome) error {
-	start, err := c.Start(outcomes)
-	if err != nil {
-		return err
+// An application says that the patch of the Handoff ID was applied in the checkout at Root.
+type application struct{ Root, ID string }
+
+// sentMark stands for the ID in the application of a follow-up task that was sent from Root.
+const sentMark = ""
+
+func (w Workspace) applications(key task.Key) (all []application) {
+	data, _ := w.Ledger.ReadFile(key, appliedFile)
+	_ = json.Unmarshal(data, &all) // Without the file, a patch is merged again.
+	return all
+}
+
+func (w Workspace) wasApplied(key task.Key, root, id string) bool {
+	return slices.Contains(w.applications(key), application{root, id})
+}
+
+func (w Workspace) noteApplied(key task.Key, root, id string) error {
+	all := w.applications(key)
+	if slices.Contains(all, application{root, id}) {
+		return nil
 	}
-	return w.save(ledger.KeyOf(&e.Record), startFile, savedPatch{c.Root, start})
+	data, _ := json.Marshal(append(all, application{root, id}))
+	return w.Ledger.WriteFile(key, appliedFile, data)
 }
 
 // AppliedIn returns the checkout in which the task e was last applied, or "" if there
@@ -67,46 +95,18 @@ func (w Workspace) AppliedIn(e *store.Entry) string {
 	return root
 }
 
-// CheckOut makes dir, which a handler owns, a checkout of repository in the state that
-// e's sender had. If e has no patch, that is the state in which the task that e follows
-// up was left, or else the repository's HEAD.
-func (w Workspace) CheckOut(e *store.Entry, repository, dir string) error {
-	p, err := e.Patch()
-	if err != nil {
-		return err
+// earlierTask returns the last task before key in its thread that was given to this
+// name and that has a certain file, or the zero Key.
+func (w Workspace) earlierTask(key task.Key, file string) task.Key {
+	t, _ := w.Ledger.Get(key)
+	if t.Root == t.Number {
+		return task.Key{}
 	}
-	_, verified := e.Sender.Proven()
-	patches, parent := []*handoff.Patch{p}, task.Key{ID: e.ReplyTo, From: e.Origin()}
-	switch {
-	case p != nil && !verified:
-		return fmt.Errorf("it has a patch, and its sender is %v", e.Sender)
-	case p == nil && verified:
-		patches = []*handoff.Patch{w.load(parent, startFile).Patch, w.load(parent, replyFile).Patch}
-	}
-	if err := patch.Mirror(repository, dir, patches...); err != nil || !ledger.IsTask(&e.Record) {
-		return err
-	}
-	c, err := patch.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	var outcomes []patch.Outcome
-	for _, change := range cmp.Or(p, new(handoff.Patch)).Changes {
-		outcomes = append(outcomes, patch.Outcome{Change: change})
-	}
-	return w.saveStart(e, c, outcomes)
-}
-
-// LastReply returns the last reply to t that has a patch, or nil.
-func (w Workspace) LastReply(t task.Task) (*store.Entry, error) {
-	messages, err := w.Ledger.Messages(t, false)
-	for _, m := range slices.Backward(messages) {
-		if e, _ := w.Ledger.Stored(m); e != nil && m.From == t.To && m.To == t.From {
-			if terms, _ := e.Terms(); terms.PatchSize > 0 {
-				return e, nil
-			}
+	tasks, _ := w.Ledger.ThreadTasks(t)
+	for _, other := range slices.Backward(tasks) {
+		if other.Number < t.Number && other.To == t.To && w.load(other.Key, file).Patch != nil {
+			return other.Key
 		}
 	}
-	return nil, err
+	return task.Key{}
 }

@@ -7,10 +7,12 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -37,7 +39,7 @@ const (
 // changes nothing outside the handler. It is also an io.Closer: call Close after
 // [sdk.Serve] returns, to end what the agent has started.
 func New() sdk.Handler {
-	a := &handler{startTimeout: startTimeout, starting: make(chan struct{}, 1), threads: threads{busy: map[string]chan struct{}{}}}
+	a := &handler{startTimeout: startTimeout, starting: make(chan struct{}, 1), current: map[string]*process{}, threads: threads{busy: map[string]chan struct{}{}}}
 	a.closed, a.close = context.WithCancel(context.Background())
 	return a
 }
@@ -63,7 +65,8 @@ type handler struct {
 
 	// starting is a lock that can be waited for with a context. It guards current.
 	starting chan struct{}
-	current  *process
+	// current has the latest process in each folder. A handler with git has a folder for each job.
+	current map[string]*process
 }
 
 func (a *handler) Configure(c sdk.Config) (err error) {
@@ -112,7 +115,8 @@ func (a *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 		h.ID = fmt.Sprintf("%x", sha256.Sum256(h.Record))
 		h.Thread = h.ID
 	}
-	thread, err := a.threads.lock(ctx, sender, h.Thread, a.program.Dir)
+	dir := cmp.Or(h.Dir, a.program.Dir)
+	thread, err := a.threads.lock(ctx, sender, h.Thread, dir)
 	if err != nil {
 		return sdk.Result{}, err
 	}
@@ -121,8 +125,8 @@ func (a *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 	setup, cancel := context.WithTimeoutCause(ctx, a.startTimeout, fmt.Errorf(
 		"no answer in %v; check that command starts the agent in ACP mode", a.startTimeout))
 	defer cancel()
-	t := newTurn(ctx, a.Permissions, a.program.Dir)
-	p, err := a.join(setup, t, h)
+	t := newTurn(ctx, a.Permissions, dir)
+	p, err := a.join(setup, t, thread, h)
 	if err != nil {
 		return sdk.Result{}, notReady(ctx, err)
 	}
@@ -159,15 +163,20 @@ func notReady(ctx context.Context, err error) error {
 	return sdk.NotReady(err)
 }
 
-// join adds t to the running agent, or to a new one.
-func (a *handler) join(ctx context.Context, t *turn, h sdk.Handoff) (*process, error) {
+// join adds t to the agent that runs in its folder, or to a new one.
+func (a *handler) join(ctx context.Context, t *turn, thread *thread, h sdk.Handoff) (*process, error) {
 	select {
 	case a.starting <- struct{}{}:
 		defer func() { <-a.starting }()
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	if last := a.current; last != nil {
+	folder, _ := os.Stat(t.dir) // A checkout may have been made again at the same path.
+	if last := a.current[t.dir]; last != nil {
+		// The agent may still have another thread's settings, or its commands running.
+		if h.Dir != "" && (last.thread != thread.path || !os.SameFile(last.folder, folder)) {
+			last.end(errStopped)
+		}
 		if last.join(t) {
 			return last, nil
 		}
@@ -177,6 +186,7 @@ func (a *handler) join(ctx context.Context, t *turn, h sdk.Handoff) (*process, e
 	}
 	sdk.Progress(ctx, "starting "+a.program.Name())
 	program := a.program
+	program.Dir = t.dir
 	env, err := quirkEnv(a.Permissions, a.stateDir)
 	if err != nil {
 		return nil, err
@@ -190,7 +200,7 @@ func (a *handler) join(ctx context.Context, t *turn, h sdk.Handoff) (*process, e
 	if err := p.initialize(ctx, t); err != nil {
 		return nil, err
 	}
-	a.current = p
+	a.current[t.dir], p.thread, p.folder = p, thread.path, folder
 	t.note(p.name + " has the task") // It is reported once the prompt has gone out.
 	return p, nil
 }
@@ -199,7 +209,7 @@ func (a *handler) join(ctx context.Context, t *turn, h sdk.Handoff) (*process, e
 // the task follows others in its thread, and their session cannot be had.
 func (a *handler) openSession(ctx context.Context, p *process, thread *thread, h sdk.Handoff) (id acp.SessionId, forgot bool, err error) {
 	follows := h.Thread != h.ID
-	if follows || h.Attempt > 1 {
+	if follows || h.Attempt > 1 || h.Round > 1 {
 		id = thread.session()
 	}
 	if p.hasSession(id) {
@@ -216,7 +226,7 @@ func (a *handler) openSession(ctx context.Context, p *process, thread *thread, h
 		if id, modes, err = p.newSession(ctx); err != nil {
 			return "", false, err
 		}
-		forgot = follows
+		forgot = follows || h.Round > 1
 	}
 	if err := p.setMode(ctx, id, modes, a.Mode); err != nil {
 		return "", false, err

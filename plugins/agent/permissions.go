@@ -11,6 +11,7 @@ import (
 	acp "github.com/coder/acp-go-sdk"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/secret"
+	"github.com/xferadapterd/xfer-adapterd/internal/toolconfig"
 	"github.com/xferadapterd/xfer-adapterd/plugins/internal/realpath"
 )
 
@@ -33,7 +34,7 @@ func (p permissions) allow(call tool, dir string) bool {
 	case p != allowNone && (kind == acp.ToolKindRead || kind == acp.ToolKindSearch):
 		may = func(relative string) bool { return !looksSecret(filepath.Join(dir, relative)) }
 	case p == allowEdit && (kind == acp.ToolKindEdit || kind == acp.ToolKindDelete || kind == acp.ToolKindMove):
-		may = func(relative string) bool { return !controlsTools(relative) }
+		may = func(relative string) bool { return !toolconfig.Controls(relative) }
 	default:
 		return false
 	}
@@ -57,21 +58,6 @@ func looksSecret(path string) bool {
 		start = start[:n]
 	}
 	return secret.InFile(path, start)
-}
-
-// controlNames are the files and folders from which git, an agent host or our own
-// daemon takes commands or permissions. Whoever edits one can run anything.
-var controlNames = []string{
-	".git", ".gitconfig", "adapterd.toml", ".agents", ".mcp.json", ".vscode",
-	".claude", ".claude.json", ".codex", ".cursor", ".gemini", ".qwen",
-	".opencode", "opencode.json", "opencode.jsonc", ".config/opencode", ".config/git",
-	".copilot", ".github/copilot", ".github/hooks", ".github/extensions", ".github/agents", ".github/mcp.json", ".github/lsp.json",
-}
-
-// controlsTools reports whether a relative path is one of controlNames, or is in one.
-func controlsTools(relative string) bool {
-	path := "/" + strings.ToLower(filepath.Clean(relative)) + "/"
-	return slices.ContainsFunc(controlNames, func(name string) bool { return strings.Contains(path, "/"+name+"/") })
 }
 
 // explain tells a model what p allows, so that it does not waste its turn.

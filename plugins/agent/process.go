@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os/exec"
 	"slices"
 	"strings"
@@ -14,10 +15,10 @@ import (
 
 	acp "github.com/coder/acp-go-sdk"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/child/capture"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/childout"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/procgroup"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/proctree"
-	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc/capture"
 	"github.com/xferadapterd/xfer-adapterd/plugins/internal/launch"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -39,15 +40,18 @@ var (
 // A process is one run of the agent. Turns of different sessions may share it.
 type process struct {
 	name, dir string
-	cmd       *exec.Cmd
-	group     *procgroup.Group
-	tree      *proctree.Tree
-	stdin     io.WriteCloser
-	drain     func() // waits for the last of its output
-	conn      *acp.Connection
-	toConn    *io.PipeWriter
-	agent     string // what it calls itself
-	canLoad   bool
+	// thread and folder are those for which it was started.
+	thread  string
+	folder  fs.FileInfo
+	cmd     *exec.Cmd
+	group   *procgroup.Group
+	tree    *proctree.Tree
+	stdin   io.WriteCloser
+	drain   func() // waits for the last of its output
+	conn    *acp.Connection
+	toConn  *io.PipeWriter
+	agent   string // what it calls itself
+	canLoad bool
 
 	// ended is done once the agent has died or is to be killed, and says why.
 	ended context.Context
@@ -159,6 +163,11 @@ func (p *process) join(t *turn) bool {
 // leave undoes join. An agent does not outlive a cancelled turn, unless others
 // are running: nothing else ends every command that the turn began.
 func (p *process) leave(t *turn) {
+	defer func() {
+		if p.ended.Err() != nil && t.ctx.Err() != nil { // Its work is saved next, so it must have stopped writing.
+			<-p.gone
+		}
+	}()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.turns = slices.DeleteFunc(p.turns, func(other *turn) bool { return other == t })

@@ -7,11 +7,11 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/child/capture"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/childout"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/procgroup"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/proctree"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc/capture"
 )
 
 // These limit what one run may log from each stream.

@@ -16,14 +16,13 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 	"unicode/utf8"
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/child/capture"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/childout"
-	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc/capture"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/plugins/internal/launch"
@@ -55,8 +54,6 @@ type config struct {
 type handler struct {
 	config
 	program launch.Program
-	// runs maps the context of each run to a channel that is closed when it has ended.
-	runs sync.Map
 }
 
 func (s *handler) Configure(c sdk.Config) (err error) {
@@ -86,7 +83,6 @@ func (s *handler) Configure(c sdk.Config) (err error) {
 func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	defer s.beginRun(ctx)()
 	record, err := saveRecord(h.Record)
 	if err != nil {
 		return sdk.Result{}, fmt.Errorf("write the file for XFER_RECORD: %w", err)
@@ -123,23 +119,6 @@ func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 		return sdk.Result{Reply: &sdk.Reply{Document: reply.String()}}, nil
 	}
 	return sdk.Result{}, nil
-}
-
-// beginRun waits for the cancelled runs to end, and adds this run to s.runs until end
-// is called. The daemon does not wait for a cancelled command, and would start the
-// next one while it still cleans up.
-func (s *handler) beginRun(ctx context.Context) (end func()) {
-	for other, ended := range s.runs.Range {
-		if other.(context.Context).Err() != nil {
-			<-ended.(chan struct{})
-		}
-	}
-	ended := make(chan struct{})
-	s.runs.Store(ctx, ended)
-	return func() {
-		s.runs.Delete(ctx)
-		close(ended)
-	}
 }
 
 // classify marks a failure as permanent, or as one that asks for a retry. Any other

@@ -2,12 +2,9 @@ package dispatch
 
 import (
 	"context"
-	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
@@ -27,35 +24,45 @@ const progressPause = 500 * time.Millisecond
 type actions struct {
 	w         *worker
 	e         *store.Entry
+	note      func(string)
 	notes     chan string // the latest that is not yet reported
 	reporting sync.WaitGroup
 }
 
-// handle runs the plugin. No progress is reported after it returns.
+// handle makes an attempt. No progress is reported after it returns.
 func (w *worker) handle(ctx context.Context, job store.Job, e *store.Entry) (sdk.Result, error) {
-	if w.Git != "" {
-		if err := w.checkOut(job, e); err != nil {
-			return sdk.Result{}, sdk.Permanent(err)
+	answers := w.d.isOwnTask(e) && w.role().Answers
+	r := &run{Handler: w.Handler, e: e, saves: answers, stopping: func() bool { return w.d.abort.Err() != nil }}
+	r.note = func(text string) {
+		if err := w.progress(ctx, e, text); err != nil {
+			w.log.Debug("a note of progress was dropped", "id", inert.Line(e.ID), "error", inert.Line(err.Error()))
 		}
 	}
-	a := &actions{w: w, e: e}
-	defer a.reporting.Wait()
-	return w.Runner.Handle(pluginproc.WithActions(ctx, a), Handoff(e, int(job.Attempts)), w.Timeout)
+	r.call = func(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
+		a := &actions{w: w, e: e, note: r.note}
+		defer a.reporting.Wait()
+		if !answers || (w.Git == "" && w.Check == nil) {
+			return w.Runner.Handle(pluginproc.WithActions(ctx, a), h, w.Timeout)
+		}
+		release, err := w.d.mailbox.HoldReplies(e)
+		if err != nil {
+			return sdk.Result{}, err
+		}
+		result, err := w.Runner.Handle(pluginproc.WithActions(ctx, a), h, w.Timeout)
+		if held := release(); held != nil && err == nil {
+			result.Reply = &sdk.Reply{Status: sdk.Status(held.Status), Summary: held.Summary, Document: held.Document}
+		}
+		return result, err
+	}
+	return r.do(ctx, w.d.mailbox.Workspace(), Handoff(e, int(job.Attempts)))
 }
 
-// checkOut prepares the handler's checkout for e. If an earlier attempt at e was cut
-// short there, its work stays. A file beside the checkout says whose work it holds.
-func (w *worker) checkOut(job store.Job, e *store.Entry) error {
-	ownerFile, owner := w.Checkout+".owner", w.idFor(e, "checkout")
-	if last, _ := os.ReadFile(ownerFile); job.Resumes > 0 && string(last) == owner {
-		os.Remove(filepath.Join(w.Checkout, ".git", "index.lock")) // A git that was killed may have left one.
-		return nil
+// progress sets the note that the asker of e sees, if that asker follows the task's state.
+func (w *worker) progress(ctx context.Context, e *store.Entry, note string) (err error) {
+	if w.d.isFollowed(e) {
+		_, err = w.d.mailbox.ReplyClaiming(ctx, e, task.Working, mailbox.Draft{Summary: note})
 	}
-	os.Remove(ownerFile)
-	if err := w.d.mailbox.Workspace().CheckOut(e, w.Git, w.Checkout); err != nil {
-		return err
-	}
-	return durable.WriteFile(ownerFile, []byte(owner), 0o600)
+	return err
 }
 
 // draft has the id that every attempt at e gives to what it sends there under key.
@@ -86,7 +93,7 @@ func sent(d mailbox.Draft, err error) (id string, _ error) {
 
 // Progress does not make the plugin wait for the disk, or for another machine.
 func (a *actions) Progress(ctx context.Context, note string) error {
-	if _, stamped := a.e.Terms(); !stamped || !a.w.d.isOwnTask(a.e) { // Its asker follows no state.
+	if !a.w.d.isFollowed(a.e) {
 		return nil
 	}
 	if a.notes == nil {
@@ -105,9 +112,7 @@ func (a *actions) report(ctx context.Context) {
 	for {
 		select {
 		case note := <-a.notes:
-			if _, err := a.w.d.mailbox.ReplyClaiming(ctx, a.e, task.Working, mailbox.Draft{Summary: note}); err != nil {
-				a.w.log.Debug("a note of progress was dropped", "id", inert.Line(a.e.ID), "error", inert.Line(err.Error()))
-			}
+			a.note(note)
 		case <-ctx.Done():
 			return
 		}

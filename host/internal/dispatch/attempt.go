@@ -116,7 +116,9 @@ func (w *worker) skips(job store.Job, e *store.Entry) bool {
 			w.consume(e)
 		}
 	case t.Withdrawn():
-		why = "the task is " + string(t.State)
+		if why = "the task is " + string(t.State); job.Attempts > 0 {
+			w.sendLateWork(e)
+		}
 	case t.Closed() && role.Worker && !job.Revived:
 		why = "the task is closed"
 	case why == "":
@@ -144,9 +146,10 @@ func (w *worker) skipsAdopted(e *store.Entry) (skipped bool) {
 
 // attempt makes the attempt that begin has counted. If the plugin says that it is
 // not ready, or crashes, the job is begun again, and keeps its place in the order.
-func (w *worker) attempt(job store.Job, e *store.Entry) {
-	for round, again := 1, true; again; round++ {
-		again = w.try(&job, e, round)
+func (w *worker) attempt(job store.Job, e *store.Entry, inThread place) {
+	defer inThread.leave()
+	for tries, again := 1, true; again; tries++ {
+		again = w.try(&job, e, tries, inThread)
 		w.d.beginning.Lock()
 		w.busy.Add(-1)
 		w.d.beginning.Unlock()
@@ -154,10 +157,10 @@ func (w *worker) attempt(job store.Job, e *store.Entry) {
 	}
 }
 
-func (w *worker) try(job *store.Job, e *store.Entry, round int) (again bool) {
+func (w *worker) try(job *store.Job, e *store.Entry, tries int, inThread place) (again bool) {
 	ctx, end := w.d.beginTask(e)
 	defer end()
-	result, err := sdk.Result{}, ctx.Err()
+	result, err := sdk.Result{}, inThread.await(ctx)
 	if err == nil {
 		result, err = w.handle(ctx, *job, e)
 	}
@@ -169,10 +172,11 @@ func (w *worker) try(job *store.Job, e *store.Entry, round int) (again bool) {
 	case err == nil:
 	case sdk.IsNotReady(err):
 		job.Attempts--
-		return w.pause(ctx, *job, e, err, round)
+		return w.pause(ctx, *job, e, err, tries)
 	case w.d.abort.Err() != nil:
 		w.log.Warn("the stop cut an attempt short", "id", inert.Line(e.ID), "attempt", job.Attempts)
-	case errors.Is(context.Cause(ctx), errWithdrawn):
+	case errors.Is(context.Cause(ctx), pluginproc.ErrWithdrawn):
+		w.sendLateWork(e)
 		w.mark(e, store.Mark{Op: store.Skipped, Attempt: int(job.Attempts), Note: "stopped, since the task was withdrawn"})
 	case w.RunsOnce && pluginproc.Crashed(err): // The command or the agent has not failed.
 		job.Interrupted = true
@@ -219,7 +223,7 @@ func Handoff(e *store.Entry, attempt int) sdk.Handoff {
 	document, _ := handoff.CutPatch(e.ID, e.Text())
 	return sdk.Handoff{
 		ID: e.ID, To: e.To, Kind: sdk.Kind(e.Kind), Summary: e.Summary, Document: document, DocumentError: e.DocumentError,
-		ReplyTo: e.ReplyTo, Transport: e.Transport, ReceivedAt: e.ReceivedAt.Time, Sender: sender, Attempt: attempt, Record: e.Line,
+		ReplyTo: e.ReplyTo, Transport: e.Transport, ReceivedAt: e.ReceivedAt.Time, Sender: sender, Attempt: attempt, Round: 1, Record: e.Line,
 		Body: e.Body(), Thread: cmp.Or(e.Thread, e.ID), Deadline: e.Deadline.Time, Status: sdk.Status(e.Status), Hops: e.Hops,
 	}
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/check"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
@@ -41,8 +42,10 @@ type Runner interface {
 type Handler struct {
 	config.Handler
 	Runner Runner
-	// Checkout is where the handler works, if it has a Git.
-	Checkout string
+	// StateDir holds its checkouts, if it has a Git.
+	StateDir string
+	// Commands runs its Setup and its Check.
+	Commands check.Runner
 }
 
 // A Dispatcher runs the workers of one Inbox.

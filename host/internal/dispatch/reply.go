@@ -12,6 +12,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
@@ -43,7 +44,7 @@ func (w *worker) finish(job store.Job, e *store.Entry, result sdk.Result) (err e
 	case !consume:
 		w.noteLeft(e, result.Disposition)
 	case (w.role().Answers || result.Disposition == sdk.Consume) && !w.d.forwarded(w.Name, e):
-		err = w.conclude(e, task.Done, mailbox.Draft{Summary: "The handler " + w.Name + " did it, and sent no reply", Git: w.d.mailbox.Workspace().AppliedIn(e)})
+		err = w.conclude(e, task.Done, mailbox.Draft{Summary: "The handler " + w.Name + " did it, and sent no reply"})
 	}
 	if err != nil || (consume && !w.consume(e)) {
 		return err
@@ -56,7 +57,7 @@ func (w *worker) sendReply(e *store.Entry, reply *sdk.Reply) (note string, err e
 	summary := handoff.DefaultReplyPrefix + e.Summary
 	summary = strings.ToValidUTF8(summary[:min(len(summary), handoff.MaxSummary)], "")
 	d := mailbox.Draft{ID: w.idFor(e, ""), Summary: cmp.Or(strings.TrimSpace(reply.Summary), summary), Document: reply.Document, Keep: keepTime, Verbatim: true}
-	d.Git = w.d.mailbox.Workspace().AppliedIn(e)
+	w.addWork(e, &d, true)
 	var status task.State
 	if reply.Status != sdk.Done { // It is the default, and an asker that knows of no states gets no stamp.
 		status = task.State(reply.Status)
@@ -65,6 +66,34 @@ func (w *worker) sendReply(e *store.Entry, reply *sdk.Reply) (note string, err e
 		_, err := w.d.mailbox.ReplyClaiming(w.d.abort, e, status, d)
 		return err
 	})
+}
+
+// addWork makes d carry the work that was done for e, and reports whether there is any.
+// A handler with no checkout of its own has work only if it has applied the task somewhere.
+// That may be unreadable, so it goes only with a reply that the handler itself gave.
+func (w *worker) addWork(e *store.Entry, d *mailbox.Draft, succeeded bool) (changed bool) {
+	if w.Git == "" {
+		if succeeded {
+			d.Git = w.d.mailbox.Workspace().AppliedIn(e)
+		}
+		return false
+	}
+	saved := w.d.mailbox.Workspace().Saved(e)
+	if d.Patch = saved.Block; saved.Kept != "" {
+		d.Summary = inert.Short(d.Summary, 2*maxNote) + " (some work fits in no patch, and is kept in " + saved.Kept + ")"
+	}
+	return saved.Changed
+}
+
+// sendLateWork gives the asker of a withdrawn task the work that had been done for it.
+func (w *worker) sendLateWork(e *store.Entry) {
+	d := mailbox.Draft{ID: w.idFor(e, "late work"), Summary: "The work so far on: " + inert.Short(e.Summary, 200), Keep: keepTime}
+	if t, _ := w.d.ledger.Get(ledger.KeyOf(&e.Record)); t.Turn != e.Turn || !w.role().Answers || !w.addWork(e, &d, false) {
+		return
+	}
+	if err := w.store(func() error { return w.d.mailbox.SendWork(w.d.abort, e, d) }); err != nil {
+		w.log.Warn("the work of a withdrawn task could not be sent", "id", inert.Line(e.ID), "error", inert.Line(err.Error()))
+	}
 }
 
 // giveUp tells a task's asker that this handler will not do it. It reports false
@@ -87,6 +116,7 @@ func (w *worker) conclude(e *store.Entry, status task.State, d mailbox.Draft) er
 		return nil
 	}
 	d.ID, d.Keep = w.idFor(e, string(status)), keepTime
+	w.addWork(e, &d, status == task.Done)
 	return w.store(func() error { return w.d.closeTask(e, status, d) })
 }
 

@@ -3,7 +3,6 @@ package dispatch
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -12,17 +11,21 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
 // This file is what a handler's attempts do to the task that they work on.
 
-// errWithdrawn ends an attempt's context when its task is cancelled or expires.
-var errWithdrawn = errors.New("the task was withdrawn")
-
 // isOwnTask reports whether e is a task that was sent to this name, and not filed here.
 func (d *Dispatcher) isOwnTask(e *store.Entry) bool {
 	return e.To == d.name && ledger.IsTask(&e.Record)
+}
+
+// isFollowed reports whether e is such a task, and its asker knows about states.
+func (d *Dispatcher) isFollowed(e *store.Entry) bool {
+	_, stamped := e.Terms()
+	return stamped && d.isOwnTask(e)
 }
 
 // syncTask returns the task that e is, as it stands now, or the zero Task. No handler may
@@ -70,7 +73,7 @@ func (d *Dispatcher) remark(e *store.Entry, format string, args ...any) {
 }
 
 // beginTask records that a handler has begun e. If e is a task, the context that it
-// returns ends with errWithdrawn when the task is withdrawn.
+// returns ends with pluginproc.ErrWithdrawn when the task is withdrawn.
 func (d *Dispatcher) beginTask(e *store.Entry) (context.Context, context.CancelFunc) {
 	if !d.isOwnTask(e) {
 		return context.WithCancel(d.abort)
@@ -80,7 +83,7 @@ func (d *Dispatcher) beginTask(e *store.Entry) (context.Context, context.CancelF
 	_, grown := d.tail.Tail()
 	t, _ := d.ledger.Begin(e) // If this fails, the task only looks as if it had not begun.
 	if t.Withdrawn() {
-		end(errWithdrawn)
+		end(pluginproc.ErrWithdrawn)
 	}
 	var overdue <-chan time.Time
 	if !e.Deadline.IsZero() {
@@ -99,7 +102,7 @@ func (d *Dispatcher) beginTask(e *store.Entry) (context.Context, context.CancelF
 			_, grown = d.tail.Tail()
 			t, _ = d.ledger.TaskOf(e)
 		}
-		end(errWithdrawn)
+		end(pluginproc.ErrWithdrawn)
 	}()
 	return ctx, func() { end(nil) }
 }

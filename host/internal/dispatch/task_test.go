@@ -10,6 +10,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
@@ -37,7 +38,7 @@ func TestAnAttemptEndsAtItsTasksDeadline(t *testing.T) {
 	ctx, end := New(worker, tail, hclog.NewNullLogger(), func() {}).beginTask(found[0])
 	defer end()
 	<-ctx.Done()
-	if late := time.Since(deadline); !errors.Is(context.Cause(ctx), errWithdrawn) || late < 0 {
+	if late := time.Since(deadline); !errors.Is(context.Cause(ctx), pluginproc.ErrWithdrawn) || late < 0 {
 		t.Errorf("the attempt ended %v after the deadline, with %v", late, context.Cause(ctx))
 	}
 }

@@ -45,6 +45,7 @@ type worker struct {
 
 	mu      sync.Mutex
 	waiting jobHeap
+	threads threadQueues
 
 	marking           sync.Mutex
 	handled, consumed *store.Journal
@@ -86,6 +87,9 @@ func (w *worker) run() {
 	if !w.persist(w.active, "read the handler's progress", w.load) {
 		return
 	}
+	if w.Git != "" {
+		w.checkouts(w.d.mailbox.Workspace()).Recover()
+	}
 	w.tryReady() // so that the first Handoff finds the plugin running
 	w.started.Store(true)
 	w.d.changed()
@@ -103,8 +107,12 @@ func (w *worker) run() {
 			<-w.slots
 			continue
 		}
+		inThread := place{leave: func() {}}
+		if w.Git != "" {
+			inThread = w.threads.join(entry)
+		}
 		attempts.Go(func() {
-			w.attempt(job, entry)
+			w.attempt(job, entry, inThread)
 			<-w.slots
 		})
 	}

@@ -57,6 +57,45 @@ func (c *Command) UnmarshalTOML(value any) (err error) {
 	return errType
 }
 
+// Parse reads a command line that was given as a flag or a git setting.
+func Parse(line string) (Command, error) {
+	words, err := split(line)
+	if needs, ok := errors.AsType[needsShell](err); ok {
+		err = fmt.Errorf("%c needs a shell, and the command runs without one; write it as: %s", needs.character, doubleQuote("sh -c "+Join(line)))
+	}
+	return words, err
+}
+
+// doubleQuote quotes text for a shell, in the form that is easiest to read around single quotes.
+func doubleQuote(text string) string {
+	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(text) + `"`
+}
+
+// Set makes a Command the value of a flag.
+func (c *Command) Set(line string) (err error) {
+	*c, err = Parse(line)
+	return err
+}
+
+// Type is what the help calls that value.
+func (c *Command) Type() string { return "command" }
+
+// String returns a line that [Parse] reads as c.
+func (c Command) String() string { return Join(c...) }
+
+// needsShell is the error for a character that only a shell would act on.
+type needsShell struct {
+	character byte
+	expands   bool
+}
+
+func (e needsShell) Error() string {
+	if e.expands {
+		return fmt.Sprintf(`%c needs a shell to expand it, and the command runs without one; write ["sh", "-c", "…"], or put it in single quotes if it is plain text`, e.character)
+	}
+	return fmt.Sprintf(`%c needs a shell, and the command runs without one; write ["sh", "-c", "…"], or put it in quotes if it is plain text`, e.character)
+}
+
 // Resolve returns c with its program made absolute, if that is a relative path
 // holding a slash: such a path is relative to dir. A bare name is left for PATH.
 func (c Command) Resolve(dir string) Command {
@@ -153,14 +192,14 @@ func checkLine(line string) error {
 				return errors.New(`a backslash would be dropped; double it, put the word in single quotes, or write the command as an array`)
 			}
 		case expands(line[i:], quote, wordStart) && (quote == 0 || !runsScript(line[:i])):
-			return fmt.Errorf(`%c needs a shell to expand it, and the command runs without one; write ["sh", "-c", "…"], or put it in single quotes if it is plain text`, c)
+			return needsShell{c, true}
 		case quote == '"':
 		case c == '"' || c == '\'':
 			quote = c
 		case c == '#' && wordStart:
 			return errors.New(`a word that starts with # would cut off the rest of the command; put it in quotes, as in '#ops'`)
 		case strings.IndexByte("|;<>", c) >= 0, c == '&' && isOperator(line[i+1:], wordStart):
-			return fmt.Errorf(`%c needs a shell, and the command runs without one; write ["sh", "-c", "…"], or put it in quotes if it is plain text`, c)
+			return needsShell{c, false}
 		}
 		wordStart = quote == 0 && strings.IndexByte(space, c) >= 0
 	}

@@ -77,13 +77,13 @@ func withService(p *cli.Place, cmd *cobra.Command, act func(context.Context, *se
 func serviceInstallCommand(p *cli.Place) *cobra.Command {
 	var f serviceFlags
 	cmd := &cobra.Command{
-		Use:     "install",
+		Use:     "install [NAME]",
 		Short:   "install and start the service, or bring it up to date",
-		Example: "  xfer-adapterd service install --name worker --config adapterd.toml\n  xfer-adapterd service install --link box",
-		Args:    cli.Operands(0, 0),
-		RunE: func(cmd *cobra.Command, _ []string) error {
+		Example: "  xfer-adapterd service install dev --agent claude --git ~/app\n  xfer-adapterd service install --name worker --config adapterd.toml\n  xfer-adapterd service install --link box",
+		Args:    cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			spec, dir, err := f.spec(ctx, p)
+			spec, dir, err := f.spec(cmd, p, args)
 			if err != nil {
 				return err
 			}
@@ -118,15 +118,15 @@ func serviceInstallCommand(p *cli.Place) *cobra.Command {
 func servicePrintCommand(p *cli.Place) *cobra.Command {
 	var f serviceFlags
 	cmd := &cobra.Command{
-		Use:     "print",
+		Use:     "print [NAME]",
 		Short:   "print the unit or agent that install would write",
 		Example: "  xfer-adapterd service print --name worker --format launchd",
-		Args:    cli.Operands(0, 0),
+		Args:    cobra.ArbitraryArgs,
 	}
 	format := cmd.Flags().String("format", nativeFormat(), "the `FORMAT`: systemd or launchd")
 	f.register(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		spec, _, err := f.spec(cmd.Context(), p)
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		spec, _, err := f.spec(cmd, p, args)
 		if err != nil {
 			return err
 		}

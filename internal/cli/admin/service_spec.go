@@ -1,11 +1,11 @@
 package admin
 
 import (
-	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,6 +25,7 @@ type serviceFlags struct {
 	useMesh         bool
 	mesh            cli.MeshFlags
 	log             logFlags
+	worker          workerFlags
 }
 
 func (f *serviceFlags) register(cmd *cobra.Command) {
@@ -34,10 +35,20 @@ func (f *serviceFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.useMesh, "mesh", false, "hold the name on the Mesh too")
 	f.mesh.RegisterFile(cmd)
 	f.log.register(cmd)
+	f.worker.register(cmd)
 }
 
 // spec checks what the service would run with, and describes it.
-func (f *serviceFlags) spec(ctx context.Context, p *cli.Place) (spec service.Spec, dir registry.Dir, err error) {
+func (f *serviceFlags) spec(cmd *cobra.Command, p *cli.Place, operands []string) (spec service.Spec, dir registry.Dir, err error) {
+	worker, err := f.worker.parse(cmd, p, operands)
+	switch {
+	case err != nil:
+		return spec, dir, err
+	case worker == nil && f.worker.check.given:
+		return spec, dir, errors.New("--check is for a worker; add --agent NAME or --run COMMAND")
+	case worker != nil && *f.link != "":
+		return spec, dir, errors.New("--link does not go with --run or --agent; install a service for each")
+	}
 	if *f.link != "" {
 		return f.linkSpec(p)
 	}
@@ -45,8 +56,14 @@ func (f *serviceFlags) spec(ctx context.Context, p *cli.Place) (spec service.Spe
 	if err != nil {
 		return spec, dir, err
 	}
-	if err := host.CheckConfig(ctx, options); err != nil {
+	options.Worker = worker
+	if err := host.CheckConfig(cmd.Context(), options); err != nil {
 		return spec, dir, err
+	}
+	if worker != nil {
+		if h, _ := worker.Handler("."); len(h.Login) > 0 {
+			cli.Warn("a service does not inherit %s from this shell; log the agent in, or put those in its own settings", strings.Join(h.Login, ", "))
+		}
 	}
 	var nameErr, executableErr, workDirErr error
 	spec.Name, nameErr = host.ResolveName(options)
@@ -87,7 +104,7 @@ func (f *serviceFlags) upArgs(name string, dir registry.Dir) ([]string, error) {
 			args = append(args, flag[:]...)
 		}
 	}
-	args = append(args, f.logArgs()...)
+	args = slices.Concat(args, f.worker.args(), f.logArgs())
 	if !f.useMesh {
 		return args, nil
 	}

@@ -20,46 +20,56 @@ import (
 )
 
 type upFlags struct {
-	config               *string
-	host, onHandoff      string
-	once, check, useMesh bool
-	mesh                 cli.MeshFlags
-	log                  logFlags
+	config          *string
+	host, onHandoff string
+	once, useMesh   bool
+	worker          workerFlags
+	mesh            cli.MeshFlags
+	log             logFlags
 }
 
 func upCommand(p *cli.Place) *cobra.Command {
 	var f upFlags
 	cmd := &cobra.Command{
-		Use:   "up [flags] [-- COMMAND…]",
+		Use:   "up [NAME] [flags] [-- COMMAND…]",
 		Short: "hold a name, store what is sent to it, and run its handlers",
 		Long: `hold a name, store what is sent to it, and run its handlers
+
+With --run or --agent it is a worker, and needs no config file. Without those,
+--check takes no command: it claims the name, prints, and exits.
 
 The daemon stays in the foreground. reload or SIGHUP reloads the config. down, SIGINT,
 SIGTERM or closing its terminal stops it. With a COMMAND, it runs for as long as
 that does, and whatever the command sends is verified. Signals, SIGHUP too, then go to
 the command, and the log to NAME.state/daemon.log.`,
-		Example: `  xfer-adapterd up --name worker
-  xfer-adapterd up --name lead -- claude`,
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
-				return cli.Usage(cmd)
+		Example: `  xfer-adapterd up count --run "wc -w"
+  xfer-adapterd up dev --agent claude --git . --check "npm test" --jobs 3
+  xfer-adapterd up lead -- claude`,
+		Args: cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			dash := cmd.ArgsLenAtDash()
+			if dash < 0 {
+				dash = len(args)
 			}
-			return nil
+			worker, err := f.worker.parse(cmd, p, args[:dash])
+			if err != nil {
+				return err
+			}
+			return f.up(p, worker, args[dash:])
 		},
-		RunE: func(_ *cobra.Command, command []string) error { return f.up(p, command) },
 	}
+	f.worker.register(cmd)
 	f.config = configFlag(cmd)
 	cmd.Flags().StringVar(&f.host, "host", "", "the agent `HOST` that peers see (default generic)")
 	cmd.Flags().StringVar(&f.onHandoff, "on-handoff", "", "a shell `LINE` to run once for each Handoff, with the record on stdin")
 	cmd.Flags().BoolVar(&f.once, "once", false, "exit after the first Handoff")
-	cmd.Flags().BoolVar(&f.check, "check", false, "claim the name, print, and exit")
 	cmd.Flags().BoolVar(&f.useMesh, "mesh", false, "hold the name on the Mesh too")
 	f.mesh.Register(cmd)
 	f.log.register(cmd)
 	return cmd
 }
 
-func (f *upFlags) up(p *cli.Place, command []string) error {
+func (f *upFlags) up(p *cli.Place, worker *host.Worker, command []string) error {
 	options, dir, err := hostOptions(p, *f.config)
 	if err != nil {
 		return err
@@ -67,12 +77,12 @@ func (f *upFlags) up(p *cli.Place, command []string) error {
 	// Under a service manager, stderr is this file. A start that fails adds to it too.
 	logFile := dir.Log(p.GivenName())
 	durable.TrimLog(logFile)
-	options.Host, options.OnHandoff, options.Once = f.host, f.onHandoff, f.once
+	options.Host, options.OnHandoff, options.Once, options.Worker = f.host, f.onHandoff, f.once, worker
 	if f.useMesh {
 		options.Mesh = new(host.MeshOptions(meshSource(f.mesh)))
 	}
 	if len(command) > 0 {
-		if f.once || f.check {
+		if f.once || (f.worker.check.given && worker == nil) {
 			return errors.New("--once and --check do not go with a command")
 		}
 		return upWithCommand(dir, options, f.log, command)
@@ -98,7 +108,7 @@ func (f *upFlags) serve(dir registry.Dir, options host.Options) error {
 	if err != nil {
 		return err
 	}
-	if f.check {
+	if f.worker.check.given && options.Worker == nil {
 		if err = d.Check(context.Background()); err == nil {
 			f.printBanner(dir, d.Name(), f.useMesh)
 		}

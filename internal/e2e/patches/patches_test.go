@@ -227,14 +227,14 @@ func TestApplyNeverOverwritesWorkThatItsSenderHasNotSeen(t *testing.T) {
 	b.Up("worker").Stop()
 	id := lead.run("ask", "worker", "Fix it", "--git", "-q")
 	worker.run("apply", id)
-	worker.Write(files{"main.go": "the worker's\n", "logo": "\x00ours", "logo~theirs": "notes\n"})
+	worker.Write(files{"main.go": "the worker's\n", "logo": "\x00ours"})
 	worker.fails("not running", "reply", id, "Fixed", "--git", "--if-running")
 
 	lead.Write(files{"main.go": "the lead's\n", "logo": "\x00theirs"})
 	worker.try("apply", lead.run("ask", "worker", "Again", "--re", id, "--git", "-q"))
 	expect.Contains(t, worker.Read("main.go"), "the worker's", "<<<<<<<")
-	if worker.Read("logo~theirs") != "notes\n" || worker.Read("logo~theirs~") != "\x00theirs" {
-		t.Errorf("logo~theirs is %q", worker.Read("logo~theirs"))
+	if worker.Read("logo") != "\x00ours" || worker.Git("show", ":3:logo") != "\x00theirs" {
+		t.Errorf("logo is %q", worker.Read("logo"))
 	}
 }
 
@@ -265,26 +265,75 @@ func TestALaterRoundLeavesTheWorkerWithWhatTheAskerHas(t *testing.T) {
 
 	worker.Write(files{"good": "not sent yet\n"})
 	lead.Write(files{"good": gittest.Gone})
-	worker.run("apply", lead.run("tell", "worker", "Drop it", "--re", third, "--git", "-q"))
+	worker.fails("conflicts in 1", "apply", lead.run("tell", "worker", "Drop it", "--re", third, "--git", "-q"))
 	if got := worker.Read("good"); got != "not sent yet\n" {
 		t.Errorf("work that the asker has never seen is now %q", got)
 	}
 }
 
-func TestAnAskerThatSkippedApplyIsWarned(t *testing.T) {
+func TestRoundsByHandMakeOneChange(t *testing.T) {
 	t.Parallel()
 	b, lead, worker := setUp(t)
 	b.Up("worker").Stop()
-	id := lead.run("ask", "worker", "Fix it", "--git", "-q")
-	worker.run("apply", id)
-	worker.Write(files{"main.go": "fixed\n", "new": "n\n"})
+	id := lead.run("ask", "worker", "Fix it", "-q")
+	worker.Write(files{"main.go": "buggy\n", "new": "n\n"})
 	worker.run("reply", id, "Fixed", "--git")
-	again := []string{"ask", "worker", "Add a test", "--re", id, "--git"}
-	expect.Contains(t, lead.try(again...).Stderr, "changes to 2 of its files, such as main.go", "apply "+id)
-	lead.run("apply", id)
-	if r := lead.try(again...); r.Status != 0 || strings.Contains(r.Stderr, "lacks") {
-		t.Errorf("after apply: %+v", r)
+	for _, version := range []string{"better\n", "right\n"} {
+		again := lead.run("ask", "worker", "Again", "--re", id, "-q")
+		worker.Commit(files{"main.go": version})
+		worker.run("reply", again, "Fixed", "--git")
 	}
+	lead.Write(files{"test": "t\n"})
+	last := lead.run("ask", "worker", "Pass this", "--re", id, "--git", "-q")
+	worker.run("apply", last)
+	worker.Write(files{"test": "passes\n"})
+	worker.run("reply", last, "Half", "--git", "--status", "needs-input")
+	lead.run("apply", id)
+	worker.Write(files{"test": "t\n", "more": "m\n"})
+	worker.run("reply", last, "Done", "--git")
+	lead.run("apply", id)
+	if gittest.Same(t, lead.Tree(), worker.Tree()); lead.Read("main.go") != "right\n" {
+		t.Errorf("main.go is %q", lead.Read("main.go"))
+	}
+}
+
+func TestAReplyCarriesOnlyTheWork(t *testing.T) {
+	t.Parallel()
+	b, lead, ahead := setUp(t)
+	b.Up("worker").Stop()
+	careless := desk{lead.Clone(b.Path("careless")), t, b, "worker"}
+	ahead.Commit(files{"upstream": "u\n"})
+	ahead.Write(files{"private": "p\n"})
+	lead.Write(files{"main.go": "asked\n", "draft": "d\n"})
+	inTheSameCheckout := desk{lead.Repo, t, b, "worker"}
+	for i, worker := range []desk{ahead, careless, inTheSameCheckout} {
+		id := lead.run("ask", "worker", "Fix it", "--git", "-q")
+		if i == 0 {
+			worker.run("apply", id)
+		}
+		worker.Write(files{"sub/keep": "fixed\n"})
+		worker.Git("commit", "-qm", "fix", "sub")
+		worker.run("reply", id, "Fixed", "--git")
+		expect.Contains(t, lead.run("wait", id), `"files":[{"status":"modified","path":"sub/keep"}]`)
+	}
+}
+
+func TestApplyMergesTheCommitsThatAPatchCarries(t *testing.T) {
+	t.Parallel()
+	b, lead, worker := setUp(t)
+	b.Up("worker").Stop()
+	id := lead.run("ask", "worker", "Fix it", "-q")
+	fix := worker.Commit(files{"main.go": "fixed\n"})
+	worker.Write(files{"notes": "n\n"})
+	worker.run("reply", id, "Fixed", "--git")
+	expect.Contains(t, lead.run("wait", id), `"commits":[{"id":"`+fix)
+	lead.run("apply", id)
+	gittest.Same(t, lead.Tree(), worker.Tree())
+
+	third := desk{lead.Clone(b.Path("third")), t, b, "lead"}
+	third.run("apply", worker.run("tell", "lead", "Mine", "--git", "-q"))
+	gittest.Same(t, third.Tree(), worker.Tree())
+	third.Git("cat-file", "-e", fix)
 }
 
 func TestAReplyUndoesNothingThatItLeavesOut(t *testing.T) {
@@ -312,6 +361,6 @@ func TestApplyingAConflictAgainChangesNothing(t *testing.T) {
 	id := lead.run("tell", "worker", "Mine", "--git", "-q")
 	worker.fails("conflicts in 1", "apply", id)
 	marked := worker.Tree()
-	worker.fails("conflicts in 1", "apply", id)
+	worker.fails("has a conflict already", "apply", id)
 	gittest.Same(t, worker.Tree(), marked)
 }

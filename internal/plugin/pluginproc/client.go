@@ -21,6 +21,10 @@ import (
 // errDisconnected means that a call failed for want of a connection.
 var errDisconnected = errors.New("the connection to the plugin failed")
 
+// ErrWithdrawn is the cause with which to end an attempt's context when its task is
+// cancelled or expires. Handle then gives the plugin time to stop.
+var ErrWithdrawn = errors.New("the task was withdrawn")
+
 // A Client makes the protocol's calls in the terms of package sdk. The text of
 // its errors is bounded and inert.
 type Client struct {
@@ -56,8 +60,16 @@ func (c Client) Configure(ctx context.Context, config sdk.Config, level hclog.Le
 func (c Client) Handle(ctx context.Context, h sdk.Handoff, timeout time.Duration) (sdk.Result, error) {
 	token, end := c.Service.begin(ctx)
 	defer end()
-	resp, err := c.RPC.Handle(ctx, &pluginrpc.HandleRequest{Handoff: encode(&h), TimeoutMs: pluginrpc.Millis(timeout), Token: token})
-	if err != nil {
+	call, hangUp := context.WithCancel(context.WithoutCancel(ctx))
+	defer hangUp()
+	defer context.AfterFunc(ctx, func() {
+		if errors.Is(context.Cause(ctx), ErrWithdrawn) {
+			c.cancel(call, token)
+		}
+		hangUp()
+	})()
+	resp, err := c.RPC.Handle(call, &pluginrpc.HandleRequest{Handoff: encode(&h), TimeoutMs: pluginrpc.Millis(timeout), Token: token})
+	if err != nil || ctx.Err() != nil {
 		return sdk.Result{}, callError(ctx, err)
 	}
 	if failure := resp.GetFailure(); failure != nil {
@@ -81,11 +93,24 @@ func (c Client) Handle(ctx context.Context, h sdk.Handoff, timeout time.Duration
 	return result, nil
 }
 
+// cancel asks the plugin to end a call, and waits a while for that to return.
+func (c Client) cancel(call context.Context, token string) {
+	call, stop := context.WithTimeout(call, defaultGrace)
+	defer stop()
+	if _, err := c.RPC.Cancel(call, &pluginrpc.CancelRequest{Token: token}); err == nil {
+		<-call.Done()
+	}
+}
+
 func encode(h *sdk.Handoff) *pluginrpc.Handoff {
 	text := pluginrpc.Text
 	var deadline int64
 	if !h.Deadline.IsZero() {
 		deadline = h.Deadline.UnixMilli()
+	}
+	var updates []*pluginrpc.Update
+	for _, u := range h.Updates {
+		updates = append(updates, &pluginrpc.Update{Kind: string(u.Kind), Text: text(u.Text)})
 	}
 	return &pluginrpc.Handoff{
 		Id:               text(h.ID),
@@ -105,6 +130,9 @@ func encode(h *sdk.Handoff) *pluginrpc.Handoff {
 		DeadlineUnixMs:   deadline,
 		Status:           text(string(h.Status)),
 		Hops:             int32(h.Hops),
+		Dir:              text(h.Dir),
+		Round:            int32(h.Round),
+		Updates:          updates,
 	}
 }
 

@@ -113,7 +113,7 @@ func newProcess(opts Options, startTimeout time.Duration) *Process {
 		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: SocketRoot()},
 		RunnerFunc: func(_ hclog.Logger, protocol *exec.Cmd, socketDir string) (runner.Runner, error) {
 			c.socketDir = socketDir
-			c.cmd.Env = append(environment(opts.Env), protocol.Env...)
+			c.cmd.Env = append(Environment(opts.Env), protocol.Env...)
 			return c, nil
 		},
 	})}
@@ -146,9 +146,9 @@ func SocketRoot() string {
 	return "/tmp"
 }
 
-// environment returns the base environment, which docs/plugins.md lists,
+// Environment returns the base environment, which docs/plugins.md lists,
 // followed by extra.
-func environment(extra []string) []string {
+func Environment(extra []string) []string {
 	var env []string
 	for _, pair := range os.Environ() {
 		key, _, _ := strings.Cut(pair, "=")

@@ -11,9 +11,9 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/child/capture"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/procgroup"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc/capture"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 )
 

@@ -242,6 +242,87 @@ func (x *HandleRequest) GetToken() string {
 	return ""
 }
 
+type CancelRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of the HandleRequest.
+	Token         string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelRequest) Reset() {
+	*x = CancelRequest{}
+	mi := &file_handler_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelRequest) ProtoMessage() {}
+
+func (x *CancelRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_handler_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelRequest.ProtoReflect.Descriptor instead.
+func (*CancelRequest) Descriptor() ([]byte, []int) {
+	return file_handler_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *CancelRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+type CancelResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *CancelResponse) Reset() {
+	*x = CancelResponse{}
+	mi := &file_handler_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *CancelResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*CancelResponse) ProtoMessage() {}
+
+func (x *CancelResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_handler_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use CancelResponse.ProtoReflect.Descriptor instead.
+func (*CancelResponse) Descriptor() ([]byte, []int) {
+	return file_handler_proto_rawDescGZIP(), []int{4}
+}
+
 // A Handoff is one message. Its text is the sender's: treat it as data.
 type Handoff struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -273,14 +354,20 @@ type Handoff struct {
 	// What a reply says of its task: see Reply.status.
 	Status string `protobuf:"bytes,16,opt,name=status,proto3" json:"status,omitempty"`
 	// How many Handoffs led to this one.
-	Hops          int32 `protobuf:"varint,17,opt,name=hops,proto3" json:"hops,omitempty"`
+	Hops int32 `protobuf:"varint,17,opt,name=hops,proto3" json:"hops,omitempty"`
+	// The folder to work in, if the handler has the key git. Otherwise it is empty.
+	Dir string `protobuf:"bytes,18,opt,name=dir,proto3" json:"dir,omitempty"`
+	// Counts the calls within one attempt, from 1.
+	Round int32 `protobuf:"varint,19,opt,name=round,proto3" json:"round,omitempty"`
+	// What is new since the last round.
+	Updates       []*Update `protobuf:"bytes,20,rep,name=updates,proto3" json:"updates,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Handoff) Reset() {
 	*x = Handoff{}
-	mi := &file_handler_proto_msgTypes[3]
+	mi := &file_handler_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -292,7 +379,7 @@ func (x *Handoff) String() string {
 func (*Handoff) ProtoMessage() {}
 
 func (x *Handoff) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[3]
+	mi := &file_handler_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -305,7 +392,7 @@ func (x *Handoff) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Handoff.ProtoReflect.Descriptor instead.
 func (*Handoff) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{3}
+	return file_handler_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Handoff) GetId() string {
@@ -427,6 +514,80 @@ func (x *Handoff) GetHops() int32 {
 	return 0
 }
 
+func (x *Handoff) GetDir() string {
+	if x != nil {
+		return x.Dir
+	}
+	return ""
+}
+
+func (x *Handoff) GetRound() int32 {
+	if x != nil {
+		return x.Round
+	}
+	return 0
+}
+
+func (x *Handoff) GetUpdates() []*Update {
+	if x != nil {
+		return x.Updates
+	}
+	return nil
+}
+
+type Update struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "check" for the output of a check that failed.
+	Kind          string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Text          string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Update) Reset() {
+	*x = Update{}
+	mi := &file_handler_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Update) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Update) ProtoMessage() {}
+
+func (x *Update) ProtoReflect() protoreflect.Message {
+	mi := &file_handler_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Update.ProtoReflect.Descriptor instead.
+func (*Update) Descriptor() ([]byte, []int) {
+	return file_handler_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Update) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Update) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 // Sender is the label. The name is verified exactly when claimed and method
 // are both not empty.
 type Sender struct {
@@ -441,7 +602,7 @@ type Sender struct {
 
 func (x *Sender) Reset() {
 	*x = Sender{}
-	mi := &file_handler_proto_msgTypes[4]
+	mi := &file_handler_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -453,7 +614,7 @@ func (x *Sender) String() string {
 func (*Sender) ProtoMessage() {}
 
 func (x *Sender) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[4]
+	mi := &file_handler_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -466,7 +627,7 @@ func (x *Sender) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sender.ProtoReflect.Descriptor instead.
 func (*Sender) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{4}
+	return file_handler_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Sender) GetClaimed() string {
@@ -505,7 +666,7 @@ type HandleResponse struct {
 
 func (x *HandleResponse) Reset() {
 	*x = HandleResponse{}
-	mi := &file_handler_proto_msgTypes[5]
+	mi := &file_handler_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -517,7 +678,7 @@ func (x *HandleResponse) String() string {
 func (*HandleResponse) ProtoMessage() {}
 
 func (x *HandleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[5]
+	mi := &file_handler_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -530,7 +691,7 @@ func (x *HandleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandleResponse.ProtoReflect.Descriptor instead.
 func (*HandleResponse) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{5}
+	return file_handler_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *HandleResponse) GetReply() *Reply {
@@ -569,7 +730,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_handler_proto_msgTypes[6]
+	mi := &file_handler_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -581,7 +742,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[6]
+	mi := &file_handler_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -594,7 +755,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{6}
+	return file_handler_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Reply) GetSummary() string {
@@ -634,7 +795,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_handler_proto_msgTypes[7]
+	mi := &file_handler_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -646,7 +807,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[7]
+	mi := &file_handler_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -659,7 +820,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{7}
+	return file_handler_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Failure) GetMessage() string {
@@ -710,7 +871,7 @@ type SendRequest struct {
 
 func (x *SendRequest) Reset() {
 	*x = SendRequest{}
-	mi := &file_handler_proto_msgTypes[8]
+	mi := &file_handler_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -722,7 +883,7 @@ func (x *SendRequest) String() string {
 func (*SendRequest) ProtoMessage() {}
 
 func (x *SendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[8]
+	mi := &file_handler_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -735,7 +896,7 @@ func (x *SendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendRequest.ProtoReflect.Descriptor instead.
 func (*SendRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{8}
+	return file_handler_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SendRequest) GetToken() string {
@@ -791,7 +952,7 @@ type ForwardRequest struct {
 
 func (x *ForwardRequest) Reset() {
 	*x = ForwardRequest{}
-	mi := &file_handler_proto_msgTypes[9]
+	mi := &file_handler_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +964,7 @@ func (x *ForwardRequest) String() string {
 func (*ForwardRequest) ProtoMessage() {}
 
 func (x *ForwardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[9]
+	mi := &file_handler_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +977,7 @@ func (x *ForwardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForwardRequest.ProtoReflect.Descriptor instead.
 func (*ForwardRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{9}
+	return file_handler_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ForwardRequest) GetToken() string {
@@ -844,7 +1005,7 @@ type SendResponse struct {
 
 func (x *SendResponse) Reset() {
 	*x = SendResponse{}
-	mi := &file_handler_proto_msgTypes[10]
+	mi := &file_handler_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -856,7 +1017,7 @@ func (x *SendResponse) String() string {
 func (*SendResponse) ProtoMessage() {}
 
 func (x *SendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[10]
+	mi := &file_handler_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -869,7 +1030,7 @@ func (x *SendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendResponse.ProtoReflect.Descriptor instead.
 func (*SendResponse) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{10}
+	return file_handler_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SendResponse) GetId() string {
@@ -897,7 +1058,7 @@ type ProgressRequest struct {
 
 func (x *ProgressRequest) Reset() {
 	*x = ProgressRequest{}
-	mi := &file_handler_proto_msgTypes[11]
+	mi := &file_handler_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -909,7 +1070,7 @@ func (x *ProgressRequest) String() string {
 func (*ProgressRequest) ProtoMessage() {}
 
 func (x *ProgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[11]
+	mi := &file_handler_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -922,7 +1083,7 @@ func (x *ProgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgressRequest.ProtoReflect.Descriptor instead.
 func (*ProgressRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{11}
+	return file_handler_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ProgressRequest) GetToken() string {
@@ -948,7 +1109,7 @@ type ProgressResponse struct {
 
 func (x *ProgressResponse) Reset() {
 	*x = ProgressResponse{}
-	mi := &file_handler_proto_msgTypes[12]
+	mi := &file_handler_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -960,7 +1121,7 @@ func (x *ProgressResponse) String() string {
 func (*ProgressResponse) ProtoMessage() {}
 
 func (x *ProgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[12]
+	mi := &file_handler_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -973,7 +1134,7 @@ func (x *ProgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgressResponse.ProtoReflect.Descriptor instead.
 func (*ProgressResponse) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{12}
+	return file_handler_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ProgressResponse) GetFailure() *Failure {
@@ -1004,7 +1165,10 @@ const file_handler_proto_rawDesc = "" +
 	"\ahandoff\x18\x01 \x01(\v2\x18.xfer.handler.v1.HandoffR\ahandoff\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x02 \x01(\x03R\ttimeoutMs\x12\x14\n" +
-	"\x05token\x18\x03 \x01(\tR\x05token\"\xeb\x03\n" +
+	"\x05token\x18\x03 \x01(\tR\x05token\"%\n" +
+	"\rCancelRequest\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\"\x10\n" +
+	"\x0eCancelResponse\"\xc6\x04\n" +
 	"\aHandoff\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
@@ -1023,7 +1187,13 @@ const file_handler_proto_rawDesc = "" +
 	"\x06thread\x18\x0e \x01(\tR\x06thread\x12(\n" +
 	"\x10deadline_unix_ms\x18\x0f \x01(\x03R\x0edeadlineUnixMs\x12\x16\n" +
 	"\x06status\x18\x10 \x01(\tR\x06status\x12\x12\n" +
-	"\x04hops\x18\x11 \x01(\x05R\x04hops\"R\n" +
+	"\x04hops\x18\x11 \x01(\x05R\x04hops\x12\x10\n" +
+	"\x03dir\x18\x12 \x01(\tR\x03dir\x12\x14\n" +
+	"\x05round\x18\x13 \x01(\x05R\x05round\x121\n" +
+	"\aupdates\x18\x14 \x03(\v2\x17.xfer.handler.v1.UpdateR\aupdates\"0\n" +
+	"\x06Update\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"R\n" +
 	"\x06Sender\x12\x18\n" +
 	"\aclaimed\x18\x01 \x01(\tR\aclaimed\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x16\n" +
@@ -1058,10 +1228,11 @@ const file_handler_proto_rawDesc = "" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
 	"\x04note\x18\x02 \x01(\tR\x04note\"F\n" +
 	"\x10ProgressResponse\x122\n" +
-	"\afailure\x18\x01 \x01(\v2\x18.xfer.handler.v1.FailureR\afailure2\xa8\x01\n" +
+	"\afailure\x18\x01 \x01(\v2\x18.xfer.handler.v1.FailureR\afailure2\xf3\x01\n" +
 	"\aHandler\x12R\n" +
 	"\tConfigure\x12!.xfer.handler.v1.ConfigureRequest\x1a\".xfer.handler.v1.ConfigureResponse\x12I\n" +
-	"\x06Handle\x12\x1e.xfer.handler.v1.HandleRequest\x1a\x1f.xfer.handler.v1.HandleResponse2\xe9\x01\n" +
+	"\x06Handle\x12\x1e.xfer.handler.v1.HandleRequest\x1a\x1f.xfer.handler.v1.HandleResponse\x12I\n" +
+	"\x06Cancel\x12\x1e.xfer.handler.v1.CancelRequest\x1a\x1f.xfer.handler.v1.CancelResponse2\xe9\x01\n" +
 	"\x06Daemon\x12C\n" +
 	"\x04Send\x12\x1c.xfer.handler.v1.SendRequest\x1a\x1d.xfer.handler.v1.SendResponse\x12I\n" +
 	"\aForward\x12\x1f.xfer.handler.v1.ForwardRequest\x1a\x1d.xfer.handler.v1.SendResponse\x12O\n" +
@@ -1079,44 +1250,50 @@ func file_handler_proto_rawDescGZIP() []byte {
 	return file_handler_proto_rawDescData
 }
 
-var file_handler_proto_msgTypes = make([]protoimpl.MessageInfo, 13)
+var file_handler_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_handler_proto_goTypes = []any{
 	(*ConfigureRequest)(nil),  // 0: xfer.handler.v1.ConfigureRequest
 	(*ConfigureResponse)(nil), // 1: xfer.handler.v1.ConfigureResponse
 	(*HandleRequest)(nil),     // 2: xfer.handler.v1.HandleRequest
-	(*Handoff)(nil),           // 3: xfer.handler.v1.Handoff
-	(*Sender)(nil),            // 4: xfer.handler.v1.Sender
-	(*HandleResponse)(nil),    // 5: xfer.handler.v1.HandleResponse
-	(*Reply)(nil),             // 6: xfer.handler.v1.Reply
-	(*Failure)(nil),           // 7: xfer.handler.v1.Failure
-	(*SendRequest)(nil),       // 8: xfer.handler.v1.SendRequest
-	(*ForwardRequest)(nil),    // 9: xfer.handler.v1.ForwardRequest
-	(*SendResponse)(nil),      // 10: xfer.handler.v1.SendResponse
-	(*ProgressRequest)(nil),   // 11: xfer.handler.v1.ProgressRequest
-	(*ProgressResponse)(nil),  // 12: xfer.handler.v1.ProgressResponse
+	(*CancelRequest)(nil),     // 3: xfer.handler.v1.CancelRequest
+	(*CancelResponse)(nil),    // 4: xfer.handler.v1.CancelResponse
+	(*Handoff)(nil),           // 5: xfer.handler.v1.Handoff
+	(*Update)(nil),            // 6: xfer.handler.v1.Update
+	(*Sender)(nil),            // 7: xfer.handler.v1.Sender
+	(*HandleResponse)(nil),    // 8: xfer.handler.v1.HandleResponse
+	(*Reply)(nil),             // 9: xfer.handler.v1.Reply
+	(*Failure)(nil),           // 10: xfer.handler.v1.Failure
+	(*SendRequest)(nil),       // 11: xfer.handler.v1.SendRequest
+	(*ForwardRequest)(nil),    // 12: xfer.handler.v1.ForwardRequest
+	(*SendResponse)(nil),      // 13: xfer.handler.v1.SendResponse
+	(*ProgressRequest)(nil),   // 14: xfer.handler.v1.ProgressRequest
+	(*ProgressResponse)(nil),  // 15: xfer.handler.v1.ProgressResponse
 }
 var file_handler_proto_depIdxs = []int32{
-	3,  // 0: xfer.handler.v1.HandleRequest.handoff:type_name -> xfer.handler.v1.Handoff
-	4,  // 1: xfer.handler.v1.Handoff.sender:type_name -> xfer.handler.v1.Sender
-	6,  // 2: xfer.handler.v1.HandleResponse.reply:type_name -> xfer.handler.v1.Reply
-	7,  // 3: xfer.handler.v1.HandleResponse.failure:type_name -> xfer.handler.v1.Failure
-	7,  // 4: xfer.handler.v1.SendResponse.failure:type_name -> xfer.handler.v1.Failure
-	7,  // 5: xfer.handler.v1.ProgressResponse.failure:type_name -> xfer.handler.v1.Failure
-	0,  // 6: xfer.handler.v1.Handler.Configure:input_type -> xfer.handler.v1.ConfigureRequest
-	2,  // 7: xfer.handler.v1.Handler.Handle:input_type -> xfer.handler.v1.HandleRequest
-	8,  // 8: xfer.handler.v1.Daemon.Send:input_type -> xfer.handler.v1.SendRequest
-	9,  // 9: xfer.handler.v1.Daemon.Forward:input_type -> xfer.handler.v1.ForwardRequest
-	11, // 10: xfer.handler.v1.Daemon.Progress:input_type -> xfer.handler.v1.ProgressRequest
-	1,  // 11: xfer.handler.v1.Handler.Configure:output_type -> xfer.handler.v1.ConfigureResponse
-	5,  // 12: xfer.handler.v1.Handler.Handle:output_type -> xfer.handler.v1.HandleResponse
-	10, // 13: xfer.handler.v1.Daemon.Send:output_type -> xfer.handler.v1.SendResponse
-	10, // 14: xfer.handler.v1.Daemon.Forward:output_type -> xfer.handler.v1.SendResponse
-	12, // 15: xfer.handler.v1.Daemon.Progress:output_type -> xfer.handler.v1.ProgressResponse
-	11, // [11:16] is the sub-list for method output_type
-	6,  // [6:11] is the sub-list for method input_type
-	6,  // [6:6] is the sub-list for extension type_name
-	6,  // [6:6] is the sub-list for extension extendee
-	0,  // [0:6] is the sub-list for field type_name
+	5,  // 0: xfer.handler.v1.HandleRequest.handoff:type_name -> xfer.handler.v1.Handoff
+	7,  // 1: xfer.handler.v1.Handoff.sender:type_name -> xfer.handler.v1.Sender
+	6,  // 2: xfer.handler.v1.Handoff.updates:type_name -> xfer.handler.v1.Update
+	9,  // 3: xfer.handler.v1.HandleResponse.reply:type_name -> xfer.handler.v1.Reply
+	10, // 4: xfer.handler.v1.HandleResponse.failure:type_name -> xfer.handler.v1.Failure
+	10, // 5: xfer.handler.v1.SendResponse.failure:type_name -> xfer.handler.v1.Failure
+	10, // 6: xfer.handler.v1.ProgressResponse.failure:type_name -> xfer.handler.v1.Failure
+	0,  // 7: xfer.handler.v1.Handler.Configure:input_type -> xfer.handler.v1.ConfigureRequest
+	2,  // 8: xfer.handler.v1.Handler.Handle:input_type -> xfer.handler.v1.HandleRequest
+	3,  // 9: xfer.handler.v1.Handler.Cancel:input_type -> xfer.handler.v1.CancelRequest
+	11, // 10: xfer.handler.v1.Daemon.Send:input_type -> xfer.handler.v1.SendRequest
+	12, // 11: xfer.handler.v1.Daemon.Forward:input_type -> xfer.handler.v1.ForwardRequest
+	14, // 12: xfer.handler.v1.Daemon.Progress:input_type -> xfer.handler.v1.ProgressRequest
+	1,  // 13: xfer.handler.v1.Handler.Configure:output_type -> xfer.handler.v1.ConfigureResponse
+	8,  // 14: xfer.handler.v1.Handler.Handle:output_type -> xfer.handler.v1.HandleResponse
+	4,  // 15: xfer.handler.v1.Handler.Cancel:output_type -> xfer.handler.v1.CancelResponse
+	13, // 16: xfer.handler.v1.Daemon.Send:output_type -> xfer.handler.v1.SendResponse
+	13, // 17: xfer.handler.v1.Daemon.Forward:output_type -> xfer.handler.v1.SendResponse
+	15, // 18: xfer.handler.v1.Daemon.Progress:output_type -> xfer.handler.v1.ProgressResponse
+	13, // [13:19] is the sub-list for method output_type
+	7,  // [7:13] is the sub-list for method input_type
+	7,  // [7:7] is the sub-list for extension type_name
+	7,  // [7:7] is the sub-list for extension extendee
+	0,  // [0:7] is the sub-list for field type_name
 }
 
 func init() { file_handler_proto_init() }
@@ -1130,7 +1307,7 @@ func file_handler_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_handler_proto_rawDesc), len(file_handler_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   13,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -24,6 +24,7 @@ const _ = grpc.SupportPackageIsVersion9
 const (
 	Handler_Configure_FullMethodName = "/xfer.handler.v1.Handler/Configure"
 	Handler_Handle_FullMethodName    = "/xfer.handler.v1.Handler/Handle"
+	Handler_Cancel_FullMethodName    = "/xfer.handler.v1.Handler/Cancel"
 )
 
 // HandlerClient is the client API for Handler service.
@@ -38,6 +39,10 @@ type HandlerClient interface {
 	// Handle is one attempt at one Handoff. Calls may overlap, and the same
 	// Handoff may come again even after a success.
 	Handle(ctx context.Context, in *HandleRequest, opts ...grpc.CallOption) (*HandleResponse, error)
+	// Cancel asks the plugin to end a Handle call whose task was cancelled or has
+	// expired. The daemon then waits three seconds for that call to return. If
+	// Cancel is unimplemented, the daemon cancels the call itself.
+	Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (*CancelResponse, error)
 }
 
 type handlerClient struct {
@@ -68,6 +73,16 @@ func (c *handlerClient) Handle(ctx context.Context, in *HandleRequest, opts ...g
 	return out, nil
 }
 
+func (c *handlerClient) Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (*CancelResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(CancelResponse)
+	err := c.cc.Invoke(ctx, Handler_Cancel_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // HandlerServer is the server API for Handler service.
 // All implementations must embed UnimplementedHandlerServer
 // for forward compatibility.
@@ -80,6 +95,10 @@ type HandlerServer interface {
 	// Handle is one attempt at one Handoff. Calls may overlap, and the same
 	// Handoff may come again even after a success.
 	Handle(context.Context, *HandleRequest) (*HandleResponse, error)
+	// Cancel asks the plugin to end a Handle call whose task was cancelled or has
+	// expired. The daemon then waits three seconds for that call to return. If
+	// Cancel is unimplemented, the daemon cancels the call itself.
+	Cancel(context.Context, *CancelRequest) (*CancelResponse, error)
 	mustEmbedUnimplementedHandlerServer()
 }
 
@@ -95,6 +114,9 @@ func (UnimplementedHandlerServer) Configure(context.Context, *ConfigureRequest) 
 }
 func (UnimplementedHandlerServer) Handle(context.Context, *HandleRequest) (*HandleResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Handle not implemented")
+}
+func (UnimplementedHandlerServer) Cancel(context.Context, *CancelRequest) (*CancelResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Cancel not implemented")
 }
 func (UnimplementedHandlerServer) mustEmbedUnimplementedHandlerServer() {}
 func (UnimplementedHandlerServer) testEmbeddedByValue()                 {}
@@ -153,6 +175,24 @@ func _Handler_Handle_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Handler_Cancel_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(CancelRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(HandlerServer).Cancel(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Handler_Cancel_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(HandlerServer).Cancel(ctx, req.(*CancelRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Handler_ServiceDesc is the grpc.ServiceDesc for Handler service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -167,6 +207,10 @@ var Handler_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Handle",
 			Handler:    _Handler_Handle_Handler,
+		},
+		{
+			MethodName: "Cancel",
+			Handler:    _Handler_Cancel_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -165,6 +165,8 @@ func (a *agent) step(s *session, verb, rest string) string {
 			a.say(s.id, strings.Repeat("x", size))
 			fmt.Fprintln(os.Stderr, "noise")
 		}
+	case "write": // FILE
+		write(rest, os.O_TRUNC, "")
 	case "tool":
 		a.update(s.id, `"sessionUpdate": "tool_call", "toolCallId": %q, "title": %[1]q`, rest)
 	case "ask": // KIND [PATH]; writes the outcome to the file "outcome"

@@ -3,6 +3,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -65,7 +66,7 @@ func (p Program) Name() string { return filepath.Base(p.Path) }
 // Command returns a run of the program on behalf of h, with env added.
 func (p Program) Command(ctx context.Context, h sdk.Handoff, env ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, p.Path, p.Args...)
-	cmd.Dir = p.Dir
+	cmd.Dir = cmp.Or(h.Dir, p.Dir)
 	cmd.Env = slices.Concat(p.Env, env, []string{"XFER_HOPS=" + strconv.Itoa(h.Hops+1)})
 	return cmd
 }

@@ -1,5 +1,4 @@
-// Package capture reads the output of a plugin, or of a program that a built-in
-// plugin runs.
+// Package capture reads the output of a child process.
 package capture
 
 import (

@@ -1,0 +1,144 @@
+package dispatch
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/check"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
+	"github.com/xferadapterd/xfer-adapterd/sdk"
+)
+
+// A run is one attempt, from its checkout to its check. It calls the plugin once for each
+// round. Another round follows if something new is to be said to it, such as a failed check.
+type run struct {
+	Handler
+	e *store.Entry
+	// call runs the plugin for one round. note tells the asker what is happening.
+	call func(context.Context, sdk.Handoff) (sdk.Result, error)
+	note func(text string)
+	// saves is true if the work in the checkout is saved for the asker.
+	saves bool
+	// stopping reports whether the daemon is stopping.
+	stopping func() bool
+
+	job *workspace.Job // nil for a handler with no checkout
+}
+
+// Try makes an attempt at e outside any daemon. Nothing is saved or sent.
+func (h Handler) Try(ctx context.Context, e *store.Entry) (sdk.Result, error) {
+	r := &run{Handler: h, e: e, note: func(string) {}, stopping: func() bool { return false }}
+	r.call = func(ctx context.Context, round sdk.Handoff) (sdk.Result, error) {
+		return h.Runner.Handle(ctx, round, h.Timeout)
+	}
+	return r.do(ctx, workspace.Workspace{}, Handoff(e, 1))
+}
+
+func (h Handler) checkouts(w workspace.Workspace) workspace.Checkouts {
+	return workspace.Checkouts{Workspace: w, Repository: h.Git, StateDir: h.StateDir, WorkDir: h.WorkDir}
+}
+
+func (r *run) do(ctx context.Context, w workspace.Workspace, h sdk.Handoff) (result sdk.Result, err error) {
+	var setup func() error
+	if r.Setup != nil {
+		setup = func() error {
+			r.note("running the setup")
+			return r.Commands.Run(ctx, "setup", r.Setup)
+		}
+	}
+	if r.Git != "" {
+		waiting := func() { r.note("it waits for its thread's checkout, which another task is using") }
+		if r.job, err = r.checkouts(w).Take(ctx, r.e, r.saves, waiting); err != nil {
+			return result, permanent(err)
+		}
+		defer r.job.Release()
+		h.Dir = filepath.Join(r.job.Root(), r.WorkDir)
+		r.Commands.Dir = h.Dir
+		if err = r.job.Prepare(setup); err == nil {
+			err = os.MkdirAll(h.Dir, 0o777)
+		}
+	} else if setup != nil {
+		err = setup()
+	}
+	if err != nil {
+		return result, permanent(err)
+	}
+	return r.rounds(ctx, h)
+}
+
+func (r *run) rounds(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
+	for fixes := 0; ; fixes++ {
+		result, err := r.round(ctx, h)
+		if err != nil || r.Check == nil || !r.isDone(result) {
+			return result, err
+		}
+		r.note("running the check")
+		err = r.Commands.Run(ctx, "check", r.Check)
+		if err != nil && r.job != nil && !r.stopping() {
+			_ = r.job.Restore() // At worst, what the check wrote is later taken for work.
+		}
+		failure := check.AsFailure(err)
+		switch {
+		case failure == nil:
+			return result, err
+		case fixes == r.FixRounds:
+			return failed(result, failure)
+		}
+		r.note(fmt.Sprintf("the check failed, so the agent tries again (%d of %d)", fixes+1, r.FixRounds))
+		h.Round, h.Updates = h.Round+1, []sdk.Update{{Kind: sdk.FailedCheck, Text: failure.Report()}}
+	}
+}
+
+// round calls the plugin, and saves its work however the call ends.
+func (r *run) round(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
+	if r.job == nil {
+		return r.call(ctx, h)
+	}
+	if err := r.job.Begin(); err != nil {
+		return sdk.Result{}, err
+	}
+	result, err := r.call(ctx, h)
+	if err != nil && r.stopping() { // The plugin may still be writing. The next daemon saves the work.
+		return result, err
+	}
+	if saveErr := r.job.Save(); saveErr != nil && err == nil {
+		err = sdk.Permanent(fmt.Errorf("its work cannot be sent: %w", saveErr))
+	}
+	return result, err
+}
+
+// isDone reports whether a result says that the work is finished.
+func (r *run) isDone(result sdk.Result) bool {
+	if result.Reply != nil {
+		return result.Reply.Status == "" || result.Reply.Status == sdk.Done
+	}
+	return result.Disposition != sdk.Leave
+}
+
+// failed turns the result of the last round into one that reports a failed check.
+func failed(result sdk.Result, failure *check.Failure) (sdk.Result, error) {
+	if result.Reply == nil {
+		return result, permanent(failure)
+	}
+	document := failure.Report()
+	if answer := strings.TrimSpace(result.Reply.Document); answer != "" && len(answer) < maxKeptAnswer {
+		document += "\nThe worker's own answer was:\n\n" + answer + "\n"
+	}
+	result.Reply = &sdk.Reply{Status: sdk.Failed, Summary: failure.Reason, Document: document}
+	return result, nil
+}
+
+// maxKeptAnswer leaves room in a failed reply for the check's output and the patch.
+const maxKeptAnswer = 512 << 10
+
+// permanent marks err as one that no retry mends, and adds a failed command's output.
+func permanent(err error) error {
+	if failure := check.AsFailure(err); failure != nil {
+		err = fmt.Errorf("%s", strings.TrimSpace(failure.Report()))
+	}
+	return sdk.Permanent(err)
+}

@@ -1,0 +1,183 @@
+// Package land turns finished tasks into tested commits on the user's branch.
+//
+// Each thread is merged, checked and committed in a checkout of our own. The user's checkout
+// changes only in the last step, a fast-forward. Git's history is the record of what has
+// landed: each commit names its tasks in trailers, so landing twice makes one commit.
+package land
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/patch"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
+)
+
+// maxFixes is how often one run sends a thread back to its worker.
+const maxFixes = 2
+
+// Options say how to land.
+type Options struct {
+	// Setup and Check default to the git settings xfer.setup and xfer.check.
+	Setup, Check argv.Command
+	// Fix sends a conflict or a failed check back to the worker, and waits for the answer.
+	Fix bool
+	// Wait is how long to wait for open tasks, in all. With 0, only fixes are waited for.
+	Wait time.Duration
+	// Say gets a line for each step, and Show each line that a command prints.
+	Say, Show func(line string)
+}
+
+// An Outcome says what became of a thread.
+type Outcome string
+
+// The outcomes.
+const (
+	Landed      Outcome = "landed"
+	Already     Outcome = "already-landed"
+	NoChanges   Outcome = "no-changes" // The branch has all of its work.
+	Conflict    Outcome = "conflict"
+	CheckFailed Outcome = "check-failed" // This includes the setup and the user's commit hooks.
+	NotDone     Outcome = "not-done"
+	Refused     Outcome = "refused"
+)
+
+// A Result is what became of one task's thread.
+type Result struct {
+	ID      string  `json:"id"`
+	Summary string  `json:"summary"`
+	Outcome Outcome `json:"outcome"`
+	Commit  string  `json:"commit,omitempty"`
+	// Error says why it did not land.
+	Error     string   `json:"error,omitempty"`
+	Conflicts []string `json:"conflicts,omitempty"`
+	// Fixes are the ids of the tasks that Options.Fix asked.
+	Fixes []string `json:"fixes,omitempty"`
+}
+
+// A Lander lands tasks on one branch.
+type Lander struct {
+	Options
+	m        *mailbox.Mailbox
+	repo     *patch.Repository
+	branch   string
+	deadline time.Time // of all waits, or zero
+}
+
+// New returns a Lander for the branch that is checked out at dir.
+func New(m *mailbox.Mailbox, dir string, o Options) (l *Lander, err error) {
+	l = &Lander{Options: o, m: m}
+	if l.repo, err = patch.Locate(dir); err != nil {
+		return nil, err
+	}
+	if l.repo.Root == "" {
+		return nil, errors.New("this repository has no files checked out; run land from inside a checkout")
+	}
+	if l.branch, _, err = l.repo.Branch(); err != nil {
+		return nil, err
+	}
+	for key, command := range map[string]*argv.Command{"xfer.setup": &l.Setup, "xfer.check": &l.Check} {
+		if line := l.repo.Setting(key); *command == nil && line != "" {
+			if *command, err = argv.Parse(line); err != nil {
+				return nil, fmt.Errorf("git config %s: %w", key, err)
+			}
+		}
+	}
+	if o.Wait > 0 {
+		l.deadline = time.Now().Add(o.Wait)
+	}
+	return l, l.repo.CheckIdentity()
+}
+
+// Land lands the thread of t, which must come from [mailbox.Mailbox.Asked].
+func (l *Lander) Land(ctx context.Context, t task.Task) Result {
+	r := Result{ID: t.ID, Summary: t.Summary}
+	for waits := l.Wait > 0; ; waits = waits || l.Fix {
+		r.Outcome, r.Error, r.Conflicts = "", "", nil
+		work, err := l.m.Workspace().WorkOf(t)
+		if err == nil && work.Latest().State.Open() {
+			if err = l.await(ctx, work.Latest(), waits); err == nil {
+				continue
+			}
+			r.Outcome = NotDone
+		}
+		again := false
+		if err == nil {
+			again, err = l.try(ctx, t, &r)
+		}
+		if again {
+			continue
+		}
+		if err != nil {
+			r.Outcome, r.Error = cmp.Or(r.Outcome, Refused), err.Error()
+		}
+		return r
+	}
+}
+
+// await returns nil once the open task t has closed.
+func (l *Lander) await(ctx context.Context, t task.Task, waits bool) error {
+	if waits && !t.Settled() {
+		l.say(t, "waiting for %s", t.To)
+		if !l.deadline.IsZero() {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithDeadline(ctx, l.deadline)
+			defer cancel()
+		}
+		deliver := func(task.Task, *store.Entry) error { return nil }
+		tasks, err := l.m.Wait(ctx, mailbox.Wait{IDs: []string{t.ID}, Deliver: deliver, Note: l.Say})
+		if err != nil && !errors.Is(err, context.DeadlineExceeded) {
+			return err
+		}
+		t = tasks[0]
+	}
+	switch {
+	case t.Closed():
+		return nil
+	case t.State == task.NeedsInput:
+		return fmt.Errorf("%s needs input: %s; to answer: %s", t.ID, inert.Short(t.Note, 300), l.m.Dir().Command("tell", t.To.String(), "TEXT", "--re", t.ID))
+	case waits:
+		return fmt.Errorf("%s is still %s after %v", t.ID, t.State, l.Wait)
+	}
+	return fmt.Errorf("%s is still %s; to wait for it, add --wait 1h", t.ID, t.State)
+}
+
+// try makes one attempt at landing, while no other land runs in this checkout. again is
+// true if the branch has moved, or the thread has a new task.
+func (l *Lander) try(ctx context.Context, t task.Task, r *Result) (again bool, err error) {
+	waiting := func() { l.say(t, "waiting for another land in this checkout") }
+	slot, err := workspace.AwaitSlot(ctx, l.repo, l.m.Ledger().LandingPath(l.repo.Root), waiting)
+	if err != nil {
+		return false, err
+	}
+	defer slot.Unlock()
+	a := &attempt{Lander: l, task: t, result: r, slot: slot}
+	defer a.close()
+	if a.work, err = l.m.Workspace().WorkOf(t); err != nil || a.work.Latest().State.Open() {
+		return err == nil, err
+	}
+	err = a.land(ctx)
+	if errors.Is(err, patch.ErrMoved) {
+		l.say(t, "%s has moved, so the work is merged and checked again", l.branch)
+		return true, nil
+	}
+	if !l.Fix || len(r.Fixes) == maxFixes || a.forWorker == "" {
+		return false, err
+	}
+	if fixErr := a.askForFix(ctx); fixErr != nil {
+		return false, fmt.Errorf("%w; it could not be sent back to its worker: %w", err, fixErr)
+	}
+	return true, nil
+}
+
+func (l *Lander) say(t task.Task, format string, args ...any) {
+	l.Say(inert.Line(t.ID + ": " + fmt.Sprintf(format, args...)))
+}

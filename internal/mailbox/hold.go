@@ -1,0 +1,76 @@
+package mailbox
+
+import (
+	"cmp"
+	"encoding/json"
+	"os"
+	"path/filepath"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+)
+
+// A handler's command speaks as its name, so it can run "xfer reply" itself. That must not
+// close the task before its work is saved and checked. So while such a handler runs, a
+// closing reply is only written down, and the handler takes it as its command's answer.
+
+const (
+	holdLock = "holding"    // locked while replies are held
+	holdFile = "held-reply" // the last one
+)
+
+// A HeldReply is a closing reply that a handler's command has sent.
+type HeldReply struct {
+	Status            task.State
+	Summary, Document string
+}
+
+// HoldReplies holds the closing replies to the task e, until release is called. That
+// returns the last one, or nil.
+func (m *Mailbox) HoldReplies(e *store.Entry) (release func() *HeldReply, err error) {
+	path := m.ledger.TaskPath(ledger.KeyOf(&e.Record), holdFile)
+	if err := cmp.Or(durable.MkdirAll(filepath.Dir(path)), durable.IgnoreMissing(os.Remove(path))); err != nil {
+		return nil, err
+	}
+	lock, err := durable.LockFile(filepath.Join(filepath.Dir(path), holdLock))
+	if err != nil {
+		return nil, err
+	}
+	return func() (held *HeldReply) {
+		lock.Remove()
+		data, _ := os.ReadFile(path)
+		_ = json.Unmarshal(data, &held) // Most commands send none.
+		os.Remove(path)
+		return held
+	}, nil
+}
+
+// holds returns the status of msg if it is a reply that must be held, or else "".
+func (m *Mailbox) holds(msg message) task.State {
+	status := task.Done
+	if msg.terms != nil {
+		status = task.State(msg.terms.Status)
+	}
+	if m.daemon != nil || msg.replyTo == "" || !status.Closed() || status == task.Cancelled {
+		return ""
+	}
+	if !durable.IsLocked(m.ledger.TaskPath(task.Key{ID: msg.replyTo, From: msg.To}, holdLock)) || msg.about.To != m.address() || !m.voice.proves() {
+		return ""
+	}
+	return status
+}
+
+// hold checks a reply as a send would, and writes it down.
+func (m *Mailbox) hold(msg message, status task.State) (Sent, error) {
+	h, err := m.compose(msg)
+	if err != nil {
+		return Sent{To: msg.To}, err
+	}
+	data, _ := json.Marshal(HeldReply{status, h.Summary, handoff.Body(h.ID, h.Document)})
+	receipt := transport.Receipt{Outcome: handoff.Queued, Notes: []string{"the reply is held until the handler has ended, and goes out only if the handler and its check succeed"}}
+	return Sent{ID: h.ID, To: msg.To, Receipt: receipt}, m.ledger.WriteFile(msg.about.Key, holdFile, data)
+}

@@ -1,0 +1,272 @@
+package patch
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+)
+
+// A Clone is a checkout that we own. It shares the objects and the config of a repository
+// of the user's, and has a copy of its refs. Unlike in a worktree, no git command in it
+// changes that repository's branches, stash or config.
+type Clone struct {
+	source *Repository
+	// Repository is the clone itself. Its git is always told where the clone's .git is.
+	*Repository
+}
+
+// CloneAt returns the clone of r in dir, which need not exist yet. Its commands inherit
+// lock, which may be nil.
+func (r *Repository) CloneAt(dir string, lock *os.File) Clone {
+	gitDir := filepath.Join(dir, ".git")
+	own := &Repository{Root: dir, gitDir: gitDir, commonDir: gitDir, format: r.format, settings: r.settings, configFiles: r.configFiles}
+	own.git = userGit(dir).with("GIT_DIR="+gitDir, "GIT_WORK_TREE="+dir)
+	own.git.lock = lock
+	return Clone{r, own}
+}
+
+// Open returns the clone as it is. New objects go into the clone itself.
+func (k Clone) Open() (*Checkout, error) { return k.open(filepath.Join(k.gitDir, "objects")) }
+
+// SourceHead returns the commit that the user's repository has checked out, or "".
+func (k Clone) SourceHead() string { return k.source.Head() }
+
+// Works reports whether the clone still has the .git that it was given.
+func (k Clone) Works() bool {
+	alternates, _ := os.ReadFile(filepath.Join(k.gitDir, "objects", "info", "alternates"))
+	return string(alternates) == filepath.Join(k.source.commonDir, "objects")+"\n" && k.git.do(nil, "ls-files", "--unmerged") == nil
+}
+
+// Rebuild gives the clone a new .git, unpacks patches into it, and calls fill, which should
+// check out some files. So the clone has no lock, hook, setting, stash or unfinished merge
+// from its last use. If fill fails, that use may have broken the clone's files, so they are
+// deleted and fill is called again.
+func (k Clone) Rebuild(patches []*handoff.Patch, fill func(*Checkout) error) (*Checkout, error) {
+	for retried := false; ; retried = true {
+		c, err := k.openRenewed()
+		if err == nil {
+			for _, p := range patches {
+				err = cmp.Or(err, Final(c.Unpack(p)))
+			}
+			if err == nil {
+				err = fill(c)
+			}
+			if err == nil {
+				return c, nil
+			}
+			c.Close()
+		}
+		if _, isFinal := errors.AsType[finalError](err); isFinal || retried || k.Remove() != nil {
+			return nil, err
+		}
+	}
+}
+
+type finalError struct{ error }
+
+// Final marks an error of [Clone.Rebuild]'s fill as one that a new clone would not mend.
+func Final(err error) error {
+	if err == nil {
+		return nil
+	}
+	return finalError{err}
+}
+
+func (k Clone) openRenewed() (*Checkout, error) {
+	if err := k.renew(); err != nil {
+		return nil, err
+	}
+	return k.Open()
+}
+
+// Reopen opens a clone that began in the state start. If its .git has been broken since,
+// it gets a new one, and keeps its files.
+func (k Clone) Reopen(start *handoff.Patch) (c *Checkout, err error) {
+	if !durable.Exists(k.Root) {
+		return nil, fmt.Errorf("the checkout at %s was deleted", k.Root)
+	}
+	if k.Works() {
+		return k.Open()
+	}
+	os.Remove(filepath.Join(k.gitDir, "index"))
+	if c, err = k.openRenewed(); err != nil {
+		return nil, err
+	}
+	if err := cmp.Or(c.Unpack(start), k.setHead(start.Base), k.git.do(nil, "read-tree", start.Base)); err != nil {
+		c.Close()
+		return nil, err
+	}
+	return c, nil
+}
+
+// filterState names the folders in which git-crypt and transcrypt keep their keys and scripts.
+var filterState = []string{"git-crypt", "crypt"}
+
+func (k Clone) renew() error {
+	if err := k.clearGitDir(); err != nil {
+		return err
+	}
+	refs, err := k.source.git.run(nil, "for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/tags", "refs/remotes", "refs/notes")
+	if err = cmp.Or(err, k.source.share(k.gitDir)); err != nil {
+		return err
+	}
+	for _, name := range filterState {
+		if from := filepath.Join(k.source.commonDir, name); durable.Exists(from) {
+			err = cmp.Or(err, os.CopyFS(filepath.Join(k.gitDir, name), os.DirFS(from)))
+		}
+	}
+	return cmp.Or(err, os.WriteFile(filepath.Join(k.gitDir, "packed-refs"), refs, 0o600))
+}
+
+// clearGitDir empties .git, except for the index, which lets git skip the files that have
+// not changed. The index goes too if the settings that convert files have changed.
+func (k Clone) clearGitDir() error {
+	attributes, _ := os.ReadFile(filepath.Join(k.source.commonDir, "info", "attributes")) // Most repositories have none.
+	for _, key := range slices.Sorted(maps.Keys(k.settings)) {
+		if strings.HasPrefix(key, "filter.") || strings.HasPrefix(key, "core.") {
+			attributes = fmt.Appendln(attributes, key, k.settings[key])
+		}
+	}
+	marker := fmt.Sprintf("xfer-%x", sha256.Sum256(attributes))
+	if info, err := os.Lstat(k.gitDir); err != nil || !info.IsDir() || !durable.Exists(filepath.Join(k.gitDir, marker)) {
+		return cmp.Or(durable.RemoveTree(k.gitDir), os.MkdirAll(filepath.Join(k.gitDir, marker), 0o700))
+	}
+	entries, err := os.ReadDir(k.gitDir)
+	for _, entry := range entries {
+		if entry.Name() != "index" && entry.Name() != marker {
+			err = cmp.Or(err, durable.RemoveTree(filepath.Join(k.gitDir, entry.Name())))
+		}
+	}
+	return err
+}
+
+func (k Clone) setHead(commit string) error {
+	return os.WriteFile(filepath.Join(k.gitDir, "HEAD"), []byte(commit+"\n"), 0o600)
+}
+
+// Remove deletes the clone.
+func (k Clone) Remove() error { return durable.RemoveTree(k.Root) }
+
+// CheckOut puts the renewed clone c on the commit head, with the files of a state, and none
+// of them staged. Of its other files, only the ignored ones stay.
+func (k Clone) CheckOut(c *Checkout, head string, s State) error {
+	if head == "" {
+		return Final(errors.New("it has no commit yet; make one"))
+	}
+	if err := cmp.Or(Final(c.need(head)), k.setHead(head)); err != nil {
+		return err
+	}
+	c.head = head
+	tree, err := c.tree(s)
+	if err != nil {
+		return err
+	}
+	if err := k.Fill(tree); err != nil {
+		return err
+	}
+	if headTree, _ := c.treeOf(head); headTree == tree {
+		return nil
+	}
+	return k.git.do(nil, "read-tree", "--reset", head)
+}
+
+// Fill makes the index and the files those of a tree, in the submodules too.
+func (k Clone) Fill(tree string) error {
+	entries, err := k.git.fields("ls-files", "-z", "-v")
+	if err != nil || slices.ContainsFunc(entries, func(entry string) bool { return entry[0] != 'H' }) {
+		os.Remove(filepath.Join(k.gitDir, "index")) // It is damaged, or hides changes.
+	}
+	if err := k.git.do(nil, "read-tree", "--reset", "-u", "--no-recurse-submodules", tree); err != nil {
+		return err
+	}
+	if err := k.git.do(nil, "clean", "--quiet", "-ffd"); err != nil || !durable.Exists(filepath.Join(k.Root, ".gitmodules")) {
+		return err
+	}
+	entries, err = k.git.fields("ls-files", "-z", "--stage")
+	for _, entry := range entries {
+		if facts, name, _ := strings.Cut(entry, "\t"); strings.HasPrefix(facts, string(gitlink)) && err == nil {
+			err = k.fillSubmodule(name, strings.Fields(facts)[1])
+		}
+	}
+	return err
+}
+
+// fillSubmodule makes a submodule a clone of the source's. It is left empty if the source's is.
+func (k Clone) fillSubmodule(name, commit string) error {
+	dir, from := filepath.Join(k.Root, name), filepath.Join(k.source.Root, name)
+	if k.source.Root == "" || !durable.Exists(filepath.Join(from, ".git")) {
+		return cmp.Or(durable.RemoveTree(dir), os.Mkdir(dir, 0o777))
+	}
+	source, err := Locate(from)
+	if err != nil {
+		return err
+	}
+	if source.git.commit(commit) == "" {
+		return Final(fmt.Errorf("the submodule %s needs commit %s, which is missing from %s; run git fetch there", handoff.ShowPath(name), commit, from))
+	}
+	sub := source.CloneAt(dir, k.git.lock)
+	if err := cmp.Or(sub.renew(), sub.setHead(commit)); err != nil {
+		return err
+	}
+	return sub.Fill(commit)
+}
+
+// RemoveIgnored deletes the ignored files at or below some paths, unless they are part of a state.
+func (k Clone) RemoveIgnored(c *Checkout, paths []string, keep State) error {
+	paths = slices.DeleteFunc(slices.Clone(paths), func(name string) bool { return c.stat(name) == nil })
+	if len(paths) == 0 {
+		return nil
+	}
+	found, err := k.git.fields(append([]string{"--literal-pathspecs", "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--"}, paths...)...)
+	if err != nil || len(found) == 0 {
+		return err
+	}
+	added, err := c.Compare(State{Base: c.head}, keep)
+	for _, name := range found {
+		if !added.After[name].Exists() && err == nil {
+			err = durable.RemoveTree(filepath.Join(k.Root, name))
+		}
+	}
+	return err
+}
+
+// RemoveLocks removes the locks that a killed git leaves.
+func (k Clone) RemoveLocks() {
+	for _, name := range []string{"index.lock", "HEAD.lock"} {
+		os.Remove(filepath.Join(k.gitDir, name))
+	}
+}
+
+// HasOtherWork reports whether the clone has a stash, or commits on a branch that neither
+// its HEAD nor the source has.
+func (k Clone) HasOtherWork() bool {
+	// The copied refs are packed, so a file is a ref that was made or moved here.
+	loose, _ := os.ReadDir(filepath.Join(k.gitDir, "refs", "heads"))
+	if durable.Exists(filepath.Join(k.gitDir, "refs", "stash")) {
+		return true
+	} else if len(loose) == 0 {
+		return false
+	}
+	known, _ := k.source.git.run(nil, "for-each-ref", "--format=^%(objectname)", "refs/heads")
+	other, _ := k.git.line(known, "rev-list", "--max-count=1", "--stdin", "--branches", "--not", "HEAD", "--remotes")
+	return other != ""
+}
+
+// Restore puts the files that git does not ignore back into an earlier state. It leaves
+// HEAD and the index alone.
+func (c *Checkout) Restore(earlier State, named Files) error {
+	now, err := c.Snapshot(named)
+	if err != nil || now.Base == earlier.Base {
+		return err
+	}
+	return c.work.do(nil, "read-tree", "--reset", "-u", "--no-recurse-submodules", earlier.Base)
+}

@@ -1,0 +1,106 @@
+package patch
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+)
+
+// Files maps paths to versions. The zero Version means that there is no such file.
+type Files map[string]handoff.Version
+
+// Paths returns the paths, sorted.
+func (f Files) Paths() []string { return slices.Sorted(maps.Keys(f)) }
+
+// A State is the files of a commit or a tree, with some of them replaced.
+type State struct {
+	// Base is "" for no files.
+	Base  string
+	Files Files
+}
+
+// With returns s with more files replaced.
+func (s State) With(files Files) State {
+	all := Files{}
+	maps.Copy(all, s.Files)
+	maps.Copy(all, files)
+	return State{s.Base, all}
+}
+
+// A Delta is a change to some files. Before and After have the same paths. Base is a commit
+// that has the other files, or something close to them, and lets a merge follow renames.
+type Delta struct {
+	Base          string
+	Before, After Files
+}
+
+func newDelta(base string) Delta { return Delta{base, Files{}, Files{}} }
+
+// DeltaOf returns the changes that p lists. A nil p has none.
+func DeltaOf(p *handoff.Patch) Delta {
+	if p == nil {
+		return newDelta("")
+	}
+	d := newDelta(p.Base)
+	for _, c := range p.Changes {
+		if c.Before.Exists() {
+			d.Before[c.Before.Path], d.After[c.Before.Path] = c.Before, d.After[c.Before.Path]
+		}
+		if c.After.Exists() {
+			d.Before[c.After.Path], d.After[c.After.Path] = d.Before[c.After.Path], c.After
+		}
+	}
+	return d
+}
+
+// Empty reports whether d changes nothing.
+func (d Delta) Empty() bool { return len(d.After) == 0 }
+
+// Result returns the state that d leads to.
+func (d Delta) Result() State { return State{d.Base, d.After} }
+
+// Inverse returns the change that undoes d.
+func (d Delta) Inverse() Delta { return Delta{d.Base, d.After, d.Before} }
+
+// Only returns the part of d whose paths pass a test.
+func (d Delta) Only(keep func(path string) bool) Delta {
+	part := newDelta(d.Base)
+	for name := range d.After {
+		if keep(name) {
+			part.Before[name], part.After[name] = d.Before[name], d.After[name]
+		}
+	}
+	return part
+}
+
+// WithoutSubmodules returns the part of d that a patch can carry.
+func (d Delta) WithoutSubmodules() Delta {
+	return d.Only(func(name string) bool { return d.Before[name].Mode != gitlink && d.After[name].Mode != gitlink })
+}
+
+// Then returns d followed by next as one change. exact is false if next starts from a
+// version of some file that d did not leave. The result then has other changes mixed in.
+func (d Delta) Then(next Delta) (both Delta, exact bool) {
+	both, exact = d.Only(func(string) bool { return true }), true
+	for name, after := range next.After {
+		if last, changed := d.After[name]; !changed {
+			both.Before[name] = next.Before[name]
+		} else if last != next.Before[name] {
+			exact = false
+		}
+		both.After[name] = after
+	}
+	return both.Only(func(name string) bool { return both.Before[name] != both.After[name] }), exact
+}
+
+func (d Delta) versions() (all []handoff.Version) {
+	for _, name := range d.After.Paths() {
+		for _, v := range []handoff.Version{d.Before[name], d.After[name]} {
+			if v.Exists() {
+				all = append(all, v)
+			}
+		}
+	}
+	return all
+}

@@ -1,0 +1,142 @@
+package workspace
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/patch"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+// Received is a task or a message whose patch has the state of its sender's checkout.
+type Received struct {
+	w     Workspace
+	e     *store.Entry
+	patch *handoff.Patch
+}
+
+// Received returns e as a [Source].
+func (w Workspace) Received(e *store.Entry) (*Received, error) {
+	p, err := e.Patch()
+	if p == nil && err == nil {
+		err = fmt.Errorf("%q has no patch; its sender must add --git", e.ID)
+	}
+	return &Received{w, e, p}, err
+}
+
+// CheckVerified implements [Source].
+func (r *Received) CheckVerified() error { return checkVerified(r.e) }
+
+// Deltas implements [Source].
+func (r *Received) Deltas(c *patch.Checkout) ([]patch.Delta, error) {
+	if err := c.Unpack(r.patch); err != nil {
+		return nil, err
+	}
+	if d, err := c.Incoming(r.patch); err == nil {
+		return []patch.Delta{d}, nil
+	}
+	return []patch.Delta{patch.DeltaOf(r.patch)}, nil // It can be read even if it cannot be applied here.
+}
+
+// Apply implements [Source]. For a task, it also saves the state that a reply is compared with.
+func (r *Received) Apply(c *patch.Checkout) (a Applied, err error) {
+	t, err := r.task()
+	if err = cmp.Or(err, c.Unpack(r.patch)); err != nil {
+		return a, err
+	}
+	d, exchanged, err := r.sinceLastExchange(c, t)
+	if err != nil {
+		return a, err
+	}
+	if a.Outcomes, err = c.Apply([]patch.Delta{d}, exchanged); err != nil {
+		return a, err
+	}
+	if a.LeftOut = r.patch.LeftOut; t.Closed() && t.State != task.Done {
+		a.Notes = append(a.Notes, "the changes are applied, though the task is "+describeState(t))
+	}
+	if len(r.patch.Commits) > 0 {
+		err = c.Receive(r.patch)
+	}
+	if t.Exists() {
+		err = cmp.Or(err, r.w.noteApplied(t.Key, c.Root, r.e.ID))
+	}
+	if r.e.Kind == handoff.Task && r.w.AppliedIn(r.e) != c.Root { // Applying a task again must not hide the work done since.
+		err = cmp.Or(err, r.saveStart(c, d, a.Outcomes))
+	}
+	if err != nil {
+		a.Notes = append(a.Notes, fmt.Sprintf("this state of the checkout could not be saved, so a reply may carry more than your changes: %v", err))
+	}
+	return a, nil
+}
+
+// task returns the task that r is, or that it is about, or the zero Task.
+func (r *Received) task() (t task.Task, err error) {
+	for _, key := range []task.Key{ledger.KeyOf(&r.e.Record), {ID: r.e.ReplyTo, From: r.e.Origin()}} {
+		if !t.Exists() && err == nil {
+			t, err = r.w.Ledger.Get(key)
+		}
+	}
+	return t, err
+}
+
+// sinceLastExchange returns what the sender has changed since the last state that both
+// sides had. That is its last patch in the thread that c applied, and c's replies since.
+// exchanged has all such patches.
+func (r *Received) sinceLastExchange(c *patch.Checkout, t task.Task) (d patch.Delta, exchanged []patch.Delta, err error) {
+	posts, _ := r.w.Ledger.Thread(t) // A patch that is missed here shows up as a conflict.
+	var common *patch.State
+	for _, post := range posts {
+		if post.ID == r.e.ID && post.From == r.e.Origin() {
+			break
+		}
+		if post.From == r.e.Origin() && r.w.wasApplied(post.Task, c.Root, post.ID) {
+			if e, _ := r.w.Ledger.Stored(post.Message); e != nil {
+				if p, _ := e.Patch(); usable(c, p) != nil {
+					common, exchanged = new(patch.DeltaOf(p).Result()), append(exchanged, patch.DeltaOf(p))
+				}
+			}
+		} else if post.To == r.e.Origin() && post.Status != "" && post.Status != task.Working {
+			if p := usable(c, r.w.loadFor(c.Root, post.Task, replyFile)); p != nil {
+				common = new(cmp.Or(common, &patch.State{Base: p.Base}).With(patch.DeltaOf(p).After))
+				exchanged = append(exchanged, patch.DeltaOf(p))
+			}
+		}
+	}
+	if common == nil || !c.Has(r.patch.Base) {
+		d, err = c.Incoming(r.patch)
+	} else {
+		d, err = c.Compare(*common, patch.DeltaOf(r.patch).Result())
+	}
+	return d.WithoutSubmodules(), exchanged, err
+}
+
+// saveStart saves c as it stands after d was applied.
+func (r *Received) saveStart(c *patch.Checkout, d patch.Delta, outcomes []patch.Outcome) error {
+	key, theirs := ledger.KeyOf(&r.e.Record), patch.Files{}
+	for _, o := range outcomes {
+		if o.Conflict != "" { // The sender has never seen our conflict markers.
+			theirs[o.Path()] = d.After[o.Path()]
+		}
+	}
+	now, err := c.Snapshot(nil)
+	if err != nil {
+		return err
+	}
+	start, err := c.Compare(patch.State{Base: c.Head()}, now.With(theirs))
+	if err != nil {
+		return err
+	}
+	// What an earlier reply left out is still work that the asker lacks.
+	owed := cmp.Or(r.w.loadFor(c.Root, r.w.earlierTask(key, replyFile), replyFile), new(handoff.Patch)).LeftOut
+	isOwed := func(name string) bool { return slices.Contains(owed, name) }
+	p, err := c.Seal(start.WithoutSubmodules().Only(func(name string) bool { return !isOwed(name) }), nil)
+	if err != nil {
+		return err
+	}
+	p.LeftOut = slices.DeleteFunc(now.Inner, isOwed)
+	return r.w.save(key, startFile, savedPatch{c.Root, p})
+}

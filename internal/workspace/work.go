@@ -1,0 +1,294 @@
+package workspace
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/patch"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+// TaskTrailer is the trailer with which a landed commit names each of its tasks.
+const TaskTrailer = "Task"
+
+// Work is what the workers of a thread have sent to its asker. Each task's last patch has
+// the changes for that task, so the thread's change is all of those, in order.
+type Work struct {
+	// Tasks are the thread's tasks, oldest first.
+	Tasks  []task.Task
+	w      Workspace
+	pieces []piece
+}
+
+// A piece is the work for one task.
+type piece struct {
+	task task.Task
+	// replies are those that have a patch, oldest first. last is the patch of the last one.
+	replies []*store.Entry
+	last    *handoff.Patch
+	// carried is the earlier work as the task was given it, if that had conflicts. The
+	// reply settles those, so carried takes the place of the pieces that it was made from.
+	carried savedPatch
+}
+
+func (p piece) reply() *store.Entry { return p.replies[len(p.replies)-1] }
+
+// id names the piece in a carriedFile, which has these ids where other files have a root.
+func (p piece) id() string { return handoff.HashDocument(p.reply().ID) }
+
+// WorkOf returns the work of t's thread. It leaves out the tasks that go another way, such
+// as one that the worker has asked.
+func (w Workspace) WorkOf(t task.Task) (*Work, error) {
+	tasks, err := w.Ledger.ThreadTasks(t)
+	if err != nil {
+		return nil, err
+	}
+	work := &Work{w: w}
+	for _, other := range tasks {
+		// The owner may have followed up the task of an agent.
+		if other.From != t.From && (!other.From.Here() || other.To != t.To || other.ForwardOf != 0) {
+			continue
+		}
+		work.Tasks = append(work.Tasks, other)
+		p, err := w.pieceOf(other)
+		if err != nil {
+			return nil, err
+		}
+		if p.last != nil {
+			work.pieces = append(work.pieces, p)
+		}
+	}
+	return work, nil
+}
+
+func (w Workspace) pieceOf(t task.Task) (p piece, err error) {
+	messages, err := w.Ledger.Messages(t, false)
+	if err != nil {
+		return p, err
+	}
+	p.task = t
+	for _, m := range messages {
+		if m.From != t.To || m.To != t.From || m.Kind == handoff.Task {
+			continue
+		}
+		switch e, err := w.Ledger.Stored(m); {
+		case err != nil:
+			return p, err
+		case e == nil && t.Unapplied:
+			return p, fmt.Errorf("a reply to %s is no longer in the Inbox of %q, and its patch is part of the work; ask again", t.ID, t.From)
+		case e != nil:
+			if terms, _ := e.Terms(); terms.PatchSize > 0 {
+				p.replies = append(p.replies, e)
+			}
+		}
+	}
+	if len(p.replies) > 0 {
+		p.last, err = p.reply().Patch()
+		p.carried = w.load(t.Key, carriedFile)
+	}
+	return p, err
+}
+
+// Exists reports whether any reply has a patch.
+func (k *Work) Exists() bool { return len(k.pieces) > 0 }
+
+// Includes reports whether e is one of the replies.
+func (k *Work) Includes(e *store.Entry) bool {
+	return slices.ContainsFunc(k.pieces, func(p piece) bool {
+		return slices.ContainsFunc(p.replies, func(reply *store.Entry) bool { return reply.Pos == e.Pos && reply.To == e.To })
+	})
+}
+
+// Latest returns the thread's last task.
+func (k *Work) Latest() task.Task { return k.Tasks[len(k.Tasks)-1] }
+
+// CheckVerified returns an error unless all the work has a verified sender.
+func (k *Work) CheckVerified() error {
+	for _, p := range k.pieces {
+		if err := checkVerified(p.reply()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func checkVerified(e *store.Entry) error {
+	if _, verified := e.Sender.Proven(); !verified {
+		return fmt.Errorf("the sender of %q is %v, so anybody may have sent it", e.ID, e.Sender)
+	}
+	return nil
+}
+
+// LeftOut names the files that the workers changed and did not send. A worker's last
+// reply names all of its own.
+func (k *Work) LeftOut() (names []string) {
+	seen := map[handoff.Address]bool{}
+	for _, p := range slices.Backward(k.pieces) {
+		if !seen[p.task.To] {
+			names, seen[p.task.To] = append(names, p.last.LeftOut...), true
+		}
+	}
+	return names
+}
+
+// ErrLeftOut returns the error for files that were left out, or nil if there are none.
+func ErrLeftOut(names []string) error {
+	var errs []error
+	for _, name := range names {
+		errs = append(errs, fmt.Errorf("its sender also changed %s, which was not sent, since it may be a secret, is a repository of its own or is too large; "+
+			"have the sender git add it or remove it", handoff.ShowPath(name)))
+	}
+	return errors.Join(errs...)
+}
+
+// Landed maps the id of each task that c's branch has to the commit that has it.
+func (k *Work) Landed(c *patch.Checkout) (map[string]string, error) {
+	if !k.Exists() {
+		return nil, nil
+	}
+	return c.Trailers(TaskTrailer, k.pieces[0].last.Base)
+}
+
+// A Rest is the part of a thread's work that a checkout lacks.
+type Rest struct {
+	Deltas []patch.Delta
+	// HadConflicts is true if a worker was given conflict markers to settle.
+	HadConflicts bool
+	pieces       []piece
+	// delivered has the changes that were applied in the checkout. applied has those of
+	// them that came after its own last patch.
+	delivered, applied []patch.Delta
+}
+
+// NotLanded unpacks the work, and returns what is not in landed.
+func (k *Work) NotLanded(c *patch.Checkout, landed map[string]string) (*Rest, error) {
+	return k.rest(c, landed, 0)
+}
+
+// NotApplied is like [Work.NotLanded], and also leaves out what was applied in c, unless
+// all of that has been undone since.
+func (k *Work) NotApplied(c *patch.Checkout) (*Rest, error) {
+	landed, err := k.Landed(c)
+	if err != nil {
+		return nil, err
+	}
+	rest, err := k.rest(c, landed, math.MaxInt64)
+	if err != nil {
+		return nil, err
+	}
+	if all := sum(rest.applied); !all.Empty() {
+		if undone, err := c.Lacks(all); err != nil {
+			return nil, err
+		} else if len(undone.After) == len(all.After) {
+			return k.rest(c, landed, k.lastSentFrom(c.Root))
+		}
+	}
+	return rest, nil
+}
+
+// sum returns the first and the last version of each file in deltas.
+func sum(deltas []patch.Delta) (all patch.Delta) {
+	for _, d := range deltas {
+		all, _ = all.Then(d)
+	}
+	return all
+}
+
+// lastSentFrom returns the Number of the last task whose patch was taken in a checkout, or 0.
+// What the asker had undone there by then was undone on purpose.
+func (k *Work) lastSentFrom(root string) int64 {
+	for _, t := range slices.Backward(k.Tasks) {
+		if k.w.wasApplied(t.Key, root, sentMark) {
+			return t.Number
+		}
+	}
+	return 0
+}
+
+// rest leaves out what was applied in c only for the tasks whose Number is below limit.
+func (k *Work) rest(c *patch.Checkout, landed map[string]string, limit int64) (*Rest, error) {
+	r, steps, lastSent := new(Rest), map[string][]patch.Delta{}, k.lastSentFrom(c.Root)
+	for _, p := range k.pieces {
+		if landed[p.task.ID] != "" {
+			continue
+		}
+		own, err := unpackDelta(c, p.last)
+		if err != nil {
+			return nil, err
+		}
+		var applied *store.Entry
+		for _, e := range p.replies {
+			if p.task.Number < limit && k.w.wasApplied(p.task.Key, c.Root, e.ID) {
+				applied = e
+			}
+		}
+		replaced := func(other piece) bool { return slices.Contains(strings.Fields(p.carried.root), other.id()) }
+		var before []patch.Delta
+		switch {
+		case applied == p.reply():
+			if r.delivered = append(r.delivered, own); p.task.Number >= lastSent {
+				r.applied = append(r.applied, own)
+			}
+			continue
+		case applied != nil: // The last patch starts from the same place as the one that was applied.
+			earlier, _ := applied.Patch()
+			d, err := unpackDelta(c, earlier)
+			if err != nil {
+				return nil, err
+			}
+			before, r.delivered, r.applied = []patch.Delta{d.Inverse()}, append(r.delivered, d), append(r.applied, d)
+		case slices.ContainsFunc(r.pieces, replaced):
+			if err := c.Unpack(p.carried.Patch); err != nil {
+				return nil, err
+			}
+			before, r.pieces, r.HadConflicts = []patch.Delta{patch.DeltaOf(p.carried.Patch)}, slices.DeleteFunc(r.pieces, replaced), true
+		}
+		r.pieces, steps[p.id()] = append(r.pieces, p), append(before, own)
+	}
+	for _, p := range r.pieces {
+		r.Deltas = append(r.Deltas, slices.DeleteFunc(steps[p.id()], patch.Delta.Empty)...)
+	}
+	return r, nil
+}
+
+func unpackDelta(c *patch.Checkout, p *handoff.Patch) (patch.Delta, error) {
+	if p == nil {
+		return patch.DeltaOf(nil), nil
+	}
+	if err := c.Unpack(p); err != nil {
+		return patch.Delta{}, err
+	}
+	return c.Incoming(p)
+}
+
+// carry returns the carriedFile for a follow-up that has r merged into the state ours.
+func (r *Rest) carry(c *patch.Checkout, ours, merged patch.State) (*savedPatch, error) {
+	d, err := c.Compare(ours, merged)
+	if err != nil {
+		return nil, err
+	}
+	var ids []string
+	for _, p := range r.pieces {
+		ids = append(ids, p.id())
+	}
+	d.Base = c.Head()
+	p, err := c.SealAlone(d)
+	return &savedPatch{strings.Join(ids, " "), p}, err
+}
+
+// FollowUp returns the changes for a task that starts from c's HEAD with r merged in.
+// conflicts says whether that merge had any.
+func (r *Rest) FollowUp(c *patch.Checkout, merged patch.State, conflicts bool) (changes *Changes, err error) {
+	changes = &Changes{root: c.Root}
+	if conflicts {
+		if changes.carried, err = r.carry(c, patch.State{Base: c.Head()}, merged); err != nil {
+			return nil, err
+		}
+	}
+	return changes, changes.sealState(c, merged, Purpose{DocumentSize: 64 << 10}.room())
+}
