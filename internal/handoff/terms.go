@@ -68,3 +68,14 @@ func TermsOf(id, document string) (Terms, bool) {
 	}
 	return Terms{}, false
 }
+
+// Format is the latest form of document that this release reads and writes.
+const Format = 3
+
+// FormatOf returns the Format that a reader of a document must know. It is 0 if any release can read it.
+func FormatOf(id, document string) int {
+	if _, block := CutPatch(id, document); strings.HasPrefix(block, patchOpen) {
+		return Format
+	}
+	return 0
+}

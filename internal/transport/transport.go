@@ -54,7 +54,8 @@ type Error struct {
 	Permanent bool
 	// Absent says that the far end of a link has nobody to give it to just now.
 	Absent bool
-	// Elsewhere says that the Handoff is about a task that another machine asked.
+	// Elsewhere says that the Handoff must wait for the link's next connection. It is about
+	// a task that another machine asked, or the far end needs an upgrade.
 	Elsewhere bool
 	Err       error
 }

@@ -3,6 +3,7 @@ package link
 import (
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
@@ -51,4 +52,17 @@ func TestAFixComesBackByteForByteThoughTheLinkIsCut(t *testing.T) {
 	if _, err := os.Stat(w.box.Path("app/new")); err == nil {
 		t.Error("the worker's own clone was changed")
 	}
+}
+
+func TestTheWorkOfACancelledTaskComesBack(t *testing.T) {
+	testbed.Need(t, "git")
+	w := linked(t)
+	w.laptop.do(`git init -q app && cd app && git -c user.name=t -c user.email=t@example.com commit -qm first --allow-empty`)
+	w.box.do("git clone -q " + w.laptop.Path("app") + " app")
+	w.box.Up("worker", "--run", "sh -c 'echo half >work; echo >~/begun; sleep 600'", "--git", w.box.Path("app"))
+	id := w.laptop.id("xfer ask worker@box Work --git")
+	expect.Eventually(t, "the work to begin", func() bool { return w.box.Read("begun") != "" })
+	w.laptop.do("xfer cancel " + id)
+	expect.Eventually(t, "the work", func() bool { return strings.Contains(w.laptop.Run("thread", id), "The work so far") })
+	w.laptop.do("xfer apply "+id+" && cat work", "closed as cancelled", "half")
 }

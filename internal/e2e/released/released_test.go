@@ -13,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/gittest"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
@@ -179,4 +180,19 @@ source = { plugin = "./rebuilt", config.path = "source.md" }`, release.File(t, "
 			expect.Contains(t, today.Read(file), "- [ ] ", "**worker**: Review ("+id+")")
 		}
 	})
+}
+
+func TestAnOldFarEndGetsNoPatchThatItCannotRead(t *testing.T) {
+	t.Parallel()
+	near, far := testbed.New(t), testbed.New(t).With(testbed.V2.Binary(t))
+	far.Up("worker")
+	near.Run("link", "add", "box", "--command", fmt.Sprintf("%s link serve --peer laptop --dir %s", testbed.V2.Binary(t), far.Dir))
+	t.Cleanup(func() { near.Run("link", "down", "box") })
+	there := *near
+	there.Home = gittest.New(t, near.Path("app"), gittest.Files{"a": "a\n"}).Dir
+	if r := there.Try("", "ask", "worker@box", "With a patch", "--git"); r.Status != 1 || !strings.Contains(r.Stderr, "too old for what this carries; upgrade it") {
+		t.Errorf("ask --git gave %+v", r)
+	}
+	run(near, "ask worker@box Plain")
+	wantSummaries(t, run(far, "inbox take --name worker"), "Plain")
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/gittest"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
@@ -131,4 +132,17 @@ func TestTopsKeysWithNoColor(t *testing.T) {
 	if !b.Dir.Paused("w") {
 		t.Error("w is not paused")
 	}
+}
+
+func TestTopShowsWhatIsReadyToLand(t *testing.T) {
+	b := newBed(t)
+	b.Write(".gitconfig", "[user]\nname = Owner\nemail = owner@example.com\n")
+	app := gittest.New(t, b.Path("app"), gittest.Files{"a": "a\n"})
+	b.Up("w", "--run", "touch new", "--git", app.Dir)
+	term, id := b.top(), b.ask("w", "Work")
+	term.await(`1 ready to land`, `^  \w{6}  cli +w +ready to land `)
+	land := b.Command("land", id)
+	land.Dir = app.Dir
+	expect.OK(t, land.Run())
+	term.await(`top +1 up`)
 }

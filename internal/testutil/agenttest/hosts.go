@@ -49,7 +49,7 @@ var Codex = &Host{
 			config += fmt.Sprintf("\n[projects.%q]\ntrust_level = \"trusted\"\n", a.Bed.Path(project))
 		}
 		a.Bed.Write(".codex/config.toml", config)
-		return []string{"SCRIPTED_API_KEY=" + key}
+		return []string{"OPENAI_API_KEY=" + key}
 	},
 	addServer: func(a *Agent, argv []string) {
 		args, _ := json.Marshal(argv[1:])
@@ -90,7 +90,7 @@ exclude_slash_tmp = true
 [model_providers.scripted]
 name = "scripted"
 base_url = "%s/v1"
-env_key = "SCRIPTED_API_KEY"
+env_key = "OPENAI_API_KEY"
 wire_api = "responses"
 `
 

@@ -137,6 +137,10 @@ func (t *Transport) Send(ctx context.Context, h *handoff.Handoff) (transport.Rec
 	if err := h.Check(); err != nil || len(h.To) > handoff.MaxName {
 		return transport.Receipt{}, transport.Permanent(errors.Join(err, checkTarget(h.To)))
 	}
+	if handoff.FormatOf(h.ID, h.Document) > s.farFormat { // A reply waits for the upgrade, since it has work in it.
+		err := fmt.Errorf("the xfer-adapterd on %s is too old for what this carries; upgrade it, and restart its daemons and this link", s.end.Link)
+		return transport.Receipt{}, &transport.Error{Permanent: !t.TheirTask, Elsewhere: t.TheirTask, Err: err}
+	}
 	if name, proven := t.Sender.Proven(); proven && name == h.From {
 		first.Vouched, first.SenderKind = true, t.Sender.Kind
 	}

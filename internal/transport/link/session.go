@@ -17,6 +17,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
@@ -48,6 +49,8 @@ type Session struct {
 	greeted chan struct{}
 	life    context.Context
 	fail    context.CancelCauseFunc
+	// farFormat is the latest [handoff.Format] that the far end reads.
+	farFormat int
 
 	// requests and large limit our unanswered requests with small and large documents.
 	requests, large *semaphore.Weighted
@@ -198,11 +201,14 @@ func (s *Session) Close() { s.fail(errors.New("the link was closed")) }
 type hello struct {
 	// ID tells the link that connects from another that is given the same name.
 	ID string `json:"id"`
+	// Format is the latest [handoff.Format] that this end reads.
+	Format int `json:"format"`
 }
 
 // A welcome is the payload of typeWelcome.
 type welcome struct {
 	Refusal string `json:"refusal,omitempty"`
+	Format  int    `json:"format"`
 }
 
 func encode(v any) []byte {
@@ -234,9 +240,10 @@ func (s *Session) receiveFirst(kind byte, v any) error {
 // Open begins a Session as the end that connects. id is that of its [Settings].
 func Open(ctx context.Context, stream io.ReadWriteCloser, end End, id string) (*Session, error) {
 	return begin(ctx, stream, end, func(s *Session) error {
-		s.put(frame{kind: typeHello, payload: encode(hello{ID: id})})
+		s.put(frame{kind: typeHello, payload: encode(hello{ID: id, Format: handoff.Format})})
 		var w welcome
 		if err := s.receiveFirst(typeWelcome, &w); err != nil || w.Refusal == "" {
+			s.farFormat = w.Format
 			return err
 		}
 		return &Fault{Text: "the far end refuses: " + inert.Short(w.Refusal, maxText)}
@@ -260,14 +267,14 @@ func Accept(ctx context.Context, stream io.ReadWriteCloser, end End, admit func(
 		if !admitting.TryLock() {
 			return errHungUp
 		}
-		s.end.ID, err = h.ID, admit(h.ID)
+		s.end.ID, s.farFormat, err = h.ID, h.Format, admit(h.ID)
 		admitting.Unlock()
 		if err != nil {
 			s.put(frame{kind: typeWelcome, payload: encode(welcome{Refusal: err.Error()})})
 			_, _ = io.Copy(io.Discard, s.in) // It hangs up once it has read that.
 			return err
 		}
-		s.put(frame{kind: typeWelcome, payload: encode(welcome{})})
+		s.put(frame{kind: typeWelcome, payload: encode(welcome{Format: handoff.Format})})
 		return nil
 	})
 }
