@@ -34,7 +34,7 @@ func Handoff(h sdk.Handoff) sdk.Handoff {
 	h.Document, h.Body = cmp.Or(h.Document, h.Body), cmp.Or(h.Body, h.Document)
 	h.Kind = cmp.Or(h.Kind, sdk.Notification)
 	h.Transport = cmp.Or(h.Transport, "local")
-	h.Attempt = cmp.Or(h.Attempt, 1)
+	h.Attempt, h.Round = cmp.Or(h.Attempt, 1), cmp.Or(h.Round, 1)
 	h.Sender = cmp.Or(h.Sender, sdk.Sender{Claimed: "unknown", Reason: "no-claim"})
 	if h.ReceivedAt.IsZero() {
 		h.ReceivedAt = time.Now()

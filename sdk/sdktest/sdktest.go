@@ -81,12 +81,16 @@ func StartCommand(t testing.TB, config sdk.Config, program string, args ...strin
 
 // Handle makes one attempt at h, and returns what the daemon would see: an error
 // keeps its text, and its marks such as that of [sdk.Permanent], but not its
-// type. If h has no Record, it is first completed by [Handoff].
+// type. If h has no Record, it is first completed by [Handoff]. Ending ctx is
+// like cancelling the task.
 func (p *Plugin) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
 	if h.Record == nil {
 		h = Handoff(h)
 	}
-	return p.handle(pluginproc.WithActions(ctx, fakeActions{p, h}), h, p.Timeout)
+	call, withdraw := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer withdraw(nil)
+	defer context.AfterFunc(ctx, func() { withdraw(pluginproc.ErrWithdrawn) })()
+	return p.handle(pluginproc.WithActions(call, fakeActions{p, h}), h, p.Timeout)
 }
 
 // Log returns what the plugin has logged so far at the default level, info.
