@@ -1,6 +1,7 @@
 package patch
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -43,12 +44,17 @@ func DeltaOf(p *handoff.Patch) Delta {
 		return newDelta("")
 	}
 	d := newDelta(p.Base)
+	for _, c := range p.Changes { // Both sides list every path, with the zero Version where there is no file.
+		for _, path := range []string{c.Path(), cmp.Or(c.Before.Path, c.Path())} {
+			d.Before[path], d.After[path] = handoff.Version{}, handoff.Version{}
+		}
+	}
 	for _, c := range p.Changes {
 		if c.Before.Exists() {
-			d.Before[c.Before.Path], d.After[c.Before.Path] = c.Before, d.After[c.Before.Path]
+			d.Before[c.Before.Path] = c.Before
 		}
 		if c.After.Exists() {
-			d.Before[c.After.Path], d.After[c.After.Path] = d.Before[c.After.Path], c.After
+			d.After[c.After.Path] = c.After
 		}
 	}
 	return d
