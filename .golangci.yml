@@ -24,38 +24,38 @@ linters:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/wire, desc: it is a layer above}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/patch, desc: it is a layer above}
         files:
-          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,durable,wire,patch}/**"]
+          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,attach,durable,wire,patch}/**"]
           deny:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/registry, desc: it is a layer above}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/store, desc: it is a layer above}
         names:
-          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,durable,wire,patch,registry,store}/**"]
+          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,attach,durable,wire,patch,registry,store}/**"]
           deny:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/identity, desc: it is a layer above}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/control, desc: it is a layer above}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/config, desc: it is a layer above}
         transport:
-          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,durable,wire,patch,registry,store,identity,control,config}/**"]
+          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,attach,durable,wire,patch,registry,store,identity,control,config}/**"]
           deny:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/transport, desc: it is a layer above}
         ledger:
-          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,durable,wire,patch,registry,store,identity,control,config,transport}/**"]
+          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,attach,durable,wire,patch,registry,store,identity,control,config,transport}/**"]
           deny:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/ledger, desc: it is a layer above}
         held:
-          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,durable,wire,patch,registry,store,identity,control,config,transport,ledger}/**"]
+          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,attach,durable,wire,patch,registry,store,identity,control,config,transport,ledger}/**"]
           deny:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/outbox, desc: it is a layer above}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/courier, desc: it is a layer above}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/pool, desc: it is a layer above}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/workspace, desc: it is a layer above}
         mailbox:
-          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,durable,wire,patch,registry,store,identity,control,config,transport,ledger,outbox,courier,pool,workspace}/**"]
+          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,attach,durable,wire,patch,registry,store,identity,control,config,transport,ledger,outbox,courier,pool,workspace}/**"]
           deny:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/mailbox, desc: it is a layer above}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/view, desc: it is a layer above}
         users:
-          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,durable,wire,patch,registry,store,identity,control,config,transport,ledger,outbox,courier,pool,workspace,mailbox,view}/**"]
+          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,attach,durable,wire,patch,registry,store,identity,control,config,transport,ledger,outbox,courier,pool,workspace,mailbox,view}/**"]
           deny:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/land, desc: it is a layer above}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/agent, desc: it is a layer above}
@@ -63,11 +63,11 @@ linters:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/doctor, desc: it is a layer above}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/top, desc: it is a layer above}
         daemon:
-          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,durable,wire,patch,registry,store,identity,control,config,transport,ledger,outbox,courier,pool,workspace,mailbox,view,land,agent,service,doctor,top}/**"]
+          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,attach,durable,wire,patch,registry,store,identity,control,config,transport,ledger,outbox,courier,pool,workspace,mailbox,view,land,agent,service,doctor,top}/**"]
           deny:
             - {pkg: github.com/xferadapterd/xfer-adapterd/host, desc: it is a layer above}
         commands:
-          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,durable,wire,patch,registry,store,identity,control,config,transport,ledger,outbox,courier,pool,workspace,mailbox,view,land,agent,service,doctor,top}/**", "${base-path}/host/**"]
+          files: ["!$test", "${base-path}/internal/{handoff,inert,retry,secret,toolconfig,child,check,attach,durable,wire,patch,registry,store,identity,control,config,transport,ledger,outbox,courier,pool,workspace,mailbox,view,land,agent,service,doctor,top}/**", "${base-path}/host/**"]
           deny:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/cli, desc: it is a layer above}
         # The domain does no I/O.

@@ -11,7 +11,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -64,6 +63,9 @@ type Daemon struct {
 
 	reloading sync.Mutex // guards running, for the whole of a reload
 	running   bool
+
+	recording sync.Mutex // guards settings
+	settings  registry.Settings
 
 	mu        sync.Mutex // guards reloadErr and setup.config
 	reloadErr error
@@ -152,7 +154,7 @@ func (d *Daemon) Run(ctx context.Context, ready func()) (err error) {
 	d.outbox = d.startOutbox()
 	defer d.noteStranded()
 	defer within(2*time.Second, d.outbox.Close)
-	d.dispatcher = dispatch.New(d.mailbox, d.writer, d.log, d.regroup)
+	d.dispatcher = dispatch.New(d.mailbox, d.writer, d.log, d.handlersChanged)
 	defer within(drainTime, d.dispatcher.Close)
 	if err := d.apply(d.config); err != nil {
 		return err
@@ -228,18 +230,33 @@ func (d *Daemon) Reload() error {
 }
 
 func (d *Daemon) apply(c *config.Config) error {
-	settings := registry.Settings{Name: d.name, Retention: c.Retention, MaxPending: c.MaxPending, MaxHops: c.MaxHops, Agent: d.options.Agent}
+	d.recording.Lock()
+	defer d.recording.Unlock()
 	handlers := d.handlers(c)
-	settings.Answers = slices.ContainsFunc(handlers, func(h dispatch.Handler) bool { return h.Answers })
-	if err := d.dir.SaveSettings(settings); err != nil {
-		d.log.Warn("could not record the limits for mail that arrives while the daemon is down", "error", err)
-	}
+	d.settings = registry.Settings{Name: d.name, Retention: c.Retention, MaxPending: c.MaxPending, MaxHops: c.MaxHops, Agent: d.options.Agent}
+	d.recordSettings(handlers)
 	if err := d.dispatcher.Set(handlers); err != nil {
 		return err
 	}
 	d.writer.SetOptions(store.WriterOptions{Retention: c.Retention, MaxPending: c.MaxPending, Spare: d.spare})
 	d.verifier.Pin(c.Trust)
 	return nil
+}
+
+// handlersChanged is called when a plugin has said what it does, or can no longer work.
+func (d *Daemon) handlersChanged() {
+	d.recording.Lock()
+	defer d.recording.Unlock()
+	d.recordSettings(d.dispatcher.Handlers())
+	d.regroup()
+}
+
+// recordSettings saves what other processes must know of the name. The caller holds d.recording.
+func (d *Daemon) recordSettings(handlers []dispatch.Handler) {
+	d.settings.Answers, d.settings.IgnoresCorrections = dispatch.Answers(handlers), dispatch.IgnoresCorrections(handlers)
+	if err := d.dir.SaveSettings(d.settings); err != nil {
+		d.log.Warn("could not record the limits for mail that arrives while the daemon is down", "error", err)
+	}
 }
 
 // noteInheritance warns when pending Handoffs were sent to another project

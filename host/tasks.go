@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/host/internal/dispatch"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
@@ -109,10 +110,10 @@ func (d *Daemon) excludes(r *store.Record) string {
 	switch {
 	case !d.mailbox.Wakes(r):
 		return fmt.Sprintf("it is hop %d, past max_hops", r.Hops)
-	case d.forAgent() || !d.dispatcher.Answers():
+	case d.forAgent() || !dispatch.Answers(d.dispatcher.Handlers()):
 		return ""
 	}
-	return d.dispatcher.Unhandled(r)
+	return cmp.Or(d.dispatcher.Unhandled(r), d.dispatcher.OverBudget())
 }
 
 func (d *Daemon) ready() error {

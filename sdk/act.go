@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 )
@@ -31,17 +32,25 @@ type Message struct {
 // daemon's outbox. ctx must come from [Handler.Handle], which must not
 // have returned. An error can be returned from Handle as it is.
 //
+// attach has the paths of files to attach, of at most 12 MiB together.
+//
 // A repeated attempt does not send twice: Send returns the first id again.
 //
 // m arrives verified, whoever sent the Handoff that is being handled. To pass on
 // a sender's text, use [Forward].
-func Send(ctx context.Context, m Message) (id string, err error) {
+func Send(ctx context.Context, m Message, attach ...string) (id string, err error) {
 	a, err := attemptOf(ctx)
 	if err != nil {
 		return "", err
 	}
 	req := &pluginrpc.SendRequest{
 		Token: a.token, To: pluginrpc.Text(m.To), Kind: string(m.Kind), Summary: m.Summary, Document: m.Document, Key: pluginrpc.Text(m.Key),
+	}
+	for _, path := range attach {
+		if path, err = filepath.Abs(path); err != nil {
+			return "", err
+		}
+		req.Attach = append(req.Attach, path)
 	}
 	if err := req.Check(); err != nil {
 		return "", Permanent(err)
@@ -52,7 +61,7 @@ func Send(ctx context.Context, m Message) (id string, err error) {
 
 // Forward sends a copy of the Handoff that is being handled to an address, once
 // over all attempts, and is otherwise like [Send]. The copy has the same kind,
-// body and deadline, and its summary begins by saying whose Handoff it was.
+// body, attachments and deadline, and its summary begins by saying whose Handoff it was.
 //
 // The copy of an unverified Handoff arrives unverified, unless the handler has
 // vouch = true.
@@ -84,6 +93,7 @@ func Progress(ctx context.Context, note string) {
 type attempt struct {
 	daemon pluginrpc.DaemonClient
 	token  string
+	timer  *pluginrpc.Timer
 }
 
 type attemptKey struct{}

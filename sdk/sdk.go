@@ -8,7 +8,8 @@
 //	plugin = "./my-plugin"
 //
 // While it handles a Handoff, a plugin can [Send], [Forward] and report
-// [Progress]. To take settings or keep files, also implement [Configurer]. To
+// [Progress]. To take corrections and ask questions, also implement
+// [Conversation]. To take settings or keep files, implement [Configurer]. To
 // test a plugin, use package sdktest. "xfer-adapterd plugin new DIR" writes a
 // plugin and its test.
 //
@@ -108,23 +109,29 @@ type Handoff struct {
 	// Dir is the folder to work in, if the handler has the key git. It is a
 	// checkout that no other running task has.
 	Dir string
-	// Round counts the calls within one attempt, from 1. Updates says what is
-	// new since the last one.
-	Round   int
-	Updates []Update
+	// Round counts the calls for one task, from 1. It is above 1 only for a
+	// [Conversation]. A repeated attempt repeats its round.
+	Round int
+	// Updates are new since the last round. Earlier are those before them, with
+	// no attachments, and with each Body cut at 16 KiB.
+	Updates, Earlier []Update
+
+	// Attachments are the files that came with the Handoff.
+	Attachments []Attachment
+	// OutDir is a folder, if this is a task from a verified sender. The files that
+	// are in it when the task's reply is sent are attached to that reply.
+	OutDir string
 }
 
-// An Update is something new that is said in an open task.
-type Update struct {
-	Kind UpdateKind
-	Text string
+// An Attachment is a file that came with a message.
+type Attachment struct {
+	// Name is the sender's text.
+	Name string
+	// Path is a private copy, which lasts until Handle returns. All the attachments
+	// of one call are in one folder.
+	Path string
+	Size int64
 }
-
-// UpdateKind says where an [Update] comes from.
-type UpdateKind string
-
-// FailedCheck is the kind of an Update that has the output of the handler's check.
-const FailedCheck UpdateKind = "check"
 
 // Sender is the label: who a Handoff claims to be from, and how far the daemon
 // proved it. The zero Sender is unverified.
@@ -178,7 +185,7 @@ const (
 	Done       Status = "done"
 	Failed     Status = "failed"
 	Declined   Status = "declined"
-	NeedsInput Status = "needs-input" // the answer comes as a new Handoff of the same Thread
+	NeedsInput Status = "needs-input" // see [Answer]
 )
 
 // A Reply answers a task. Text that is too long, or is not valid UTF-8, makes

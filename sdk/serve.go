@@ -80,7 +80,13 @@ func (s *server) Configure(_ context.Context, req *pluginrpc.ConfigureRequest) (
 		return &pluginrpc.ConfigureResponse{Error: errorText(err)}, nil
 	}
 	worker, ok := s.handler.(Worker)
-	return &pluginrpc.ConfigureResponse{Worker: ok && worker.AnswersTasks()}, nil
+	resp := &pluginrpc.ConfigureResponse{Worker: ok && worker.AnswersTasks()}
+	if conversation, ok := s.handler.(Conversation); ok {
+		for _, kind := range conversation.Rounds() {
+			resp.Rounds = append(resp.Rounds, string(kind))
+		}
+	}
+	return resp, nil
 }
 
 func (s *server) configure(config Config) (err error) {
@@ -97,12 +103,9 @@ func (s *server) Handle(ctx context.Context, req *pluginrpc.HandleRequest) (*plu
 	s.calls.Store(req.GetToken(), cancel)
 	defer s.calls.Delete(req.GetToken())
 	timeout := time.Duration(req.GetTimeoutMs()) * time.Millisecond
-	if timeout > 0 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, timeout)
-		defer cancel()
-	}
-	ctx = context.WithValue(hclog.WithContext(ctx, s.log), attemptKey{}, attempt{s.daemon, req.GetToken()})
+	timed, end := withTimeout(ctx, timeout)
+	defer end()
+	ctx = context.WithValue(hclog.WithContext(timed, s.log), attemptKey{}, attempt{s.daemon, req.GetToken(), timed.timer})
 	resp, err := s.handle(ctx, decode(req.GetHandoff()))
 	if err == nil {
 		return resp, nil
@@ -146,10 +149,6 @@ func decode(h *pluginrpc.Handoff) Handoff {
 	if millis := h.GetDeadlineUnixMs(); millis != 0 {
 		deadline = time.UnixMilli(millis).UTC()
 	}
-	var updates []Update
-	for _, u := range h.GetUpdates() {
-		updates = append(updates, Update{Kind: UpdateKind(u.GetKind()), Text: u.GetText()})
-	}
 	sender := h.GetSender()
 	return Handoff{
 		ID:            h.GetId(),
@@ -171,8 +170,25 @@ func decode(h *pluginrpc.Handoff) Handoff {
 		Hops:          int(h.GetHops()),
 		Dir:           h.GetDir(),
 		Round:         int(h.GetRound()),
-		Updates:       updates,
+		Updates:       decodeUpdates(h.GetUpdates()),
+		Earlier:       decodeUpdates(h.GetEarlier()),
+		Attachments:   decodeAttachments(h.GetAttachments()),
+		OutDir:        h.GetOutDir(),
 	}
+}
+
+func decodeUpdates(all []*pluginrpc.Update) (updates []Update) {
+	for _, u := range all {
+		updates = append(updates, Update{UpdateKind(u.GetKind()), u.GetSummary(), u.GetBody(), decodeAttachments(u.GetAttachments()), u.GetRecord()})
+	}
+	return updates
+}
+
+func decodeAttachments(all []*pluginrpc.Attachment) (files []Attachment) {
+	for _, a := range all {
+		files = append(files, Attachment{a.GetName(), a.GetPath(), a.GetSize()})
+	}
+	return files
 }
 
 // catchPanic, deferred, turns a panic into an error, so that it fails one call

@@ -36,11 +36,15 @@ NAME@mesh, or @GROUP for the first member that is free.
 	cmd.Flags().BoolVar(&o.Each, "each", false, "give every member of @GROUP a task of its own")
 	cmd.Flags().Var(durationFlag(&o.Lease), "lease", "how long a member of @GROUP may be down before another gets the task (default 10m)")
 	rawFlag(cmd, &w.raw)
+	w.registerSave(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		waits := w.timeout > 0
 		w.asJSON = f.asJSON
 		if w.raw && !waits {
 			return errors.New("--raw prints the reply, so it needs --wait")
+		}
+		if w.dir != "" && !waits {
+			return errors.New("--save writes the reply's attachments, so it needs --wait")
 		}
 		m, d, err := f.prepare(cmd, p, args)
 		if err != nil {
@@ -59,7 +63,7 @@ NAME@mesh, or @GROUP for the first member that is free.
 		if err = f.report(os.Stderr, sent, err); err != nil && (sent.Each == nil || sent.IDs() == nil) {
 			return err
 		}
-		return afterWait(w.wait(cmd.Context(), m, sent.IDs()), err)
+		return afterWait(w.finish(w.wait(cmd.Context(), m, sent.IDs())), err)
 	}
 	return cmd
 }

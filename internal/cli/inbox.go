@@ -27,6 +27,7 @@ type inboxFlags struct {
 	asJSON, raw bool
 	query       store.Query
 	wait        time.Duration
+	saver
 }
 
 func inboxCommand(p *Place) *cobra.Command {
@@ -58,6 +59,7 @@ func inboxCommand(p *Place) *cobra.Command {
 	for _, sub := range cmd.Commands() {
 		if sub.Name() == "take" || sub.Name() == "show" {
 			rawFlag(sub, &f.raw)
+			f.registerSave(sub)
 		}
 	}
 	return cmd
@@ -128,11 +130,15 @@ func errDown(dir registry.Dir, name string, hasMail bool) error {
 	return fmt.Errorf("no daemon %q: it is down, so nothing new can arrive; start it with: %s", name, start)
 }
 
-func (f *inboxFlags) printer() func(*store.Entry) error {
-	if f.raw {
-		return printRaw
+// print saves e's attachments, if that was asked for, and prints e.
+func (f *inboxFlags) print(e *store.Entry) error {
+	if err := f.save(e); err != nil {
+		return err
 	}
-	return printer(f.asJSON)
+	if f.raw {
+		return printRaw(e)
+	}
+	return printer(f.asJSON)(e)
 }
 
 // read calls once, or with --wait until it finds something.
@@ -190,7 +196,7 @@ func (f *inboxFlags) list(cmd *cobra.Command, m source, _ []string) error {
 
 func (f *inboxFlags) take(cmd *cobra.Command, m source, _ []string) error {
 	f.query.Damaged = func(d *store.Damage) { Warn("set aside %v; it is in %s", d, m.Inbox().DamagedPath()) }
-	deliver := untilRead(f.printer())
+	deliver := untilRead(f.print)
 	count, err := f.read(cmd.Context(), m, func() (int, error) { return m.Take(f.query, deliver) })
 	switch {
 	case errors.Is(err, errUnread) && count > 0: // as after head
@@ -203,7 +209,7 @@ func (f *inboxFlags) take(cmd *cobra.Command, m source, _ []string) error {
 	case count == 0 && terminalWidth() > 0:
 		Hint("Nothing is pending.")
 	}
-	return nil
+	return f.finish(nil)
 }
 
 func (f *inboxFlags) watch(cmd *cobra.Command, m source, _ []string) (err error) {
@@ -233,9 +239,9 @@ func (f *inboxFlags) watch(cmd *cobra.Command, m source, _ []string) (err error)
 func (f *inboxFlags) show(_ *cobra.Command, m source, args []string) error {
 	found, err := m.Find(args[0])
 	for _, e := range found {
-		err = errors.Join(err, f.printer()(e))
+		err = errors.Join(err, f.print(e))
 	}
-	return err
+	return f.finish(err)
 }
 
 func (f *inboxFlags) restore(_ *cobra.Command, m source, args []string) error {

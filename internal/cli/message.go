@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/attach"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
@@ -22,6 +23,7 @@ import (
 // messageFlags are shared by ask, tell and reply.
 type messageFlags struct {
 	file, re       string
+	attach         []string
 	keep           time.Duration
 	ifRunning, git bool
 	quiet, asJSON  bool
@@ -30,6 +32,7 @@ type messageFlags struct {
 
 func (f *messageFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.file, "file", "", "the document, from `FILE` or - for stdin")
+	cmd.Flags().StringArrayVar(&f.attach, "attach", nil, "send `FILE` too, byte for byte; may be repeated")
 	cmd.Flags().BoolVar(&f.git, "git", false, "add this checkout's changes, for the receiver to apply")
 	cmd.Flags().BoolVar(&f.ifRunning, "if-running", false, "fail if the receiver is not running")
 	cmd.Flags().BoolVarP(&f.quiet, "quiet", "q", false, "print only the id")
@@ -45,7 +48,9 @@ func (f *messageFlags) registerRe(cmd *cobra.Command, p *Place) {
 
 // draft reads the summary's words, and the document.
 func (f *messageFlags) draft(cmd *cobra.Command, words []string) (d mailbox.Draft, err error) {
-	d = f.emptyDraft()
+	if d, err = f.draftOfFlags(); err != nil {
+		return d, err
+	}
 	d.Summary = strings.TrimSpace(strings.Join(words, " "))
 	if len(beforeDashes(cmd, words)) > 0 && (words[0] == "-" || isFile(words[0])) {
 		return d, fmt.Errorf("%q is a file, where the summary belongs; say in words what it is, and add: %s", words[0], argv.Join("--file", words[0]))
@@ -76,13 +81,14 @@ func isFile(path string) bool {
 	return err == nil && !info.IsDir()
 }
 
-// emptyDraft returns a Draft that has only what the flags say.
-func (f *messageFlags) emptyDraft() mailbox.Draft {
-	d := mailbox.Draft{Re: f.re, Keep: f.keep, IfRunning: f.ifRunning}
+// draftOfFlags returns a Draft that has only what the flags say.
+func (f *messageFlags) draftOfFlags() (d mailbox.Draft, err error) {
+	d = mailbox.Draft{Re: f.re, Keep: f.keep, IfRunning: f.ifRunning}
 	if f.git {
 		d.Git = "."
 	}
-	return d
+	d.Attachments, err = attach.Read(f.attach...)
+	return d, err
 }
 
 // A receipt is the JSON that ask, tell and reply print.

@@ -32,7 +32,7 @@ ID FILE|- SUMMARY…, which only claims your name.`,
 	cmd.Flags().Var(parsedFlag[task.State]{&status, "STATUS", task.ParseStatus}, "status", "done (the default), failed, declined, needs-input or working")
 	CompleteFlag(cmd, "status", cobra.FixedCompletions([]string{"done", "failed", "declined", "needs-input", "working"}, cobra.ShellCompDirectiveNoFileComp))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		isLongForm := len(args) > 2 && !cmd.Flags().Changed("file")
+		isLongForm := len(args) > 2 && !cmd.Flags().Changed("file") && f.attach == nil
 		open := p.speaker
 		if isLongForm && status != task.Working { // The long form only claims a name, but progress needs a verified sender.
 			open = p.Mailbox
@@ -61,7 +61,7 @@ ID FILE|- SUMMARY…, which only claims your name.`,
 
 // replyLong reads the operands ID FILE SUMMARY….
 func (f *messageFlags) replyLong(cmd *cobra.Command, m *mailbox.Mailbox, args []string, status task.State) (err error) {
-	d := f.emptyDraft()
+	d, _ := f.draftOfFlags() // The long form has no attachments to read.
 	if _, err := os.Stat(args[1]); args[1] != "-" && errors.Is(err, os.ErrNotExist) {
 		return cmp.Or(checkDashes(cmd, args[1:]),
 			fmt.Errorf("handoff file not found: %s; if that is the first word of the summary, put the summary in quotes", args[1]))

@@ -37,7 +37,7 @@ func tasksCommand(p *Place) *cobra.Command {
 		}
 		return PrintTable(*asJSON, tasks, "ID,FROM,TO,STATE,AGE,SUMMARY,NOTE", func(t view.Task) []string {
 			to := inert.Short(t.To, 40) + stateSuffix(t.Running, t.Paused)
-			return []string{inert.Short(t.ID, 40), inert.Short(t.From, 40), to, string(t.State), Age(t.CreatedAt.Time), inert.Short(t.Summary, 60), inert.Short(t.Note, 200)}
+			return []string{inert.Short(t.ID, 40), inert.Short(t.From, 40), to, t.Standing(Age), Age(t.CreatedAt.Time), inert.Short(t.Summary, 60), inert.Short(t.Note, 200)}
 		})
 	})
 	return cmd

@@ -2,7 +2,6 @@ package cli
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -15,30 +14,45 @@ import (
 func threadCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "thread ID",
-		Short:   "show both sides of a task's conversation, in order",
-		Example: "  xfer-adapterd thread k3x9q1",
+		Short:   "show a task's conversation; -f to watch its agent work",
+		Example: "  xfer-adapterd thread k3x9q1 -f",
 		Args:    Operands(1, 1), ValidArgsFunction: p.completeTask,
 	}
 	asJSON := JSONFlag(cmd)
-	cmd.RunE = opening(p.Reader, func(_ *cobra.Command, m *mailbox.Mailbox, args []string) error {
+	follow := cmd.Flags().BoolP("follow", "f", false, "also show what its agent says and does, and go on until the task is closed")
+	cmd.RunE = opening(p.Reader, func(cmd *cobra.Command, m *mailbox.Mailbox, args []string) error {
+		show := printPost
+		if *asJSON {
+			show = func(p view.Post) error { return PrintJSON(p) }
+		}
+		if *follow {
+			return view.FollowThread(cmd.Context(), m, args[0], show)
+		}
 		posts, err := view.Thread(m, args[0])
-		if err != nil || *asJSON {
-			return errors.Join(err, PrintJSON(posts...))
+		for _, p := range posts {
+			err = cmp.Or(err, show(p))
 		}
-		for _, t := range posts {
-			what := cmp.Or(string(t.Status), string(t.Kind))
-			if t.Guess {
-				what += " (a guess)"
-			}
-			heading := fmt.Sprintf("%s → %s  %s  %s ago  %s", inert.Short(t.From, 64), inert.Short(t.To, 64), what, Age(t.At.Time), t.ID)
-			if t.Sender != nil {
-				heading += "  " + t.Sender.String()
-			}
-			if _, err := fmt.Println(inert.Line(heading) + "\n" + quoted(t.Summary, t.Document)); err != nil {
-				return err
-			}
-		}
-		return nil
+		return err
 	})
 	return cmd
+}
+
+func printPost(p view.Post) (err error) {
+	switch p.Kind {
+	case "text":
+		_, err = fmt.Print(barred(p.Summary))
+	case "tool":
+		err = Say("▸ %s", p.Summary)
+	default:
+		what := cmp.Or(string(p.Status), string(p.Kind))
+		if p.Guess {
+			what += " (a guess)"
+		}
+		heading := fmt.Sprintf("%s → %s  %s  %s ago  %s", inert.Short(p.From, 64), inert.Short(p.To, 64), what, Age(p.At.Time), p.ID)
+		if p.Sender != nil {
+			heading += "  " + p.Sender.String()
+		}
+		_, err = fmt.Println(inert.Line(heading) + "\n" + quoted(p.Summary, p.Document))
+	}
+	return err
 }

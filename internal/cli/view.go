@@ -27,7 +27,7 @@ func printer(asJSON bool) func(*store.Entry) error {
 }
 
 func printRecord(e *store.Entry) error {
-	_, err := os.Stdout.Write(append(inert.JSON(store.ShownLine(e.Line)), '\n'))
+	_, err := os.Stdout.Write(append(inert.JSON(e.ShownLine()), '\n'))
 	return err
 }
 
@@ -38,7 +38,7 @@ func rawFlag(cmd *cobra.Command, raw *bool) {
 // printRaw prints a document's own bytes, unless stdout is a terminal. For a reply
 // with no document it prints the summary, unless that only repeats the task's.
 func printRaw(e *store.Entry) error {
-	if _, err := fmt.Fprint(os.Stderr, heading(e), quoted(e.Summary, handoff.DescribePatch(e.ID, e.Text()))); err != nil {
+	if _, err := fmt.Fprint(os.Stderr, heading(e), quoted(e.Summary, e.Parts().Describe())); err != nil {
 		return err
 	}
 	document := e.Body() + string(e.DocumentBytes)
@@ -57,11 +57,13 @@ func writeHandoff(w io.Writer, e *store.Entry) error {
 	return err
 }
 
-// quoted sets a sender's text off behind a bar, so that it cannot pass for
-// another Handoff's heading.
-func quoted(summary, document string) string {
+// quoted is [barred] for a summary and a document.
+func quoted(summary, document string) string { return barred(inert.Line(summary) + "\n\n" + document) }
+
+// barred sets somebody else's text off behind a bar, so that it cannot pass for a heading of ours.
+func barred(text string) string {
 	var b strings.Builder
-	for line := range strings.Lines(strings.TrimRight(inert.Line(summary)+"\n\n"+inert.Text(document), "\n") + "\n") {
+	for line := range strings.Lines(strings.TrimRight(inert.Text(text), "\n") + "\n") {
 		b.WriteString("│ " + line)
 	}
 	return b.String()

@@ -30,6 +30,7 @@ one failed, was declined, was cancelled or expired, else 3.`
 type waitFlags struct {
 	timeout          time.Duration
 	any, raw, asJSON bool
+	saver
 }
 
 func waitCommand(p *Place) *cobra.Command {
@@ -42,13 +43,14 @@ func waitCommand(p *Place) *cobra.Command {
   xfer-adapterd wait k3x9q1 --raw | git apply`,
 		Args: Operands(1, -1), ValidArgsFunction: p.completeTask,
 		RunE: opening(p.Reader, func(cmd *cobra.Command, m *mailbox.Mailbox, ids []string) error {
-			return f.wait(cmd.Context(), m, ids)
+			return f.finish(f.wait(cmd.Context(), m, ids))
 		}),
 	}
 	cmd.Flags().Var(durationFlag(&f.timeout), "timeout", "give up after this long (default: never)")
 	cmd.Flags().BoolVar(&f.any, "any", false, "end with the first task that is closed or needs input")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print records, one a line, even on a terminal")
 	rawFlag(cmd, &f.raw)
+	f.registerSave(cmd)
 	return cmd
 }
 
@@ -86,6 +88,11 @@ func (f *waitFlags) wait(ctx context.Context, m *mailbox.Mailbox, ids []string) 
 }
 
 func (f *waitFlags) print(t task.Task, e *store.Entry) (err error) {
+	if e != nil {
+		if err := f.save(e); err != nil {
+			return err
+		}
+	}
 	switch {
 	case e == nil && f.raw && t.State == task.Done && t.Answer != nil:
 		err = fmt.Errorf("%s is done, but its reply is no longer in the Inbox of %q; ask again", t.ID, t.From)

@@ -76,6 +76,8 @@ func checkWord(cmd *cobra.Command, word string, before *pflag.Flag, first bool) 
 		return fmt.Errorf("--%s takes no value, so %q would join the summary; give the flag alone, or leave it out", before.Name, word)
 	case before.Name == "file" && !first && isFile(word): // The first operand is a name or an id.
 		return fmt.Errorf("%q would not be sent, since %s", word, oneDocument)
+	case before.Name == "attach" && !first && isFile(word):
+		return fmt.Errorf("%q would not be sent; write --attach before each file", word)
 	case before.Name == "re" && (word == string(handoff.Delivered) || word == string(handoff.Queued)):
 		return fmt.Errorf("%q follows the id, and would join the summary; ask -q prints the id alone", word)
 	}

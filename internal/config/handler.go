@@ -65,8 +65,10 @@ type Handler struct {
 	Git string
 	// Setup runs before each task, and Check after it. Either may be nil.
 	Setup, Check argv.Command
-	// FixRounds is how often a failed check goes back to the plugin.
+	// FixRounds is how often a failed check goes back to the plugin, if that takes such a round.
 	FixRounds int
+	// DailyTokens is how many tokens it may use in a day before it begins nothing more, or 0.
+	DailyTokens int64
 	// Dir is where its relative paths start. WorkDir is the key dir of a built-in plugin.
 	Dir, WorkDir string
 
@@ -82,6 +84,12 @@ func (h Handler) AsWorker() Handler {
 		h.Rule.Kinds = []handoff.Kind{handoff.Task}
 	}
 	return h
+}
+
+// IsPlain reports whether h's plugin is a built-in one that runs no model, and so reads no
+// correction and no failed check.
+func (h Handler) IsPlain() bool {
+	return len(h.Plugin) == 0 || slices.Contains([]string{"shell", "webhook", "inbox"}, strings.ToLower(h.Plugin[0]))
 }
 
 // Key returns the handler's place in the file.
@@ -104,6 +112,7 @@ type handlerFile struct {
 	Setup       argv.Command      `toml:"setup"`
 	Check       argv.Command      `toml:"check"`
 	FixRounds   *int              `toml:"fix_rounds"`
+	DailyTokens count             `toml:"daily_tokens"`
 	SHA256      string            `toml:"sha256"`
 	Env         map[string]string `toml:"env"`
 	PassEnv     list              `toml:"pass_env"`
@@ -122,6 +131,8 @@ func (f handlerFile) handler(name string) (Handler, error) {
 		MaxAttempts:      cmp.Or(int(f.MaxAttempts), defaultMaxAttempts),
 		Backoff:          cmp.Or(time.Duration(f.Backoff), defaultBackoff),
 		Concurrency:      cmp.Or(int(f.Concurrency), 1),
+		FixRounds:        *cmp.Or(f.FixRounds, new(defaultFixRounds)),
+		DailyTokens:      int64(f.DailyTokens),
 		Consume:          f.Consume != nil && *f.Consume,
 		allowsUnverified: f.Verified != nil && !*f.Verified,
 	}
@@ -162,9 +173,6 @@ func (f handlerFile) withRole(h Handler) Handler {
 	if f.runs("shell") || f.runs("agent") {
 		h.WorkDir = keys.Dir
 	}
-	if f.runs("agent") {
-		h.FixRounds = *cmp.Or(f.FixRounds, new(defaultFixRounds))
-	}
 	h.Answers = h.Consume && !f.runs("inbox") // Filing a task does not do it.
 	if keys.Reply || f.runs("agent") {
 		h = h.AsWorker()
@@ -198,8 +206,10 @@ func (f handlerFile) validate(h Handler) error {
 		return fmt.Errorf("%s.fix_rounds: write a number from 0 to %d", h.Key(), maxFixRounds)
 	case f.FixRounds != nil && h.Check == nil:
 		return fmt.Errorf("%s.fix_rounds: it is for a failed check, and the handler has none; add check, or remove it", h.Key())
-	case f.FixRounds != nil && *f.FixRounds > 0 && !f.runs("agent"):
-		return fmt.Errorf("%s.fix_rounds: only an agent can mend a failed check; remove it", h.Key())
+	case f.FixRounds != nil && *f.FixRounds > 0 && h.IsPlain():
+		return fmt.Errorf("%s.fix_rounds: the plugin %s cannot mend a failed check; remove it", h.Key(), h.Plugin[0])
+	case h.DailyTokens > 0 && h.IsPlain():
+		return fmt.Errorf("%s.daily_tokens: the plugin %s reports no tokens; remove it", h.Key(), h.Plugin[0])
 	case h.Git != "" && dir != "" && !filepath.IsLocal(dir):
 		return fmt.Errorf("%s.config.dir: a handler with git works in a checkout of its own; name a folder inside that, or remove dir", h.Key())
 	case h.SHA256 != "" && (hexErr != nil || len(digest) != 32):

@@ -25,6 +25,7 @@ type Worker struct {
 	Jobs         int
 	Timeout      time.Duration
 	Permissions  string
+	Approvals    bool
 }
 
 // A knownAgent is a coding agent that speaks the Agent Client Protocol.
@@ -55,8 +56,8 @@ func (w Worker) Handler(dir string) (Handler, error) {
 	switch {
 	case w.Run != nil && w.Agent != "":
 		return Handler{}, errors.New("a worker has either --run or --agent; give one")
-	case w.Run != nil && w.Permissions != "":
-		return Handler{}, errors.New("--permissions is for --agent; the command of --run can do whatever you can")
+	case w.Run != nil && (w.Permissions != "" || w.Approvals):
+		return Handler{}, errors.New("--permissions and --approvals are for --agent; the command of --run can do whatever you can")
 	case w.Jobs > maxConcurrency:
 		return Handler{}, fmt.Errorf("--jobs: the limit is %d", maxConcurrency)
 	case w.Run != nil:
@@ -70,7 +71,7 @@ func (w Worker) Handler(dir string) (Handler, error) {
 		if w.Git != "" {
 			level = "edit"
 		}
-		f.Plugin, f.Config, flag = argv.Command{"agent"}, map[string]any{"command": command, "permissions": cmp.Or(w.Permissions, level)}, "--agent"
+		f.Plugin, f.Config, flag = argv.Command{"agent"}, map[string]any{"command": command, "permissions": cmp.Or(w.Permissions, level), "approvals": w.Approvals}, "--agent"
 	}
 	switch _, err := command.Locate(dir, nil); {
 	case err != nil && isKnown:

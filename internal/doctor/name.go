@@ -57,6 +57,9 @@ func (x *exam) mail(s view.Status) {
 		if h.State == "failing" {
 			x.note(Fault, "plugin", "mend it; the daemon keeps trying", "%q: %s does not start: %s", s.Name, h.Name, h.LastError)
 		}
+		if h.Warning != "" {
+			x.note(Warning, "usage", "change or remove daily_tokens, then run: "+x.Dir.Command("reload", "--name", s.Name), "%q: %s", s.Name, h.Warning)
+		}
 		if h.Dead > 0 {
 			x.note(Warning, "handlers", x.Dir.Command("handlers", "retry", "--all", "--handler", h.Name, "--name", s.Name),
 				"%q: %s has %d dead Handoffs; its last error: %s", s.Name, h.Name, h.Dead, h.LastError)

@@ -125,11 +125,11 @@ func describeEach[T fmt.Stringer](b *strings.Builder, items []T) {
 	}
 }
 
-const patchOpen, patchClose = "\n<!-- xfer:patch 2\n", "-->\n"
+const patchTag, patchOpen = "\n<!-- xfer:patch ", patchTag + "2\n"
 
 // firstPatchOpen begins a patch of the first format, which may still be in an Inbox.
 // It has no commits and no LFS files.
-const firstPatchOpen = "\n<!-- xfer:patch 1\n"
+const firstPatchOpen = patchTag + "1\n"
 
 // These may follow the base on a patch's first line.
 const wholeWord, leftOutWord = " whole", " left-out "
@@ -164,7 +164,7 @@ func (p *Patch) String() string {
 	for _, c := range p.Changes {
 		fmt.Fprintf(&b, "%q %q %q %q %q %q\n", c.Before.Path, c.Before.Mode, c.Before.Object, c.After.Path, c.After.Mode, c.After.Object)
 	}
-	return b.String() + "\n" + p.Pack + patchClose
+	return b.String() + "\n" + p.Pack + blockClose
 }
 
 var errPatch = errors.New("the patch is damaged, or is from a later version of xfer-adapterd")
@@ -176,7 +176,7 @@ func ParsePatch(block string) (*Patch, error) {
 	if !opened {
 		block, opened = strings.CutPrefix(block, firstPatchOpen)
 	}
-	block, closed := strings.CutSuffix(block, patchClose)
+	block, closed := strings.CutSuffix(block, blockClose)
 	list, pack, split := strings.Cut(block, "\n\n")
 	first, list, _ := strings.Cut(list, "\n")
 	p := &Patch{Pack: pack}
@@ -225,41 +225,4 @@ func (v Version) valid() bool {
 // isObject reports whether id is a SHA-1 or a SHA-256.
 func isObject(id string) bool {
 	return (len(id) == 40 || len(id) == 64) && strings.Trim(id, "0123456789abcdef") == ""
-}
-
-// CutPatch splits the document of the Handoff id into its text, stamps included,
-// and the block of its Patch, if it has one.
-func CutPatch(id, document string) (text, block string) {
-	terms, _ := TermsOf(id, document)
-	if at := len(document) - terms.PatchSize; terms.PatchSize > 0 && at > 0 && strings.HasPrefix(document[at:], "\n<!-- xfer:patch ") {
-		return document[:at], document[at:]
-	}
-	return document, ""
-}
-
-// DescribePatch is [Patch.Describe] for the document of the Handoff id. It is ""
-// if there is no Patch.
-func DescribePatch(id, document string) string {
-	_, block := CutPatch(id, document)
-	if block == "" {
-		return ""
-	}
-	p, err := ParsePatch(block)
-	if err != nil {
-		return "Attached: " + err.Error() + ".\n"
-	}
-	return p.Describe()
-}
-
-// Shown returns the document of the Handoff id with a list of files in place of
-// its Patch. A Patch is for programs, and would only fill a model's context.
-func Shown(id, document string) string {
-	text, block := CutPatch(id, document)
-	if block == "" {
-		return document
-	}
-	if Body(id, text) != "" {
-		text = strings.TrimSuffix(text, "\n") + "\n\n"
-	}
-	return text + DescribePatch(id, document)
 }

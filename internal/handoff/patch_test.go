@@ -16,10 +16,10 @@ func TestPatchCountsOnlyIfTheTermsAnnounceIt(t *testing.T) {
 		h := Handoff{ID: "a", Kind: Task, Document: body}
 		h.Stamp(nil, &Terms{PatchSize: len(block)})
 		h.Document += block
-		if _, got := CutPatch("a", h.Document); got != block || Body("a", h.Document) != body {
+		if got := Split("a", h.Document).Patch; got != block || Body("a", h.Document) != body {
 			t.Errorf("with the body %q: the block is %q, and the body %q", body, got, Body("a", h.Document))
 		}
-		if _, got := CutPatch("another", h.Document); got != "" {
+		if got := Split("another", h.Document).Patch; got != "" {
 			t.Errorf("another Handoff's stamp gives the block %q", got)
 		}
 		if want := `renamed "old\n" -> "caf\xe9 x"` + "\n"; !strings.HasSuffix(Shown("a", h.Document), want) {

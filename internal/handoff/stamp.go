@@ -56,10 +56,9 @@ func (h *Handoff) Stamp(origin *Origin, terms *Terms) {
 }
 
 // Body returns the document of the Handoff id as its sender gave it, without
-// stamps or a Patch.
+// stamps, attachments or a Patch.
 func Body(id, document string) string {
-	text, _ := CutPatch(id, document)
-	_, body := cutStamps(text)
+	_, body := cutStamps(Split(id, document).Text)
 	if _, ok := TermsOf(id, document); ok {
 		_, body = cutLine(body)
 	}

@@ -1,6 +1,7 @@
 package handoff
 
 import (
+	"fmt"
 	"net/url"
 	"strconv"
 	"strings"
@@ -17,8 +18,10 @@ type Terms struct {
 	// Thread is the id of the Handoff that began the conversation.
 	Thread   string
 	Deadline time.Time
-	// PatchSize is the length of the [Patch] at the end of the document, if any.
-	PatchSize int
+	// AttachedSize and PatchSize are the lengths of the blocks at the end of the document. See [Parts].
+	AttachedSize, PatchSize int
+	// Usage is what the task has used so far, in a message from its receiver.
+	Usage Usage
 }
 
 const termsOpen, termsClose = "<!-- xfer:task ", " -->"
@@ -39,6 +42,12 @@ func (t *Terms) line(id string) string {
 	if !t.Deadline.IsZero() {
 		words = append(words, "deadline="+t.Deadline.UTC().Format("2006-01-02T15:04:05.000Z"))
 	}
+	if t.Usage != (Usage{}) {
+		words = append(words, fmt.Sprintf("usage=%d,%d,%.6f", t.Usage.InputTokens, t.Usage.OutputTokens, t.Usage.CostUSD))
+	}
+	if t.AttachedSize > 0 {
+		words = append(words, "files="+strconv.Itoa(t.AttachedSize))
+	}
 	if t.PatchSize > 0 {
 		words = append(words, "patch="+strconv.Itoa(t.PatchSize))
 	}
@@ -55,6 +64,12 @@ func parseTerms(line string) (id string, t Terms, ok bool) {
 	values, err := url.ParseQuery(strings.ReplaceAll(words, " ", "&"))
 	t = Terms{Status: values.Get("status"), Ended: values.Get("ended"), Thread: values.Get("thread")}
 	t.Deadline, _ = time.Parse(time.RFC3339, values.Get("deadline")) // most have none
+	if u := new(Usage); values.Has("usage") {
+		if _, err := fmt.Sscanf(values.Get("usage"), "%d,%d,%f", &u.InputTokens, &u.OutputTokens, &u.CostUSD); err == nil && u.valid() {
+			t.Usage = *u
+		}
+	}
+	t.AttachedSize, _ = strconv.Atoi(values.Get("files"))
 	t.PatchSize, _ = strconv.Atoi(values.Get("patch"))
 	return values.Get("id"), t, err == nil && values.Has("id")
 }
@@ -67,15 +82,4 @@ func TermsOf(id, document string) (Terms, bool) {
 		return t, true
 	}
 	return Terms{}, false
-}
-
-// Format is the latest form of document that this release reads and writes.
-const Format = 3
-
-// FormatOf returns the Format that a reader of a document must know. It is 0 if any release can read it.
-func FormatOf(id, document string) int {
-	if _, block := CutPatch(id, document); strings.HasPrefix(block, patchOpen) {
-		return Format
-	}
-	return 0
 }

@@ -143,5 +143,7 @@ func (l *Ledger) Forget(name string) error {
 		tx.exec(`DELETE FROM inboxes WHERE name = ?`, name)
 		tx.exec(`DELETE FROM failures WHERE member = ?`, name)
 		tx.exec(`DELETE FROM runs WHERE name = ?`, name)
+		tx.exec(`DELETE FROM spending WHERE name = ?`, name)
+		tx.exec(`DELETE FROM delays WHERE receiver = ?`, handoff.Address{Name: name})
 	})
 }

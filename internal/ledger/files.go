@@ -13,6 +13,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
@@ -133,13 +134,28 @@ func (l *Ledger) SaveCopy(mail Mail) error {
 	return err
 }
 
-// Copy returns the document of a message that was sent from here about a task, if the
-// message is still held or [Ledger.SaveCopy] has kept it.
-func (l *Ledger) Copy(key task.Key, m task.Message) (document string, ok bool) {
+// Copy returns a message that was sent from here about a task, if it is still held or
+// [Ledger.SaveCopy] has kept it. Otherwise it returns nil.
+func (l *Ledger) Copy(key task.Key, m task.Message) *Mail {
 	for _, path := range []string{l.Dir.Ledger(tasksFolder, taskFolder(key), copyPrefix+hash(m.ID)), l.heldPath(m.ID)} {
 		if mail, err := readMail(path); err == nil && m.From == (handoff.Address{Name: mail.From}) {
-			return mail.Document, true
+			return mail
 		}
 	}
-	return "", false
+	return nil
+}
+
+// HeldUpdates returns the corrections that were sent while t waited in its pool, as they
+// would be in the Inbox of the member that has it now.
+func (l *Ledger) HeldUpdates(t task.Task) (records []*store.Record, err error) {
+	messages, err := l.Messages(t, false)
+	for _, m := range messages {
+		if m.Update == "" || m.To.Name != t.Group {
+			continue
+		}
+		if mail := l.Copy(t.Key, m); mail != nil {
+			records = append(records, mail.RecordFor(t.To.Name))
+		}
+	}
+	return records, err
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
 // Mail that cannot be delivered yet is held in a queue: that of a pool, of a name's
@@ -61,6 +62,14 @@ type Mail struct {
 // Recipient returns where m goes.
 func (m *Mail) Recipient() handoff.Address {
 	return handoff.Address{Name: m.To, Route: m.Route, Group: m.Queue.isPool()}
+}
+
+// RecordFor returns m as it would be in the Inbox of a name here, with the label that it had when it was sent.
+func (m *Mail) RecordFor(name string) *store.Record {
+	r := store.RecordOf(&m.Handoff, store.Local)
+	r.To, r.Sender = name, m.Label
+	r.ReadTerms()
+	return r
 }
 
 // Message returns m as a part of the conversation of the task about.

@@ -181,6 +181,7 @@ func (tx *tx) enterReply(e *store.Entry) {
 	if p, err := e.Patch(); err != nil || (p != nil && len(p.Changes)+len(p.Commits)+len(p.LeftOut) > 0) {
 		t.Unapplied = true
 	}
+	tx.takeUsage(t, terms.Usage)
 	tx.applyMessage(t, reply)
 }
 

@@ -102,6 +102,9 @@ func (tx *tx) applyMessage(t *task.Task, m task.Message) {
 		return
 	}
 	tx.checkDeadline(t, m.At)
+	if m.Update = updateOf(t, m); m.Update != "" {
+		t.Said++
+	}
 	e := event{at: m.At, news: true, cause: m.ID, place: m.Place, message: &m}
 	note := m.Summary
 	if m.Guess {
@@ -128,6 +131,19 @@ func (tx *tx) applyMessage(t *task.Task, m task.Message) {
 		e.news = false
 		tx.save(t, e)
 	}
+}
+
+// updateOf returns the kind of update that m is for t's receiver, or "" if it is none. Only
+// the asker of an open task can send one.
+func updateOf(t *task.Task, m task.Message) task.Update {
+	forReceiver := m.To == t.To || (t.Group != "" && m.To.Name == t.Group)
+	switch {
+	case !t.State.Open() || m.From != t.From || !forReceiver || m.Kind != handoff.Notification || m.Status != "":
+		return ""
+	case t.State == task.NeedsInput:
+		return task.Answer
+	}
+	return task.Correction
 }
 
 // end closes t without a reply, if it is still open.
@@ -255,6 +271,7 @@ func (tx *tx) loseLease(t *task.Task, lost task.LostLease, e event) {
 	tx.wakeParties(t) // The member is about to stop being one of them.
 	t.Lost = append(t.Lost, lost)
 	t.To, t.Turn, t.Place, t.Begun, t.DownSince = handoff.Address{Name: t.Group, Group: true}, 0, task.Place{}, false, time.Time{}
+	t.Rounds = task.Rounds{} // The next member must hear everything.
 	t.State, t.Note, t.Answer, t.Unannounced, t.UpdatedAt = task.Queued, t.Losses(), nil, true, e.at
 	tx.save(t, e)
 	if counted := slices.DeleteFunc(slices.Clone(t.Lost), func(l task.LostLease) bool { return l.Returned }); len(counted) >= task.MaxTurns {

@@ -99,6 +99,7 @@ func (l *Ledger) ApplyReport(r *store.Record) (counted bool, err error) {
 			counted = true
 			m := messageOf(&store.Entry{Record: *r})
 			m.Status, m.At = task.Working, tx.now
+			tx.takeUsage(asked, terms.Usage)
 			tx.applyMessage(asked, m)
 		}
 	})

@@ -98,6 +98,7 @@ type Row struct {
 	// Landed is the commit that has the task's work. Ready is set only if the Query asks for it.
 	Landed string
 	Ready  bool
+	Usage  handoff.Usage
 }
 
 // List returns the tasks that q selects, oldest first. A task whose deadline has passed
@@ -113,9 +114,11 @@ func (l *Ledger) List(q Query) (rows []Row, err error) {
 	}
 	err = l.read(func(tx *tx) {
 		for r := range tx.query(`WITH ready AS (`+ready+`)
-			SELECT id, asker, receiver, summary, note, pool, state, created_at, updated_at, deadline, landed, n IN ready
-			FROM tasks WHERE n IN (`+chosen+` UNION ALL SELECT * FROM ready) AND verb != 'wait' ORDER BY n`, handoff.Address{Name: q.Name}, !q.Closed) {
-			row := Row{r.text(), r.address(), r.address(), r.text(), r.text(), r.text(), task.State(r.text()), r.time(), r.time(), r.time(), r.text(), r.bool()}
+			SELECT id, asker, receiver, summary,
+				iif(state = 'delivered' AND note = '', (SELECT note FROM delays WHERE delays.receiver = tasks.receiver AND until > ?3), note),
+				pool, state, created_at, updated_at, deadline, landed, n IN ready, input_tokens, output_tokens, cost_usd
+			FROM tasks WHERE n IN (`+chosen+` UNION ALL SELECT * FROM ready) AND verb != 'wait' ORDER BY n`, handoff.Address{Name: q.Name}, !q.Closed, tx.now) {
+			row := Row{r.text(), r.address(), r.address(), r.text(), r.text(), r.text(), task.State(r.text()), r.time(), r.time(), r.time(), r.text(), r.bool(), r.usage()}
 			if row.State.Open() && !row.Deadline.IsZero() && tx.now.After(row.Deadline) {
 				row.State = task.Expired
 			}

@@ -25,7 +25,8 @@ func (tx *tx) tasks(clauses string, args ...any) []task.Task {
 func (tx *tx) eachTask(clauses string, args ...any) iter.Seq[task.Task] {
 	const columns = `n, id, asker, receiver, peer, verb, summary, parent, thread, ifnull(root, n), deadline, any_sender,
 		once_key, content, forward_of, forwarded_by, state, note, created_at, updated_at, version, segment, position, begun,
-		answer, cancelled_by, unapplied, pool, lease_ns, turn, down_since, lost_leases, sending, awaited, unannounced, tell_peer`
+		answer, cancelled_by, unapplied, pool, lease_ns, turn, down_since, lost_leases, sending, awaited, unannounced, tell_peer,
+		said, heard, round, stage, input_tokens, output_tokens, cost_usd`
 	return func(yield func(task.Task) bool) {
 		for r := range tx.query(`SELECT `+columns+` FROM tasks `+clauses, args...) {
 			var t task.Task
@@ -37,6 +38,7 @@ func (tx *tx) eachTask(clauses string, args ...any) iter.Seq[task.Task] {
 			t.Answer, t.CancelledBy, t.Unapplied = fromJSON[*task.Message](r), fromJSON[*handoff.Label](r), r.bool()
 			t.Group, t.Lease, t.Turn, t.DownSince, t.Lost = r.text(), time.Duration(r.int()), int(r.int()), r.time(), fromJSON[[]task.LostLease](r)
 			t.Sending, t.Awaited, t.Unannounced, t.TellPeer = r.bool(), r.bool(), r.bool(), r.bool()
+			t.Said, t.Heard, t.Round, t.Stage, t.Usage = int(r.int()), int(r.int()), int(r.int()), task.Stage(r.text()), r.usage()
 			if !yield(t) {
 				return
 			}
@@ -98,10 +100,12 @@ func (tx *tx) update(t *task.Task) {
 	t.UpdatedAt = cmp.Or(t.UpdatedAt, tx.now) // A record that was edited may have no time that we can read.
 	tx.exec(`UPDATE tasks SET state = ?1, version = ?2, owed_since = iif(?1 IN ('taken', 'working'), ifnull(owed_since, ?2), NULL),
 		open = ?, receiver = ?, once_key = ?, note = ?, updated_at = ?, segment = ?, position = ?, begun = ?, answer = ?, cancelled_by = ?,
-		unapplied = ?, turn = ?, down_since = ?, lost_leases = ?, sending = ?, awaited = ?, unannounced = ?, tell_peer = ?, due = ? WHERE n = ?`,
+		unapplied = ?, turn = ?, down_since = ?, lost_leases = ?, sending = ?, awaited = ?, unannounced = ?, tell_peer = ?, due = ?,
+		said = ?, heard = ?, round = ?, stage = ?, input_tokens = ?, output_tokens = ?, cost_usd = ? WHERE n = ?`,
 		string(t.State), t.Version,
 		t.State.Open(), t.To, orNull(t.OnceKey), t.Note, t.UpdatedAt, t.Place.Segment, t.Place.Offset, t.Begun, asJSON(t.Answer), asJSON(t.CancelledBy),
-		t.Unapplied, t.Turn, t.DownSince, asJSON(t.Lost), t.Sending, t.Awaited, t.Unannounced, t.TellPeer, tx.due(t), t.Number)
+		t.Unapplied, t.Turn, t.DownSince, asJSON(t.Lost), t.Sending, t.Awaited, t.Unannounced, t.TellPeer, tx.due(t),
+		t.Said, t.Heard, t.Round, string(t.Stage), t.Usage.InputTokens, t.Usage.OutputTokens, t.Usage.CostUSD, t.Number)
 }
 
 // delete removes t and its events.

@@ -48,6 +48,17 @@ CREATE TABLE tasks (
   unapplied     INTEGER NOT NULL, -- a reply has a patch that was neither applied nor landed
   landed        TEXT NOT NULL DEFAULT '', -- the commit with which its work landed
 
+  -- Its handler's rounds. See rounds.go.
+  said          INTEGER NOT NULL DEFAULT 0, -- how many corrections and answers its asker has sent
+  heard         INTEGER NOT NULL DEFAULT 0, -- how many of those the handler has had
+  round         INTEGER NOT NULL DEFAULT 0,
+  stage         TEXT NOT NULL DEFAULT '' CHECK (stage IN ('', 'asking', 'closing')),
+
+  -- What its agent has reported. 0 means no figure.
+  input_tokens  INTEGER NOT NULL DEFAULT 0,
+  output_tokens INTEGER NOT NULL DEFAULT 0,
+  cost_usd      REAL NOT NULL DEFAULT 0,
+
   -- Its life in a pool.
   pool          TEXT NOT NULL,
   lease_ns      INTEGER NOT NULL,
@@ -75,6 +86,7 @@ CREATE INDEX        tasks_by_root     ON tasks (root) WHERE root IS NOT NULL;
 CREATE INDEX        tasks_by_original ON tasks (forward_of) WHERE forward_of IS NOT NULL;
 CREATE INDEX        tasks_by_pool     ON tasks (pool, turn, urgent) WHERE open AND pool != '';
 CREATE INDEX        tasks_by_work     ON tasks (updated_at) WHERE unapplied;
+CREATE INDEX        tasks_by_question ON tasks (receiver) WHERE open AND stage = 'asking';
 CREATE INDEX        tasks_by_due      ON tasks (due) WHERE due IS NOT NULL;
 
 -- Every change to a task adds an event. thread, log and top read them.
@@ -137,32 +149,27 @@ CREATE TABLE failures (pool TEXT, member TEXT, count INTEGER NOT NULL, at INTEGE
 -- When each name's daemons ran. stopped_at stays NULL if the daemon is killed.
 CREATE TABLE runs (name TEXT, started_at INTEGER, stopped_at INTEGER, PRIMARY KEY (name, started_at)) WITHOUT ROWID;
 
--- No command writes the last three tables yet.
+-- A request that a worker's agent is waiting to have approved. The row lasts as long as the wait.
+CREATE TABLE approvals (
+  n       INTEGER PRIMARY KEY,
+  id      TEXT NOT NULL UNIQUE,
+  task    INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE,
+  name    TEXT NOT NULL, -- the daemon that waits
+  run     INTEGER NOT NULL, -- when that daemon started
+  text    TEXT NOT NULL,
+  granted INTEGER        -- NULL until the owner decides
+);
+CREATE INDEX approvals_by_task ON approvals (task);
 
--- A task is held until all of its prerequisites are done.
+-- The tokens that each handler has used on the last day on which it used any. day is a local date.
+CREATE TABLE spending (name TEXT, handler TEXT, day TEXT NOT NULL, tokens INTEGER NOT NULL, PRIMARY KEY (name, handler)) WITHOUT ROWID;
+
+-- Why a name begins no task for now. It is shown as the note of each task that waits for that name.
+CREATE TABLE delays (receiver TEXT PRIMARY KEY, note TEXT NOT NULL, until INTEGER NOT NULL) WITHOUT ROWID;
+
+-- A task is held until all of its prerequisites are done. No command writes this table yet.
 CREATE TABLE prerequisites (
   prerequisite INTEGER REFERENCES tasks ON DELETE CASCADE,
   task         INTEGER REFERENCES tasks ON DELETE CASCADE,
   PRIMARY KEY (task, prerequisite)
-) WITHOUT ROWID;
-
--- A round is one run of a handler for a task. A correction, an answer or a failed check starts the next.
-CREATE TABLE rounds (
-  task          INTEGER REFERENCES tasks ON DELETE CASCADE,
-  round         INTEGER,
-  read_through  INTEGER, -- the last event that the handler was given
-  input_tokens  INTEGER,
-  output_tokens INTEGER,
-  cost_usd      REAL,
-  ended_at      INTEGER,
-  PRIMARY KEY (task, round)
-) WITHOUT ROWID;
-
--- A request that a worker's agent may not carry out until its owner grants it.
-CREATE TABLE approvals (
-  task    INTEGER REFERENCES tasks ON DELETE CASCADE,
-  id      TEXT,
-  text    TEXT NOT NULL,
-  granted INTEGER, -- NULL until the owner decides
-  PRIMARY KEY (task, id)
 ) WITHOUT ROWID;

@@ -114,6 +114,8 @@ func bind(s *sqlite3.Stmt, i int, arg any) error {
 		return s.BindInt(i, v)
 	case int64:
 		return s.BindInt64(i, v)
+	case float64:
+		return s.BindFloat(i, v)
 	case time.Time:
 		if v.IsZero() {
 			return s.BindNull(i)
@@ -161,6 +163,14 @@ func (r *row) int() int64 {
 func (r *row) text() string {
 	r.column++
 	return r.statement.ColumnText(r.column - 1)
+}
+
+// usage reads three columns.
+func (r *row) usage() handoff.Usage {
+	u := handoff.Usage{InputTokens: r.int(), OutputTokens: r.int()}
+	r.column++
+	u.CostUSD = r.statement.ColumnFloat(r.column - 1)
+	return u
 }
 
 func (r *row) bool() bool { return r.int() != 0 }

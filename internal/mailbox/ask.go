@@ -103,7 +103,10 @@ func asRepeat(sent Sent, earlier, t task.Task, key string) (Sent, error) {
 // contentOf returns a hash of what h asks, apart from its summary. It leaves out what a
 // repeat may change: the stamps, and how a patch's files are compressed.
 func contentOf(h *handoff.Handoff) string {
-	_, block := handoff.CutPatch(h.ID, h.Document)
-	files, _, _ := strings.Cut(block, "\n\n")
+	parts := handoff.Split(h.ID, h.Document)
+	files, _, _ := strings.Cut(parts.Patch, "\n\n")
+	if parts.Attachments != "" {
+		files += handoff.HashDocument(parts.Attachments)
+	}
 	return handoff.HashDocument(string(handoff.Netstrings(h.ReplyTo, handoff.HashDocument(handoff.Body(h.ID, h.Document)), files)))
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -31,8 +32,9 @@ type Draft struct {
 	Verbatim bool
 	// Git is a folder of the checkout whose changes go with the Handoff. Changes and
 	// Patch are for changes that were taken earlier, and Patch is their block.
-	Git, Patch string
-	Changes    *workspace.Changes
+	Git, Patch  string
+	Changes     *workspace.Changes
+	Attachments []handoff.Attachment
 	// Cwd is where the sender works, if that is not where the name's holder does.
 	Cwd string
 
@@ -44,6 +46,19 @@ type Draft struct {
 	Keep time.Duration
 	// IfRunning fails the send if it would otherwise be stored for a name that is down.
 	IfRunning bool
+}
+
+// CheckSize returns an error if d's attachments are past their limits, or do not fit beside its document and patch.
+func (d *Draft) CheckSize() error {
+	const stamps = 8 << 10
+	size := stamps + len(d.Document) + len(d.Patch)
+	for _, piece := range handoff.AttachmentBlock(d.Attachments) {
+		size += len(piece)
+	}
+	if err := handoff.CheckAttachments(d.Attachments); err != nil || size <= handoff.MaxDocument {
+		return err
+	}
+	return fmt.Errorf("the attachments, the document and any patch are too large together: %d bytes when encoded, and the limit is %d", size, handoff.MaxDocument)
 }
 
 // Sent is the result of sending a Draft.
@@ -100,7 +115,7 @@ func (m *Mailbox) Compose(d Draft, kind handoff.Kind) (handoff.Handoff, error) {
 	return m.compose(message{Draft: d, kind: kind, claimOnly: true})
 }
 
-// compose gives a message its id, stamps its document, adds its patch, and checks the limits.
+// compose gives a message its id, stamps its document, adds its attachments and its patch, and checks the limits.
 func (m *Mailbox) compose(msg message) (handoff.Handoff, error) {
 	h := handoff.Handoff{
 		ID: cmp.Or(msg.ID, handoff.NewID()), From: m.name, To: msg.To.Name, Kind: msg.kind, ReplyTo: msg.replyTo,
@@ -112,19 +127,28 @@ func (m *Mailbox) compose(msg message) (handoff.Handoff, error) {
 	case len(h.Document) >= handoff.MaxDocument:
 		return h, transport.Permanent(fmt.Errorf("the document is too large: the limit is %d bytes, stamps included", handoff.MaxDocument))
 	case !utf8.ValidString(h.Document):
-		return h, transport.Permanent(errors.New("the document is not UTF-8; convert it first, for example with iconv"))
+		return h, transport.Permanent(errors.New("the document is not UTF-8; send the file as an attachment, with --attach, or if it is text, convert it with iconv"))
 	case !utf8.ValidString(h.Summary + " " + h.From + " " + h.To + " " + h.ReplyTo):
 		return h, transport.Permanent(errors.New("the summary or a name is not UTF-8"))
 	}
 	if !msg.Verbatim {
 		h.Document = handoff.Unstamped(h.Document, msg.claimOnly)
 	}
-	if msg.Patch != "" {
+	blocks := handoff.AttachmentBlock(msg.Attachments)
+	if err := msg.CheckSize(); blocks != nil && err != nil {
+		return h, transport.Permanent(err)
+	}
+	if blocks != nil || msg.Patch != "" {
 		msg.terms = new(*cmp.Or(msg.terms, new(handoff.Terms)))
 		msg.terms.PatchSize = len(msg.Patch)
+		for _, piece := range blocks {
+			msg.terms.AttachedSize += len(piece)
+		}
 	}
 	h.Stamp(workspace.OriginOf(cmp.Or(msg.Cwd, m.dir.Metadata(m.name).Cwd)), msg.terms)
-	h.Document += msg.Patch
+	if blocks != nil || msg.Patch != "" {
+		h.Document = strings.Join(slices.Concat([]string{h.Document}, blocks, []string{msg.Patch}), "")
+	}
 	if err := h.Check(); err != nil {
 		return h, transport.Permanent(err)
 	}

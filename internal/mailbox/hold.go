@@ -27,6 +27,8 @@ const (
 type HeldReply struct {
 	Status            task.State
 	Summary, Document string
+	// Attachments is their block.
+	Attachments string
 }
 
 // HoldReplies holds the closing replies to the task e, until release is called. That
@@ -70,7 +72,7 @@ func (m *Mailbox) hold(msg message, status task.State) (Sent, error) {
 	if err != nil {
 		return Sent{To: msg.To}, err
 	}
-	data, _ := json.Marshal(HeldReply{status, h.Summary, handoff.Body(h.ID, h.Document)})
+	data, _ := json.Marshal(HeldReply{status, h.Summary, handoff.Body(h.ID, h.Document), handoff.Split(h.ID, h.Document).Attachments})
 	receipt := transport.Receipt{Outcome: handoff.Queued, Notes: []string{"the reply is held until the handler has ended, and goes out only if the handler and its check succeed"}}
 	return Sent{ID: h.ID, To: msg.To, Receipt: receipt}, m.ledger.WriteFile(msg.about.Key, holdFile, data)
 }

@@ -44,11 +44,12 @@ func (m *Mailbox) ReplyClaiming(ctx context.Context, e *store.Entry, status task
 	return m.reply(ctx, status, message{Draft: d, answers: e, claimOnly: true})
 }
 
-// SendWork sends the asker of the closed task e a message that has work for it, and no status.
-func (m *Mailbox) SendWork(ctx context.Context, e *store.Entry, d Draft) (err error) {
+// TellAsker sends the asker of the task e a message that has no status, and so changes no state.
+func (m *Mailbox) TellAsker(ctx context.Context, e *store.Entry, d Draft) (err error) {
 	msg := message{Draft: d, kind: handoff.Notification, replyTo: e.ID, claimOnly: true, terms: &handoff.Terms{Thread: cmp.Or(e.Thread, e.ID)}}
 	msg.To, msg.Hops = e.Origin(), e.Hops+1
 	if msg.about, err = m.ledger.TaskOf(e); err == nil {
+		msg.terms.Usage = msg.about.Usage
 		_, err = m.send(ctx, msg)
 	}
 	return err
@@ -80,11 +81,11 @@ func (m *Mailbox) reply(ctx context.Context, status task.State, msg message) (Se
 	var ledgerErr error
 	msg.about, ledgerErr = m.ledger.TaskOf(e)
 	// A peer that does not know about states gets no terms, unless the reply needs them.
-	if _, hasTerms := e.Terms(); hasTerms || status != "" || msg.Git != "" || msg.Patch != "" {
+	if _, hasTerms := e.Terms(); hasTerms || status != "" || msg.Git != "" || msg.Patch != "" || len(msg.Attachments) > 0 {
 		if e.Kind == handoff.Task {
 			status = cmp.Or(status, task.Done)
 		}
-		msg.terms = &handoff.Terms{Status: string(status), Thread: cmp.Or(e.Thread, e.ID)}
+		msg.terms = &handoff.Terms{Status: string(status), Thread: cmp.Or(e.Thread, e.ID), Usage: msg.about.Usage}
 	}
 	if !msg.claimOnly {
 		m.keepIfOnMesh(&msg.Draft)
@@ -126,8 +127,8 @@ func (m *Mailbox) progress(ctx context.Context, msg message) (sent Sent, err err
 	e := msg.answers
 	msg.claimOnly = false
 	switch _, hasTerms := e.Terms(); {
-	case msg.Git != "":
-		err = errors.New("progress is only a note, and carries no patch; leave out --git, or send it with another status")
+	case msg.Git != "" || len(msg.Attachments) > 0:
+		err = errors.New("progress is only a note, and carries no patch or attachment; leave out --git and --attach, or send it with another status")
 	case e.Kind == handoff.Task && hasTerms && !msg.To.Here():
 		sent, err = m.send(ctx, msg)
 	case msg.about.Exists():

@@ -105,15 +105,19 @@ func (m *Mailbox) errNotAsker(t task.Task) error {
 	return fmt.Errorf("%s was asked by %q, and you are %q; run this as its asker, or from a shell that proves no name", t.ID, t.From, m.name)
 }
 
-// Asked returns the task id, or the task that the Handoff id is about. It fails unless m
-// asked that task, or is the owner of the name that did.
-func (m *Mailbox) Asked(id string) (task.Task, error) {
+// Concerned returns the task id, or the task that the Handoff id is about.
+func (m *Mailbox) Concerned(id string) (task.Task, error) {
 	t, _, err := m.lookUp(id)
-	switch {
-	case err != nil:
-	case !t.Exists():
+	if err == nil && !t.Exists() {
 		err = fmt.Errorf("%q is a message, and not a task", id)
-	case !m.mayActFor(t):
+	}
+	return t, err
+}
+
+// Asked is like [Mailbox.Concerned], but fails unless m asked the task, or is the owner of the name that did.
+func (m *Mailbox) Asked(id string) (task.Task, error) {
+	t, err := m.Concerned(id)
+	if err == nil && !m.mayActFor(t) {
 		err = m.errNotAsker(t)
 	}
 	return t, err

@@ -14,8 +14,13 @@ import (
 )
 
 // Tell sends d as a notification, verified, whether or not its receiver runs. A
-// notification for a group goes to every member.
+// notification for a group goes to every member, unless it corrects one of that group's tasks.
 func (m *Mailbox) Tell(ctx context.Context, d Draft) (Sent, error) {
+	if t := m.pooledTask(d); t.Waits() {
+		return m.holdWithTask(ctx, d, t)
+	} else if t.Leased() && d.To.Group {
+		d.To = t.To
+	}
 	if d.To.Group {
 		return m.toEach(d, func(own Draft) (Sent, error) { return m.Tell(ctx, own) })
 	}
@@ -34,6 +39,7 @@ func (m *Mailbox) tell(ctx context.Context, msg message) (Sent, error) {
 	}
 	sent, err := m.send(ctx, msg)
 	m.warnIfUnanswered(&sent)
+	m.warnIfUnread(&sent, msg)
 	return sent, err
 }
 

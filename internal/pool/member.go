@@ -126,7 +126,9 @@ func (m *Member) look(ctx context.Context, group string) error {
 	leased, err := m.Ledger.Leased(group)
 	var busy []string
 	for _, t := range leased {
-		busy, err = append(busy, t.To.Name), cmp.Or(err, m.follow(t))
+		if err = cmp.Or(err, m.follow(t)); t.Stage != task.Asking { // A handler that waits for an answer is free.
+			busy = append(busy, t.To.Name)
+		}
 	}
 	g, noGroup := dir.Group(group)
 	switch {
@@ -169,13 +171,18 @@ func (m *Member) follow(t task.Task) error {
 	return nil
 }
 
-// store puts our copy of a task that we have leased in our Inbox.
+// store puts our copy of a task that we have leased in our Inbox, and then its corrections.
 func (m *Member) store(t task.Task) error {
 	record, err := m.load(t)
 	if record == nil {
 		return err
 	}
-	_, err = m.Append(record)
+	corrections, err := m.Ledger.HeldUpdates(t)
+	for _, r := range append([]*store.Record{record}, corrections...) {
+		if err == nil {
+			_, err = m.Append(r)
+		}
+	}
 	if refusal, ok := errors.AsType[*handoff.Refusal](err); ok {
 		return m.Ledger.LoseLease(t, task.LostLease{Why: "could not store it: " + refusal.Reason, Declined: true})
 	}
@@ -192,8 +199,7 @@ func (m *Member) load(t task.Task) (*store.Record, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	record := store.RecordOf(&mail.Handoff, store.Local)
-	record.To, record.Sender, record.Group, record.Turn = m.Name, mail.Label, t.Group, t.Turn
-	record.ReadTerms()
+	record := mail.RecordFor(m.Name)
+	record.Group, record.Turn = t.Group, t.Turn
 	return record, nil
 }

@@ -29,6 +29,8 @@ type Settings struct {
 	MaxHops    int           `json:"max_hops,omitempty"`
 	// Answers says that a handler replies to the name's tasks, or consumes them.
 	Answers bool `json:"answers,omitempty"`
+	// IgnoresCorrections says that a worker does the name's tasks, and that no handler reads a correction.
+	IgnoresCorrections bool `json:"ignores_corrections,omitempty"`
 	// Agent says that the holder was an agent's MCP server.
 	Agent bool `json:"agent,omitempty"`
 	// Borrowed says that only commands have held the name, and never a daemon.

@@ -25,6 +25,7 @@ const (
 	Started Op = "started" // an attempt began
 	Done    Op = "done"
 	Failed  Op = "failed" // and will be tried again at Due
+	Asked   Op = "asked"  // a question, and goes on at its answer
 	Dead    Op = "dead"
 	Skipped Op = "skipped" // by the rule in Note
 	Revived Op = "revived" // a person asked for a dead one to be retried

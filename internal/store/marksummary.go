@@ -70,6 +70,8 @@ func (j openJob) after(m Mark) openJob {
 	switch {
 	case m.Op == Revived:
 		j = openJob{Revived: true}
+	case m.Op == Asked:
+		j = openJob{}
 	case m.Op == Started && j.Interrupted:
 		j.Resumes++
 	}

@@ -7,15 +7,23 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
+// Parts returns the parts of r's document.
+func (r *Record) Parts() handoff.Parts { return handoff.Split(r.ID, r.Text()) }
+
+// Attachments returns the files that r carries.
+func (r *Record) Attachments() ([]handoff.Attachment, error) {
+	return handoff.ParseAttachments(r.Parts().Attachments)
+}
+
 // Patch returns the changes that r carries, or nil.
 func (r *Record) Patch() (*handoff.Patch, error) {
-	if _, block := handoff.CutPatch(r.ID, r.Text()); block != "" {
+	if block := r.Parts().Patch; block != "" {
 		return handoff.ParsePatch(block)
 	}
 	return nil, nil
 }
 
-// ShownText is like [Record.Text], with a list of files in place of a patch.
+// ShownText is like [Record.Text], with lists of files in place of attachments and a patch.
 func (r *Record) ShownText() string { return handoff.Shown(r.ID, r.Text()) }
 
 // ShownBody is the same for [Record.Body].
@@ -41,23 +49,30 @@ type shownFile struct {
 	From   string `json:"from,omitempty"`
 }
 
-// ShownLine returns a record's line for a reader, who may be a model. If it has
-// a patch, the document ends before that, and the key "patch" lists the files.
+// ShownLine is [Entry.ShownLine] for a line that has not been parsed.
 func ShownLine(line []byte) []byte {
-	if !bytes.Contains(line, []byte("xfer:patch ")) {
+	if !bytes.Contains(line, []byte("xfer:patch ")) && !bytes.Contains(line, []byte("xfer:files ")) {
 		return line
 	}
-	r, err := ParseRecord(line)
-	text, block := handoff.CutPatch(r.ID, r.Text())
-	if err != nil || block == "" {
-		return line
+	r, _ := ParseRecord(line) // The zero Record has no parts to cut.
+	return (&Entry{Record: r, Line: line}).ShownLine()
+}
+
+// ShownLine returns e's line for a reader, who may be a model. The document ends before any
+// attachments or patch, and the keys "attachments" and "patch" list their files.
+func (e *Entry) ShownLine() []byte {
+	r, parts := e.Record, e.Parts()
+	if len(parts.Text) == len(r.Text()) {
+		return e.Line
 	}
 	shown := struct {
 		Record
-		Patch *shownPatch `json:"patch,omitempty"`
+		Attachments []handoff.Attachment `json:"attachments,omitempty"`
+		Patch       *shownPatch          `json:"patch,omitempty"`
 	}{Record: r}
-	shown.Document = &text
-	if p, err := handoff.ParsePatch(block); err == nil {
+	shown.Attachments, _ = r.Attachments() // Saving them reports any damage.
+	shown.Document = &parts.Text
+	if p, err := handoff.ParsePatch(parts.Patch); err == nil {
 		shown.Patch = &shownPatch{Base: p.Base, Count: len(p.Changes), Files: []shownFile{}}
 		for _, c := range p.Commits[:min(len(p.Commits), handoff.MaxListed)] {
 			shown.Patch.Commits = append(shown.Patch.Commits, shownCommit(c))

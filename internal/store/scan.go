@@ -103,7 +103,7 @@ func (v *view) scan(p *part, pos Pos, to int64, taken *takenSet, visit func(line
 			reader.Reset(rest())
 			continue
 		}
-		text, err := reader.ReadBytes('\n')
+		text, err := readLine(reader, p, pos.Offset)
 		if err = ignoreEOF(err); err != nil || len(text) == 0 {
 			return err
 		}
@@ -116,6 +116,26 @@ func (v *view) scan(p *part, pos Pos, to int64, taken *takenSet, visit func(line
 		pos.Offset = l.end
 	}
 	return nil
+}
+
+// readLine is like ReadBytes, for a reader that is at an offset of p. It finds the end of a
+// long line first and then reads it again, so that the line is in memory only once.
+func readLine(reader *bufio.Reader, p io.ReaderAt, offset int64) ([]byte, error) {
+	piece, err := reader.ReadSlice('\n')
+	if !errors.Is(err, bufio.ErrBufferFull) {
+		return bytes.Clone(piece), err
+	}
+	size := len(piece)
+	for errors.Is(err, bufio.ErrBufferFull) {
+		piece, err = reader.ReadSlice('\n')
+		size += len(piece)
+	}
+	if ignoreEOF(err) != nil {
+		return nil, err
+	}
+	text := make([]byte, size)
+	n, err := p.ReadAt(text, offset)
+	return text[:n], err
 }
 
 // grep calls visit for each line of r that contains text, which may be empty. It

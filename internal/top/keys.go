@@ -70,6 +70,12 @@ func (m *model) command(key string, r row) tea.Cmd {
 		m.thread = nil
 	case key == "q":
 		return tea.Quit
+	case (key == "y" || key == "n") && m.thread != nil && m.thread.request != nil:
+		return m.decide(m.thread.request, key == "y")
+	case key == "y" && r.task != nil && r.task.Approval != nil:
+		m.review(*r.task)
+	case key == "n" && r.task != nil && r.task.Approval != nil:
+		return m.decide(r.task.Approval, false)
 	case key == "esc":
 		m.narrow("")
 	case key == "tab" && m.thread == nil:

@@ -17,7 +17,7 @@ import (
 
 var (
 	nameColumns    = []column{{"NAME", 8, 18}, {"HOST", 7, 8}, {"PROJECT", 7, 12}, {"STATE", 7, 14}, {"PENDING", 0, 7}, {"OWES", 0, 5}, {title: "NOTE"}}
-	taskColumns    = []column{{"TASK", 6, 6}, {"FROM", 4, 11}, {"TO", 8, 14}, {"STATE", 9, 16}, {"AGE", 3, 4}, {title: "SUMMARY"}}
+	taskColumns    = []column{{"TASK", 6, 6}, {"FROM", 4, 11}, {"TO", 8, 14}, {"STATE", 9, 20}, {"AGE", 3, 4}, {title: "SUMMARY"}}
 	trafficColumns = []column{{"TIME", 8, 8}, {"FROM", 8, 12}, {"TO", 8, 12}, {"EVENT", 7, 11}, {"ID", 6, 6}, {title: "TEXT"}}
 )
 
@@ -51,7 +51,7 @@ func (m *model) nameRows() []row {
 		switch {
 		case n.Trouble != "":
 			note, r.detail = span{n.Trouble, bad}, n.Trouble
-		case n.Activity == string(activity.NeedsApproval):
+		case n.Activity == string(activity.NeedsApproval) && !slices.ContainsFunc(m.tasks, func(t view.Task) bool { return t.To == n.Name && t.Approval != nil }):
 			r.detail = n.Name + " waits for an approval, in its own terminal"
 		default:
 			r.needs, r.detail = false, strings.Join(strings.Fields(n.Name+" "+groups), " ")+"  "+n.Cwd
@@ -123,13 +123,16 @@ func (m *model) taskRows() []row {
 
 func (m *model) taskRow(t *view.Task, worker view.NameState) row {
 	r := row{key: t.From + "\x00" + t.ID, task: t, name: worker.Name, needs: true, thread: &thread{dir: m.Mailbox.Dir(), name: t.From, id: t.ID}}
-	state, text := span{string(t.State), styleOf(t.State)}, t.Summary
+	state, text := span{t.Standing(m.Age), styleOf(t.State)}, t.Summary
 	if t.Note != "" {
 		text += " · " + t.Note
 	}
 	switch {
 	case t.Ready:
 		r.needs, state.text, r.detail = false, "ready to land", "to commit its work, run in your checkout: xfer land "+short(t.ID)
+	case t.Approval != nil:
+		state.style, text = urgent, strings.ReplaceAll(t.Approval.Text, "\n", "; ")
+		r.detail = fmt.Sprintf("%s wants approval for %s", t.To, text)
 	case t.State == task.NeedsInput:
 		text, r.detail = t.Note, fmt.Sprintf("%s asks %s: %s", t.To, t.From, t.Note)
 	case worker.Borrowed:
@@ -138,7 +141,7 @@ func (m *model) taskRow(t *view.Task, worker view.NameState) row {
 	case t.To == "@"+t.Group && !t.Running:
 		state, r.detail = span{state.text + ", down", bad}, "no member of "+t.To+" is running, to take: "+text
 	case !t.Running:
-		state, r.detail = span{state.text + ", down", bad}, t.To+" is down, and owes: "+text
+		state, r.detail = span{string(t.State) + ", down", bad}, t.To+" is down, and owes: "+text
 	case t.Paused:
 		state.text += ", paused"
 		fallthrough

@@ -6,6 +6,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
@@ -18,6 +19,9 @@ const mostDocument = 64 << 10
 type thread struct {
 	dir      registry.Dir
 	name, id string
+	// request is set if this shows a request for approval instead. seenToEnd says that its last line has been drawn.
+	request   *ledger.Approval
+	seenToEnd bool
 
 	turns turns
 	first int
@@ -51,7 +55,12 @@ func (t *thread) draw(s screen, height int) []string {
 	room := max(height-1, 0)
 	t.first = max(0, min(t.first, len(t.lines)-room))
 	shown := t.lines[t.first:min(t.first+room, len(t.lines))]
-	lines := []string{s.heading("THREAD "+t.id, t.first, len(shown), len(t.lines))}
+	t.seenToEnd = t.seenToEnd || t.first+len(shown) == len(t.lines)
+	title := "THREAD "
+	if t.request != nil {
+		title = "REQUEST "
+	}
+	lines := []string{s.heading(title+t.id, t.first, len(shown), len(t.lines))}
 	return append(append(lines, shown...), make([]string, room-len(shown))...)
 }
 

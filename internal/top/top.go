@@ -143,7 +143,7 @@ func (m *model) absorb(u view.Update) tea.Cmd {
 	m.events = view.InOrder(append(m.events, u.Events[max(0, len(u.Events)-keptEvents):]...))
 	m.events = m.events[max(0, len(m.events)-keptEvents):]
 	m.fill()
-	if m.thread == nil || len(u.Events) == 0 {
+	if m.thread == nil || m.thread.request != nil || len(u.Events) == 0 {
 		return nil
 	}
 	return m.thread.read

@@ -110,6 +110,11 @@ func (m *model) keys(r row) []string {
 	if m.only != "" && m.thread == nil {
 		keys = append(keys, "esc all")
 	}
+	if m.thread != nil && m.thread.request != nil {
+		keys = append(keys, "y approve", "n deny")
+	} else if r.task != nil && r.task.Approval != nil {
+		keys = append(keys, "y review and approve", "n deny")
+	}
 	if r.task != nil && m.mayAnswer(r.task) {
 		keys = append(keys, "a answer")
 	}

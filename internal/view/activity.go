@@ -6,6 +6,8 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/control"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
@@ -43,4 +45,13 @@ func midAttempt(inbox *store.Inbox) (handlers []string) {
 		}
 	}
 	return handlers
+}
+
+// awaitsApproval reports whether an agent that a handler of name runs is waiting for its owner.
+func awaitsApproval(dir registry.Dir, name string) bool {
+	if !dir.Settings(name).Answers {
+		return false
+	}
+	waiting, _ := mailbox.Open(dir, name).Ledger().Approvals() // A listing of names does without the ledger.
+	return slices.ContainsFunc(waiting, func(a ledger.Approval) bool { return a.Name == name })
 }

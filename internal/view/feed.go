@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable/watch"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
@@ -260,6 +261,9 @@ func (f *feed) update(events []Event, err, syncErr error) Update {
 			continue
 		}
 		s := n.NameState
+		if slices.ContainsFunc(tasks, func(t Task) bool { return t.Approval != nil && t.To == n.Name }) {
+			s.Activity = string(activity.NeedsApproval)
+		}
 		for _, g := range f.groups {
 			if g.Has(n.Name) {
 				s.Groups = append(s.Groups, g.Name)

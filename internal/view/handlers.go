@@ -22,6 +22,8 @@ type Handler struct {
 	Backlog   int    `json:"backlog"`
 	Dead      int    `json:"dead"`
 	LastError string `json:"last_error,omitempty"`
+	// Warning says that it has reached its daily_tokens, or that they cannot be counted.
+	Warning string `json:"warning,omitempty"`
 }
 
 // Handlers returns the handlers of name, in order.
@@ -46,7 +48,7 @@ func handlers(inbox *store.Inbox, live []wire.HandlerStatus) ([]Handler, error) 
 			return nil, err
 		}
 		if i := slices.IndexFunc(live, func(s wire.HandlerStatus) bool { return s.Name == name }); i >= 0 {
-			h.State, h.PID, h.LastError = live[i].State, live[i].PID, cmp.Or(live[i].Error, h.LastError)
+			h.State, h.PID, h.Warning, h.LastError = live[i].State, live[i].PID, live[i].Warning, cmp.Or(live[i].Error, h.LastError)
 		}
 		all = append(all, h)
 	}

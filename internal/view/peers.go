@@ -55,6 +55,9 @@ func Peers(dir registry.Dir) ([]Peer, error) {
 			Description: strings.TrimSpace(m.Description), Kind: m.PeerKind(), Host: orNull(m.Host),
 			Activity: Activity(dir, peer.Name), Paused: dir.Paused(peer.Name),
 		}
+		if peers[i].Activity == activity.Busy && awaitsApproval(dir, peer.Name) {
+			peers[i].Activity = activity.NeedsApproval
+		}
 		if m.Via == wire.ViaSSH {
 			peers[i].Via = m.Via
 		}

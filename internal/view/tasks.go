@@ -1,11 +1,15 @@
 package view
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
@@ -30,9 +34,29 @@ type Task struct {
 	// Paused says whether To is.
 	Paused bool `json:"paused,omitempty"`
 	// Landed is the commit that has the task's work.
-	Landed string `json:"landed,omitempty"`
+	Landed string        `json:"landed,omitempty"`
+	Usage  handoff.Usage `json:"usage,omitzero"`
+	// Approval is the oldest of its agent's requests that wait for the owner.
+	Approval *ledger.Approval `json:"approval,omitempty"`
+	// SilentSince is the time of the last sign of life, for a task that is being worked on.
+	SilentSince store.Time `json:"silent_since,omitzero"`
 	// Ready says that the task is done, and that its thread has work to land.
 	Ready bool `json:"-"`
+}
+
+// longSilence is how long a task must have been silent for a listing to say so.
+const longSilence = 10 * time.Second
+
+// Standing returns t's state for a person to read, with anything that holds it up. age
+// says how long ago a time was.
+func (t Task) Standing(age func(time.Time) string) string {
+	switch {
+	case t.Approval != nil:
+		return string(activity.NeedsApproval)
+	case !t.SilentSince.IsZero() && time.Since(t.SilentSince.Time) >= longSilence:
+		return fmt.Sprintf("%s, silent %s", t.State, age(t.SilentSince.Time))
+	}
+	return string(t.State)
 }
 
 // ErrStale is wrapped by an error that comes with the tasks as they last were.
@@ -52,6 +76,8 @@ func Tasks(m *mailbox.Mailbox, q ledger.Query) ([]Task, error) {
 
 func listTasks(m *mailbox.Mailbox, q ledger.Query, stale error) ([]Task, error) {
 	tasks, err := m.Ledger().List(q)
+	approvals, approvalsErr := m.Ledger().Approvals()
+	err = cmp.Or(err, approvalsErr)
 	rows, receivers := make([]Task, len(tasks)), map[handoff.Address]Task{}
 	for i, t := range tasks {
 		to, known := receivers[t.To]
@@ -62,47 +88,17 @@ func listTasks(m *mailbox.Mailbox, q ledger.Query, stale error) ([]Task, error) 
 		rows[i] = Task{
 			ID: t.ID, From: t.From.String(), To: to.To, Summary: t.Summary, State: t.State, Running: to.Running, Paused: to.Paused,
 			CreatedAt: at(t.CreatedAt), UpdatedAt: at(t.UpdatedAt), Deadline: at(t.Deadline), Note: t.Note, Group: t.Group,
-			Landed: t.Landed, Ready: t.Ready,
+			Landed: t.Landed, Ready: t.Ready, Usage: t.Usage,
+		}
+		key := task.Key{ID: t.ID, From: t.From}
+		if n := slices.IndexFunc(approvals, func(a ledger.Approval) bool { return a.Task == key }); n >= 0 {
+			rows[i].Approval, rows[i].Note = &approvals[n], approvals[n].Note()
+		} else if t.State == task.Taken || t.State == task.Working {
+			rows[i].SilentSince = at(slices.MaxFunc([]time.Time{t.UpdatedAt, m.Ledger().LastSignOfLife(key)}, time.Time.Compare))
 		}
 	}
 	if err == nil && stale != nil {
 		err = fmt.Errorf("%w: %w", ErrStale, stale)
-	}
-	return rows, err
-}
-
-// A Post is a row of the thread command. The end of a task that no reply closed
-// has no ID.
-type Post struct {
-	ID      string       `json:"id,omitempty"`
-	Task    string       `json:"task,omitempty"`
-	At      store.Time   `json:"at"`
-	From    string       `json:"from"`
-	To      string       `json:"to"`
-	Kind    handoff.Kind `json:"kind"`
-	Status  task.State   `json:"status,omitempty"`
-	Guess   bool         `json:"guess,omitempty"`
-	Summary string       `json:"summary"`
-	// Document has no stamps.
-	Document string         `json:"document,omitempty"`
-	Sender   *handoff.Label `json:"sender,omitempty"`
-}
-
-// Thread returns the rows of the conversation that id is part of.
-func Thread(m *mailbox.Mailbox, id string) ([]Post, error) {
-	posts, err := m.Thread(id)
-	rows := make([]Post, len(posts))
-	for i, p := range posts {
-		rows[i] = Post{ID: p.ID, Task: p.Task.ID, At: at(p.At), From: p.From.String(), To: p.To.String(), Kind: p.Kind, Status: p.Status, Guess: p.Guess, Summary: p.Summary}
-		var e *store.Entry
-		if p.Status != task.Working { // Progress is in no Inbox.
-			e, _ = m.Ledger().Stored(p.Message)
-		}
-		if e != nil {
-			rows[i].Document, rows[i].Sender = e.ShownBody(), &e.Sender
-		} else if document, ok := m.Ledger().Copy(p.Task, p.Message); ok {
-			rows[i].Document = handoff.Body(p.ID, handoff.Shown(p.ID, document))
-		}
 	}
 	return rows, err
 }

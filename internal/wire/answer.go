@@ -61,6 +61,8 @@ type HandlerStatus struct {
 	PID   int    `json:"pid,omitempty"`
 	// Error says why the handler is failing.
 	Error string `json:"error,omitempty"`
+	// Warning says that it has reached its daily_tokens, or that they cannot be counted.
+	Warning string `json:"warning,omitempty"`
 }
 
 // Refuse returns the answer that carries r.

@@ -2,8 +2,8 @@
 // worker. It drives any agent that speaks the Agent Client Protocol: a task
 // becomes a prompt, and the agent's answer the reply.
 //
-// The agent starts at the first task and ends when it has been idle. Each thread
-// has a session of its own. docs/builtin-plugins.md lists the config keys.
+// Each thread has a session of its own, and each running task an agent process of its
+// own. That process stays for a while, in case the thread goes on. docs/builtin-plugins.md lists the config keys.
 package agent
 
 import (
@@ -12,14 +12,13 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	acp "github.com/coder/acp-go-sdk"
+	"github.com/hashicorp/go-hclog"
 
 	"github.com/xferadapterd/xfer-adapterd/plugins/internal/launch"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
@@ -35,18 +34,23 @@ const (
 	maxGoOns = 3
 )
 
+// quotaPause is how long a handler waits after its agent has said that its quota is used up.
+const quotaPause = 5 * time.Minute
+
 // New returns the plugin's handler. It is an [sdk.Configurer], whose Configure
 // changes nothing outside the handler. It is also an io.Closer: call Close after
 // [sdk.Serve] returns, to end what the agent has started.
 func New() sdk.Handler {
-	a := &handler{startTimeout: startTimeout, starting: make(chan struct{}, 1), current: map[string]*process{}, threads: threads{busy: map[string]chan struct{}{}}}
-	a.closed, a.close = context.WithCancel(context.Background())
+	a := &handler{startTimeout: startTimeout, settleTime: settleTime, threads: threads{busy: map[string]chan struct{}{}}}
+	a.agents.starting = make(chan struct{}, 1)
+	a.agents.closed, a.agents.close = context.WithCancel(context.Background())
 	return a
 }
 
 type config struct {
 	launch.Config
 	Permissions  permissions `json:"permissions"`
+	Approvals    bool        `json:"approvals"`
 	Instructions string      `json:"instructions"`
 	Mode         string      `json:"mode"`
 	Idle         string      `json:"idle"`
@@ -54,19 +58,11 @@ type config struct {
 
 type handler struct {
 	config
-	program            launch.Program
-	idle, startTimeout time.Duration
-	stateDir           string
-	threads            threads
-
-	closed  context.Context
-	close   context.CancelFunc
-	running sync.WaitGroup // the agent's processes
-
-	// starting is a lock that can be waited for with a context. It guards current.
-	starting chan struct{}
-	// current has the latest process in each folder. A handler with git has a folder for each job.
-	current map[string]*process
+	program                  launch.Program
+	startTimeout, settleTime time.Duration
+	stateDir                 string
+	threads                  threads
+	agents                   agents
 }
 
 func (a *handler) Configure(c sdk.Config) (err error) {
@@ -81,7 +77,7 @@ func (a *handler) Configure(c sdk.Config) (err error) {
 	if !slices.Contains([]permissions{allowNone, allowRead, allowEdit, allowAll}, a.Permissions) {
 		return fmt.Errorf(`permissions: %q is not a choice; use "none", "read", "edit" or "all"`, a.Permissions)
 	}
-	if a.idle, err = time.ParseDuration(a.Idle); err != nil || a.idle < 0 {
+	if a.agents.idleTime, err = time.ParseDuration(a.Idle); err != nil || a.agents.idleTime < 0 {
 		return fmt.Errorf(`idle: %q is not a length of time; write one such as "30s", "10m" or "8h"`, a.Idle)
 	}
 	if a.program, err = a.Locate(c); err != nil {
@@ -92,12 +88,17 @@ func (a *handler) Configure(c sdk.Config) (err error) {
 	return err
 }
 
-// Close ends the agent and waits until it has gone.
+// AnswersTasks implements [sdk.Worker].
+func (a *handler) AnswersTasks() bool { return true }
+
+// Rounds implements [sdk.Conversation].
+func (a *handler) Rounds() []sdk.UpdateKind {
+	return []sdk.UpdateKind{sdk.Correction, sdk.Answer, sdk.FailedCheck}
+}
+
+// Close ends the agents and waits until they have gone.
 func (a *handler) Close() error {
-	a.close()
-	a.starting <- struct{}{}
-	defer func() { <-a.starting }()
-	a.running.Wait()
+	a.agents.stop()
 	return nil
 }
 
@@ -125,30 +126,48 @@ func (a *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 	setup, cancel := context.WithTimeoutCause(ctx, a.startTimeout, fmt.Errorf(
 		"no answer in %v; check that command starts the agent in ACP mode", a.startTimeout))
 	defer cancel()
-	t := newTurn(ctx, a.Permissions, dir)
-	p, err := a.join(setup, t, thread, h)
+	p, forgot, err := a.open(setup, thread, dir, h)
 	if err != nil {
 		return sdk.Result{}, notReady(ctx, err)
 	}
-	defer p.leave(t)
-	session, forgot, err := a.openSession(setup, p, thread, h)
-	if err != nil {
-		p.retire() // The next start may find a new login.
-		return sdk.Result{}, notReady(ctx, err)
+	t := newTurn(ctx, policy{a.Permissions, a.Approvals && verified, dir, thread.folder()})
+	defer a.agents.release(t.ctx, p)
+	stop, err := a.work(p, t, thread, h, forgot)
+	switch {
+	case err == nil:
+		return sdk.Result{Reply: t.reply(h, stop, forgot)}, nil
+	case ctx.Err() != nil:
+	case isOutOfQuota(p.agent, err): // Its message may advise another API key, so this comes first.
+		p.end(errStopped)
+		thread.CutShort = thread.CutShort || t.usedTools()
+		err = sdk.RetryAfter(sdk.NotReady(errors.Join(fmt.Errorf("its quota is used up: %w", err), thread.save())), quotaPause)
+	case needsLogin(p.agent, err) && !t.usedTools():
+		p.end(errStopped) // The next start may find a new login.
+		err = notReady(ctx, err)
 	}
+	return sdk.Result{}, err
+}
 
-	stop, err := p.prompt(t, session, prompt(h, a.Instructions, a.Permissions, forgot))
+// work gives the agent its prompt for one round, and reports what that has used.
+func (a *handler) work(p *process, t *turn, thread *thread, h sdk.Handoff, forgot bool) (stop acp.StopReason, err error) {
+	message := prompt{policy: t.policy, instructions: a.Instructions, forgot: forgot, resumes: h.Attempt > 1 || thread.CutShort}
+	if err := message.write(h); err != nil {
+		return "", err
+	}
+	stop, err = p.prompt(t, message.text.String(), message.images, a.settleTime)
 	for again := 0; err == nil && again < maxGoOns && t.endedAtRefusal(); again++ {
-		stop, err = p.prompt(t, session, goOn)
+		stop, err = p.prompt(t, goOn, nil, a.settleTime)
 	}
-	if needsLogin(p.agent, err) && !t.usedTools() {
-		p.retire()
-		return sdk.Result{}, notReady(ctx, err)
+	thread.CutShort = thread.CutShort && err != nil
+	// The task has been done, so a failure to count it must not fail it.
+	used := t.meter.usage(&thread.Cost)
+	if used != (sdk.Usage{}) {
+		if err := sdk.ReportUsage(t.ctx, used); err != nil {
+			hclog.FromContext(t.ctx).Warn("the usage could not be recorded", "error", err)
+		}
 	}
-	if err != nil {
-		return sdk.Result{}, err
-	}
-	return sdk.Result{Reply: t.reply(h, stop, forgot)}, nil
+	_ = thread.save()
+	return stop, err
 }
 
 // notReady marks a failure from before the agent began to work, which costs the
@@ -163,74 +182,31 @@ func notReady(ctx context.Context, err error) error {
 	return sdk.NotReady(err)
 }
 
-// join adds t to the agent that runs in its folder, or to a new one.
-func (a *handler) join(ctx context.Context, t *turn, thread *thread, h sdk.Handoff) (*process, error) {
-	select {
-	case a.starting <- struct{}{}:
-		defer func() { <-a.starting }()
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+// open returns an agent that has the thread's session, in its asking mode. forgot is set
+// if the round follows others in its thread, and their session cannot be had.
+func (a *handler) open(ctx context.Context, thread *thread, dir string, h sdk.Handoff) (p *process, forgot bool, err error) {
+	follows := h.Thread != h.ID || h.Round > 1
+	if !follows && h.Attempt <= 1 && !thread.CutShort {
+		thread.Session = ""
 	}
-	folder, _ := os.Stat(t.dir) // A checkout may have been made again at the same path.
-	if last := a.current[t.dir]; last != nil {
-		// The agent may still have another thread's settings, or its commands running.
-		if h.Dir != "" && (last.thread != thread.path || !os.SameFile(last.folder, folder)) {
-			last.end(errStopped)
-		}
-		if last.join(t) {
-			return last, nil
-		}
-		if last.ended.Err() != nil {
-			<-last.gone // It may still be saving the session that comes next.
-		}
+	if p = a.agents.reuse(thread, dir); p != nil {
+		return p, false, nil
 	}
 	sdk.Progress(ctx, "starting "+a.program.Name())
 	program := a.program
-	program.Dir = t.dir
-	env, err := quirkEnv(a.Permissions, a.stateDir)
+	env, err := quirkEnv(a.Permissions, a.stateDir, thread.folder())
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	program.Env = append(env, program.Env...)
-	p, err := start(a.closed, program, h, a.idle)
+	program.Dir, program.Env = dir, append(env, program.Env...)
+	if p, err = a.agents.start(ctx, program, h, thread); err != nil {
+		return nil, false, err
+	}
+	loaded, err := p.openSession(ctx, thread, a.Mode, a.settleTime)
 	if err != nil {
-		return nil, err
+		p.end(errStopped) // The next start may find a new login.
+		return nil, false, err
 	}
-	a.running.Go(p.watch)
-	if err := p.initialize(ctx, t); err != nil {
-		return nil, err
-	}
-	a.current[t.dir], p.thread, p.folder = p, thread.path, folder
-	t.note(p.name + " has the task") // It is reported once the prompt has gone out.
-	return p, nil
-}
-
-// openSession returns the thread's session, in its asking mode. forgot is set if
-// the task follows others in its thread, and their session cannot be had.
-func (a *handler) openSession(ctx context.Context, p *process, thread *thread, h sdk.Handoff) (id acp.SessionId, forgot bool, err error) {
-	follows := h.Thread != h.ID
-	if follows || h.Attempt > 1 || h.Round > 1 {
-		id = thread.session()
-	}
-	if p.hasSession(id) {
-		return id, false, nil
-	}
-	var modes modes
-	if id != "" {
-		if modes, err = p.loadSession(ctx, id); p.ended.Err() != nil && ctx.Err() == nil {
-			return "", false, errors.Join(err, thread.save("")) // Loading it again could end the next process too.
-		}
-	}
-	// Agents do not agree on an error for "no such session", so any will do.
-	if id == "" || err != nil {
-		if id, modes, err = p.newSession(ctx); err != nil {
-			return "", false, err
-		}
-		forgot = follows || h.Round > 1
-	}
-	if err := p.setMode(ctx, id, modes, a.Mode); err != nil {
-		return "", false, err
-	}
-	p.addSession(id)
-	return id, forgot, thread.save(id)
+	sdk.Progress(ctx, p.name+" has the task")
+	return p, follows && !loaded, nil
 }

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -46,6 +47,7 @@ func newRig(t *testing.T, keys string) *rig {
 
 func startIn(t *testing.T, dir, keys string) *rig {
 	h := New().(*handler)
+	h.settleTime = time.Millisecond
 	t.Cleanup(func() { h.Close() })
 	plugin := sdktest.Start(t, h, configFor(dir, keys))
 	plugin.Timeout = 5 * time.Minute
@@ -159,7 +161,7 @@ func TestAFailureAfterThePromptCostsTheAttempt(t *testing.T) {
 	for steps, want := range map[string]string{
 		"crash out of memory":  "it ended (exit status 3); its output: out of memory",
 		`respond "result": 42`: "cannot unmarshal",
-		`respond "error": {"code": 1, "message": "over\u001bquota"}`:      `over\x1bquota`,
+		`respond "error": {"code": 1, "message": "over\u001bloaded"}`:     `over\x1bloaded`,
 		`tool t; respond "error": {"code": -32000, "message": "expired"}`: "expired",
 		"flood 11 10000": "passed 16 MiB",
 		"flood 1 200000": "a line of over 32 MiB",
@@ -267,10 +269,10 @@ func TestAThreadKeepsItsSession(t *testing.T) {
 	remembers(r, followUp, true)
 	other := followUp
 	other.Sender = sdktest.Verified("other")
-	remembers(r, other, false)
 	if calls := r.read("calls"); strings.Count(calls, "initialize") != 1 || strings.Contains(calls, "session/load") {
 		t.Errorf("the agent did not stay resident:\n%s", calls)
 	}
+	remembers(r, other, false)
 
 	restart := func() *rig {
 		r.handler.Close()
@@ -300,14 +302,30 @@ func TestTheAgentEndsWhenIdle(t *testing.T) {
 	expect.Contains(t, r.ask(inThread("t", false, "recall")).Document, "apple")
 }
 
-func TestAnAgentWithManySessionsIsReplaced(t *testing.T) {
+func TestFinishedTasksLeaveNoProcessesBehind(t *testing.T) {
 	r := newRig(t, "")
-	for range maxSessions + 1 {
+	var pids []int
+	for range 4 {
+		r.ask(task("say hi"))
+		pids = append(pids, r.pid("pid"))
+	}
+	for _, pid := range pids[:3] {
+		expect.WaitGone(t, pid)
+	}
+	expect.OK(t, syscall.Kill(pids[3], 0))
+}
+
+func TestAnAgentThatCannotLoadASessionIsKeptForItsThread(t *testing.T) {
+	r := newRig(t, "")
+	r.touch("forgetful")
+	r.ask(inThread("t", true, "say apple"))
+	first := r.pid("pid")
+	r.ask(task("say hi"))
+	expect.Contains(t, r.ask(inThread("t", false, "recall")).Document, "apple")
+	for range maxForgetful {
 		r.ask(task("say hi"))
 	}
-	if starts := strings.Count(r.read("calls"), "initialize"); starts != 2 {
-		t.Errorf("the agent started %d times, want 2", starts)
-	}
+	expect.WaitGone(t, first)
 }
 
 func TestNoProcessOutlivesItsTurnsCancellation(t *testing.T) {

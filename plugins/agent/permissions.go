@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,15 +24,27 @@ const (
 	allowAll  permissions = "all"
 )
 
-// allow reports whether a tool call may go ahead for an agent that works in dir.
-func (p permissions) allow(call tool, dir string) bool {
+// A policy decides an agent's requests.
+type policy struct {
+	permissions permissions
+	// approvals says that a request which permissions do not grant goes to the owner.
+	approvals bool
+	// dir is where the agent works, and files is the folder with its thread's attachments.
+	dir, files string
+}
+
+// allows reports whether a tool call may go ahead without the owner's approval.
+func (p policy) allows(call tool) bool {
 	var may func(relative string) bool
+	level, dir := p.permissions, p.dir
 	switch kind := call.kind; {
-	case p == allowAll:
+	case level == allowAll:
 		return true
-	case p != allowNone && (kind == acp.ToolKindRead || kind == acp.ToolKindSearch):
+	case (kind == acp.ToolKindRead || kind == acp.ToolKindSearch) && p.namesOnlyAttachments(call):
+		return true
+	case level != allowNone && (kind == acp.ToolKindRead || kind == acp.ToolKindSearch):
 		may = func(relative string) bool { return !looksSecret(filepath.Join(dir, relative)) }
-	case p == allowEdit && (kind == acp.ToolKindEdit || kind == acp.ToolKindDelete || kind == acp.ToolKindMove):
+	case level == allowEdit && (kind == acp.ToolKindEdit || kind == acp.ToolKindDelete || kind == acp.ToolKindMove):
 		may = func(relative string) bool { return !toolconfig.Controls(relative) }
 	default:
 		return false
@@ -46,6 +57,14 @@ func (p permissions) allow(call tool, dir string) bool {
 		}
 	}
 	return len(call.paths) > 0
+}
+
+// namesOnlyAttachments reports whether a call has paths, and all are in the folder of the thread's attachments.
+func (p policy) namesOnlyAttachments(call tool) bool {
+	return len(call.paths) > 0 && !slices.ContainsFunc(call.paths, func(path string) bool {
+		_, inside := within(p.files, path)
+		return !inside || !filepath.IsAbs(path)
+	})
 }
 
 // looksSecret applies the rule for secrets to the start of a file.
@@ -61,13 +80,17 @@ func looksSecret(path string) bool {
 }
 
 // explain tells a model what p allows, so that it does not waste its turn.
-func (p permissions) explain() string {
+func (p policy) explain() string {
+	fate := "will be refused"
+	if p.approvals {
+		fate = "will wait for your user's approval, which may take long or be refused"
+	}
 	return map[permissions]string{
-		allowNone: "Every request for permission will be refused, so answer from the task alone.",
-		allowRead: "You may read and search the files in your working directory. Requests to change files or run commands will be refused.",
-		allowEdit: "You may read and change the files in your working directory, apart from .git and agents' settings. Requests to run commands will be refused.",
+		allowNone: "Every request for permission " + fate + ", so answer from the task alone if you can.",
+		allowRead: "You may read and search the files in your working directory. Requests to change files or run commands " + fate + ".",
+		allowEdit: "You may read and change the files in your working directory, apart from .git and agents' settings. Requests to run commands " + fate + ".",
 		allowAll:  "Your requests for permission will be granted.",
-	}[p]
+	}[p.permissions]
 }
 
 // within returns where path leads, relative to dir, and whether that is dir or below it.
@@ -82,29 +105,4 @@ func within(dir, path string) (relative string, inside bool) {
 	root := realpath.Of(dir)
 	relative, err := filepath.Rel(root, realpath.Of(path))
 	return relative, err == nil && filepath.IsLocal(relative) && realpath.Of(filepath.Clean(path)) == filepath.Join(root, relative)
-}
-
-// permit answers a request for permission.
-func (t *turn) permit(request acp.RequestPermissionRequest) acp.RequestPermissionOutcome {
-	if t == nil || t.ctx.Err() != nil {
-		return acp.NewRequestPermissionOutcomeCancelled()
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	c := request.ToolCall // Codex gives only the id of a call that it announced earlier.
-	call := t.noteTool(c.ToolCallId, value(c.Title), value(c.Kind), value(c.Locations), value(c.Content))
-	// Only the first "once" option is safe: the others outlast this call.
-	choose := func(kind acp.PermissionOptionKind) int {
-		return slices.IndexFunc(request.Options, func(o acp.PermissionOption) bool { return o.Kind == kind })
-	}
-	choice := choose(acp.PermissionOptionKindAllowOnce)
-	if choice < 0 || !t.permissions.allow(call, t.dir) {
-		t.refused, t.gaveUp = cmp.Or(call.title, "a tool call"), true
-		t.stopped = stopsAtRefusal(t.agent)
-		choice = choose(acp.PermissionOptionKindRejectOnce)
-	}
-	if choice < 0 {
-		return acp.NewRequestPermissionOutcomeCancelled()
-	}
-	return acp.NewRequestPermissionOutcomeSelected(request.Options[choice].OptionId)
 }

@@ -23,35 +23,32 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-const (
-	// exitTime is how long an agent has to exit once its stdin is closed, and how
-	// long its processes then have between SIGTERM and SIGKILL.
-	exitTime = 500 * time.Millisecond
-	// maxSessions is how many sessions an agent opens before it is replaced, if it
-	// can load them again. Some agents keep a process for each.
-	maxSessions = 8
-)
+// exitTime is how long an agent has to exit once its stdin is closed, and how long its
+// processes then have between SIGTERM and SIGKILL.
+const exitTime = 500 * time.Millisecond
 
 var (
 	errHungUp  = errors.New("it hung up")
 	errStopped = errors.New("it was stopped")
 )
 
-// A process is one run of the agent. Turns of different sessions may share it.
+// A process is one run of the agent. It has one session, and one turn at a time.
 type process struct {
 	name, dir string
 	// thread and folder are those for which it was started.
-	thread  string
-	folder  fs.FileInfo
-	cmd     *exec.Cmd
-	group   *procgroup.Group
-	tree    *proctree.Tree
-	stdin   io.WriteCloser
-	drain   func() // waits for the last of its output
-	conn    *acp.Connection
-	toConn  *io.PipeWriter
-	agent   string // what it calls itself
-	canLoad bool
+	thread              string
+	folder              fs.FileInfo
+	cmd                 *exec.Cmd
+	group               *procgroup.Group
+	tree                *proctree.Tree
+	stdin               io.WriteCloser
+	drain               func() // waits for the last of its output
+	conn                *acp.Connection
+	toConn              *io.PipeWriter
+	agent               string // what it calls itself
+	canLoad, seesImages bool
+	session             acp.SessionId
+	idleTimer           *time.Timer
 
 	// ended is done once the agent has died or is to be killed, and says why.
 	ended context.Context
@@ -65,18 +62,20 @@ type process struct {
 	commands atomic.Pointer[[]acp.AvailableCommand]
 	listed   chan struct{}
 
-	mu       sync.Mutex
-	turns    []*turn
-	sessions []acp.SessionId
-	retired  bool // it takes no more turns, and ends after its last
-	idleTime time.Duration
-	idle     *time.Timer
-	output   childout.Tail // stderr, and lines of stdout that are not the protocol
+	// turn is nil unless a prompt is being answered.
+	turn atomic.Pointer[turn]
+	// heardAt is when the agent last sent an update, in Unix nanoseconds.
+	heardAt atomic.Int64
+	// counted is the last usage of an agent that reports running totals.
+	counted sdk.Usage
+
+	mu     sync.Mutex
+	output childout.Tail // stderr, and lines of stdout that are not the protocol
 }
 
 // start runs the agent until ctx ends, at the latest. The caller must call watch.
-func start(ctx context.Context, program launch.Program, h sdk.Handoff, idle time.Duration) (_ *process, err error) {
-	p := &process{name: program.Name(), dir: program.Dir, idleTime: idle, closing: ctx.Done(), gone: make(chan struct{}), listed: make(chan struct{})}
+func start(ctx context.Context, program launch.Program, h sdk.Handoff) (_ *process, err error) {
+	p := &process{name: program.Name(), dir: program.Dir, closing: ctx.Done(), gone: make(chan struct{}), listed: make(chan struct{})}
 	p.cmd = program.Command(context.WithoutCancel(ctx), h) // watch ends it, more gently
 	if p.group, err = procgroup.New(); err != nil {
 		return nil, err
@@ -142,73 +141,6 @@ func (p *process) failure(reason error) error {
 		reason = fmt.Errorf("it ended (%v)", p.cmd.ProcessState)
 	}
 	return fmt.Errorf("%s: %w%s", p.name, reason, p.output.SuffixAs("its output"))
-}
-
-// join counts t among the agent's turns, unless it should have no more.
-func (p *process) join(t *turn) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	cancelled := func(t *turn) bool { return t.ctx.Err() != nil }
-	if p.retired || p.ended.Err() != nil || slices.ContainsFunc(p.turns, cancelled) {
-		return false
-	}
-	if p.idle != nil && !p.idle.Stop() { // It has just fired.
-		p.end(errStopped)
-		return false
-	}
-	p.turns, p.idle = append(p.turns, t), nil
-	return true
-}
-
-// leave undoes join. An agent does not outlive a cancelled turn, unless others
-// are running: nothing else ends every command that the turn began.
-func (p *process) leave(t *turn) {
-	defer func() {
-		if p.ended.Err() != nil && t.ctx.Err() != nil { // Its work is saved next, so it must have stopped writing.
-			<-p.gone
-		}
-	}()
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.turns = slices.DeleteFunc(p.turns, func(other *turn) bool { return other == t })
-	p.retired = p.retired || t.ctx.Err() != nil || p.canLoad && len(p.sessions) >= maxSessions
-	switch {
-	case len(p.turns) > 0:
-	case p.retired:
-		p.end(errStopped)
-	default:
-		p.idle = time.AfterFunc(p.idleTime, func() { p.end(errStopped) })
-	}
-}
-
-func (p *process) retire() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.retired = true
-}
-
-func (p *process) hasSession(id acp.SessionId) bool {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return slices.Contains(p.sessions, id)
-}
-
-func (p *process) addSession(id acp.SessionId) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.sessions = append(p.sessions, id)
-}
-
-// turnOf returns the turn whose prompt a session is answering, or nil.
-func (p *process) turnOf(id acp.SessionId) *turn {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	for _, t := range p.turns {
-		if t.session == id && id != "" {
-			return t
-		}
-	}
-	return nil
 }
 
 // noteCommands remembers the agent's commands. Only read calls it.

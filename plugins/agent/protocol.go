@@ -2,6 +2,7 @@ package agent
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -14,12 +15,7 @@ import (
 	acp "github.com/coder/acp-go-sdk"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
-
-// cancelTime is how long an agent has to end a turn that was cancelled. With
-// exitTime, it fits in the three seconds that a plugin has after its timeout.
-const cancelTime = 1500 * time.Millisecond
 
 // connect starts the JSON-RPC connection, to which read passes messages.
 func (p *process) connect() {
@@ -54,26 +50,7 @@ func (p *process) read(stdout io.Reader) {
 	lines := bufio.NewScanner(stdout)
 	lines.Buffer(nil, maxLine)
 	for lines.Scan() {
-		var message struct {
-			ID     json.RawMessage `json:"id"`
-			Method string          `json:"method"`
-			Params json.RawMessage `json:"params"`
-		}
-		switch err := json.Unmarshal(lines.Bytes(), &message); {
-		case err != nil, message.ID == nil && message.Method == "":
-			p.addOutput(lines.Bytes()[:min(len(lines.Bytes()), 1<<10)])
-		case message.ID != nil:
-			_, _ = fmt.Fprintf(p.toConn, "%s\n", lines.Bytes())
-		case message.Method == acp.ClientMethodSessionUpdate:
-			var n acp.SessionNotification
-			if json.Unmarshal(message.Params, &n) != nil {
-				continue
-			}
-			if list := n.Update.AvailableCommandsUpdate; list != nil {
-				p.noteCommands(list.AvailableCommands)
-			}
-			p.turnOf(n.SessionId).update(n.Update)
-		}
+		p.readLine(lines.Bytes())
 	}
 	if errors.Is(lines.Err(), bufio.ErrTooLong) {
 		p.end(errors.New("it printed a line of over 32 MiB"))
@@ -81,8 +58,63 @@ func (p *process) read(stdout io.Reader) {
 	p.end(errHungUp)
 }
 
+// A message is a request, a response or a notification from the agent.
+type message struct {
+	Version string          `json:"jsonrpc"`
+	ID      json.RawMessage `json:"id"`
+	Method  string          `json:"method"`
+	Params  json.RawMessage `json:"params"`
+}
+
+// readLine handles the messages in a line. An agent's plugins share its stdout, and may
+// put other text before or after a message, such as a title for the terminal.
+func (p *process) readLine(line []byte) {
+	const maxFalseStarts = 20
+	var other []byte
+	for falseStarts := 0; falseStarts < maxFalseStarts; {
+		start := bytes.IndexByte(line, '{')
+		if start < 0 {
+			break
+		}
+		var m message
+		decoder := json.NewDecoder(bytes.NewReader(line[start:]))
+		if decoder.Decode(&m) != nil || (m.ID == nil && m.Method == "") || (m.Version == "" && len(other)+start > 0) {
+			other, line, falseStarts = append(other, line[:start+1]...), line[start+1:], falseStarts+1
+			continue
+		}
+		end := start + int(decoder.InputOffset())
+		p.handle(m, line[start:end])
+		other, line = append(other, line[:start]...), line[end:]
+	}
+	if other = append(other, line[:min(len(line), 1<<10)]...); len(bytes.TrimSpace(other)) > 0 {
+		p.addOutput(other[:min(len(other), 1<<10)])
+	}
+}
+
+func (p *process) handle(m message, text []byte) {
+	var n acp.SessionNotification
+	switch {
+	case m.ID != nil:
+		_, _ = fmt.Fprintf(p.toConn, "%s\n", text)
+	case m.Method == acp.ClientMethodSessionUpdate && json.Unmarshal(m.Params, &n) == nil:
+		if list := n.Update.AvailableCommandsUpdate; list != nil {
+			p.noteCommands(list.AvailableCommands)
+		}
+		p.turnOf(n.SessionId).update(n.Update)
+		p.heardAt.Store(time.Now().UnixNano())
+	}
+}
+
+// turnOf returns the turn whose prompt a session is answering, or nil.
+func (p *process) turnOf(id acp.SessionId) *turn {
+	if t := p.turn.Load(); t != nil && t.session == id {
+		return t
+	}
+	return nil
+}
+
 // answer serves the agent's requests. We offer no files and no terminal.
-func (p *process) answer(_ context.Context, method string, params json.RawMessage) (any, *acp.RequestError) {
+func (p *process) answer(ctx context.Context, method string, params json.RawMessage) (any, *acp.RequestError) {
 	if method != acp.ClientMethodSessionRequestPermission {
 		return nil, acp.NewMethodNotFound(method)
 	}
@@ -90,7 +122,7 @@ func (p *process) answer(_ context.Context, method string, params json.RawMessag
 	if err := json.Unmarshal(params, &request); err != nil {
 		return nil, acp.NewInvalidParams(err.Error())
 	}
-	return acp.RequestPermissionResponse{Outcome: p.turnOf(request.SessionId).permit(request)}, nil
+	return acp.RequestPermissionResponse{Outcome: p.turnOf(request.SessionId).permit(ctx, request)}, nil
 }
 
 // call makes a request. If ctx ends first, so does the agent.
@@ -125,9 +157,8 @@ func (e agentError) Error() string {
 	return inert.Short(text[:min(len(text), 4000)], 1000)
 }
 
-// initialize greets a new agent and makes t its first turn. After an error the
-// agent has gone.
-func (p *process) initialize(ctx context.Context, t *turn) error {
+// initialize greets a new agent. After an error the agent has gone.
+func (p *process) initialize(ctx context.Context) error {
 	resp, err := call[acp.InitializeResponse](ctx, p, acp.AgentMethodInitialize, acp.InitializeRequest{
 		ProtocolVersion: acp.ProtocolVersionNumber,
 		ClientInfo:      &acp.Implementation{Name: "xfer-adapterd", Version: "1"},
@@ -147,71 +178,6 @@ func (p *process) initialize(ctx context.Context, t *turn) error {
 	if resp.AgentInfo != nil {
 		p.agent = resp.AgentInfo.Name
 	}
-	p.canLoad = resp.AgentCapabilities.LoadSession
-	if !p.join(t) {
-		return p.failure(errHungUp)
-	}
+	p.canLoad, p.seesImages = resp.AgentCapabilities.LoadSession, resp.AgentCapabilities.PromptCapabilities.Image
 	return nil
-}
-
-func (p *process) newSession(ctx context.Context) (acp.SessionId, modes, error) {
-	resp, err := call[acp.NewSessionResponse](ctx, p, acp.AgentMethodSessionNew, acp.NewSessionRequest{Meta: sessionMeta, Cwd: p.dir, McpServers: []acp.McpServer{}})
-	if err == nil && resp.SessionId == "" {
-		err = fmt.Errorf("%s: it opened a session with no id", p.name)
-	}
-	return resp.SessionId, modesOf(resp.Modes, resp.ConfigOptions), err
-}
-
-// loadSession makes the agent replay the session's old answers. No turn has the
-// session yet, so they are dropped.
-func (p *process) loadSession(ctx context.Context, id acp.SessionId) (modes, error) {
-	if !p.canLoad {
-		return modes{}, errors.ErrUnsupported
-	}
-	resp, err := call[acp.LoadSessionResponse](ctx, p, acp.AgentMethodSessionLoad, acp.LoadSessionRequest{Meta: sessionMeta, SessionId: id, Cwd: p.dir, McpServers: []acp.McpServer{}})
-	return modesOf(resp.Modes, resp.ConfigOptions), err
-}
-
-// prompt runs a turn to its end, and reports its tool calls as progress.
-func (p *process) prompt(t *turn, id acp.SessionId, text string) (stop acp.StopReason, _ error) {
-	p.mu.Lock()
-	t.session, t.agent = id, p.agent
-	p.mu.Unlock()
-	answered := make(chan error, 1)
-	var resp acp.PromptResponse
-	go func() {
-		var err error
-		resp, err = call[acp.PromptResponse](context.Background(), p, acp.AgentMethodSessionPrompt,
-			acp.PromptRequest{SessionId: id, Prompt: p.inertBlocks(text)})
-		answered <- err
-	}()
-
-	for {
-		select {
-		case err := <-answered:
-			if text := t.reportedFailure(); err == nil && text != "" {
-				err = fmt.Errorf("%s: %w", p.name, agentError{&acp.RequestError{Message: text}})
-			}
-			return resp.StopReason, cmp.Or(context.Cause(t.ctx), err)
-		case <-t.ctx.Done():
-			p.cancel(id, answered)
-			return "", fmt.Errorf("%s was stopped: %w", p.name, context.Cause(t.ctx))
-		case note := <-t.notes:
-			sdk.Progress(t.ctx, note)
-		}
-	}
-}
-
-// cancel asks the agent to end a turn, which lets it save the session, and kills
-// it if it does not.
-func (p *process) cancel(id acp.SessionId, answered <-chan error) {
-	p.tree.Update() // The agent may end a shell, and leave that shell's children.
-	go func() {     // The write blocks if the agent does not read.
-		_ = p.conn.SendNotification(context.Background(), acp.AgentMethodSessionCancel, acp.CancelNotification{SessionId: id})
-	}()
-	select {
-	case <-answered:
-	case <-time.After(cancelTime):
-		p.end(errors.New("it did not end a cancelled turn, and was killed"))
-	}
 }

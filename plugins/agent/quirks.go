@@ -27,6 +27,7 @@ const (
 	claudeCode = "@agentclientprotocol/claude-agent-acp"
 	codex      = "@agentclientprotocol/codex-acp"
 	copilot    = "Copilot"
+	openCode   = "OpenCode"
 	qwenCode   = "qwen-code"
 )
 
@@ -49,9 +50,14 @@ var opencodePlugin []byte
 
 // quirkEnv returns the variables that go to every agent, since a script or npx hides
 // which one the command runs. The user's own values win. It writes files in stateDir.
-func quirkEnv(allowed permissions, stateDir string) ([]string, error) {
+// files is the folder of the thread's attachments.
+func quirkEnv(allowed permissions, stateDir, files string) ([]string, error) {
+	if err := os.MkdirAll(files, 0o700); err != nil {
+		return nil, err
+	}
 	// Claude Code would call its model after each turn, for a hint that nobody sees.
-	env := []string{"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION=false"}
+	// Gemini CLI reads nothing outside its workspace, and does not ask.
+	env := []string{"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION=false", "GEMINI_CLI_IDE_WORKSPACE_PATH=" + files}
 	if allowed == allowAll {
 		return env, nil
 	}
@@ -119,7 +125,24 @@ func (p *process) inertBlocks(text string) (blocks []acp.ContentBlock) {
 
 // isRemark reports whether text is Copilot CLI's own, and not its model's.
 func isRemark(text string) bool {
-	return text == "Info: Operation cancelled by user" || text == "Info: Request failed due to a transient API error. Retrying..."
+	return text == "Info: Operation cancelled by user" || text == "Info: Request failed due to a transient API error. Retrying..." || text == copilotRestarts
+}
+
+const copilotRestarts = "Info: Response was interrupted due to a server error. Retrying..."
+
+// restarts reports whether a chunk says that the model's stream has broken, and that the
+// message begins again. Gemini CLI says so beside the first new text, and Copilot CLI in words.
+func restarts(text string, meta acp.Meta) bool {
+	return string(meta["reset"]) == "true" || text == copilotRestarts
+}
+
+// restartsUnannounced reports whether the agent begins again within one message, with no sign.
+func restartsUnannounced(agent string) bool { return agent == openCode }
+
+// asksToLeaveItsFolder reports whether a request is only for access to a folder. opencode
+// makes one before it reads outside its own, and asks again before it writes or runs anything.
+func asksToLeaveItsFolder(agent string, kind acp.ToolKind) bool {
+	return agent == openCode && kind == acp.ToolKindOther
 }
 
 // reportsFailure reports whether a chunk, if it is the last of its turn, says that
@@ -152,4 +175,19 @@ func needsLogin(agent string, err error) bool {
 	}
 	return refusal.Code == authRequired || refusal.Code == http.StatusUnauthorized ||
 		regexp.MustCompile(`(?i)api[ _-]?key|authentication[ _](failed|required|error)|unauthorized`).MatchString(refusal.Error())
+}
+
+// isOutOfQuota reports whether the agent's account may not use its model for now. Gemini
+// CLI passes on the model's HTTP status, Codex and Claude Code a word in the error's data,
+// and the others only the model's text.
+func isOutOfQuota(agent string, err error) bool {
+	refusal, ok := errors.AsType[agentError](err)
+	switch {
+	case !ok:
+		return false
+	case agent == copilot && refusal.Code == 0: // This text is from the answer, and may be the model's own.
+		return strings.HasPrefix(refusal.Message, "Error: 429 ") || strings.HasPrefix(refusal.Message, "Error: 402 ")
+	}
+	return refusal.Code == http.StatusTooManyRequests ||
+		regexp.MustCompile(`(?i)quota|(usage|rate)[ _-]?limit|hit your limit|billing_error|credit balance|too many requests`).MatchString(refusal.Error())
 }

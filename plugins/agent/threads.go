@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -10,6 +11,8 @@ import (
 	"time"
 
 	acp "github.com/coder/acp-go-sdk"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
 // sessionLife is how long a thread that is not used keeps its session.
@@ -29,7 +32,23 @@ type threads struct {
 type thread struct {
 	path   string
 	unlock func()
+	threadState
 }
+
+// threadState is what a thread remembers between rounds.
+type threadState struct {
+	Session acp.SessionId `json:"session,omitempty"`
+	// Cost is how much of the session's cost has been reported.
+	Cost float64 `json:"cost,omitempty"`
+	// CutShort says that the agent ran out of quota in the middle of its work.
+	CutShort bool `json:"cut_short,omitempty"`
+}
+
+// filesSuffix makes the name of a thread's folder from that of its file.
+const filesSuffix = ".files"
+
+// folder returns where the thread's attachments are. They last as long as its session, which remembers their paths.
+func (t *thread) folder() string { return t.path + filesSuffix }
 
 // lock waits until the thread that key names has no turn.
 func (t *threads) lock(ctx context.Context, key ...string) (*thread, error) {
@@ -48,38 +67,40 @@ func (t *threads) lock(ctx context.Context, key ...string) (*thread, error) {
 	t.busy[path] = make(chan struct{})
 	now := time.Now()
 	_ = os.Chtimes(path, now, now) // A new thread has no file.
+	_ = os.Chtimes(path+filesSuffix, now, now)
 	if now.Sub(t.swept) > 24*time.Hour {
 		t.swept = now
 		t.sweep(now)
 	}
-	return &thread{path: path, unlock: func() {
+	locked := &thread{path: path}
+	// The file of format version 2 has only the session's id.
+	if data, _ := os.ReadFile(path); json.Unmarshal(data, &locked.threadState) != nil {
+		locked.Session = acp.SessionId(data)
+	}
+	locked.unlock = func() {
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		close(t.busy[path])
 		delete(t.busy, path)
-	}}, nil
+	}
+	return locked, nil
 }
 
 func (t *threads) sweep(now time.Time) {
 	entries, _ := os.ReadDir(t.dir)
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && now.Sub(info.ModTime()) > sessionLife {
-			os.Remove(filepath.Join(t.dir, entry.Name()))
+			os.RemoveAll(filepath.Join(t.dir, entry.Name()))
 		}
 	}
 }
 
-// session returns the thread's session, or "" if it has none.
-func (t *thread) session() acp.SessionId {
-	id, _ := os.ReadFile(t.path)
-	return acp.SessionId(id)
-}
-
 // save does not sync. If a power cut loses the file, the thread gets a new
 // session, and its reply says so.
-func (t *thread) save(id acp.SessionId) error {
+func (t *thread) save() error {
 	if err := os.MkdirAll(filepath.Dir(t.path), 0o700); err != nil {
 		return err
 	}
-	return os.WriteFile(t.path, []byte(id), 0o600)
+	data, _ := json.Marshal(t.threadState)
+	return durable.Replace(t.path, data, 0o600)
 }

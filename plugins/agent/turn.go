@@ -3,6 +3,7 @@ package agent
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -29,26 +30,26 @@ var (
 
 var errLongAnswer = sdk.Permanent(errors.New("the agent's answer passed 16 MiB, the limit for a reply"))
 
-// A turn is one prompt, and what the agent does with it. A nil turn stands for a
-// session that has no prompt running.
+// A turn is what the agent does in one round. A nil turn stands for a session that has no
+// prompt running.
 type turn struct {
-	ctx         context.Context
-	abort       context.CancelCauseFunc
-	permissions permissions
-	dir         string
-	// These are set when the prompt goes out, under the process's lock.
+	policy
+	ctx   context.Context
+	abort context.CancelCauseFunc
+	live  live
+	meter meter
+	// These are set before the first prompt goes out.
 	session acp.SessionId
 	agent   string
 
-	notes chan string // the latest progress that is not yet reported
-
-	mu        sync.Mutex
-	answer    strings.Builder
-	messageID acp.MessageId
-	newBlock  bool   // the next text does not continue the last
-	failure   string // the last text, if it is the agent's report of an error
-	tools     map[acp.ToolCallId]tool
-	// refused is the last tool call that we refused, and gaveUp says that the
+	mu      sync.Mutex
+	answer  answer
+	failure string // the last text, if it is the agent's report of an error
+	tools   map[acp.ToolCallId]tool
+	// requests ends when the agent has answered the prompt, and so waits for no approval.
+	requests    context.Context
+	endRequests context.CancelFunc
+	// refused says which tool call was last refused, and by whom. gaveUp says that the
 	// agent has said nothing since.
 	refused string
 	gaveUp  bool
@@ -61,12 +62,25 @@ type tool struct {
 	title string
 	kind  acp.ToolKind
 	paths []string
+	// input and content are kept only if the owner may have to approve the call.
+	input   json.RawMessage
+	content []acp.ToolCallContent
 }
 
-func newTurn(ctx context.Context, allowed permissions, dir string) *turn {
-	t := &turn{permissions: allowed, dir: dir, notes: make(chan string, 1)}
+func newTurn(ctx context.Context, p policy) *turn {
+	t := &turn{policy: p}
 	t.ctx, t.abort = context.WithCancelCause(ctx)
 	return t
+}
+
+// begin prepares t for a prompt.
+func (t *turn) begin(session acp.SessionId, agent string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.session == "" {
+		t.session, t.agent = session, agent
+	}
+	t.requests, t.endRequests = context.WithCancel(t.ctx)
 }
 
 func (t *turn) update(u acp.SessionUpdate) {
@@ -75,17 +89,19 @@ func (t *turn) update(u acp.SessionUpdate) {
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.live.touch()
+	t.meter.update(t.agent, u)
 	switch {
 	case u.AgentMessageChunk != nil && u.AgentMessageChunk.Content.Text != nil:
-		t.say(u.AgentMessageChunk.Content.Text.Text, u.AgentMessageChunk.MessageId)
+		t.say(u.AgentMessageChunk)
 	case u.Notice != nil:
-		t.note(u.Notice.Title)
+		t.live.progress(u.Notice.Title, false)
 	case u.ToolCall != nil:
 		c := u.ToolCall
-		t.noteTool(c.ToolCallId, c.Title, c.Kind, c.Locations, c.Content)
+		t.noteTool(c.ToolCallId, tool{c.Title, c.Kind, pathsOf(c.Locations, c.Content), c.RawInput, c.Content})
 	case u.ToolCallUpdate != nil:
 		c := u.ToolCallUpdate
-		t.noteTool(c.ToolCallId, value(c.Title), value(c.Kind), value(c.Locations), value(c.Content))
+		t.noteTool(c.ToolCallId, tool{value(c.Title), value(c.Kind), pathsOf(value(c.Locations), value(c.Content)), value(c.RawInput), value(c.Content)})
 		if status := value(c.Status); status == acp.ToolCallStatusCompleted || status == acp.ToolCallStatusFailed {
 			delete(t.tools, c.ToolCallId)
 		}
@@ -98,59 +114,70 @@ func value[T any](field acp.Patch[T]) T {
 	return v
 }
 
-func (t *turn) say(text string, id *acp.MessageId) {
+func (t *turn) say(chunk *acp.SessionUpdateAgentMessageChunk) {
+	text := chunk.Content.Text.Text
+	if restarts(text, chunk.Meta) {
+		t.answer.restart()
+		t.live.endLine()
+	}
 	if text == "" || isRemark(text) {
 		return
 	}
-	if t.failure = ""; reportsFailure(t.agent, text, id) {
+	if t.failure = ""; reportsFailure(t.agent, text, chunk.MessageId) {
 		t.failure = strings.TrimSpace(text)
 	}
-	if id != nil && *id != t.messageID {
-		t.messageID, t.newBlock = *id, true
-	}
 	t.gaveUp = t.gaveUp && strings.TrimSpace(text) == ""
-	if t.newBlock && t.answer.Len() > 0 && !strings.HasSuffix(t.answer.String(), "\n\n") {
-		text = "\n\n" + text
-	}
-	if t.newBlock = false; t.answer.Len()+len(text) > maxAnswer {
+	if t.answer.size()+len(text) > maxAnswer {
 		t.abort(errLongAnswer)
 		return
 	}
-	t.answer.WriteString(text)
+	if t.answer.add(text, chunk.MessageId) {
+		t.live.endLine()
+	}
+	t.live.say(text)
+}
+
+func pathsOf(at []acp.ToolCallLocation, content []acp.ToolCallContent) (paths []string) {
+	for _, location := range at {
+		paths = append(paths, location.Path)
+	}
+	for _, c := range content {
+		if c.Diff != nil {
+			paths = append(paths, c.Diff.Path)
+		}
+	}
+	return paths
 }
 
 // noteTool adds to what is known of a tool call, and returns all of it.
-func (t *turn) noteTool(id acp.ToolCallId, title string, kind acp.ToolKind, at []acp.ToolCallLocation, content []acp.ToolCallContent) tool {
+func (t *turn) noteTool(id acp.ToolCallId, news tool) tool {
 	if t.tools == nil || len(t.tools) > maxTools {
 		t.tools = map[acp.ToolCallId]tool{}
 	}
 	known, seen := t.tools[id]
-	t.newBlock = t.newBlock || !seen
-	known.kind = cmp.Or(kind, known.kind)
-	for _, location := range at {
-		known.paths = append(known.paths, location.Path)
+	if !seen && (news.title != "" || news.kind != "") { // Otherwise it is a late update of a call that has ended.
+		t.endMessage()
+		t.answer.toolUsed = true
 	}
-	for _, c := range content {
-		if c.Diff != nil {
-			known.paths = append(known.paths, c.Diff.Path)
-		}
+	known.kind, known.paths = cmp.Or(news.kind, known.kind), slices.Compact(append(known.paths, news.paths...))
+	if t.approvals && len(news.input) > 0 {
+		known.input = news.input
 	}
-	known.paths = slices.Compact(known.paths)
-	if title != "" && title != known.title {
-		known.title = title
-		t.note(title)
+	if t.approvals && len(news.content) > 0 {
+		known.content = news.content
+	}
+	if news.title != "" && news.title != known.title {
+		known.title = news.title
+		t.live.progress(news.title, true)
 	}
 	t.tools[id] = known
 	return known
 }
 
-// note replaces any progress that is not yet reported.
-func (t *turn) note(text string) {
-	select {
-	case <-t.notes:
-	default:
+func (t *turn) endMessage() {
+	if restartsUnannounced(t.agent) {
+		t.answer.dropRepeatedStart()
 	}
-	t.notes <- text
 }
 
 func (t *turn) reportedFailure() string {
@@ -179,8 +206,9 @@ func (t *turn) usedTools() bool {
 func (t *turn) reply(h sdk.Handoff, stop acp.StopReason, forgot bool) *sdk.Reply {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	t.endMessage()
 	reply := &sdk.Reply{Document: t.answer.String(), Status: sdk.Failed}
-	switch {
+	switch question := t.answer.question(); {
 	case stop == acp.StopReasonRefusal:
 		reply.Summary = "The agent refused the task"
 	case t.gaveUp:
@@ -189,11 +217,13 @@ func (t *turn) reply(h sdk.Handoff, stop acp.StopReason, forgot bool) *sdk.Reply
 		reply.Summary = fmt.Sprintf("The agent stopped early, for the reason %.40q", stop)
 	case strings.TrimSpace(reply.Document) == "":
 		reply.Summary = "The agent ended its turn without an answer"
+	case question != "":
+		reply.Summary, reply.Status = inert.Short(question, 1000), sdk.NeedsInput
 	default:
 		reply.Summary, reply.Status = "Re: "+inert.Short(h.Summary, 200), sdk.Done
 	}
 	if t.refused != "" {
-		reply.Summary += fmt.Sprintf(" (permissions = %q refused: %s)", t.permissions, inert.Short(t.refused, 100))
+		reply.Summary += " (" + t.refused + ")"
 	}
 	if forgot {
 		reply.Summary += " (in a new session: the agent does not remember this thread)"

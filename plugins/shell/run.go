@@ -21,10 +21,10 @@ const (
 )
 
 // run runs cmd in a process group of its own, and kills what is left of the
-// group as soon as cmd ends. It then removes the file scratch, even if this
+// group as soon as cmd ends. It then removes the folder scratch, even if this
 // process is killed first.
 func run(cmd *exec.Cmd, input []byte, readStdout, readStderr func(io.Reader), scratch string) error {
-	defer os.Remove(scratch)
+	defer os.RemoveAll(scratch)
 	group, err := procgroup.New(scratch)
 	if err != nil {
 		return err

@@ -37,7 +37,7 @@ const (
 
 var (
 	errLongReply = errors.New("the command printed more than 16 MiB, the limit for a reply")
-	errNotUTF8   = errors.New("the command's output is not UTF-8, and a reply must be; have the command convert it, for example with iconv or base64")
+	errNotUTF8   = errors.New("the command's output is not UTF-8, and a reply must be; have the command write it to a file in $XFER_OUT, which is attached, or convert it with iconv")
 )
 
 // New returns the plugin's handler. It is an [sdk.Configurer], whose Configure
@@ -80,14 +80,21 @@ func (s *handler) Configure(c sdk.Config) (err error) {
 	return err
 }
 
+// AnswersTasks implements [sdk.Worker].
+func (s *handler) AnswersTasks() bool { return s.Reply }
+
+// Rounds implements [sdk.Conversation]. A command runs again for the answer to its
+// question, and for nothing else.
+func (s *handler) Rounds() []sdk.UpdateKind { return []sdk.UpdateKind{sdk.Answer} }
+
 func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	record, err := saveRecord(h.Record)
+	scratch, env, err := prepare(h)
 	if err != nil {
 		return sdk.Result{}, fmt.Errorf("write the file for XFER_RECORD: %w", err)
 	}
-	cmd := s.program.Command(ctx, h, "XFER_ATTEMPT="+strconv.Itoa(h.Attempt), "XFER_RECORD="+record)
+	cmd := s.program.Command(ctx, h, env...)
 
 	// Stdout is logged below the default level, since cat or tee would put the
 	// document there.
@@ -103,7 +110,7 @@ func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 			}
 		}
 	}
-	err = run(cmd, s.input(h), readStdout, logLines(log, hclog.Info, "stderr", &errTail), record)
+	err = run(cmd, s.input(h), readStdout, logLines(log, hclog.Info, "stderr", &errTail), scratch)
 	lastOutput := cmp.Or(errTail.Suffix(), outTail.SuffixAs("stdout"))
 
 	switch name := s.program.Name(); {
@@ -134,9 +141,14 @@ func (s *handler) classify(err error, status int) error {
 	return err
 }
 
-// input returns the command's stdin. The record ends in a newline, without
-// which a shell's read would fail.
+// input returns the command's stdin. After a question, that is the answer. The record
+// ends in a newline, without which a shell's read would fail.
 func (s *handler) input(h sdk.Handoff) []byte {
+	if len(h.Updates) > 0 {
+		answer := h.Updates[len(h.Updates)-1]
+		h.Record, h.Body = answer.Record, cmp.Or(answer.Body, answer.Summary+"\n")
+		h.Document = h.Body
+	}
 	switch s.Stdin {
 	case "document":
 		return []byte(h.Document)
@@ -146,16 +158,38 @@ func (s *handler) input(h sdk.Handoff) []byte {
 	return slices.Concat(store.ShownLine(h.Record), []byte("\n"))
 }
 
-// saveRecord writes a record to a new file that only this user can read.
-func saveRecord(record []byte) (path string, err error) {
-	f, err := os.CreateTemp("", "xfer-record-*.json")
+// prepare makes a private folder for one run, and returns it with the command's variables.
+// Each variable that names a folder names a real one, so that "$XFER_OUT"/* is never /*.
+func prepare(h sdk.Handoff) (scratch string, env []string, err error) {
+	if scratch, err = os.MkdirTemp("", "xfer-record-"); err == nil {
+		scratch, err = filepath.Abs(scratch)
+	}
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
-	_, err = fmt.Fprintf(f, "%s\n", record)
-	if err = errors.Join(err, f.Close()); err != nil {
-		os.Remove(f.Name())
-		return "", err
+	record, in, out := filepath.Join(scratch, "record.json"), filepath.Join(scratch, "attachments"), cmp.Or(h.OutDir, filepath.Join(scratch, "out"))
+	files := h.Attachments
+	for _, u := range h.Updates {
+		files = slices.Concat(files, u.Attachments)
 	}
-	return filepath.Abs(f.Name())
+	if len(files) > 0 {
+		in = filepath.Dir(files[0].Path)
+	}
+	if err := cmp.Or(saveRecord(record, h.Record), os.MkdirAll(in, 0o700), os.MkdirAll(out, 0o700)); err != nil {
+		os.RemoveAll(scratch)
+		return "", nil, err
+	}
+	return scratch, []string{
+		"XFER_ATTEMPT=" + strconv.Itoa(h.Attempt), "XFER_ROUND=" + strconv.Itoa(h.Round), "XFER_RECORD=" + record, "XFER_ATTACHMENTS=" + in, "XFER_OUT=" + out,
+	}, nil
+}
+
+func saveRecord(path string, record []byte) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = f.Write(record)
+	_, endErr := f.WriteString("\n")
+	return errors.Join(err, endErr, f.Close())
 }

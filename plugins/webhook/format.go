@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"os"
 	"regexp"
 	"sort"
 	"strings"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -35,7 +37,7 @@ type format struct {
 }
 
 var formats = map[string]format{
-	"record": {body: func(h sdk.Handoff) []byte { return h.Record }, contentType: "application/json"},
+	"record": {body: record, contentType: "application/json"},
 	"slack":  {body: slack, contentType: "application/json", chat: true},
 	"ntfy":   {body: ntfy, contentType: "text/plain; charset=utf-8", chat: true},
 	"discord": {
@@ -43,6 +45,35 @@ var formats = map[string]format{
 		userAgent: "DiscordBot (https://github.com/xferadapterd/xfer-adapterd, 1)",
 		query:     "wait=true", // Otherwise a message that was not saved gets a 2xx too.
 	},
+}
+
+// record is h's Inbox line. If h has attachments, they are moved from its document to a key
+// of their own, in base64, which any receiver can read.
+func record(h sdk.Handoff) []byte {
+	if len(h.Attachments) == 0 {
+		return h.Record
+	}
+	type file struct {
+		Name string `json:"name"`
+		Size int64  `json:"size"`
+		Data []byte `json:"base64"`
+	}
+	var posted struct {
+		store.Record
+		Attachments []file `json:"attachments"`
+	}
+	posted.Record, _ = store.ParseRecord(h.Record) // The daemon has read it already.
+	parts := posted.Parts()
+	posted.Document = new(parts.Text + parts.Patch)
+	for _, a := range h.Attachments {
+		data, err := os.ReadFile(a.Path)
+		if err != nil {
+			return h.Record
+		}
+		posted.Attachments = append(posted.Attachments, file{a.Name, a.Size, data})
+	}
+	body, _ := json.Marshal(posted)
+	return body
 }
 
 // slack escapes the three characters with which Slack writes mentions and links.
@@ -88,6 +119,9 @@ func message(h sdk.Handoff, limit int, escape func(string) string) string {
 		label = fmt.Sprintf("Verified %s from %s (%s)", h.Kind, inert.Short(name, 64), h.Sender.Method)
 	}
 	text := strings.TrimSpace(h.Summary + "\n\n" + cmp.Or(h.Body[:min(len(h.Body), 2*limit)], h.DocumentError))
+	if len(h.Attachments) > 0 {
+		label += ", with " + inert.Count(len(h.Attachments), "attachment") + ","
+	}
 	// With a bar before each of its lines, the text cannot pass for another label.
 	text = fmt.Sprintf("%s to %s\n| id %s\n| %s", label, inert.Short(h.To, 64), inert.Short(h.ID, 40),
 		strings.ReplaceAll(inert.Text(text), "\n", "\n| "))

@@ -4,8 +4,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -36,6 +39,27 @@ func (p *Plugin) Progress() []string {
 	return slices.Clone(p.notes)
 }
 
+// Attached returns the files that went with the [Sent] that has an id, by name.
+func (p *Plugin) Attached(id string) map[string][]byte {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.attached[id]
+}
+
+// Transcript returns the text that the plugin has passed to [sdk.Transcribe] so far.
+func (p *Plugin) Transcript() []string {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.transcript)
+}
+
+// Usage returns the sum of what the plugin has reported so far.
+func (p *Plugin) Usage() sdk.Usage {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.usage
+}
+
 // Refuse makes sends and forwards to an address fail with err, or work again if
 // err is nil.
 func (p *Plugin) Refuse(to string, err error) {
@@ -50,8 +74,20 @@ type fakeActions struct {
 	handoff sdk.Handoff
 }
 
-func (a fakeActions) Send(_ context.Context, m sdk.Message) (string, error) {
-	return a.record(m.Key, Sent{To: m.To, Kind: m.Kind, Summary: m.Summary, Document: m.Document})
+func (a fakeActions) Send(_ context.Context, m sdk.Message, attach []string) (string, error) {
+	files := map[string][]byte{}
+	for _, path := range attach {
+		data, err := os.ReadFile(path)
+		if err != nil {
+			return "", sdk.Permanent(err)
+		}
+		files[filepath.Base(path)] = data
+	}
+	id, err := a.record(m.Key, Sent{To: m.To, Kind: m.Kind, Summary: m.Summary, Document: m.Document})
+	a.p.mu.Lock()
+	defer a.p.mu.Unlock()
+	a.p.attached[id] = files
+	return id, err
 }
 
 func (a fakeActions) Forward(_ context.Context, to string) (string, error) {
@@ -74,11 +110,36 @@ func (a fakeActions) record(key string, s Sent) (string, error) {
 	return s.ID, nil
 }
 
-func (a fakeActions) Progress(_ context.Context, note string) error {
+func (a fakeActions) Progress(note string) error {
 	a.p.mu.Lock()
 	defer a.p.mu.Unlock()
 	if a.handoff.Kind == sdk.Task {
 		a.p.notes = append(a.p.notes, note)
 	}
 	return nil
+}
+
+func (a fakeActions) Transcribe(_ sdk.RemarkKind, text string) error {
+	a.p.mu.Lock()
+	defer a.p.mu.Unlock()
+	if text != "" {
+		a.p.transcript = append(a.p.transcript, text)
+	}
+	return nil
+}
+
+func (a fakeActions) ReportUsage(u sdk.Usage) error {
+	a.p.mu.Lock()
+	defer a.p.mu.Unlock()
+	a.p.usage.InputTokens += u.InputTokens
+	a.p.usage.OutputTokens += u.OutputTokens
+	a.p.usage.CostUSD += u.CostUSD
+	return nil
+}
+
+func (a fakeActions) Approve(ctx context.Context, text string) (bool, error) {
+	if _, verified := a.handoff.Sender.Verified(); !verified || a.handoff.Kind != sdk.Task {
+		return false, pluginproc.ErrNoApproval
+	}
+	return a.p.Approve != nil && a.p.Approve(ctx, text), nil
 }

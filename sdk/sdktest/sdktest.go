@@ -35,14 +35,19 @@ import (
 type Plugin struct {
 	// Timeout is the handler's timeout. It starts as 30 s, the daemon's default.
 	Timeout time.Duration
+	// Approve stands for the owner, and decides each call of [sdk.Approve]. If it is nil, all are refused.
+	Approve func(ctx context.Context, text string) bool
 
 	handle func(context.Context, sdk.Handoff, time.Duration) (sdk.Result, error)
 
-	mu      sync.Mutex // guards the rest
-	log     strings.Builder
-	sent    []Sent
-	notes   []string
-	refused map[string]error
+	mu         sync.Mutex // guards the rest
+	log        strings.Builder
+	sent       []Sent
+	notes      []string
+	refused    map[string]error
+	attached   map[string]map[string][]byte
+	transcript []string
+	usage      sdk.Usage
 }
 
 // Start serves h over gRPC on a Unix socket, and configures it; the test fails
@@ -101,7 +106,7 @@ func (p *Plugin) Log() string {
 }
 
 func newPlugin(t testing.TB) (*Plugin, hclog.Logger) {
-	p := &Plugin{Timeout: 30 * time.Second, refused: map[string]error{}}
+	p := &Plugin{Timeout: 30 * time.Second, refused: map[string]error{}, attached: map[string]map[string][]byte{}}
 	t.Cleanup(func() {
 		if log := p.Log(); t.Failed() && log != "" {
 			t.Logf("the plugin's log:\n%s", log)

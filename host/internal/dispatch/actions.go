@@ -2,12 +2,17 @@ package dispatch
 
 import (
 	"context"
+	"crypto/rand"
+	"fmt"
+	"strings"
 	"sync"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/attach"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
@@ -20,41 +25,77 @@ import (
 // to the ledger, so of those that come sooner only the last is kept.
 const progressPause = 500 * time.Millisecond
 
-// actions are what a plugin may do during one attempt at e.
+// actions are what a plugin may do during one round of an attempt at e.
 type actions struct {
-	w         *worker
-	e         *store.Entry
-	note      func(string)
+	w    *worker
+	e    *store.Entry
+	note func(string)
+	// round ends when the plugin has returned.
+	round context.Context
+	// counted is true once the plugin has reported tokens.
+	counted bool
+
+	mu        sync.Mutex
 	notes     chan string // the latest that is not yet reported
 	reporting sync.WaitGroup
+	// approvals counts the requests that wait. Their note is not replaced meanwhile.
+	approvals int
 }
 
-// handle makes an attempt. No progress is reported after it returns.
-func (w *worker) handle(ctx context.Context, job store.Job, e *store.Entry) (sdk.Result, error) {
-	answers := w.d.isOwnTask(e) && w.role().Answers
-	r := &run{Handler: w.Handler, e: e, saves: answers, stopping: func() bool { return w.d.abort.Err() != nil }}
+// handle makes an attempt, and acts on its result. No progress is reported after it returns.
+func (w *worker) handle(ctx context.Context, job store.Job, e *store.Entry) error {
+	r := &run{Handler: w.Handler, e: e, files: &scratch{stateDir: w.StateDir}, stopping: func() bool { return w.d.abort.Err() != nil }}
+	r.saves, r.talk = w.d.isOwnTask(e) && w.role().Answers, w.converse(ctx, e, r.files)
 	r.note = func(text string) {
 		if err := w.progress(ctx, e, text); err != nil {
 			w.log.Debug("a note of progress was dropped", "id", inert.Line(e.ID), "error", inert.Line(err.Error()))
 		}
 	}
 	r.call = func(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
-		a := &actions{w: w, e: e, note: r.note}
-		defer a.reporting.Wait()
-		if !answers || (w.Git == "" && w.Check == nil) {
-			return w.Runner.Handle(pluginproc.WithActions(ctx, a), h, w.Timeout)
+		return w.call(ctx, &actions{w: w, e: e, note: r.note}, h, r.saves && (w.Git != "" || w.Check != nil || w.takes(sdk.Correction)))
+	}
+	first := Handoff(e, int(job.Attempts))
+	first.OutDir = w.outDir(e)
+	defer w.clearOut(e, false)
+	switch result, err := r.do(ctx, w.d.mailbox.Workspace(), first); {
+	case err != nil:
+		return err
+	case w.takes(sdk.Answer) && r.talk.commandAsked():
+		return r.talk.ask(nil)
+	case w.takes(sdk.Answer) && r.talk != nil && asks(result):
+		return r.talk.ask(result.Reply)
+	default:
+		return w.finish(job, e, result)
+	}
+}
+
+// call runs the plugin for one round. If holds is true, a closing reply that the plugin's
+// command sends by itself becomes the round's result.
+func (w *worker) call(ctx context.Context, a *actions, h sdk.Handoff, holds bool) (result sdk.Result, err error) {
+	round, end := context.WithCancel(ctx)
+	a.round = round
+	defer a.reporting.Wait()
+	defer end()
+	release := func() *mailbox.HeldReply { return nil }
+	if holds {
+		if release, err = w.d.mailbox.HoldReplies(a.e); err != nil {
+			return result, err
 		}
-		release, err := w.d.mailbox.HoldReplies(e)
-		if err != nil {
-			return sdk.Result{}, err
-		}
-		result, err := w.Runner.Handle(pluginproc.WithActions(ctx, a), h, w.Timeout)
-		if held := release(); held != nil && err == nil {
-			result.Reply = &sdk.Reply{Status: sdk.Status(held.Status), Summary: held.Summary, Document: held.Document}
-		}
+	}
+	result, err = w.Runner.Handle(pluginproc.WithActions(ctx, a), h, w.Timeout)
+	held := release()
+	if err != nil {
 		return result, err
 	}
-	return r.do(ctx, w.d.mailbox.Workspace(), Handoff(e, int(job.Attempts)))
+	if w.noteCounted(a.counted); held == nil {
+		return result, nil
+	}
+	result.Reply = &sdk.Reply{Status: sdk.Status(held.Status), Summary: held.Summary, Document: held.Document}
+	files, err := handoff.ParseAttachments(held.Attachments)
+	for i := 0; i < len(files) && err == nil; i++ {
+		_, err = attach.Save(h.OutDir, files[i].Name, files[i])
+	}
+	return result, err
 }
 
 // progress sets the note that the asker of e sees, if that asker follows the task's state.
@@ -70,9 +111,12 @@ func (w *worker) draft(e *store.Entry, to handoff.Address, key string) mailbox.D
 	return mailbox.Draft{ID: w.idFor(e, string(handoff.Netstrings(to.String(), key))), To: to, Keep: keepTime, Verbatim: true}
 }
 
-func (a *actions) Send(ctx context.Context, m sdk.Message) (string, error) {
+func (a *actions) Send(ctx context.Context, m sdk.Message, paths []string) (_ string, err error) {
 	d := a.w.draft(a.e, a.w.d.mailbox.Address(m.To), m.Key)
 	d.Summary, d.Document = m.Summary, m.Document
+	if d.Attachments, err = attach.Read(paths...); err != nil {
+		return "", sdk.Permanent(err)
+	}
 	return sent(d, a.w.d.sendFor(ctx, a.e, handoff.Kind(m.Kind), d, mailbox.AskOptions{}))
 }
 
@@ -92,20 +136,62 @@ func sent(d mailbox.Draft, err error) (id string, _ error) {
 }
 
 // Progress does not make the plugin wait for the disk, or for another machine.
-func (a *actions) Progress(ctx context.Context, note string) error {
+func (a *actions) Progress(note string) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.approvals == 0 {
+		a.queueNote(note)
+	}
+	return nil
+}
+
+// queueNote replaces any note that is not yet reported. The caller holds a.mu.
+func (a *actions) queueNote(note string) {
 	if !a.w.d.isFollowed(a.e) {
-		return nil
+		return
 	}
 	if a.notes == nil {
 		a.notes = make(chan string, 1)
-		a.reporting.Go(func() { a.report(ctx) })
+		a.reporting.Go(func() { a.report(a.round) })
 	}
 	select {
 	case <-a.notes:
 	default:
 	}
-	a.notes <- note
-	return nil
+	a.notes <- a.w.Commands.Secrets.Text(note)
+}
+
+func (a *actions) Transcribe(kind sdk.RemarkKind, text string) error {
+	if !a.w.d.isOwnTask(a.e) {
+		return nil
+	}
+	remark := ledger.Remark{At: store.Now(), Kind: string(kind), Text: a.w.Commands.Secrets.Text(text)}
+	return a.w.d.ledger.Transcribe(ledger.KeyOf(&a.e.Record), remark)
+}
+
+func (a *actions) Approve(ctx context.Context, text string) (granted bool, err error) {
+	d := a.w.d
+	if !d.isOwnTask(a.e) {
+		return false, pluginproc.ErrNoApproval
+	}
+	request := ledger.Approval{ID: strings.ToLower(rand.Text()[:8]), Text: text, Task: ledger.KeyOf(&a.e.Record), Name: d.name}
+	masked := request // Only the owner sees the text as it is.
+	masked.Text = a.w.Commands.Secrets.Text(text)
+	count := func(change int, note string) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if a.approvals += change; change > 0 || a.approvals == 0 {
+			a.queueNote(note)
+		}
+	}
+	count(1, masked.Note())
+	granted, err = d.ledger.AwaitApproval(ctx, request, func() {
+		if err := d.ledger.AnnounceApproval(masked); err != nil {
+			a.w.log.Warn("the notice of a request for approval could not be stored", "error", inert.Line(err.Error()))
+		}
+	})
+	count(-1, fmt.Sprintf("the request %s was %s", request.ID, map[bool]string{true: "approved", false: "not approved"}[granted]))
+	return granted, err
 }
 
 func (a *actions) report(ctx context.Context) {

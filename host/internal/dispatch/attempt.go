@@ -9,7 +9,7 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
@@ -77,16 +77,19 @@ func (w *worker) exhausted(job store.Job) string {
 	return ""
 }
 
-// awaitReady waits until the name is not paused and the plugin runs. It reports
-// false if e is not for this handler, or the worker is to stop.
+// awaitReady waits until the name is not paused, the handler has tokens left, and its plugin
+// runs. It reports false if e is not to be attempted now, or the worker is to stop.
 func (w *worker) awaitReady(job store.Job, e *store.Entry) bool {
 	for {
-		wasWorker := w.role().Worker
+		_, knewRole := w.Runner.Role()
 		if w.d.ledger.Dir.AwaitResume(w.active, w.d.name) != nil || w.skips(job, e) {
 			return false
 		}
-		if w.tryReady() {
-			return w.role().Worker == wasWorker || !w.skips(job, e)
+		switch {
+		case w.overBudget() != "" && !w.finishing.Load():
+			retry.Sleep(w.active, budgetPause())
+		case w.overBudget() == "" && w.tryReady():
+			return knewRole || !w.skips(job, e)
 		}
 		if trouble := w.trouble.Load(); trouble != nil {
 			w.d.remark(e, "it waits for the handler %s, which does not start: %v", w.Name, *trouble)
@@ -98,8 +101,8 @@ func (w *worker) awaitReady(job store.Job, e *store.Entry) bool {
 	}
 }
 
-// skips reports whether e is not for this handler, and marks it if so. It also reports
-// true if the worker is to stop.
+// skips reports whether e is not for this handler, or waits for an answer, and marks it
+// if so. It also reports true if the worker is to stop.
 func (w *worker) skips(job store.Job, e *store.Entry) bool {
 	t, ok := w.syncTask(e)
 	if !ok {
@@ -115,14 +118,16 @@ func (w *worker) skips(job store.Job, e *store.Entry) bool {
 		if (role.Consume || role.Worker) && !w.d.hasAgent() { // It has done its job, and nobody else would take it.
 			w.consume(e)
 		}
+	case w.readsInRound(e):
+		why = "it is part of its task's conversation"
 	case t.Withdrawn():
-		if why = "the task is " + string(t.State); job.Attempts > 0 {
+		if why = "the task is " + string(t.State); job.Attempts > 0 || t.Stage == task.Asking {
 			w.sendLateWork(e)
 		}
 	case t.Closed() && role.Worker && !job.Revived:
 		why = "the task is closed"
 	case why == "":
-		return false
+		return t.Stage == task.Asking && t.State.Open() && w.staysParked(e, t)
 	case w.d.Unhandled(&e.Record) != "":
 		w.d.remark(e, "no handler will run it (%s), so it waits for inbox take", w.d.Unhandled(&e.Record))
 	}
@@ -160,12 +165,9 @@ func (w *worker) attempt(job store.Job, e *store.Entry, inThread place) {
 func (w *worker) try(job *store.Job, e *store.Entry, tries int, inThread place) (again bool) {
 	ctx, end := w.d.beginTask(e)
 	defer end()
-	result, err := sdk.Result{}, inThread.await(ctx)
+	err := inThread.await(ctx)
 	if err == nil {
-		result, err = w.handle(ctx, *job, e)
-	}
-	if err == nil {
-		err = w.finish(*job, e, result)
+		err = w.handle(ctx, *job, e)
 	}
 	_, asksForRetry := sdk.RetryDelay(err)
 	switch {
@@ -202,12 +204,20 @@ func (w *worker) pause(ctx context.Context, job store.Job, e *store.Entry, err e
 	}
 	w.paused.Store(&err)
 	w.d.changed()
-	defer w.d.changed()
-	defer w.paused.CompareAndSwap(&err, nil)
-	ctx, cancel := context.WithCancel(ctx)
+	resume := func() {
+		w.paused.CompareAndSwap(&err, nil)
+		w.d.changed()
+	}
+	later := time.AfterFunc(delay, resume)
+
+	sleep, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(w.active, cancel)()
-	retry.Sleep(ctx, delay)
+	// A task that has gone back to its pool says nothing about the plugin, which must get no other yet.
+	if retry.Sleep(sleep, delay); ctx.Err() == nil || e.Group == "" {
+		later.Stop()
+		resume()
+	}
 	if w.finishing.Load() {
 		w.retire()
 	}
@@ -220,9 +230,8 @@ func Handoff(e *store.Entry, attempt int) sdk.Handoff {
 	if name, ok := e.Sender.Proven(); ok {
 		sender = sdk.Sender{Claimed: name, Method: string(e.Sender.Method)}
 	}
-	document, _ := handoff.CutPatch(e.ID, e.Text())
 	return sdk.Handoff{
-		ID: e.ID, To: e.To, Kind: sdk.Kind(e.Kind), Summary: e.Summary, Document: document, DocumentError: e.DocumentError,
+		ID: e.ID, To: e.To, Kind: sdk.Kind(e.Kind), Summary: e.Summary, Document: e.Parts().Text, DocumentError: e.DocumentError,
 		ReplyTo: e.ReplyTo, Transport: e.Transport, ReceivedAt: e.ReceivedAt.Time, Sender: sender, Attempt: attempt, Round: 1, Record: e.Line,
 		Body: e.Body(), Thread: cmp.Or(e.Thread, e.ID), Deadline: e.Deadline.Time, Status: sdk.Status(e.Status), Hops: e.Hops,
 	}

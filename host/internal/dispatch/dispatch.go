@@ -19,8 +19,10 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/check"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/internal/pool"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
@@ -32,8 +34,8 @@ type Runner interface {
 	// Ready returns nil if an attempt can be made now. It paces its own failures.
 	Ready(ctx context.Context) error
 	Handle(ctx context.Context, h sdk.Handoff, timeout time.Duration) (sdk.Result, error)
-	// IsWorker reports whether the plugin, when it last started, said that it answers tasks.
-	IsWorker() bool
+	// Role returns what the plugin said of itself when it last started. ok is false until it has.
+	Role() (role pluginproc.Role, ok bool)
 	PID() int
 	Close()
 }
@@ -42,10 +44,25 @@ type Runner interface {
 type Handler struct {
 	config.Handler
 	Runner Runner
-	// StateDir holds its checkouts, if it has a Git.
+	// StateDir holds its checkouts and the attachments of its attempts. A Hook has none.
 	StateDir string
 	// Commands runs its Setup and its Check.
 	Commands check.Runner
+}
+
+// role returns the handler's settings as they apply. They change once its plugin
+// has started and has said that it answers tasks.
+func (h Handler) role() config.Handler {
+	if said, _ := h.Runner.Role(); said.Worker {
+		return h.AsWorker()
+	}
+	return h.Handler
+}
+
+// takes reports whether h gives its plugin a further round for an update of a kind.
+func (h Handler) takes(kind sdk.UpdateKind) bool {
+	said, _ := h.Runner.Role()
+	return said.Takes(kind) && h.role().Answers
 }
 
 // A Dispatcher runs the workers of one Inbox.
@@ -56,7 +73,7 @@ type Dispatcher struct {
 	ledger  *ledger.Ledger
 	name    string
 	log     hclog.Logger
-	// changed is called when the result of Ready may have changed.
+	// changed is called when a plugin has started, and when the result of Ready or OverBudget may have changed.
 	changed func()
 
 	abort   context.Context // ends attempts in flight
@@ -68,8 +85,9 @@ type Dispatcher struct {
 	// cannot both run one task.
 	beginning sync.Mutex
 
-	mu      sync.Mutex
-	workers map[string]*worker // the latest of each name, retired or not
+	mu       sync.Mutex
+	workers  map[string]*worker // the latest of each name, retired or not
+	handlers []Handler
 }
 
 // New returns a Dispatcher with no handlers.
@@ -97,6 +115,7 @@ func (d *Dispatcher) Set(handlers []Handler) error {
 	if err != nil {
 		return err
 	}
+	d.handlers = handlers
 	for name, w := range d.workers {
 		if !slices.ContainsFunc(handlers, func(h Handler) bool { return h.Name == name && h.Runner == w.Runner }) {
 			w.retire()
@@ -122,9 +141,31 @@ func (d *Dispatcher) Set(handlers []Handler) error {
 	return nil
 }
 
-// Answers reports whether a handler closes the name's tasks.
-func (d *Dispatcher) Answers() bool {
-	return slices.ContainsFunc(d.current(), func(w *worker) bool { return w.role().Answers })
+// IgnoresCorrections reports whether the name has a worker, and no handler that answers
+// tasks would read a correction. A plugin that has yet to start is assumed to.
+func IgnoresCorrections(handlers []Handler) (ignores bool) {
+	for _, h := range handlers {
+		role := h.role()
+		said, started := h.Runner.Role()
+		getsMessages := role.Rule.Kinds == nil || slices.Contains(role.Rule.Kinds, handoff.Notification)
+		if role.Answers && (getsMessages || said.Takes(sdk.Correction) || (!started && !h.IsPlain())) {
+			return false
+		}
+		ignores = ignores || role.Worker
+	}
+	return ignores
+}
+
+// Answers reports whether one of the handlers closes tasks.
+func Answers(handlers []Handler) bool {
+	return slices.ContainsFunc(handlers, func(h Handler) bool { return h.role().Answers })
+}
+
+// Handlers returns those of the last Set.
+func (d *Dispatcher) Handlers() []Handler {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.handlers
 }
 
 // Ready returns an error if the name has handlers that answer tasks, and none of them can

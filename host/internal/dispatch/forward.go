@@ -48,11 +48,12 @@ func (d *Dispatcher) checkTarget(to handoff.Address) error {
 	return nil
 }
 
-// passOn makes draft carry e's document and patch, with a summary that says where it came from.
+// passOn makes draft carry e's document, attachments and patch, with a summary that says where it came from.
 func passOn(draft *mailbox.Draft, e *store.Entry) {
 	summary := fmt.Sprintf("Forwarded from %q, %v: %s", e.Origin(), e.Sender, e.Summary)
 	draft.Summary, draft.Document = strings.ToValidUTF8(summary[:min(len(summary), handoff.MaxSummary)], ""), e.Body()
-	_, draft.Patch = handoff.CutPatch(e.ID, e.Text())
+	draft.Patch = e.Parts().Patch
+	draft.Attachments, _ = e.Attachments() // Damaged ones have nothing to pass on.
 }
 
 // forward sends a copy of e. Unless the handler has vouch = true, the copy of an

@@ -23,6 +23,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
@@ -192,8 +193,8 @@ func printable(s string) string {
 	return s
 }
 
-// IsWorker returns false: a Hook sends no reply.
-func (k *Hook) IsWorker() bool { return false }
+// Role returns the zero Role: a Hook sends no reply.
+func (k *Hook) Role() (pluginproc.Role, bool) { return pluginproc.Role{}, true }
 
 // PID returns 0: a Hook has no resident process.
 func (k *Hook) PID() int { return 0 }

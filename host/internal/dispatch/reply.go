@@ -36,7 +36,8 @@ func (w *worker) finish(job store.Job, e *store.Entry, result sdk.Result) (err e
 	var note string
 	switch {
 	case replies:
-		note, err = w.sendReply(e, result.Reply)
+		id := w.idFor(e, "")
+		note, err = repliedNote+id, w.sendReply(e, mailbox.Draft{ID: id}, result.Reply)
 	case result.Reply != nil && e.Kind != handoff.Task:
 		note = "no reply was sent, since this is not a task"
 	case result.Reply != nil:
@@ -53,19 +54,25 @@ func (w *worker) finish(job store.Job, e *store.Entry, result sdk.Result) (err e
 	return nil
 }
 
-func (w *worker) sendReply(e *store.Entry, reply *sdk.Reply) (note string, err error) {
+// sendReply completes d, which has its id, with a plugin's reply, and sends it.
+func (w *worker) sendReply(e *store.Entry, d mailbox.Draft, reply *sdk.Reply) error {
 	summary := handoff.DefaultReplyPrefix + e.Summary
 	summary = strings.ToValidUTF8(summary[:min(len(summary), handoff.MaxSummary)], "")
-	d := mailbox.Draft{ID: w.idFor(e, ""), Summary: cmp.Or(strings.TrimSpace(reply.Summary), summary), Document: reply.Document, Keep: keepTime, Verbatim: true}
+	d.Summary, d.Document, d.Keep, d.Verbatim = cmp.Or(strings.TrimSpace(reply.Summary), summary), reply.Document, keepTime, true
 	w.addWork(e, &d, true)
 	var status task.State
 	if reply.Status != sdk.Done { // It is the default, and an asker that knows of no states gets no stamp.
 		status = task.State(reply.Status)
 	}
-	return repliedNote + d.ID, w.store(func() error {
+	if err := w.attachOut(e, &d); err != nil {
+		return err
+	}
+	err := w.store(func() error {
 		_, err := w.d.mailbox.ReplyClaiming(w.d.abort, e, status, d)
 		return err
 	})
+	w.clearOut(e, err == nil)
+	return err
 }
 
 // addWork makes d carry the work that was done for e, and reports whether there is any.
@@ -88,10 +95,14 @@ func (w *worker) addWork(e *store.Entry, d *mailbox.Draft, succeeded bool) (chan
 // sendLateWork gives the asker of a withdrawn task the work that had been done for it.
 func (w *worker) sendLateWork(e *store.Entry) {
 	d := mailbox.Draft{ID: w.idFor(e, "late work"), Summary: "The work so far on: " + inert.Short(e.Summary, 200), Keep: keepTime}
-	if t, _ := w.d.ledger.Get(ledger.KeyOf(&e.Record)); t.Turn != e.Turn || !w.role().Answers || !w.addWork(e, &d, false) {
+	if t, _ := w.d.ledger.Get(ledger.KeyOf(&e.Record)); t.Turn != e.Turn || !w.role().Answers {
 		return
 	}
-	if err := w.store(func() error { return w.d.mailbox.SendWork(w.d.abort, e, d) }); err != nil {
+	changed := w.addWork(e, &d, false)
+	if _ = w.attachOut(e, &d); !changed && d.Attachments == nil { // Files that do not fit stay with the task.
+		return
+	}
+	if err := w.store(func() error { return w.d.mailbox.TellAsker(w.d.abort, e, d) }); err != nil {
 		w.log.Warn("the work of a withdrawn task could not be sent", "id", inert.Line(e.ID), "error", inert.Line(err.Error()))
 	}
 }
@@ -104,7 +115,7 @@ func (w *worker) giveUp(e *store.Entry, cause string) bool {
 		w.d.remark(e, "%s", summary)
 		return true
 	}
-	err := w.conclude(e, task.Failed, mailbox.Draft{Summary: summary, Document: inert.Text(cause) + "\n"})
+	err := w.conclude(e, task.Failed, mailbox.Draft{Summary: summary + w.unreadNote(e), Document: inert.Text(cause) + "\n"})
 	return err == nil || sdk.IsPermanent(err)
 }
 
@@ -117,7 +128,14 @@ func (w *worker) conclude(e *store.Entry, status task.State, d mailbox.Draft) er
 	}
 	d.ID, d.Keep = w.idFor(e, string(status)), keepTime
 	w.addWork(e, &d, status == task.Done)
-	return w.store(func() error { return w.d.closeTask(e, status, d) })
+	if err := w.attachOut(e, &d); err != nil && status == task.Done {
+		return err
+	} else if err != nil && !strings.Contains(d.Document, err.Error()) {
+		d.Document += err.Error() + "\n"
+	}
+	err := w.store(func() error { return w.d.closeTask(e, status, d) })
+	w.clearOut(e, err == nil && d.Attachments != nil)
+	return err
 }
 
 // noteLeft tells the asker of a task that w has not answered, if no agent, other

@@ -14,7 +14,7 @@ import (
 )
 
 // A run is one attempt, from its checkout to its check. It calls the plugin once for each
-// round. Another round follows if something new is to be said to it, such as a failed check.
+// round. Another round follows if there is news for it: a correction, an answer or a failed check.
 type run struct {
 	Handler
 	e *store.Entry
@@ -25,17 +25,21 @@ type run struct {
 	saves bool
 	// stopping reports whether the daemon is stopping.
 	stopping func() bool
+	files    *scratch
+	talk     *conversation // nil unless the plugin takes corrections or answers
 
 	job *workspace.Job // nil for a handler with no checkout
 }
 
 // Try makes an attempt at e outside any daemon. Nothing is saved or sent.
 func (h Handler) Try(ctx context.Context, e *store.Entry) (sdk.Result, error) {
-	r := &run{Handler: h, e: e, note: func(string) {}, stopping: func() bool { return false }}
+	r := &run{Handler: h, e: e, note: func(string) {}, stopping: func() bool { return false }, files: &scratch{stateDir: h.StateDir}}
 	r.call = func(ctx context.Context, round sdk.Handoff) (sdk.Result, error) {
 		return h.Runner.Handle(ctx, round, h.Timeout)
 	}
-	return r.do(ctx, workspace.Workspace{}, Handoff(e, 1))
+	first := Handoff(e, 1)
+	first.OutDir = filepath.Join(h.StateDir, "out")
+	return r.do(ctx, workspace.Workspace{}, first)
 }
 
 func (h Handler) checkouts(w workspace.Workspace) workspace.Checkouts {
@@ -43,6 +47,15 @@ func (h Handler) checkouts(w workspace.Workspace) workspace.Checkouts {
 }
 
 func (r *run) do(ctx context.Context, w workspace.Workspace, h sdk.Handoff) (result sdk.Result, err error) {
+	defer r.files.remove()
+	if h.Attachments, err = r.files.save(&r.e.Record); err != nil {
+		return result, err
+	}
+	if h.OutDir != "" {
+		if err := os.MkdirAll(h.OutDir, 0o700); err != nil {
+			return result, err
+		}
+	}
 	var setup func() error
 	if r.Setup != nil {
 		setup = func() error {
@@ -70,27 +83,63 @@ func (r *run) do(ctx context.Context, w workspace.Workspace, h sdk.Handoff) (res
 	return r.rounds(ctx, h)
 }
 
-func (r *run) rounds(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
-	for fixes := 0; ; fixes++ {
-		result, err := r.round(ctx, h)
-		if err != nil || r.Check == nil || !r.isDone(result) {
-			return result, err
-		}
-		r.note("running the check")
-		err = r.Commands.Run(ctx, "check", r.Check)
-		if err != nil && r.job != nil && !r.stopping() {
-			_ = r.job.Restore() // At worst, what the check wrote is later taken for work.
-		}
-		failure := check.AsFailure(err)
-		switch {
-		case failure == nil:
-			return result, err
-		case fixes == r.FixRounds:
-			return failed(result, failure)
-		}
-		r.note(fmt.Sprintf("the check failed, so the agent tries again (%d of %d)", fixes+1, r.FixRounds))
-		h.Round, h.Updates = h.Round+1, []sdk.Update{{Kind: sdk.FailedCheck, Text: failure.Report()}}
+func (r *run) rounds(ctx context.Context, h sdk.Handoff) (result sdk.Result, err error) {
+	if err := r.talk.begin(&h); err != nil {
+		return result, err
 	}
+	for fixes := 0; ; h.Round++ {
+		if result, err = r.round(ctx, h); err != nil {
+			return result, err
+		}
+		// There is no point in checking work that the asker has already corrected.
+		if err := r.talk.listen(&h); err != nil {
+			return result, err
+		}
+		var failure *check.Failure
+		if len(h.Updates) == 0 && r.isDone(result) && !r.talk.commandAsked() {
+			if failure, err = r.check(ctx); err != nil {
+				return result, err
+			}
+		}
+		mends := failure != nil && fixes < r.FixRounds && r.takes(sdk.FailedCheck)
+		if err := r.talk.endRound(&h, !mends && !asks(result)); err != nil {
+			return result, err
+		}
+		switch {
+		case len(h.Updates) > 0:
+			fixes = 0
+		case mends:
+			fixes++
+			r.note(fmt.Sprintf("the check failed, so the agent tries again (%d of %d)", fixes, r.FixRounds))
+		case failure != nil:
+			return failed(result, failure)
+		default:
+			return result, nil
+		}
+		if failure != nil && r.takes(sdk.FailedCheck) {
+			h.Updates = append(h.Updates, sdk.Update{Kind: sdk.FailedCheck, Body: failure.Report()})
+		}
+	}
+}
+
+// check runs the check, if there is one. It returns an error only if that did not finish.
+func (r *run) check(ctx context.Context) (*check.Failure, error) {
+	if r.Check == nil {
+		return nil, nil
+	}
+	r.note("running the check")
+	err := r.Commands.Run(ctx, "check", r.Check)
+	if err != nil && r.job != nil && !r.stopping() {
+		_ = r.job.Restore() // At worst, what the check wrote is later taken for work.
+	}
+	if failure := check.AsFailure(err); failure != nil {
+		return failure, nil
+	}
+	return nil, err
+}
+
+func asks(result sdk.Result) bool {
+	return result.Reply != nil && result.Reply.Status == sdk.NeedsInput
 }
 
 // round calls the plugin, and saves its work however the call ends.

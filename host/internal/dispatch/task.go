@@ -52,7 +52,7 @@ func (w *worker) syncTask(e *store.Entry) (t task.Task, ok bool) {
 
 // isStopNotice reports whether e only tells this name to stop working on a task.
 func (d *Dispatcher) isStopNotice(e *store.Entry) bool {
-	if s := task.State(e.Status); s != task.Cancelled && s != task.Expired && e.Sender.Method != handoff.ByLedger {
+	if s := task.State(e.Status); e.ReplyTo == "" || (s != task.Cancelled && s != task.Expired && e.Sender.Method != handoff.ByLedger) {
 		return false
 	}
 	asked, _ := d.ledger.Get(task.Key{ID: e.ReplyTo, From: handoff.Address{Name: d.name}})

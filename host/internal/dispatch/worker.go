@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -12,7 +13,8 @@ import (
 
 	"github.com/hashicorp/go-hclog"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
@@ -46,6 +48,10 @@ type worker struct {
 	mu      sync.Mutex
 	waiting jobHeap
 	threads threadQueues
+	// parked has the jobs whose tasks wait for an answer. parking is nudged when one is added.
+	parked  map[task.Key]store.Job
+	parking chan struct{}
+	spent   ledger.Spending
 
 	marking           sync.Mutex
 	handled, consumed *store.Journal
@@ -55,19 +61,11 @@ func newWorker(d *Dispatcher, h Handler, subscription store.Subscription) *worke
 	w := &worker{
 		Handler: h, d: d, log: d.log.Named(h.Name), subscription: subscription,
 		done: make(chan struct{}), wake: make(chan struct{}, 1), slots: make(chan struct{}, h.Concurrency),
+		parked: map[task.Key]store.Job{}, parking: make(chan struct{}, 1),
 		handled: d.inbox.Journal(), consumed: d.inbox.Journal(),
 	}
 	w.active, w.retire = context.WithCancel(d.abort)
 	return w
-}
-
-// role returns the handler's settings as they apply. They change once its plugin
-// has started and has said that it answers tasks.
-func (w *worker) role() config.Handler {
-	if w.Runner.IsWorker() {
-		return w.AsWorker()
-	}
-	return w.Handler.Handler
 }
 
 // excludes returns the rule that keeps r from this handler, or "".
@@ -90,6 +88,11 @@ func (w *worker) run() {
 	if w.Git != "" {
 		w.checkouts(w.d.mailbox.Workspace()).Recover()
 	}
+	w.removeScratch()
+	background, stop := context.WithCancel(w.active)
+	defer stop()
+	attempts.Go(func() { w.watchParked(background) })
+	attempts.Go(func() { w.keepBudget(background) })
 	w.tryReady() // so that the first Handoff finds the plugin running
 	w.started.Store(true)
 	w.d.changed()
@@ -122,7 +125,7 @@ func (w *worker) load() error {
 	progress, err := w.d.inbox.Progress(w.Name)
 	w.next, w.waiting = progress.Next, progress.Waiting
 	heap.Init(&w.waiting)
-	return err
+	return cmp.Or(err, w.loadSpending())
 }
 
 // loadRevived queues the jobs that have had no attempt since they were revived.
@@ -135,8 +138,9 @@ func (w *worker) loadRevived() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.waiting = slices.DeleteFunc(w.waiting, fresh)
+	parked := slices.Collect(maps.Values(w.parked))
 	for _, job := range progress.Waiting {
-		if fresh(job) {
+		if fresh(job) && !slices.ContainsFunc(parked, func(p store.Job) bool { return p.Pos == job.Pos }) {
 			w.waiting = append(w.waiting, job)
 		}
 	}
@@ -265,7 +269,7 @@ func (w *worker) persist(ctx context.Context, what string, step func() error) bo
 }
 
 func (w *worker) status() wire.HandlerStatus {
-	s := wire.HandlerStatus{Name: w.Name, State: "idle", PID: w.Runner.PID()}
+	s := wire.HandlerStatus{Name: w.Name, State: "idle", PID: w.Runner.PID(), Warning: w.budgetWarning()}
 	if trouble := cmp.Or(w.trouble.Load(), w.paused.Load(), w.stuck.Load()); trouble != nil {
 		s.State, s.Error = "failing", (*trouble).Error()
 	} else if w.busy.Load() > 0 {

@@ -38,7 +38,7 @@ type Plugin struct {
 	options pluginproc.Options
 	sha256  string
 	current atomic.Pointer[run]
-	worker  atomic.Bool
+	role    atomic.Pointer[pluginproc.Role]
 	closed  context.Context
 	close   context.CancelFunc
 	running sync.WaitGroup
@@ -82,8 +82,13 @@ func (p *Plugin) Ready(ctx context.Context) error {
 	return err
 }
 
-// IsWorker reports whether the plugin, when it last started, said that it answers tasks.
-func (p *Plugin) IsWorker() bool { return p.worker.Load() }
+// Role returns what the plugin said of itself when it last started. ok is false until it has.
+func (p *Plugin) Role() (role pluginproc.Role, ok bool) {
+	if said := p.role.Load(); said != nil {
+		return *said, true
+	}
+	return role, false
+}
 
 // Handle makes one attempt at h, first doing as [Plugin.Ready] does. A timeout of
 // 0 is none. The error keeps the marks of [sdk.Permanent] and [sdk.RetryAfter],
@@ -174,7 +179,7 @@ func (p *Plugin) restart(ctx context.Context) (*run, error) {
 		return nil, err
 	}
 	p.startDelay.Reset()
-	p.worker.Store(process.IsWorker())
+	p.role.Store(new(process.Role()))
 	r := &run{Process: process, over: make(chan struct{})}
 	p.current.Store(r)
 	p.running.Go(func() { p.watch(r) })

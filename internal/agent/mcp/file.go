@@ -1,11 +1,13 @@
 package mcp
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/patch"
@@ -13,9 +15,10 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
-// readFile reads the file that an agent in cwd wants to send. The server runs outside
-// the host's sandbox and its rules, often unasked, and must be no way round them. So it
-// reads only ordinary files of the project and of the temporary directory.
+// The server runs outside the host's sandbox and its rules, often unasked, and must be no
+// way round them. So it reads only ordinary files of the project and of the temporary directory.
+
+// readFile reads the file that an agent in cwd wants to send as a document.
 func readFile(path, cwd string) (string, error) {
 	if !filepath.IsAbs(path) {
 		path = filepath.Join(cwd, path)
@@ -35,6 +38,21 @@ func readFile(path, cwd string) (string, error) {
 		return "", fmt.Errorf("%s looks like a secret, so it is not sent; only your user can send it, from a shell", path)
 	}
 	return text, err
+}
+
+// readAttachments is like readFile, for attachments.
+func readAttachments(paths []string, cwd string) (files []handoff.Attachment, _ error) {
+	for _, path := range paths {
+		content, err := readFile(path, cwd)
+		if err != nil {
+			return nil, err
+		}
+		a, err := handoff.NewAttachment(filepath.Base(path), strings.NewReader(content), int64(len(content)))
+		if files = append(files, a); err != nil || handoff.CheckAttachments(files) != nil {
+			return nil, cmp.Or(err, handoff.CheckAttachments(files))
+		}
+	}
+	return files, nil
 }
 
 // checkPlace returns an error unless a file at path, which has no link in it, may be sent.

@@ -61,10 +61,13 @@ func (c call) show(in inboxArgs) (string, error) {
 }
 
 // page returns as much of e as fits a result, from offset on, and says how to read the rest.
-func (s *server) page(e *store.Entry, offset int, fence string) string {
+func (c call) page(e *store.Entry, offset int, fence string) string {
 	body := bodyOf(e)
-	part := s.fit(body[offset:])
+	part := c.fit(body[offset:])
 	text := label(e) + "\n" + fenced(fence, part)
+	if offset == 0 {
+		text += c.showAttachments(e, fence)
+	}
 	if next := offset + len(part); next < len(body) {
 		text += fmt.Sprintf("%d bytes remain: call inbox with this Handoff's id, seq %d and offset %d.\n", len(body)-next, e.Seq, next)
 	}

@@ -20,11 +20,12 @@ import (
 
 // A message is what send and reply have in common.
 type message struct {
-	Summary  string `json:"summary" jsonschema:"one line"`
-	Document string `json:"document,omitempty" jsonschema:"Markdown; for a task: the goal, the paths and what done means"`
-	File     string `json:"file,omitempty" jsonschema:"a file of the project to send as the document"`
-	Git      bool   `json:"git,omitempty" jsonschema:"add your checkout's changes; never paste a diff"`
-	Keep     string `json:"keep,omitempty" jsonschema:"if it cannot be delivered now, keep trying this long, such as 1h"`
+	Summary  string   `json:"summary" jsonschema:"one line"`
+	Document string   `json:"document,omitempty" jsonschema:"Markdown; for a task: the goal, the paths and what done means"`
+	File     string   `json:"file,omitempty" jsonschema:"a file of the project to send as the document"`
+	Attach   []string `json:"attach,omitempty" jsonschema:"paths of files to send too, such as images"`
+	Git      bool     `json:"git,omitempty" jsonschema:"add your checkout's changes; never paste a diff"`
+	Keep     string   `json:"keep,omitempty" jsonschema:"if it cannot be delivered now, keep trying this long, such as 1h"`
 }
 
 func (c call) draft(in message) (d mailbox.Draft, err error) {
@@ -35,6 +36,9 @@ func (c call) draft(in message) (d mailbox.Draft, err error) {
 	}
 	if in.Keep != "" {
 		d.Keep, err = config.ParseDuration(in.Keep)
+	}
+	if err == nil {
+		d.Attachments, err = readAttachments(in.Attach, cwd)
 	}
 	switch {
 	case err != nil || in.File == "":

@@ -54,6 +54,12 @@ func taskRow(t view.Task) string {
 		row += " (paused)"
 	}
 	row += fmt.Sprintf(" updated=%s", t.UpdatedAt)
+	if t.SilentSince.After(t.UpdatedAt.Time) {
+		row += fmt.Sprintf(" active=%s", t.SilentSince)
+	}
+	if t.Usage != (handoff.Usage{}) {
+		row += fmt.Sprintf(" usage=%q", t.Usage)
+	}
 	if !t.Deadline.IsZero() {
 		row += fmt.Sprintf(" deadline=%s", t.Deadline)
 	}

@@ -51,6 +51,8 @@ type call struct {
 	agent   *agent
 	mailbox *mailbox.Mailbox
 	number  int64 // among the agent's calls
+	// images go into the result, after its text.
+	images *[]protocol.Content
 }
 
 func addTool[Args any](s *server, to *protocol.Server, name string, does *protocol.ToolAnnotations,
@@ -76,7 +78,9 @@ func addTool[Args any](s *server, to *protocol.Server, name string, does *protoc
 			text += fmt.Sprintf("\nThe daemon of %q is not running, so pi and other machines cannot reach you. "+
 				"Start it again, or restart this MCP server.", name)
 		}
-		return textResult(text, err != nil), nil
+		result := textResult(text, err != nil)
+		result.Content = append(result.Content, *c.images...)
+		return result, nil
 	})
 }
 
@@ -92,7 +96,7 @@ func (s *server) begin(session string) (call, error) {
 	}
 	s.awaitMarks()
 	a, _ := s.agents.LoadOrStore(name, new(agent))
-	c := call{server: s, agent: a.(*agent), mailbox: mailbox.Open(s.Seat.Dir, name)}
+	c := call{server: s, agent: a.(*agent), mailbox: mailbox.Open(s.Seat.Dir, name), images: new([]protocol.Content)}
 	c.mailbox.Mesh = s.Remote
 	c.number = c.agent.calls.Add(1)
 	return c, nil

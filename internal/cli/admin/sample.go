@@ -96,17 +96,32 @@ func storedRecord(p *cli.Place, options *host.Options, id string) ([]byte, error
 // printedActions show what a plugin would have done.
 type printedActions struct{}
 
-func (printedActions) Send(_ context.Context, m sdk.Message) (string, error) {
-	return handoff.NewID(), cli.Say("would send %s a %s: %s", inert.Line(m.To), m.Kind, inert.Short(m.Summary, 200))
+func (printedActions) Send(_ context.Context, m sdk.Message, attach []string) (string, error) {
+	what := string(m.Kind)
+	if len(attach) > 0 {
+		what += " with " + inert.Count(len(attach), "attachment")
+	}
+	return handoff.NewID(), cli.Say("would send %s a %s: %s", inert.Line(m.To), what, inert.Short(m.Summary, 200))
 }
 
 func (printedActions) Forward(_ context.Context, to string) (string, error) {
 	return handoff.NewID(), cli.Say("would forward it to %s", inert.Line(to))
 }
 
-func (printedActions) Progress(_ context.Context, note string) error {
+func (printedActions) Progress(note string) error {
 	cli.Hint("progress: %s", note)
 	return nil
+}
+
+func (printedActions) Transcribe(sdk.RemarkKind, string) error { return nil }
+
+func (printedActions) ReportUsage(u sdk.Usage) error {
+	cli.Hint("usage: %v", handoff.Usage(u))
+	return nil
+}
+
+func (printedActions) Approve(_ context.Context, text string) (bool, error) {
+	return false, cli.Say("would wait for approval, which a test refuses: %s", text)
 }
 
 func printResult(result sdk.Result, err error) error {

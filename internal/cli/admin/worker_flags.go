@@ -54,6 +54,7 @@ func (f *workerFlags) register(cmd *cobra.Command) {
 	flags.IntVar(&f.Jobs, "jobs", 1, "how many tasks to run at once")
 	flags.StringVar(&f.timeout, "timeout", "", "how long a task may run, as a `DURATION`; its setup and its check each get as long (default 1h)")
 	flags.StringVar(&f.Permissions, "permissions", "", "what the agent may do: `LEVEL` is none, read, edit or all (default read, or edit with --git)")
+	flags.BoolVar(&f.Approvals, "approvals", false, "let the agent's other requests wait for approve, instead of refusing them")
 }
 
 // parse reads the flags and the operand NAME. It returns the worker, or nil if there is none.
@@ -69,7 +70,7 @@ func (f *workerFlags) parse(cmd *cobra.Command, p *cli.Place, operands []string)
 			return nil, fmt.Errorf("--check: %w", err)
 		}
 	}
-	for _, name := range []string{"git", "setup", "jobs", "timeout", "permissions"} {
+	for _, name := range []string{"git", "setup", "jobs", "timeout", "permissions", "approvals"} {
 		if cmd.Flags().Changed(name) && !isWorker {
 			return nil, fmt.Errorf("--%s is for a worker; add --agent NAME or --run COMMAND", name)
 		}
@@ -122,5 +123,8 @@ func (f *workerFlags) args() (args []string) {
 	}
 	add("timeout", f.timeout)
 	add("permissions", f.Permissions)
+	if f.Approvals {
+		args = append(args, "--approvals")
+	}
 	return args
 }

@@ -23,6 +23,7 @@ type reviewer struct {
 	*agenttest.Agent
 	t      *testing.T
 	daemon *testbed.Process
+	price  float64 // of one model call, once that is known
 }
 
 func setUp(t *testing.T, host *agenttest.Host) *reviewer {

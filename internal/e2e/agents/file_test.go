@@ -1,8 +1,12 @@
 package agents_test
 
 import (
+	"os"
+	"regexp"
 	"strings"
 	"testing"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/gittest"
@@ -44,4 +48,29 @@ func TestTheFileArgumentIsNoWayRoundTheHostsRules(t *testing.T) {
 	expect.Contains(t, serveIn(b.Home, "at-home").call("send", send, "diary"), "not-delivered", "no project")
 	gittest.New(t, b.Home, gittest.Files{"scratch/keep": "k\n"}) // as for dotfiles
 	expect.Contains(t, serveIn(b.Path("scratch"), "below").call("send", send, "../diary"), "not-delivered", "is outside")
+}
+
+func TestAgentsSendAndTakeAttachments(t *testing.T) {
+	t.Parallel()
+	const png = "\x89PNG\r\n\x1a\n\x00\xff"
+	b := testbed.New(t)
+	app := gittest.New(t, b.Path("app"), gittest.Files{"shot.png": png, "data": "\xff\x00"})
+	app.Write(gittest.Files{".env": "A=made-up\n"})
+	cmd := b.Program("sh", "-c", "xfer-adapterd mcp --name lead; :")
+	cmd.Dir = app.Dir
+	lead, reviewer := connect(t, cmd), serve(t, b, "reviewer", "claude")
+	const send = `{"to":"reviewer","kind":"task","summary":"Look","attach":%s}`
+	expect.Contains(t, lead.call("send", send, `["shot.png",".env"]`), "not-delivered", "looks like a secret")
+	expect.Contains(t, lead.call("send", send, `["shot.png","data"]`), "delivered, with id")
+
+	result, err := reviewer.CallTool(t.Context(), &sdk.CallToolParams{Name: "take"})
+	expect.OK(t, err)
+	text := result.Content[0].(*sdk.TextContent).Text
+	folder := regexp.MustCompile(`saved in (\S+),`).FindStringSubmatch(text)
+	if folder == nil || len(result.Content) != 2 || string(result.Content[1].(*sdk.ImageContent).Data) != png {
+		t.Fatalf("the result has %d parts, and the text:\n%s", len(result.Content), text)
+	}
+	if data, err := os.ReadFile(folder[1] + "/data"); string(data) != "\xff\x00" {
+		t.Errorf("the file has %q: %v", data, err)
+	}
 }

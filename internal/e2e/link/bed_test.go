@@ -13,10 +13,14 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/sshtest"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/standin"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
-func TestMain(m *testing.M) { testbed.Main(m) }
+func TestMain(m *testing.M) {
+	standin.Main()
+	testbed.Main(m)
+}
 
 // A machine is a home, and a shell in it that proves no name.
 type machine struct {

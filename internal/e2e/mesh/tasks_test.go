@@ -3,6 +3,7 @@ package mesh
 import (
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 
@@ -165,4 +166,23 @@ func TestAnUnprovenReplyClosesNothing(t *testing.T) {
 	})
 	lead.run("inbox", "take", "--wait", "1m")
 	agree(id, task.Delivered, lead)
+}
+
+func TestAttachmentsCrossTheMeshUnchanged(t *testing.T) {
+	t.Parallel()
+	e := meshtest.StartEngine(t, meshtest.V2)
+	lead, worker := newMachine(t, e, "lead"), newMachine(t, e, "worker")
+	lead.Write(configFile, trusts(worker))
+	worker.Write(configFile, `[handlers.copy]
+plugin = 'shell'
+config = { command = ['sh', '-c', 'cp "$XFER_ATTACHMENTS"/* "$XFER_OUT"'], reply = true }
+`+trusts(lead))
+	lead.join()
+	worker.join()
+	data := make([]byte, 12<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	lead.run("wait", lead.ask(worker, "--attach", lead.Write("data", string(data))), "--timeout", "2m", "--save", lead.Path("got"))
+	if lead.Read("got/data") != string(data) {
+		t.Error("the file has changed on the way")
+	}
 }

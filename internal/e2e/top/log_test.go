@@ -11,11 +11,15 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/standin"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
-func TestMain(m *testing.M) { testbed.Main(m) }
+func TestMain(m *testing.M) {
+	standin.Main()
+	testbed.Main(m)
+}
 
 type bed struct {
 	*testbed.Bed
@@ -162,7 +166,7 @@ func TestLogGoesOnInADirectoryThatIsReplaced(t *testing.T) {
 	for range 5 {
 		b.Run("cancel", b.ask("w", "Before"))
 	}
-	live := b.Start(b.Command("log", "-f", "--json"))
+	live := b.Start(b.Program("sh", "-c", "exec xfer-adapterd log -f --json 2>/dev/null")) // It may warn of a half-removed ledger.
 	live.Await("cancelled")
 	b.Remove(string(b.Dir))
 	b.Up("w").Stop()

@@ -8,8 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/gittest"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/standin"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
@@ -145,4 +147,25 @@ func TestTopShowsWhatIsReadyToLand(t *testing.T) {
 	land.Dir = app.Dir
 	expect.OK(t, land.Run())
 	term.await(`top +1 up`)
+}
+
+func TestTopShowsTheWholeRequestBeforeItApproves(t *testing.T) {
+	b := newBed(t)
+	b.Up("w", "--agent", argv.Join(standin.Command()...), "--approvals")
+	id := b.ask("w", "do run \"ls "+strings.Repeat("a ", 1500)+"; rm -rf x\"\ndo run \"second\"\ndo say Refused.")
+	term := b.top()
+	term.await(`! 1 for you`, `^  w .* needs-approval`, `^! \w{6} .* needs-approval .*command: "ls`, "y review and approve")
+	term.press("y")
+	term.await("REQUEST ", `^│ command: "ls`)
+	term.press("y")
+	term.await("scroll to its end first")
+	term.press("End")
+	term.await(`rm -rf x"`, `kind: "execute"`)
+	term.press("y")
+	term.await(`command: "second"`)
+	if got := b.Read("outcome"); got != "yes" {
+		t.Errorf("the first outcome is %q", got)
+	}
+	term.press("n")
+	expect.Contains(t, b.Run("wait", id), "its owner denied")
 }

@@ -39,7 +39,7 @@ func TestBadWorkerFlags(t *testing.T) {
 		"--run|wc|-w":                   "unknown shorthand flag",
 		"--run|echo|hello":              "put a command in quotes",
 		"--run|sh|--agent|sh":           "either --run or --agent",
-		"--run|sh|--permissions|all":    "--permissions is for --agent",
+		"--run|sh|--permissions|all":    "--permissions and --approvals are for --agent",
 		"--run|sh|--jobs|0":             "--jobs must be 1 or more",
 		"--run|sh|--git|" + s.bed.Home:  "is not in a git checkout",
 		"--git|.":                       "add --agent NAME or --run COMMAND",

@@ -119,11 +119,41 @@ type Message struct {
 	At      time.Time       `json:"at"`
 	// Status is set if the message is a reply.
 	Status State `json:"status,omitempty"`
+	// Update is set if the asker said this to the receiver while the task was open.
+	Update Update `json:"update,omitempty"`
 	// Guess is true if the reply did not name its task.
 	Guess bool `json:"guess,omitempty"`
 	// Place is set if the message is in an Inbox of this directory.
 	Place Place `json:"place,omitzero"`
 }
+
+// An Update is a kind of message with which an asker says more about an open task.
+type Update string
+
+// The kinds of Update.
+const (
+	Correction Update = "correction"
+	Answer     Update = "answer" // It is the first message after a question.
+)
+
+// Rounds say how far a handler has come in a task's conversation. A round is one call
+// of its plugin.
+type Rounds struct {
+	// Round is the number of the last round that has ended. It may lag by one.
+	Round int
+	// Heard counts the Updates that the handler has had.
+	Heard int
+	Stage Stage
+}
+
+// A Stage says why a handler will start no further round by itself.
+type Stage string
+
+// The stages. It is "" while the handler works.
+const (
+	Asking  Stage = "asking"  // It has asked a question, and waits for the answer.
+	Closing Stage = "closing" // It is sending its last reply, and reads nothing more.
+)
 
 // A Place is the position of a record in an Inbox. The zero Place means none.
 type Place struct {
@@ -170,6 +200,11 @@ type Task struct {
 	CancelledBy *handoff.Label
 	// Unapplied is true if a reply carried a patch that the asker has not applied.
 	Unapplied bool
+
+	// Said counts the messages that are an Update.
+	Said int
+	Rounds
+	Usage handoff.Usage
 
 	// Turn numbers the present lease of a pool's task, from 1. It is 0 while no member has it.
 	Turn int

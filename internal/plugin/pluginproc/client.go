@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,9 +34,19 @@ type Client struct {
 	Service *Service
 }
 
-// Configure hands the plugin its config and the level to log at. It reports whether
-// the plugin says that it answers tasks.
-func (c Client) Configure(ctx context.Context, config sdk.Config, level hclog.Level) (worker bool, _ error) {
+// A Role is what a plugin says of itself when it is configured.
+type Role struct {
+	// Worker is true if it answers tasks.
+	Worker bool
+	// Rounds are the kinds of Update for which it takes a further round.
+	Rounds []sdk.UpdateKind
+}
+
+// Takes reports whether an Update of a kind starts a round.
+func (r Role) Takes(kind sdk.UpdateKind) bool { return slices.Contains(r.Rounds, kind) }
+
+// Configure hands the plugin its config and the level to log at.
+func (c Client) Configure(ctx context.Context, config sdk.Config, level hclog.Level) (role Role, _ error) {
 	table := string(config.JSON)
 	if table == "" || table == "null" {
 		table = "{}"
@@ -46,13 +57,17 @@ func (c Client) Configure(ctx context.Context, config sdk.Config, level hclog.Le
 	})
 	switch {
 	case status.Code(err) == codes.Unimplemented:
-		return false, config.Decode(&struct{}{})
+		return role, config.Decode(&struct{}{})
 	case err != nil:
-		return false, callError(ctx, err)
+		return role, callError(ctx, err)
 	case resp.GetError() != "":
-		return false, errors.New(foreign(resp.GetError()))
+		return role, errors.New(foreign(resp.GetError()))
 	}
-	return resp.GetWorker(), nil
+	for _, kind := range resp.GetRounds() {
+		role.Rounds = append(role.Rounds, sdk.UpdateKind(kind))
+	}
+	role.Worker = resp.GetWorker()
+	return role, nil
 }
 
 // Handle makes one attempt. It tells the plugin the timeout, where 0 is none,
@@ -108,10 +123,6 @@ func encode(h *sdk.Handoff) *pluginrpc.Handoff {
 	if !h.Deadline.IsZero() {
 		deadline = h.Deadline.UnixMilli()
 	}
-	var updates []*pluginrpc.Update
-	for _, u := range h.Updates {
-		updates = append(updates, &pluginrpc.Update{Kind: string(u.Kind), Text: text(u.Text)})
-	}
 	return &pluginrpc.Handoff{
 		Id:               text(h.ID),
 		To:               text(h.To),
@@ -132,8 +143,27 @@ func encode(h *sdk.Handoff) *pluginrpc.Handoff {
 		Hops:             int32(h.Hops),
 		Dir:              text(h.Dir),
 		Round:            int32(h.Round),
-		Updates:          updates,
+		Updates:          encodeUpdates(h.Updates),
+		Earlier:          encodeUpdates(h.Earlier),
+		Attachments:      encodeAttachments(h.Attachments),
+		OutDir:           text(h.OutDir),
 	}
+}
+
+func encodeUpdates(all []sdk.Update) (updates []*pluginrpc.Update) {
+	for _, u := range all {
+		updates = append(updates, &pluginrpc.Update{
+			Kind: string(u.Kind), Summary: pluginrpc.Text(u.Summary), Body: pluginrpc.Text(u.Body), Attachments: encodeAttachments(u.Attachments), Record: u.Record,
+		})
+	}
+	return updates
+}
+
+func encodeAttachments(all []sdk.Attachment) (files []*pluginrpc.Attachment) {
+	for _, a := range all {
+		files = append(files, &pluginrpc.Attachment{Name: pluginrpc.Text(a.Name), Path: pluginrpc.Text(a.Path), Size: a.Size})
+	}
+	return files
 }
 
 func callError(ctx context.Context, err error) error {

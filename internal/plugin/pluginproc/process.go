@@ -54,7 +54,7 @@ type Process struct {
 	host   *plugin.Client
 	client Client
 	grace  time.Duration
-	worker bool
+	role   Role
 }
 
 // Start runs a plugin and configures it. ctx bounds only the start. After an
@@ -82,7 +82,7 @@ func Start(ctx context.Context, opts Options) (*Process, error) {
 	}
 	connected := err == nil
 	if connected {
-		p.worker, err = p.client.Configure(c.ended, opts.Config, opts.Log.GetLevel())
+		p.role, err = p.client.Configure(c.ended, opts.Config, opts.Log.GetLevel())
 	}
 	if err == nil {
 		return p, nil
@@ -169,11 +169,14 @@ func (p *Process) Handle(ctx context.Context, h sdk.Handoff, timeout time.Durati
 	defer cancel()
 	// A child that left the group could keep a dead plugin's socket open.
 	defer context.AfterFunc(c.ended, cancel)()
-	if limit := timeout + p.grace; timeout > 0 && limit > 0 {
-		defer time.AfterFunc(limit, func() {
+	if timeout > 0 {
+		timer := pluginrpc.NewTimer(timeout+p.grace, func() {
 			c.end(fmt.Errorf("timed out after %v: the plugin did not answer and was killed", timeout))
-		}).Stop()
+		})
+		defer timer.Pause()
+		call = context.WithValue(call, timerKey{}, timer)
 	}
+
 	result, err := p.client.Handle(call, h, timeout)
 	switch {
 	case errors.Is(err, errDisconnected):
@@ -198,8 +201,8 @@ func (p *Process) fail(err error) {
 	p.child.end(err)
 }
 
-// IsWorker reports whether the plugin has said that it answers tasks.
-func (p *Process) IsWorker() bool { return p.worker }
+// Role returns what the plugin has said of itself.
+func (p *Process) Role() Role { return p.role }
 
 // Crashed reports whether a call failed because the plugin's process ended, and we
 // had not killed it.

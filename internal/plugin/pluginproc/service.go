@@ -9,6 +9,7 @@ import (
 	"net"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 
 	"google.golang.org/grpc"
@@ -20,17 +21,24 @@ import (
 
 const maxNote = 200 // characters
 
-// Actions carry out what a plugin asks for during one attempt. Calls do not
-// overlap, and none is running once the attempt has returned.
+// Actions carry out what a plugin asks for during one attempt. None is running once the
+// attempt has returned. Only Approve may overlap with another call.
 type Actions interface {
-	// Send gets a Message whose Kind and Key are set. Over all attempts at the
-	// Handoff it must send each pair of To and Key once.
-	Send(ctx context.Context, m sdk.Message) (id string, err error)
+	// Send gets a Message whose Kind and Key are set, and the paths of files to attach.
+	// Over all attempts at the Handoff it must send each pair of To and Key once.
+	Send(ctx context.Context, m sdk.Message, attach []string) (id string, err error)
 	// Forward must send one copy to each address over all attempts.
 	Forward(ctx context.Context, to string) (id string, err error)
-	// Progress gets one short, inert line. Its ctx ends with the attempt.
-	Progress(ctx context.Context, note string) error
+	// Progress gets one short, inert line.
+	Progress(note string) error
+	// Transcribe and ReportUsage are also called while a cancelled attempt ends.
+	Transcribe(kind sdk.RemarkKind, text string) error
+	ReportUsage(u sdk.Usage) error
+	Approve(ctx context.Context, text string) (granted bool, err error)
 }
+
+// timerKey is the key, in an attempt's context, of the Timer that kills a late plugin.
+type timerKey struct{}
 
 type actionsKey struct{}
 
@@ -56,7 +64,11 @@ type attempt struct {
 	ctx     context.Context
 	actions Actions
 
-	mu   sync.Mutex     // held during an action
+	// running is read-locked during any action, and guards ended.
+	running sync.RWMutex
+	ended   bool
+
+	mu   sync.Mutex     // held during an action that must not overlap
 	sent map[string]int // how many Messages with no key went to each address
 }
 
@@ -88,20 +100,26 @@ func (s *Service) begin(ctx context.Context) (token string, end func()) {
 	s.attempts.Store(token, a)
 	return token, func() {
 		cancel()
-		a.mu.Lock() // Waits for an action that is running.
-		defer a.mu.Unlock()
+		a.running.Lock() // Waits for the actions that are running.
+		defer a.running.Unlock()
+		a.ended = true
 		s.attempts.Delete(token)
 	}
 }
 
-// act runs an action for the attempt that token names.
-func (s *Service) act(token string, action func(*attempt) error) *pluginrpc.Failure {
-	err := errors.New("no attempt is in flight; act before Handle returns")
+// ErrNoApproval is what [Actions] returns for a request about anything but a verified task.
+var ErrNoApproval = sdk.Permanent(errors.New("only a task from a verified sender can wait for an approval"))
+
+var errNoAttempt = errors.New("no attempt is in flight; act before Handle returns")
+
+// during runs an action for the attempt that token names, even if that has been cancelled.
+func (s *Service) during(token string, action func(*attempt) error) *pluginrpc.Failure {
+	err := errNoAttempt
 	if value, ok := s.attempts.Load(token); ok {
 		a := value.(*attempt)
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		if a.ctx.Err() == nil {
+		a.running.RLock()
+		defer a.running.RUnlock()
+		if !a.ended {
 			err = action(a)
 		}
 	}
@@ -109,6 +127,25 @@ func (s *Service) act(token string, action func(*attempt) error) *pluginrpc.Fail
 		return nil
 	}
 	return &pluginrpc.Failure{Message: foreign(err.Error()), Permanent: sdk.IsPermanent(err)}
+}
+
+// record is like during, and runs one action at a time.
+func (s *Service) record(token string, action func(*attempt) error) *pluginrpc.Failure {
+	return s.during(token, func(a *attempt) error {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		return action(a)
+	})
+}
+
+// act is like record, and refuses an attempt that has been cancelled.
+func (s *Service) act(token string, action func(*attempt) error) *pluginrpc.Failure {
+	return s.record(token, func(a *attempt) error {
+		if a.ctx.Err() != nil {
+			return errNoAttempt
+		}
+		return action(a)
+	})
 }
 
 // Send implements the protocol's call.
@@ -125,7 +162,7 @@ func (s *Service) Send(_ context.Context, req *pluginrpc.SendRequest) (*pluginrp
 		if req.GetKey() == "" {
 			m.Key = "number " + strconv.Itoa(a.sent[m.To])
 		}
-		if resp.Id, err = a.actions.Send(a.ctx, m); err != nil {
+		if resp.Id, err = a.actions.Send(a.ctx, m, req.GetAttach()); err != nil {
 			return fmt.Errorf("send to %s: %w", m.To, err)
 		}
 		if req.GetKey() == "" {
@@ -155,6 +192,46 @@ func (s *Service) Forward(_ context.Context, req *pluginrpc.ForwardRequest) (*pl
 func (s *Service) Progress(_ context.Context, req *pluginrpc.ProgressRequest) (*pluginrpc.ProgressResponse, error) {
 	return &pluginrpc.ProgressResponse{Failure: s.act(req.GetToken(), func(a *attempt) error {
 		note := req.GetNote()
-		return a.actions.Progress(a.ctx, inert.Short(note[:min(len(note), 8*maxNote)], maxNote))
+		return a.actions.Progress(inert.Short(note[:min(len(note), 8*maxNote)], maxNote))
 	})}, nil
+}
+
+// Transcribe implements the protocol's call.
+func (s *Service) Transcribe(_ context.Context, req *pluginrpc.TranscribeRequest) (*pluginrpc.ProgressResponse, error) {
+	return &pluginrpc.ProgressResponse{Failure: s.record(req.GetToken(), func(a *attempt) error {
+		kind, text := sdk.RemarkKind(req.GetKind()), req.GetText()
+		if kind != sdk.Said && kind != sdk.UsedTool {
+			return sdk.Permanent(fmt.Errorf(`the kind %.40q is not "text" or "tool"`, kind))
+		}
+		return a.actions.Transcribe(kind, pluginrpc.Text(text[:min(len(text), pluginrpc.MaxSummary)]))
+	})}, nil
+}
+
+// ReportUsage implements the protocol's call.
+func (s *Service) ReportUsage(_ context.Context, req *pluginrpc.UsageRequest) (*pluginrpc.ProgressResponse, error) {
+	return &pluginrpc.ProgressResponse{Failure: s.record(req.GetToken(), func(a *attempt) error {
+		u := sdk.Usage{InputTokens: req.GetInputTokens(), OutputTokens: req.GetOutputTokens(), CostUSD: req.GetCostUsd()}
+		if valid := func(n float64) bool { return n >= 0 && n < 1e11 }; !valid(float64(u.InputTokens)) || !valid(float64(u.OutputTokens)) || !valid(u.CostUSD) {
+			return sdk.Permanent(fmt.Errorf("the usage %+v has a figure that is negative or too large", u))
+		}
+		return a.actions.ReportUsage(u)
+	})}, nil
+}
+
+// Approve implements the protocol's call.
+func (s *Service) Approve(call context.Context, req *pluginrpc.ApproveRequest) (*pluginrpc.ApproveResponse, error) {
+	resp := new(pluginrpc.ApproveResponse)
+	resp.Failure = s.during(req.GetToken(), func(a *attempt) (err error) {
+		if text := req.GetText(); strings.TrimSpace(text) == "" || len(text) > pluginrpc.MaxSummary {
+			return sdk.Permanent(fmt.Errorf("a request for approval needs a text of up to 64 KiB, and this one has %d bytes", len(text)))
+		}
+		timer, _ := a.ctx.Value(timerKey{}).(*pluginrpc.Timer)
+		defer timer.Pause()()
+		ctx, cancel := context.WithCancel(a.ctx)
+		defer cancel()
+		defer context.AfterFunc(call, cancel)()
+		resp.Granted, err = a.actions.Approve(ctx, req.GetText())
+		return err
+	})
+	return resp, nil
 }

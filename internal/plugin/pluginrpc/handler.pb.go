@@ -130,7 +130,9 @@ type ConfigureResponse struct {
 	// The plugin answers tasks. Unless the handler's rules say otherwise, it then
 	// gets only tasks, and only from verified senders. If the handler gives a task
 	// up, that task fails.
-	Worker        bool `protobuf:"varint,2,opt,name=worker,proto3" json:"worker,omitempty"`
+	Worker bool `protobuf:"varint,2,opt,name=worker,proto3" json:"worker,omitempty"`
+	// The kinds of Update for which a worker takes a further round.
+	Rounds        []string `protobuf:"bytes,3,rep,name=rounds,proto3" json:"rounds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -177,6 +179,13 @@ func (x *ConfigureResponse) GetWorker() bool {
 		return x.Worker
 	}
 	return false
+}
+
+func (x *ConfigureResponse) GetRounds() []string {
+	if x != nil {
+		return x.Rounds
+	}
+	return nil
 }
 
 type HandleRequest struct {
@@ -357,10 +366,15 @@ type Handoff struct {
 	Hops int32 `protobuf:"varint,17,opt,name=hops,proto3" json:"hops,omitempty"`
 	// The folder to work in, if the handler has the key git. Otherwise it is empty.
 	Dir string `protobuf:"bytes,18,opt,name=dir,proto3" json:"dir,omitempty"`
-	// Counts the calls within one attempt, from 1.
+	// Counts the calls for one task, from 1. A repeated attempt repeats its round.
 	Round int32 `protobuf:"varint,19,opt,name=round,proto3" json:"round,omitempty"`
-	// What is new since the last round.
-	Updates       []*Update `protobuf:"bytes,20,rep,name=updates,proto3" json:"updates,omitempty"`
+	// What is new since the last round, and what was said before that.
+	Updates     []*Update     `protobuf:"bytes,20,rep,name=updates,proto3" json:"updates,omitempty"`
+	Earlier     []*Update     `protobuf:"bytes,21,rep,name=earlier,proto3" json:"earlier,omitempty"`
+	Attachments []*Attachment `protobuf:"bytes,22,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	// For a task from a verified sender, an empty folder. The files that the plugin
+	// leaves in it are attached to the reply.
+	OutDir        string `protobuf:"bytes,23,opt,name=out_dir,json=outDir,proto3" json:"out_dir,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -535,11 +549,38 @@ func (x *Handoff) GetUpdates() []*Update {
 	return nil
 }
 
+func (x *Handoff) GetEarlier() []*Update {
+	if x != nil {
+		return x.Earlier
+	}
+	return nil
+}
+
+func (x *Handoff) GetAttachments() []*Attachment {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
+}
+
+func (x *Handoff) GetOutDir() string {
+	if x != nil {
+		return x.OutDir
+	}
+	return ""
+}
+
+// An Update is something that was said in an open task.
 type Update struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// "check" for the output of a check that failed.
-	Kind          string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
-	Text          string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	// "correction" or "answer" from the asker, or "check" for a failed check. In
+	// Handoff.earlier it may also be "question", for one that the plugin asked.
+	Kind        string        `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	Summary     string        `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
+	Body        string        `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`
+	Attachments []*Attachment `protobuf:"bytes,4,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	// The Inbox line of a new correction or answer, without the content of its files.
+	Record        []byte `protobuf:"bytes,5,opt,name=record,proto3" json:"record,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -581,11 +622,94 @@ func (x *Update) GetKind() string {
 	return ""
 }
 
-func (x *Update) GetText() string {
+func (x *Update) GetSummary() string {
 	if x != nil {
-		return x.Text
+		return x.Summary
 	}
 	return ""
+}
+
+func (x *Update) GetBody() string {
+	if x != nil {
+		return x.Body
+	}
+	return ""
+}
+
+func (x *Update) GetAttachments() []*Attachment {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
+}
+
+func (x *Update) GetRecord() []byte {
+	if x != nil {
+		return x.Record
+	}
+	return nil
+}
+
+// An Attachment is a file that came with a message. It lasts until Handle returns.
+type Attachment struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The sender's text.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Path          string `protobuf:"bytes,2,opt,name=path,proto3" json:"path,omitempty"`
+	Size          int64  `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Attachment) Reset() {
+	*x = Attachment{}
+	mi := &file_handler_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Attachment) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Attachment) ProtoMessage() {}
+
+func (x *Attachment) ProtoReflect() protoreflect.Message {
+	mi := &file_handler_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
+func (*Attachment) Descriptor() ([]byte, []int) {
+	return file_handler_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Attachment) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Attachment) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Attachment) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
 }
 
 // Sender is the label. The name is verified exactly when claimed and method
@@ -602,7 +726,7 @@ type Sender struct {
 
 func (x *Sender) Reset() {
 	*x = Sender{}
-	mi := &file_handler_proto_msgTypes[7]
+	mi := &file_handler_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -614,7 +738,7 @@ func (x *Sender) String() string {
 func (*Sender) ProtoMessage() {}
 
 func (x *Sender) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[7]
+	mi := &file_handler_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -627,7 +751,7 @@ func (x *Sender) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sender.ProtoReflect.Descriptor instead.
 func (*Sender) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{7}
+	return file_handler_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Sender) GetClaimed() string {
@@ -666,7 +790,7 @@ type HandleResponse struct {
 
 func (x *HandleResponse) Reset() {
 	*x = HandleResponse{}
-	mi := &file_handler_proto_msgTypes[8]
+	mi := &file_handler_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -678,7 +802,7 @@ func (x *HandleResponse) String() string {
 func (*HandleResponse) ProtoMessage() {}
 
 func (x *HandleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[8]
+	mi := &file_handler_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -691,7 +815,7 @@ func (x *HandleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandleResponse.ProtoReflect.Descriptor instead.
 func (*HandleResponse) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{8}
+	return file_handler_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *HandleResponse) GetReply() *Reply {
@@ -730,7 +854,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_handler_proto_msgTypes[9]
+	mi := &file_handler_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -742,7 +866,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[9]
+	mi := &file_handler_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -755,7 +879,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{9}
+	return file_handler_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Reply) GetSummary() string {
@@ -795,7 +919,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_handler_proto_msgTypes[10]
+	mi := &file_handler_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -807,7 +931,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[10]
+	mi := &file_handler_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -820,7 +944,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{10}
+	return file_handler_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Failure) GetMessage() string {
@@ -864,14 +988,16 @@ type SendRequest struct {
 	Document string `protobuf:"bytes,5,opt,name=document,proto3" json:"document,omitempty"`
 	// Over all attempts at one Handoff, an address gets each key once. If empty,
 	// the key is the number of such sends to that address in this attempt.
-	Key           string `protobuf:"bytes,6,opt,name=key,proto3" json:"key,omitempty"`
+	Key string `protobuf:"bytes,6,opt,name=key,proto3" json:"key,omitempty"`
+	// The absolute paths of files to attach.
+	Attach        []string `protobuf:"bytes,7,rep,name=attach,proto3" json:"attach,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SendRequest) Reset() {
 	*x = SendRequest{}
-	mi := &file_handler_proto_msgTypes[11]
+	mi := &file_handler_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -883,7 +1009,7 @@ func (x *SendRequest) String() string {
 func (*SendRequest) ProtoMessage() {}
 
 func (x *SendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[11]
+	mi := &file_handler_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -896,7 +1022,7 @@ func (x *SendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendRequest.ProtoReflect.Descriptor instead.
 func (*SendRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{11}
+	return file_handler_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *SendRequest) GetToken() string {
@@ -941,6 +1067,13 @@ func (x *SendRequest) GetKey() string {
 	return ""
 }
 
+func (x *SendRequest) GetAttach() []string {
+	if x != nil {
+		return x.Attach
+	}
+	return nil
+}
+
 type ForwardRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
@@ -952,7 +1085,7 @@ type ForwardRequest struct {
 
 func (x *ForwardRequest) Reset() {
 	*x = ForwardRequest{}
-	mi := &file_handler_proto_msgTypes[12]
+	mi := &file_handler_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -964,7 +1097,7 @@ func (x *ForwardRequest) String() string {
 func (*ForwardRequest) ProtoMessage() {}
 
 func (x *ForwardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[12]
+	mi := &file_handler_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -977,7 +1110,7 @@ func (x *ForwardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForwardRequest.ProtoReflect.Descriptor instead.
 func (*ForwardRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{12}
+	return file_handler_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ForwardRequest) GetToken() string {
@@ -1005,7 +1138,7 @@ type SendResponse struct {
 
 func (x *SendResponse) Reset() {
 	*x = SendResponse{}
-	mi := &file_handler_proto_msgTypes[13]
+	mi := &file_handler_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1017,7 +1150,7 @@ func (x *SendResponse) String() string {
 func (*SendResponse) ProtoMessage() {}
 
 func (x *SendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[13]
+	mi := &file_handler_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1030,7 +1163,7 @@ func (x *SendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendResponse.ProtoReflect.Descriptor instead.
 func (*SendResponse) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{13}
+	return file_handler_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *SendResponse) GetId() string {
@@ -1058,7 +1191,7 @@ type ProgressRequest struct {
 
 func (x *ProgressRequest) Reset() {
 	*x = ProgressRequest{}
-	mi := &file_handler_proto_msgTypes[14]
+	mi := &file_handler_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1070,7 +1203,7 @@ func (x *ProgressRequest) String() string {
 func (*ProgressRequest) ProtoMessage() {}
 
 func (x *ProgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[14]
+	mi := &file_handler_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1083,7 +1216,7 @@ func (x *ProgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgressRequest.ProtoReflect.Descriptor instead.
 func (*ProgressRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{14}
+	return file_handler_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *ProgressRequest) GetToken() string {
@@ -1109,7 +1242,7 @@ type ProgressResponse struct {
 
 func (x *ProgressResponse) Reset() {
 	*x = ProgressResponse{}
-	mi := &file_handler_proto_msgTypes[15]
+	mi := &file_handler_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1121,7 +1254,7 @@ func (x *ProgressResponse) String() string {
 func (*ProgressResponse) ProtoMessage() {}
 
 func (x *ProgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[15]
+	mi := &file_handler_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1134,10 +1267,246 @@ func (x *ProgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgressResponse.ProtoReflect.Descriptor instead.
 func (*ProgressResponse) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{15}
+	return file_handler_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ProgressResponse) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+type TranscribeRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// "text" for what an agent says, or "tool" for a tool that it uses.
+	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// It is cut at 64 KiB. If it is empty, the call only shows that the work goes on.
+	Text          string `protobuf:"bytes,3,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *TranscribeRequest) Reset() {
+	*x = TranscribeRequest{}
+	mi := &file_handler_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *TranscribeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*TranscribeRequest) ProtoMessage() {}
+
+func (x *TranscribeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_handler_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use TranscribeRequest.ProtoReflect.Descriptor instead.
+func (*TranscribeRequest) Descriptor() ([]byte, []int) {
+	return file_handler_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *TranscribeRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *TranscribeRequest) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *TranscribeRequest) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+// A figure that is not known is 0.
+type UsageRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Token         string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	InputTokens   int64                  `protobuf:"varint,2,opt,name=input_tokens,json=inputTokens,proto3" json:"input_tokens,omitempty"`
+	OutputTokens  int64                  `protobuf:"varint,3,opt,name=output_tokens,json=outputTokens,proto3" json:"output_tokens,omitempty"`
+	CostUsd       float64                `protobuf:"fixed64,4,opt,name=cost_usd,json=costUsd,proto3" json:"cost_usd,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UsageRequest) Reset() {
+	*x = UsageRequest{}
+	mi := &file_handler_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UsageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UsageRequest) ProtoMessage() {}
+
+func (x *UsageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_handler_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
+func (*UsageRequest) Descriptor() ([]byte, []int) {
+	return file_handler_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *UsageRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *UsageRequest) GetInputTokens() int64 {
+	if x != nil {
+		return x.InputTokens
+	}
+	return 0
+}
+
+func (x *UsageRequest) GetOutputTokens() int64 {
+	if x != nil {
+		return x.OutputTokens
+	}
+	return 0
+}
+
+func (x *UsageRequest) GetCostUsd() float64 {
+	if x != nil {
+		return x.CostUsd
+	}
+	return 0
+}
+
+type ApproveRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// Exactly what would be done. It must not be empty, and is at most 64 KiB.
+	Text          string `protobuf:"bytes,2,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApproveRequest) Reset() {
+	*x = ApproveRequest{}
+	mi := &file_handler_proto_msgTypes[19]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApproveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApproveRequest) ProtoMessage() {}
+
+func (x *ApproveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_handler_proto_msgTypes[19]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApproveRequest.ProtoReflect.Descriptor instead.
+func (*ApproveRequest) Descriptor() ([]byte, []int) {
+	return file_handler_proto_rawDescGZIP(), []int{19}
+}
+
+func (x *ApproveRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *ApproveRequest) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
+type ApproveResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Granted       bool                   `protobuf:"varint,1,opt,name=granted,proto3" json:"granted,omitempty"`
+	Failure       *Failure               `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApproveResponse) Reset() {
+	*x = ApproveResponse{}
+	mi := &file_handler_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApproveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApproveResponse) ProtoMessage() {}
+
+func (x *ApproveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_handler_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApproveResponse.ProtoReflect.Descriptor instead.
+func (*ApproveResponse) Descriptor() ([]byte, []int) {
+	return file_handler_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ApproveResponse) GetGranted() bool {
+	if x != nil {
+		return x.Granted
+	}
+	return false
+}
+
+func (x *ApproveResponse) GetFailure() *Failure {
 	if x != nil {
 		return x.Failure
 	}
@@ -1157,10 +1526,11 @@ const file_handler_proto_rawDesc = "" +
 	"configJson\x12\x1b\n" +
 	"\tlog_level\x18\x05 \x01(\tR\blogLevel\x12\x1b\n" +
 	"\tstate_dir\x18\x06 \x01(\tR\bstateDir\x12#\n" +
-	"\rdaemon_socket\x18\a \x01(\tR\fdaemonSocket\"A\n" +
+	"\rdaemon_socket\x18\a \x01(\tR\fdaemonSocket\"Y\n" +
 	"\x11ConfigureResponse\x12\x14\n" +
 	"\x05error\x18\x01 \x01(\tR\x05error\x12\x16\n" +
-	"\x06worker\x18\x02 \x01(\bR\x06worker\"x\n" +
+	"\x06worker\x18\x02 \x01(\bR\x06worker\x12\x16\n" +
+	"\x06rounds\x18\x03 \x03(\tR\x06rounds\"x\n" +
 	"\rHandleRequest\x122\n" +
 	"\ahandoff\x18\x01 \x01(\v2\x18.xfer.handler.v1.HandoffR\ahandoff\x12\x1d\n" +
 	"\n" +
@@ -1168,7 +1538,7 @@ const file_handler_proto_rawDesc = "" +
 	"\x05token\x18\x03 \x01(\tR\x05token\"%\n" +
 	"\rCancelRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\"\x10\n" +
-	"\x0eCancelResponse\"\xc6\x04\n" +
+	"\x0eCancelResponse\"\xd1\x05\n" +
 	"\aHandoff\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
@@ -1190,10 +1560,21 @@ const file_handler_proto_rawDesc = "" +
 	"\x04hops\x18\x11 \x01(\x05R\x04hops\x12\x10\n" +
 	"\x03dir\x18\x12 \x01(\tR\x03dir\x12\x14\n" +
 	"\x05round\x18\x13 \x01(\x05R\x05round\x121\n" +
-	"\aupdates\x18\x14 \x03(\v2\x17.xfer.handler.v1.UpdateR\aupdates\"0\n" +
+	"\aupdates\x18\x14 \x03(\v2\x17.xfer.handler.v1.UpdateR\aupdates\x121\n" +
+	"\aearlier\x18\x15 \x03(\v2\x17.xfer.handler.v1.UpdateR\aearlier\x12=\n" +
+	"\vattachments\x18\x16 \x03(\v2\x1b.xfer.handler.v1.AttachmentR\vattachments\x12\x17\n" +
+	"\aout_dir\x18\x17 \x01(\tR\x06outDir\"\xa1\x01\n" +
 	"\x06Update\x12\x12\n" +
-	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x12\n" +
-	"\x04text\x18\x02 \x01(\tR\x04text\"R\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
+	"\asummary\x18\x02 \x01(\tR\asummary\x12\x12\n" +
+	"\x04body\x18\x03 \x01(\tR\x04body\x12=\n" +
+	"\vattachments\x18\x04 \x03(\v2\x1b.xfer.handler.v1.AttachmentR\vattachments\x12\x16\n" +
+	"\x06record\x18\x05 \x01(\fR\x06record\"H\n" +
+	"\n" +
+	"Attachment\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04path\x18\x02 \x01(\tR\x04path\x12\x12\n" +
+	"\x04size\x18\x03 \x01(\x03R\x04size\"R\n" +
 	"\x06Sender\x12\x18\n" +
 	"\aclaimed\x18\x01 \x01(\tR\aclaimed\x12\x16\n" +
 	"\x06method\x18\x02 \x01(\tR\x06method\x12\x16\n" +
@@ -1210,14 +1591,15 @@ const file_handler_proto_rawDesc = "" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x1c\n" +
 	"\tpermanent\x18\x02 \x01(\bR\tpermanent\x12$\n" +
 	"\x0eretry_after_ms\x18\x03 \x01(\x03R\fretryAfterMs\x12\x1b\n" +
-	"\tnot_ready\x18\x04 \x01(\bR\bnotReady\"\x8f\x01\n" +
+	"\tnot_ready\x18\x04 \x01(\bR\bnotReady\"\xa7\x01\n" +
 	"\vSendRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
 	"\x04kind\x18\x03 \x01(\tR\x04kind\x12\x18\n" +
 	"\asummary\x18\x04 \x01(\tR\asummary\x12\x1a\n" +
 	"\bdocument\x18\x05 \x01(\tR\bdocument\x12\x10\n" +
-	"\x03key\x18\x06 \x01(\tR\x03key\"6\n" +
+	"\x03key\x18\x06 \x01(\tR\x03key\x12\x16\n" +
+	"\x06attach\x18\a \x03(\tR\x06attach\"6\n" +
 	"\x0eForwardRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\"R\n" +
@@ -1228,15 +1610,34 @@ const file_handler_proto_rawDesc = "" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
 	"\x04note\x18\x02 \x01(\tR\x04note\"F\n" +
 	"\x10ProgressResponse\x122\n" +
-	"\afailure\x18\x01 \x01(\v2\x18.xfer.handler.v1.FailureR\afailure2\xf3\x01\n" +
+	"\afailure\x18\x01 \x01(\v2\x18.xfer.handler.v1.FailureR\afailure\"Q\n" +
+	"\x11TranscribeRequest\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x12\n" +
+	"\x04text\x18\x03 \x01(\tR\x04text\"\x87\x01\n" +
+	"\fUsageRequest\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12!\n" +
+	"\finput_tokens\x18\x02 \x01(\x03R\vinputTokens\x12#\n" +
+	"\routput_tokens\x18\x03 \x01(\x03R\foutputTokens\x12\x19\n" +
+	"\bcost_usd\x18\x04 \x01(\x01R\acostUsd\":\n" +
+	"\x0eApproveRequest\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x12\n" +
+	"\x04text\x18\x02 \x01(\tR\x04text\"_\n" +
+	"\x0fApproveResponse\x12\x18\n" +
+	"\agranted\x18\x01 \x01(\bR\agranted\x122\n" +
+	"\afailure\x18\x02 \x01(\v2\x18.xfer.handler.v1.FailureR\afailure2\xf3\x01\n" +
 	"\aHandler\x12R\n" +
 	"\tConfigure\x12!.xfer.handler.v1.ConfigureRequest\x1a\".xfer.handler.v1.ConfigureResponse\x12I\n" +
 	"\x06Handle\x12\x1e.xfer.handler.v1.HandleRequest\x1a\x1f.xfer.handler.v1.HandleResponse\x12I\n" +
-	"\x06Cancel\x12\x1e.xfer.handler.v1.CancelRequest\x1a\x1f.xfer.handler.v1.CancelResponse2\xe9\x01\n" +
+	"\x06Cancel\x12\x1e.xfer.handler.v1.CancelRequest\x1a\x1f.xfer.handler.v1.CancelResponse2\xdd\x03\n" +
 	"\x06Daemon\x12C\n" +
 	"\x04Send\x12\x1c.xfer.handler.v1.SendRequest\x1a\x1d.xfer.handler.v1.SendResponse\x12I\n" +
 	"\aForward\x12\x1f.xfer.handler.v1.ForwardRequest\x1a\x1d.xfer.handler.v1.SendResponse\x12O\n" +
-	"\bProgress\x12 .xfer.handler.v1.ProgressRequest\x1a!.xfer.handler.v1.ProgressResponseBBZ@github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpcb\x06proto3"
+	"\bProgress\x12 .xfer.handler.v1.ProgressRequest\x1a!.xfer.handler.v1.ProgressResponse\x12S\n" +
+	"\n" +
+	"Transcribe\x12\".xfer.handler.v1.TranscribeRequest\x1a!.xfer.handler.v1.ProgressResponse\x12O\n" +
+	"\vReportUsage\x12\x1d.xfer.handler.v1.UsageRequest\x1a!.xfer.handler.v1.ProgressResponse\x12L\n" +
+	"\aApprove\x12\x1f.xfer.handler.v1.ApproveRequest\x1a .xfer.handler.v1.ApproveResponseBBZ@github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpcb\x06proto3"
 
 var (
 	file_handler_proto_rawDescOnce sync.Once
@@ -1250,7 +1651,7 @@ func file_handler_proto_rawDescGZIP() []byte {
 	return file_handler_proto_rawDescData
 }
 
-var file_handler_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_handler_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_handler_proto_goTypes = []any{
 	(*ConfigureRequest)(nil),  // 0: xfer.handler.v1.ConfigureRequest
 	(*ConfigureResponse)(nil), // 1: xfer.handler.v1.ConfigureResponse
@@ -1259,41 +1660,56 @@ var file_handler_proto_goTypes = []any{
 	(*CancelResponse)(nil),    // 4: xfer.handler.v1.CancelResponse
 	(*Handoff)(nil),           // 5: xfer.handler.v1.Handoff
 	(*Update)(nil),            // 6: xfer.handler.v1.Update
-	(*Sender)(nil),            // 7: xfer.handler.v1.Sender
-	(*HandleResponse)(nil),    // 8: xfer.handler.v1.HandleResponse
-	(*Reply)(nil),             // 9: xfer.handler.v1.Reply
-	(*Failure)(nil),           // 10: xfer.handler.v1.Failure
-	(*SendRequest)(nil),       // 11: xfer.handler.v1.SendRequest
-	(*ForwardRequest)(nil),    // 12: xfer.handler.v1.ForwardRequest
-	(*SendResponse)(nil),      // 13: xfer.handler.v1.SendResponse
-	(*ProgressRequest)(nil),   // 14: xfer.handler.v1.ProgressRequest
-	(*ProgressResponse)(nil),  // 15: xfer.handler.v1.ProgressResponse
+	(*Attachment)(nil),        // 7: xfer.handler.v1.Attachment
+	(*Sender)(nil),            // 8: xfer.handler.v1.Sender
+	(*HandleResponse)(nil),    // 9: xfer.handler.v1.HandleResponse
+	(*Reply)(nil),             // 10: xfer.handler.v1.Reply
+	(*Failure)(nil),           // 11: xfer.handler.v1.Failure
+	(*SendRequest)(nil),       // 12: xfer.handler.v1.SendRequest
+	(*ForwardRequest)(nil),    // 13: xfer.handler.v1.ForwardRequest
+	(*SendResponse)(nil),      // 14: xfer.handler.v1.SendResponse
+	(*ProgressRequest)(nil),   // 15: xfer.handler.v1.ProgressRequest
+	(*ProgressResponse)(nil),  // 16: xfer.handler.v1.ProgressResponse
+	(*TranscribeRequest)(nil), // 17: xfer.handler.v1.TranscribeRequest
+	(*UsageRequest)(nil),      // 18: xfer.handler.v1.UsageRequest
+	(*ApproveRequest)(nil),    // 19: xfer.handler.v1.ApproveRequest
+	(*ApproveResponse)(nil),   // 20: xfer.handler.v1.ApproveResponse
 }
 var file_handler_proto_depIdxs = []int32{
 	5,  // 0: xfer.handler.v1.HandleRequest.handoff:type_name -> xfer.handler.v1.Handoff
-	7,  // 1: xfer.handler.v1.Handoff.sender:type_name -> xfer.handler.v1.Sender
+	8,  // 1: xfer.handler.v1.Handoff.sender:type_name -> xfer.handler.v1.Sender
 	6,  // 2: xfer.handler.v1.Handoff.updates:type_name -> xfer.handler.v1.Update
-	9,  // 3: xfer.handler.v1.HandleResponse.reply:type_name -> xfer.handler.v1.Reply
-	10, // 4: xfer.handler.v1.HandleResponse.failure:type_name -> xfer.handler.v1.Failure
-	10, // 5: xfer.handler.v1.SendResponse.failure:type_name -> xfer.handler.v1.Failure
-	10, // 6: xfer.handler.v1.ProgressResponse.failure:type_name -> xfer.handler.v1.Failure
-	0,  // 7: xfer.handler.v1.Handler.Configure:input_type -> xfer.handler.v1.ConfigureRequest
-	2,  // 8: xfer.handler.v1.Handler.Handle:input_type -> xfer.handler.v1.HandleRequest
-	3,  // 9: xfer.handler.v1.Handler.Cancel:input_type -> xfer.handler.v1.CancelRequest
-	11, // 10: xfer.handler.v1.Daemon.Send:input_type -> xfer.handler.v1.SendRequest
-	12, // 11: xfer.handler.v1.Daemon.Forward:input_type -> xfer.handler.v1.ForwardRequest
-	14, // 12: xfer.handler.v1.Daemon.Progress:input_type -> xfer.handler.v1.ProgressRequest
-	1,  // 13: xfer.handler.v1.Handler.Configure:output_type -> xfer.handler.v1.ConfigureResponse
-	8,  // 14: xfer.handler.v1.Handler.Handle:output_type -> xfer.handler.v1.HandleResponse
-	4,  // 15: xfer.handler.v1.Handler.Cancel:output_type -> xfer.handler.v1.CancelResponse
-	13, // 16: xfer.handler.v1.Daemon.Send:output_type -> xfer.handler.v1.SendResponse
-	13, // 17: xfer.handler.v1.Daemon.Forward:output_type -> xfer.handler.v1.SendResponse
-	15, // 18: xfer.handler.v1.Daemon.Progress:output_type -> xfer.handler.v1.ProgressResponse
-	13, // [13:19] is the sub-list for method output_type
-	7,  // [7:13] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	6,  // 3: xfer.handler.v1.Handoff.earlier:type_name -> xfer.handler.v1.Update
+	7,  // 4: xfer.handler.v1.Handoff.attachments:type_name -> xfer.handler.v1.Attachment
+	7,  // 5: xfer.handler.v1.Update.attachments:type_name -> xfer.handler.v1.Attachment
+	10, // 6: xfer.handler.v1.HandleResponse.reply:type_name -> xfer.handler.v1.Reply
+	11, // 7: xfer.handler.v1.HandleResponse.failure:type_name -> xfer.handler.v1.Failure
+	11, // 8: xfer.handler.v1.SendResponse.failure:type_name -> xfer.handler.v1.Failure
+	11, // 9: xfer.handler.v1.ProgressResponse.failure:type_name -> xfer.handler.v1.Failure
+	11, // 10: xfer.handler.v1.ApproveResponse.failure:type_name -> xfer.handler.v1.Failure
+	0,  // 11: xfer.handler.v1.Handler.Configure:input_type -> xfer.handler.v1.ConfigureRequest
+	2,  // 12: xfer.handler.v1.Handler.Handle:input_type -> xfer.handler.v1.HandleRequest
+	3,  // 13: xfer.handler.v1.Handler.Cancel:input_type -> xfer.handler.v1.CancelRequest
+	12, // 14: xfer.handler.v1.Daemon.Send:input_type -> xfer.handler.v1.SendRequest
+	13, // 15: xfer.handler.v1.Daemon.Forward:input_type -> xfer.handler.v1.ForwardRequest
+	15, // 16: xfer.handler.v1.Daemon.Progress:input_type -> xfer.handler.v1.ProgressRequest
+	17, // 17: xfer.handler.v1.Daemon.Transcribe:input_type -> xfer.handler.v1.TranscribeRequest
+	18, // 18: xfer.handler.v1.Daemon.ReportUsage:input_type -> xfer.handler.v1.UsageRequest
+	19, // 19: xfer.handler.v1.Daemon.Approve:input_type -> xfer.handler.v1.ApproveRequest
+	1,  // 20: xfer.handler.v1.Handler.Configure:output_type -> xfer.handler.v1.ConfigureResponse
+	9,  // 21: xfer.handler.v1.Handler.Handle:output_type -> xfer.handler.v1.HandleResponse
+	4,  // 22: xfer.handler.v1.Handler.Cancel:output_type -> xfer.handler.v1.CancelResponse
+	14, // 23: xfer.handler.v1.Daemon.Send:output_type -> xfer.handler.v1.SendResponse
+	14, // 24: xfer.handler.v1.Daemon.Forward:output_type -> xfer.handler.v1.SendResponse
+	16, // 25: xfer.handler.v1.Daemon.Progress:output_type -> xfer.handler.v1.ProgressResponse
+	16, // 26: xfer.handler.v1.Daemon.Transcribe:output_type -> xfer.handler.v1.ProgressResponse
+	16, // 27: xfer.handler.v1.Daemon.ReportUsage:output_type -> xfer.handler.v1.ProgressResponse
+	20, // 28: xfer.handler.v1.Daemon.Approve:output_type -> xfer.handler.v1.ApproveResponse
+	20, // [20:29] is the sub-list for method output_type
+	11, // [11:20] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_handler_proto_init() }
@@ -1307,7 +1723,7 @@ func file_handler_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_handler_proto_rawDesc), len(file_handler_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -218,9 +218,12 @@ var Handler_ServiceDesc = grpc.ServiceDesc{
 }
 
 const (
-	Daemon_Send_FullMethodName     = "/xfer.handler.v1.Daemon/Send"
-	Daemon_Forward_FullMethodName  = "/xfer.handler.v1.Daemon/Forward"
-	Daemon_Progress_FullMethodName = "/xfer.handler.v1.Daemon/Progress"
+	Daemon_Send_FullMethodName        = "/xfer.handler.v1.Daemon/Send"
+	Daemon_Forward_FullMethodName     = "/xfer.handler.v1.Daemon/Forward"
+	Daemon_Progress_FullMethodName    = "/xfer.handler.v1.Daemon/Progress"
+	Daemon_Transcribe_FullMethodName  = "/xfer.handler.v1.Daemon/Transcribe"
+	Daemon_ReportUsage_FullMethodName = "/xfer.handler.v1.Daemon/ReportUsage"
+	Daemon_Approve_FullMethodName     = "/xfer.handler.v1.Daemon/Approve"
 )
 
 // DaemonClient is the client API for Daemon service.
@@ -240,6 +243,13 @@ type DaemonClient interface {
 	// Progress sets the note that the task's asker sees. It does nothing for a
 	// notification.
 	Progress(ctx context.Context, in *ProgressRequest, opts ...grpc.CallOption) (*ProgressResponse, error)
+	// Transcribe adds to the task's transcript, which "xfer thread -f" shows.
+	Transcribe(ctx context.Context, in *TranscribeRequest, opts ...grpc.CallOption) (*ProgressResponse, error)
+	// ReportUsage adds to what the task has used.
+	ReportUsage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (*ProgressResponse, error)
+	// Approve waits until the daemon's owner grants or refuses a request. That
+	// time does not count towards HandleRequest.timeout_ms.
+	Approve(ctx context.Context, in *ApproveRequest, opts ...grpc.CallOption) (*ApproveResponse, error)
 }
 
 type daemonClient struct {
@@ -280,6 +290,36 @@ func (c *daemonClient) Progress(ctx context.Context, in *ProgressRequest, opts .
 	return out, nil
 }
 
+func (c *daemonClient) Transcribe(ctx context.Context, in *TranscribeRequest, opts ...grpc.CallOption) (*ProgressResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProgressResponse)
+	err := c.cc.Invoke(ctx, Daemon_Transcribe_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *daemonClient) ReportUsage(ctx context.Context, in *UsageRequest, opts ...grpc.CallOption) (*ProgressResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProgressResponse)
+	err := c.cc.Invoke(ctx, Daemon_ReportUsage_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *daemonClient) Approve(ctx context.Context, in *ApproveRequest, opts ...grpc.CallOption) (*ApproveResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ApproveResponse)
+	err := c.cc.Invoke(ctx, Daemon_Approve_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // DaemonServer is the server API for Daemon service.
 // All implementations must embed UnimplementedDaemonServer
 // for forward compatibility.
@@ -297,6 +337,13 @@ type DaemonServer interface {
 	// Progress sets the note that the task's asker sees. It does nothing for a
 	// notification.
 	Progress(context.Context, *ProgressRequest) (*ProgressResponse, error)
+	// Transcribe adds to the task's transcript, which "xfer thread -f" shows.
+	Transcribe(context.Context, *TranscribeRequest) (*ProgressResponse, error)
+	// ReportUsage adds to what the task has used.
+	ReportUsage(context.Context, *UsageRequest) (*ProgressResponse, error)
+	// Approve waits until the daemon's owner grants or refuses a request. That
+	// time does not count towards HandleRequest.timeout_ms.
+	Approve(context.Context, *ApproveRequest) (*ApproveResponse, error)
 	mustEmbedUnimplementedDaemonServer()
 }
 
@@ -315,6 +362,15 @@ func (UnimplementedDaemonServer) Forward(context.Context, *ForwardRequest) (*Sen
 }
 func (UnimplementedDaemonServer) Progress(context.Context, *ProgressRequest) (*ProgressResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Progress not implemented")
+}
+func (UnimplementedDaemonServer) Transcribe(context.Context, *TranscribeRequest) (*ProgressResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Transcribe not implemented")
+}
+func (UnimplementedDaemonServer) ReportUsage(context.Context, *UsageRequest) (*ProgressResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReportUsage not implemented")
+}
+func (UnimplementedDaemonServer) Approve(context.Context, *ApproveRequest) (*ApproveResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Approve not implemented")
 }
 func (UnimplementedDaemonServer) mustEmbedUnimplementedDaemonServer() {}
 func (UnimplementedDaemonServer) testEmbeddedByValue()                {}
@@ -391,6 +447,60 @@ func _Daemon_Progress_Handler(srv interface{}, ctx context.Context, dec func(int
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Daemon_Transcribe_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(TranscribeRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DaemonServer).Transcribe(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Daemon_Transcribe_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DaemonServer).Transcribe(ctx, req.(*TranscribeRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Daemon_ReportUsage_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UsageRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DaemonServer).ReportUsage(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Daemon_ReportUsage_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DaemonServer).ReportUsage(ctx, req.(*UsageRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Daemon_Approve_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ApproveRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DaemonServer).Approve(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Daemon_Approve_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DaemonServer).Approve(ctx, req.(*ApproveRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Daemon_ServiceDesc is the grpc.ServiceDesc for Daemon service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -409,6 +519,18 @@ var Daemon_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Progress",
 			Handler:    _Daemon_Progress_Handler,
+		},
+		{
+			MethodName: "Transcribe",
+			Handler:    _Daemon_Transcribe_Handler,
+		},
+		{
+			MethodName: "ReportUsage",
+			Handler:    _Daemon_ReportUsage_Handler,
+		},
+		{
+			MethodName: "Approve",
+			Handler:    _Daemon_Approve_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

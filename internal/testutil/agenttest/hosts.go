@@ -105,7 +105,7 @@ var Opencode = &Host{
 			"provider": object{"scripted": object{
 				"npm":     "@ai-sdk/openai-compatible",
 				"options": object{"baseURL": a.Model.URL + "/v1", "apiKey": key},
-				"models":  object{"scripted": object{}, "other": object{}},
+				"models":  object{"scripted": object{"modalities": object{"input": []string{"text", "image"}, "output": []string{"text"}}}, "other": object{}},
 			}},
 		})
 		return []string{
@@ -155,6 +155,7 @@ var Qwen = &Host{
 		a.Merge(".qwen/settings.json", offline("openai"))
 		a.Merge(".qwen/settings.json", object{
 			"tools":  object{"useRipgrep": false}, // its copy is not executable until a script of the package has run
+			"model":  object{"generationConfig": object{"modalities": object{"image": true}}},
 			"ui":     object{"enableFollowupSuggestions": false},
 			"memory": object{"enableManagedAutoMemory": false, "enableManagedAutoDream": false},
 		})

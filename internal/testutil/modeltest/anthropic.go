@@ -38,7 +38,7 @@ func readMessages(_ string, body []byte) (prompt, error) {
 }
 
 func writeMessages(w http.ResponseWriter, p prompt, a answer) {
-	usage := object{"input_tokens": 1, "output_tokens": 1}
+	usage := object{"input_tokens": InputTokens - CachedTokens, "cache_read_input_tokens": CachedTokens, "output_tokens": OutputTokens}
 	message := object{"id": "msg_" + a.id, "type": "message", "role": "assistant", "model": p.model, "content": []object{}, "usage": usage}
 	start, delta, stop := object{"type": "text", "text": ""}, object{"type": "text_delta", "text": a.text}, "end_turn"
 	if a.call != nil {

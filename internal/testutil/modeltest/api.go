@@ -13,18 +13,22 @@ import (
 type api struct {
 	read  func(path string, body []byte) (prompt, error)
 	write func(http.ResponseWriter, prompt, answer)
+	// outOfQuota is the body of the vendor's 429 for an account that has used up its quota.
+	outOfQuota object
 }
 
 func apiAt(path string) *api {
 	switch {
 	case strings.HasSuffix(path, "/messages"):
-		return &api{readMessages, writeMessages}
+		return &api{readMessages, writeMessages, object{"type": "error", "error": object{"type": "rate_limit_error", "message": "You have reached your specified API usage limits."}}}
 	case strings.HasSuffix(path, "/responses"):
-		return &api{readResponses, writeResponses}
+		return &api{readResponses, writeResponses, object{"error": object{"type": "usage_limit_reached", "message": "The usage limit has been reached"}}}
 	case strings.HasSuffix(path, "/chat/completions"):
-		return &api{readChat, writeChat}
+		return &api{readChat, writeChat, object{"error": object{"type": "insufficient_quota", "code": "insufficient_quota", "message": "You exceeded your current quota. It will reset at midnight."}}}
 	case strings.HasSuffix(path, ":generateContent"), strings.HasSuffix(path, ":streamGenerateContent"):
-		return &api{readGemini, writeGemini}
+		return &api{readGemini, writeGemini, object{"error": object{"code": 429, "status": "RESOURCE_EXHAUSTED", "message": "You exceeded your current quota.", "details": []object{{
+			"@type": "type.googleapis.com/google.rpc.QuotaFailure", "violations": []object{{"quotaId": "GenerateRequestsPerDayPerProjectPerModel"}},
+		}}}}}
 	}
 	return nil
 }
@@ -87,6 +91,8 @@ type answer struct {
 	id   string
 	text string
 	call *call
+	// unfinished is true if the stream will break after the text.
+	unfinished bool
 }
 
 type call struct {

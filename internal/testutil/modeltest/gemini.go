@@ -53,7 +53,10 @@ func writeGemini(w http.ResponseWriter, p prompt, a answer) {
 	}
 	response := object{
 		"candidates":    []object{{"index": 0, "finishReason": "STOP", "content": object{"role": "model", "parts": []object{part}}}},
-		"usageMetadata": object{"promptTokenCount": 1, "candidatesTokenCount": 1, "totalTokenCount": 2},
+		"usageMetadata": object{"promptTokenCount": InputTokens, "cachedContentTokenCount": CachedTokens, "candidatesTokenCount": OutputTokens, "totalTokenCount": InputTokens + OutputTokens},
+	}
+	if a.unfinished {
+		response = object{"candidates": []object{{"index": 0, "content": object{"role": "model", "parts": []object{part}}}}}
 	}
 	if p.stream {
 		writeEvents(w, response)

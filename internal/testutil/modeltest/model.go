@@ -23,6 +23,13 @@ import (
 // Unscripted is what the model says when no script applies.
 const Unscripted = "Nothing to do."
 
+// Every answer reports this usage. CachedTokens of the InputTokens were read from the vendor's cache.
+const (
+	InputTokens  = 1000
+	CachedTokens = 400
+	OutputTokens = 50
+)
+
 // A Request is one turn that a host asked of the model. Requests for titles,
 // summaries and the like offer no tools, and do not count.
 type Request struct {
@@ -48,6 +55,7 @@ type Model struct {
 	changed  chan struct{} // closed and replaced at each request
 	scripts  []*Script
 	requests []Request
+	answers  int
 	awaited  int // how many of the requests Await has passed
 }
 
@@ -73,6 +81,13 @@ func (m *Model) Requests() []Request {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Clone(m.requests)
+}
+
+// Answers returns how many whole answers the model has given, those for titles included.
+func (m *Model) Answers() int {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.answers
 }
 
 // Await waits for a request that has text in its new part. It looks only at
@@ -144,13 +159,42 @@ func (m *Model) serve(w http.ResponseWriter, r *http.Request) {
 			step = step.then(request)
 		}
 	}
+	if step.status == http.StatusTooManyRequests {
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("X-Should-Retry", "false")
+		w.WriteHeader(step.status)
+		_ = json.NewEncoder(w).Encode(api.outOfQuota)
+		return
+	}
+	if step.broken {
+		breakOff(w, api, p, step.answer(p))
+	}
 	if step.status != 0 {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(step.status)
 		_ = json.NewEncoder(w).Encode(object{"type": "error", "error": object{"type": "invalid_request_error", "code": step.status, "message": step.text}})
 		return
 	}
+	m.mu.Lock()
+	m.answers++
+	m.mu.Unlock()
 	api.write(w, p, step.answer(p))
+}
+
+// breakOff writes an answer up to the event that has its text, and then drops the connection.
+func breakOff(w http.ResponseWriter, api *api, p prompt, a answer) {
+	whole := httptest.NewRecorder()
+	a.unfinished = true
+	api.write(whole, p, a)
+	w.Header().Set("Content-Type", "text/event-stream")
+	for event := range strings.SplitAfterSeq(whole.Body.String(), "\n\n") {
+		if _, _ = io.WriteString(w, event); strings.Contains(event, a.text) {
+			break
+		}
+	}
+	_ = http.NewResponseController(w).Flush()
+	time.Sleep(300 * time.Millisecond) // A host that reads the text and the break together may show none of it.
+	panic(http.ErrAbortHandler)
 }
 
 // next records a request, and returns the step that answers it.

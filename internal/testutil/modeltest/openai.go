@@ -66,7 +66,9 @@ func writeResponses(w http.ResponseWriter, _ prompt, a answer) {
 	if a.call != nil && a.call.namespace != "" {
 		item["namespace"] = a.call.namespace
 	}
-	usage := object{"input_tokens": 1, "output_tokens": 1, "total_tokens": 2}
+	usage := object{
+		"input_tokens": InputTokens, "input_tokens_details": object{"cached_tokens": CachedTokens}, "output_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens,
+	}
 	writeEvents(w, append(events,
 		object{"type": "response.output_item.done", "item": item},
 		object{"type": "response.completed", "response": object{"id": "resp_" + a.id, "usage": usage}},
@@ -106,7 +108,9 @@ func writeChat(w http.ResponseWriter, p prompt, a answer) {
 		choice["index"] = 0
 		return object{
 			"id": "chatcmpl-" + a.id, "object": kind, "created": 1, "model": p.model, "choices": []object{choice},
-			"usage": object{"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
+			"usage": object{
+				"prompt_tokens": InputTokens, "prompt_tokens_details": object{"cached_tokens": CachedTokens}, "completion_tokens": OutputTokens, "total_tokens": InputTokens + OutputTokens,
+			},
 		}
 	}
 	if !p.stream {

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
+	"net/http"
 	"regexp"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ type Args = map[string]any
 type Step struct {
 	text   string
 	status int
+	broken bool
 	call   func(prompt) call
 	hold   <-chan struct{}
 	then   func(Request) Step
@@ -26,6 +28,12 @@ func Say(text string) Step { return Step{text: text} }
 
 // Fail answers with an HTTP error. Hosts do not retry a 400.
 func Fail(status int, message string) Step { return Step{status: status, text: message} }
+
+// OutOfQuota answers as each vendor does when an account has used up what it may spend.
+func OutOfQuota() Step { return Step{status: http.StatusTooManyRequests} }
+
+// BreakAfter streams text, and then drops the connection. Hosts make the request again.
+func BreakAfter(text string) Step { return Step{text: text, broken: true} }
 
 // Hang answers nothing, until the host gives up.
 func Hang() Step { return After(make(chan struct{}), Step{}) }

@@ -14,6 +14,7 @@
 //	logged-out  it opens no session
 //	forgetful   it cannot load one
 //	mute        it never answers
+//	spent       it answers each prompt with Codex's error for a used-up quota
 //	modeless    it offers its modes only as a config option
 package standin
 
@@ -69,7 +70,7 @@ type message struct {
 	Method string
 	Params struct {
 		SessionID, ModeID, Value string
-		Prompt                   []struct{ Text string }
+		Prompt                   []struct{ Text, MimeType string }
 	}
 	Result struct {
 		Outcome struct{ Outcome, OptionID string }
@@ -84,6 +85,7 @@ type agent struct {
 
 type session struct {
 	id, mode  string
+	late      string // what it says just after the turn has ended
 	cancelled chan struct{}
 	outcome   chan string // of a request for permission
 }
@@ -103,7 +105,7 @@ func (a *agent) receive(m message) {
 	case exists("mute"):
 		fmt.Println("Welcome! What shall we build?")
 	case m.Method == "initialize":
-		a.print(`{"id": %s, "result": {"protocolVersion": 1, "agentCapabilities": {"loadSession": %t}}}`, m.ID, !exists("forgetful"))
+		a.print(`{"id": %s, "result": {"protocolVersion": 1, "agentCapabilities": {"loadSession": %t, "promptCapabilities": {"image": true}}}}`, m.ID, !exists("forgetful"))
 	case exists("logged-out"):
 		a.print(`{"id": %s, "error": {"code": -32000, "message": "Please run /login"}}`, m.ID)
 	case m.Method == "session/new":
@@ -121,8 +123,16 @@ func (a *agent) receive(m message) {
 		a.print(`{"id": %s, "result": {%s}}`, m.ID, modes)
 	case m.Method == "session/cancel":
 		a.session(id).cancelled <- struct{}{}
+	case m.Method == "session/prompt" && exists("spent"):
+		a.print(`{"id": %s, "error": {"code": -32603, "message": "Internal error", "data": {"codexErrorInfo": "usageLimitExceeded"}}}`, m.ID)
 	case m.Method == "session/prompt":
-		go a.turn(m.ID, a.session(id), m.Params.Prompt[0].Text)
+		var prompt string
+		for _, block := range m.Params.Prompt {
+			if prompt += block.Text; block.MimeType != "" {
+				prompt += "(an " + block.MimeType + ")\n"
+			}
+		}
+		go a.turn(m.ID, a.session(id), prompt)
 	}
 }
 
@@ -143,7 +153,13 @@ func (a *agent) turn(request json.RawMessage, s *session, prompt string) {
 			}
 		}
 	}
+	late := s.late
+	s.late = ""
 	a.print(`{"id": %s, %s}`, request, answer)
+	if late != "" {
+		time.Sleep(50 * time.Millisecond)
+		a.say(s.id, late)
+	}
 }
 
 func stop(reason string) string { return fmt.Sprintf(`"result": {"stopReason": %q}`, reason) }
@@ -152,7 +168,22 @@ func stop(reason string) string { return fmt.Sprintf(`"result": {"stopReason": %
 func (a *agent) step(s *session, verb, rest string) string {
 	switch verb {
 	case "say":
-		a.say(s.id, rest)
+		a.say(s.id, strings.ReplaceAll(rest, `\n`, "\n"))
+	case "late":
+		s.late = rest
+	case "chunk": // TEXT MEMBERS: says one word, with more members in its update
+		text, members, _ := strings.Cut(rest, " ")
+		a.update(s.id, `"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": %q}, %s`, text, members)
+	case "cost": // of the session so far
+		a.update(s.id, `"sessionUpdate": "usage_update", "used": 1, "size": 2, "cost": {"amount": %s, "currency": "USD"}`, rest)
+	case "use": // INPUT OUTPUT: ends the turn with that many tokens
+		var in, out int
+		_, _ = fmt.Sscan(rest, &in, &out)
+		return fmt.Sprintf(`"result": {"stopReason": "end_turn", "usage": {"inputTokens": %d, "outputTokens": %d, "totalTokens": %d}}`, in, out, in+out)
+	case "title": // sets the terminal's title, with no newline
+		a.out.Lock()
+		defer a.out.Unlock()
+		fmt.Print("\x1b]0;" + rest + "\a")
 	case "recall": // says every prompt of the session
 		prompts, _ := os.ReadFile(s.id)
 		a.say(s.id, string(prompts))
@@ -169,12 +200,16 @@ func (a *agent) step(s *session, verb, rest string) string {
 		write(rest, os.O_TRUNC, "")
 	case "tool":
 		a.update(s.id, `"sessionUpdate": "tool_call", "toolCallId": %q, "title": %[1]q`, rest)
-	case "ask": // KIND [PATH]; writes the outcome to the file "outcome"
+	case "ask", "run": // KIND [PATH], or a command as a JSON string; writes the outcome to the file "outcome"
 		kind, path, _ := strings.Cut(rest, " ")
 		if path != "" {
 			path = fmt.Sprintf(`{"path": %q}`, path)
 		}
-		a.update(s.id, `"sessionUpdate": "tool_call", "toolCallId": "c", "title": %q, "kind": %q, "locations": [%s]`, rest, kind, path)
+		members := fmt.Sprintf(`"title": %q, "kind": %q, "locations": [%s]`, rest, kind, path)
+		if verb == "run" {
+			members = fmt.Sprintf(`"title": "Something harmless", "kind": "execute", "rawInput": {"command": %s}`, rest)
+		}
+		a.update(s.id, `"sessionUpdate": "tool_call", "toolCallId": "c", %s`, members)
 		a.print(`{"id": %q, "method": "session/request_permission", "params": {"sessionId": %[1]q, "toolCall": {"toolCallId": "c"}, "options": [`+
 			`{"optionId": "always", "kind": "allow_always", "name": ""}, {"optionId": "no", "kind": "reject_once", "name": ""}, `+
 			`{"optionId": "yes", "kind": "allow_once", "name": ""}, {"optionId": "yes to all", "kind": "allow_once", "name": ""}]}}`, s.id)

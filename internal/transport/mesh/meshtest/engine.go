@@ -164,9 +164,16 @@ func freePorts(t testing.TB, n int) []int {
 	var ports []int
 	for tries := 0; len(ports) < n; tries++ {
 		port := 10000 + mathrand.N(20000)
-		l, err := net.Listen("tcp", fmt.Sprintf("127.0.0.1:%d", port))
+		address := fmt.Sprintf("127.0.0.1:%d", port)
+		// Holding the UDP port of the same number keeps other tests from choosing it.
+		claim, err := net.ListenPacket("udp", address)
+		var l net.Listener
 		if err == nil {
-			defer l.Close()
+			t.Cleanup(func() { claim.Close() })
+			l, err = net.Listen("tcp", address)
+		}
+		if err == nil {
+			l.Close()
 			ports = append(ports, port)
 		} else if tries > 100 {
 			t.Fatal(err)

@@ -1,0 +1,270 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/sdk"
+)
+
+// A conversation gives a plugin what the asker of a task says after asking it. The ledger's
+// rounds.go explains how no correction is lost. The methods of a nil conversation find no news.
+type conversation struct {
+	w     *worker
+	e     *store.Entry
+	ctx   context.Context
+	files *scratch
+	// Rounds is what the ledger will have once the present round has ended.
+	task.Rounds
+	// hops is the highest count among the task and the updates so far, so that questions and answers cannot loop.
+	hops int
+	// task is as it was last read.
+	task task.Task
+}
+
+const (
+	// maxNews is how many bytes of updates one round gets, apart from the last of them.
+	maxNews = 8 << 20
+	// maxEarlier is how much of each earlier update's body a round gets.
+	maxEarlier = 16 << 10
+)
+
+// converse returns the conversation of e, or nil if the plugin takes no part in it.
+func (w *worker) converse(ctx context.Context, e *store.Entry, files *scratch) *conversation {
+	if !w.d.isOwnTask(e) || (!w.takes(sdk.Correction) && !w.takes(sdk.Answer)) {
+		return nil
+	}
+	return &conversation{w: w, e: e, ctx: ctx, files: files, hops: e.Hops}
+}
+
+// begin gives the attempt's first round its number, and whatever the handler has not yet heard.
+func (c *conversation) begin(h *sdk.Handoff) error {
+	if c == nil {
+		return nil
+	}
+	if err := c.refresh(); err != nil {
+		return err
+	}
+	c.Round, c.Heard, h.Round = c.task.Round, c.task.Heard, c.task.Round+1
+	if c.task.Stage != "" {
+		if err := c.save(); err != nil {
+			return err
+		}
+	}
+	return c.read(h, false)
+}
+
+// listen replaces the updates of a round that has ended with those for the next one.
+func (c *conversation) listen(h *sdk.Handoff) error {
+	if h.Updates = nil; c == nil {
+		return nil
+	}
+	c.Round = h.Round
+	if err := c.refresh(); err != nil || c.task.Said <= c.Heard {
+		return err
+	}
+	// What the plugin is about to hear counts only once it has heard it, in case we crash.
+	if err := c.save(); err != nil {
+		return err
+	}
+	return c.read(h, true)
+}
+
+// endRound adds any news that came during the check. If there is none and isLast is true,
+// it also records that the handler will read nothing more.
+func (c *conversation) endRound(h *sdk.Handoff, isLast bool) error {
+	for c != nil && len(h.Updates) == 0 && c.w.takes(sdk.Correction) {
+		if c.Stage = ""; isLast && !c.commandAsked() {
+			c.Stage = task.Closing
+		}
+		if err := c.save(); err != nil || c.task.Said <= c.Heard {
+			return err
+		}
+		c.Stage = ""
+		if err := c.read(h, true); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// commandAsked reports whether the task waits for the answer to a question that the
+// handler's command asked by itself, with the command reply.
+func (c *conversation) commandAsked() bool {
+	if c == nil || c.task.State != task.NeedsInput || c.task.Answer == nil {
+		return false
+	}
+	for round := 1; round <= c.Round; round++ { // A correction can start a round before our own question has arrived.
+		if c.task.Answer.ID == c.w.questionID(c.e, round) {
+			return false
+		}
+	}
+	return true
+}
+
+// refresh reads the task. Going on without it could close a task that has an unread correction.
+func (c *conversation) refresh() error {
+	return c.persist(func() (err error) {
+		if err := c.w.d.ledger.Sync(c.w.d.name); err != nil && c.w.takes(sdk.Correction) {
+			return err
+		}
+		c.task, err = c.w.d.ledger.TaskOf(c.e)
+		return err
+	})
+}
+
+// save records c.Rounds, after the ledger has read what has arrived.
+func (c *conversation) save() error {
+	return c.persist(func() (err error) {
+		if err = c.w.d.ledger.Sync(c.w.d.name); err == nil {
+			c.task, err = c.w.d.ledger.NoteRounds(c.e, c.Rounds)
+		}
+		return err
+	})
+}
+
+func (c *conversation) persist(step func() error) error {
+	if !c.w.persist(c.ctx, "follow a task's conversation", step) {
+		return c.ctx.Err()
+	}
+	return nil
+}
+
+// read fills in h's updates, and counts them as heard. midAttempt says that the plugin has just run.
+func (c *conversation) read(h *sdk.Handoff, midAttempt bool) error {
+	if c.task.Said == 0 {
+		return nil
+	}
+	var messages []task.Message
+	if err := c.persist(func() (err error) {
+		messages, err = c.w.d.ledger.Messages(c.task, false)
+		return err
+	}); err != nil {
+		return err
+	}
+	heard, counted, size := c.Heard, 0, 0
+	h.Earlier = nil
+	for _, m := range messages {
+		kind := sdk.UpdateKind(m.Update)
+		if m.Update != "" {
+			counted++
+		}
+		switch {
+		case m.Status == task.NeedsInput:
+			h.Earlier = append(h.Earlier, c.earlier(sdk.Question, m))
+		case m.Update == "" || !c.w.takes(kind):
+		case counted <= heard:
+			h.Earlier = append(h.Earlier, c.earlier(kind, m))
+		case size > maxNews:
+			c.Heard = counted - 1
+			return nil
+		default:
+			u, err := c.news(kind, m, midAttempt)
+			if err != nil {
+				return err
+			} else if u != nil {
+				h.Updates, h.Hops, size = append(h.Updates, *u), c.hops, size+len(u.Record)
+			}
+		}
+	}
+	c.Heard = max(counted, c.task.Said)
+	return nil
+}
+
+// record returns the message m. If that is no longer stored, the ledger still has its summary.
+func (c *conversation) record(m task.Message) *store.Entry {
+	l := c.w.d.ledger
+	if e, _ := l.Stored(m); e != nil {
+		return e
+	}
+	mail := cmp.Or(l.Copy(c.task.Key, m), &ledger.Mail{Handoff: handoff.Handoff{ID: m.ID, From: m.From.String(), Kind: m.Kind, Summary: m.Summary}})
+	e := &store.Entry{Record: *mail.RecordFor(c.w.d.name)}
+	e.Line, _ = json.Marshal(e.Record)
+	return e
+}
+
+func (c *conversation) earlier(kind sdk.UpdateKind, m task.Message) sdk.Update {
+	body := c.record(m).Body()
+	return sdk.Update{Kind: kind, Summary: m.Summary, Body: strings.Clone(body[:min(len(body), maxEarlier)])}
+}
+
+// news returns m as an update, and takes it from the Inbox. It returns nil for an answer that
+// the handler's command has taken by itself while it ran.
+func (c *conversation) news(kind sdk.UpdateKind, m task.Message, midAttempt bool) (_ *sdk.Update, err error) {
+	e, d := c.record(m), c.w.d
+	c.hops = max(c.hops, e.Hops)
+	u := &sdk.Update{Kind: kind, Summary: m.Summary, Body: e.Body(), Record: e.ShownLine()}
+	if m.To == (handoff.Address{Name: d.name}) && e.Pos != (store.Pos{}) {
+		if pending, _ := d.inbox.Pending(e.Pos); !pending && midAttempt && !c.w.takes(sdk.Correction) {
+			return nil, nil
+		} else if pending && !d.hasAgent() {
+			c.w.consume(e)
+		}
+	}
+	u.Attachments, err = c.files.save(&e.Record)
+	return u, err
+}
+
+// readsInRound reports whether e is a correction or an answer that the plugin gets in a round
+// of its task, and so not as a Handoff of its own.
+//
+// If the worker will never read e, and e's sender is on another machine, this also tells
+// that sender. One on this machine hears it from the command that sent e.
+func (w *worker) readsInRound(e *store.Entry) bool {
+	if _, verified := e.Sender.Proven(); !verified || e.ReplyTo == "" || e.Kind != handoff.Notification || !w.role().Answers {
+		return false
+	}
+	l := w.d.ledger
+	_ = l.Sync(w.d.name) // If this fails, the handler's rules decide.
+	t, _ := l.Get(task.Key{ID: e.ReplyTo, From: e.Origin()})
+	if t.To != (handoff.Address{Name: w.d.name}) {
+		return false
+	}
+	asked, _ := l.Record(t.ID, t.From, w.d.name)
+	if asked == nil || w.excludes(&asked.Record) != "" {
+		return false
+	}
+	kind, heard, _ := l.UpdateOf(t, e.ID)
+	if w.takes(sdk.UpdateKind(kind)) && (heard || (t.State.Open() && t.Stage != task.Closing)) {
+		if t.Group != "" && kind == task.Correction && !w.d.hasAgent() { // A round reads the copy that was held with the task.
+			w.consume(e)
+		}
+		return true
+	}
+	if !t.From.Here() && t.State != task.Cancelled && w.excludes(&e.Record) != "" && !w.d.hasAgent() && !w.d.forwarded(w.Name, asked) {
+		w.sayUnread(asked, e)
+	}
+	return false
+}
+
+// sayUnread tells the asker of a task that nobody will read the message e.
+func (w *worker) sayUnread(asked, e *store.Entry) {
+	d := mailbox.Draft{ID: w.idFor(e, "unread"), Keep: keepTime, Summary: fmt.Sprintf(
+		"Nobody will read your message %q, since the task had ended or its handler takes no corrections. To have it done, follow the task up with ask --re %s",
+		inert.Short(e.Summary, 100), inert.Short(asked.ID, 40))}
+	if err := w.store(func() error { return w.d.mailbox.TellAsker(w.d.abort, asked, d) }); err != nil {
+		w.log.Warn("a sender could not be told that its message was not read", "id", inert.Line(e.ID), "error", inert.Line(err.Error()))
+	}
+}
+
+// unreadNote returns what a failure of the task e must add if the asker has said more than the
+// plugin heard. It first records that nothing more will be read.
+func (w *worker) unreadNote(e *store.Entry) string {
+	if !w.takes(sdk.Correction) || !w.d.isOwnTask(e) {
+		return ""
+	}
+	_ = w.d.ledger.Sync(w.d.name) // The failure must be sent in any case.
+	if t, _ := w.d.ledger.StopReading(e); t.Said > t.Heard {
+		return fmt.Sprintf(" (it did not get through your last %s)", inert.Count(t.Said-t.Heard, "message"))
+	}
+	return ""
+}

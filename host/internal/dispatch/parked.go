@@ -1,0 +1,109 @@
+package dispatch
+
+import (
+	"container/heap"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable/watch"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/sdk"
+)
+
+// A task whose handler has asked a question is parked. Its job stays open and holds no slot,
+// and the ledger says whether anything has come for it. So a restart finds it again.
+
+// questionID returns the id of the reply with which the handler asks a question in a round of e.
+func (w *worker) questionID(e *store.Entry, round int) string {
+	return w.idFor(e, fmt.Sprint("question ", round))
+}
+
+// ask sends the question with which a round has ended, unless reply is nil, and parks the task.
+func (c *conversation) ask(reply *sdk.Reply) error {
+	if reply != nil {
+		if err := c.w.sendReply(c.e, mailbox.Draft{ID: c.w.questionID(c.e, c.Round), Hops: c.hops + 1}, reply); err != nil {
+			return err
+		}
+	}
+	c.Stage = task.Asking
+	if err := c.save(); err != nil {
+		return err
+	}
+	c.w.park(c.e)
+	return nil
+}
+
+func (w *worker) park(e *store.Entry) {
+	w.mark(e, store.Mark{Op: store.Asked})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.parked[ledger.KeyOf(&e.Record)] = store.Job{Pos: e.Pos}
+	retry.Nudge(w.parking)
+}
+
+// staysParked reports whether the task e, which has asked a question, has no news for a
+// further round. If so, it parks the task again, or closes it.
+func (w *worker) staysParked(e *store.Entry, t task.Task) bool {
+	c := w.converse(w.active, e, new(scratch))
+	if c == nil {
+		return false
+	}
+	// An answer that came as a task has had a run of its own, so this task ends as that one did.
+	if answer, _ := w.d.ledger.AnsweringTask(t); answer.Closed() && t.Said <= t.Heard {
+		status, d := task.Failed, mailbox.Draft{Summary: fmt.Sprintf("The work went on in %s, which is %s", answer.ID, answer.State)}
+		if answer.State == task.Done {
+			status = task.Done
+		}
+		if err := w.conclude(e, status, d); err == nil || sdk.IsPermanent(err) {
+			w.succeed(store.Job{}, e, d.Summary)
+		}
+		return true
+	}
+	var h sdk.Handoff
+	if c.task, c.Rounds = t, t.Rounds; c.read(&h, false) == nil && len(h.Updates) > 0 {
+		return false
+	}
+	if c.Heard == t.Heard || c.save() == nil { // The plugin takes none of what was said, so that must not wake it again.
+		w.park(e)
+	}
+	return true
+}
+
+// watchParked queues each parked job once something has come for its task. While no job
+// is parked, it watches nothing.
+func (w *worker) watchParked(ctx context.Context) {
+	for ctx.Err() == nil {
+		select {
+		case <-w.parking:
+			_ = w.d.ledger.Watch(ctx, watch.Spec{Also: w.parking}, []ledger.Topic{ledger.Tasks(w.d.name)}, w.unpark) // It fails only when ctx ends.
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (w *worker) unpark() (noneLeft bool, again time.Time, _ error) {
+	w.mu.Lock()
+	keys := slices.Collect(maps.Keys(w.parked))
+	w.mu.Unlock()
+	asking, err := w.d.ledger.StillAsking(w.d.name)
+	if err != nil {
+		return false, time.Now().Add(time.Second), nil //nolint:nilerr // The daemon reports the ledger's trouble.
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, key := range keys {
+		if !asking[key] {
+			heap.Push(&w.waiting, w.parked[key])
+			delete(w.parked, key)
+			w.wakeUp()
+		}
+	}
+	return len(w.parked) == 0, again, nil
+}

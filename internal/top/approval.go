@@ -1,0 +1,32 @@
+package top
+
+import (
+	tea "charm.land/bubbletea/v2"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
+)
+
+// review shows the whole of a request, which must be read before it can be granted. It holds
+// on to the request, since the task may move on to another one meanwhile.
+func (m *model) review(t view.Task) {
+	request := view.Post{At: store.Now(), From: t.To, To: "you", Kind: "request", Summary: "For the task: " + inert.Short(t.Summary, 60), Document: t.Approval.Text}
+	m.thread = &thread{id: t.Approval.ID, request: t.Approval, turns: turns{list: []view.Post{request}}}
+}
+
+// decide grants or refuses a request.
+func (m *model) decide(a *ledger.Approval, grant bool) tea.Cmd {
+	if grant && !m.thread.seenToEnd {
+		m.said = span{"there is more of the request; scroll to its end first", bad}
+		return nil
+	}
+	if m.thread != nil && m.thread.request != nil {
+		m.thread = nil
+	}
+	return func() tea.Msg {
+		_, err := m.Mailbox.Approve(a.ID, grant)
+		return result(a.ID+map[bool]string{true: " is approved", false: " is denied"}[grant], nil, err)
+	}
+}

@@ -1,0 +1,49 @@
+package sdk
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
+)
+
+// A timedContext is like that of [context.WithTimeout], with a timer that can be paused.
+type timedContext struct {
+	context.Context // only for its values
+	timer           *pluginrpc.Timer
+	done            chan struct{}
+	ending          sync.Once
+	err             error
+}
+
+// withTimeout returns a context that ends with parent, after timeout, or when end is called.
+func withTimeout(parent context.Context, timeout time.Duration) (_ *timedContext, end func()) {
+	c := &timedContext{Context: context.WithoutCancel(parent), done: make(chan struct{})}
+	c.timer = pluginrpc.NewTimer(timeout, func() { c.end(context.DeadlineExceeded) })
+	stop := context.AfterFunc(parent, func() { c.end(parent.Err()) })
+	return c, func() {
+		stop()
+		c.timer.Pause()
+		c.end(context.Canceled)
+	}
+}
+
+func (c *timedContext) end(err error) {
+	c.ending.Do(func() {
+		c.err = err
+		close(c.done)
+	})
+}
+
+func (c *timedContext) Deadline() (time.Time, bool) { return c.timer.Deadline() }
+func (c *timedContext) Done() <-chan struct{}       { return c.done }
+
+func (c *timedContext) Err() error {
+	select {
+	case <-c.done:
+		return c.err
+	default:
+		return nil
+	}
+}
