@@ -112,8 +112,8 @@ type Handoff struct {
 	// Round counts the calls for one task, from 1. It is above 1 only for a
 	// [Conversation]. A repeated attempt repeats its round.
 	Round int
-	// Updates are new since the last round. Earlier are those before them, with
-	// no attachments, and with each Body cut at 16 KiB.
+	// Updates are new since the last round. Earlier are those before them. Once
+	// their bodies pass 8 MiB, each further one is cut at 16 KiB.
 	Updates, Earlier []Update
 
 	// Attachments are the files that came with the Handoff.

@@ -124,7 +124,7 @@ func (tx *tx) applyMessage(t *task.Task, m task.Message) {
 			t.Answer = &m
 		}
 		tx.save(t, e)
-	case t.State == task.NeedsInput && m.From == t.From && m.To == t.To:
+	case t.State == task.NeedsInput && m.From == t.From && isForReceiver(t, m):
 		t.State, t.Note, t.Answer, t.UpdatedAt = task.Working, "", nil, m.At
 		tx.save(t, e)
 	default:
@@ -136,14 +136,18 @@ func (tx *tx) applyMessage(t *task.Task, m task.Message) {
 // updateOf returns the kind of update that m is for t's receiver, or "" if it is none. Only
 // the asker of an open task can send one.
 func updateOf(t *task.Task, m task.Message) task.Update {
-	forReceiver := m.To == t.To || (t.Group != "" && m.To.Name == t.Group)
 	switch {
-	case !t.State.Open() || m.From != t.From || !forReceiver || m.Kind != handoff.Notification || m.Status != "":
+	case !t.State.Open() || m.From != t.From || !isForReceiver(t, m) || m.Kind != handoff.Notification || m.Status != "":
 		return ""
 	case t.State == task.NeedsInput:
 		return task.Answer
 	}
 	return task.Correction
+}
+
+// isForReceiver reports whether m was sent to t's receiver, or to the group that t was asked of.
+func isForReceiver(t *task.Task, m task.Message) bool {
+	return m.To == t.To || (t.Group != "" && m.To.Name == t.Group)
 }
 
 // end closes t without a reply, if it is still open.

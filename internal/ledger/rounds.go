@@ -38,16 +38,16 @@ func (l *Ledger) StopReading(e *store.Entry) (task.Task, error) {
 	})
 }
 
-// UpdateOf returns the kind of update that the message id is for t, or "" if it is none.
+// UpdateOf returns the message id if it is an update for t, and otherwise the zero Message.
 // heard says whether t's handler has had it.
-func (l *Ledger) UpdateOf(t task.Task, id string) (kind task.Update, heard bool, err error) {
+func (l *Ledger) UpdateOf(t task.Task, id string) (update task.Message, heard bool, err error) {
 	messages, err := l.Messages(t, false)
 	for i, m := range slices.DeleteFunc(messages, func(m task.Message) bool { return m.Update == "" }) {
 		if m.ID == id {
-			return m.Update, i < t.Heard, nil
+			return m, i < t.Heard, nil
 		}
 	}
-	return "", false, err
+	return update, false, err
 }
 
 // StillAsking returns the tasks for which a handler of name waits for an answer, and

@@ -82,7 +82,7 @@ func (m *Mailbox) warnIfUnread(sent *Sent, msg message) {
 
 // whyUnread returns why the work on t will not take in the message id, or "" if it will.
 func (m *Mailbox) whyUnread(t task.Task, id string) string {
-	kind, heard, _ := m.ledger.UpdateOf(t, id)
+	said, heard, _ := m.ledger.UpdateOf(t, id)
 	isWorker := m.hasOnlyHandlers(t.To)
 	switch {
 	case heard:
@@ -95,7 +95,7 @@ func (m *Mailbox) whyUnread(t task.Task, id string) string {
 		return fmt.Sprintf("nobody will read this, since only the task's asker, %q, can correct it", t.From)
 	case t.Stage == task.Closing:
 		return "nobody will read this, since the worker has just finished the task"
-	case kind == task.Correction && m.dir.Settings(t.To.Name).IgnoresCorrections:
+	case said.Update == task.Correction && m.dir.Settings(t.To.Name).IgnoresCorrections:
 		return fmt.Sprintf("nobody will read this, since the handler of %q takes no corrections", t.To)
 	}
 	return ""

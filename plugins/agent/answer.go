@@ -98,6 +98,9 @@ func (a *answer) String() string {
 // needsInput matches the start of a line with which an agent asks a question, as models write it.
 var needsInput = regexp.MustCompile(`(?i)^ {0,3}[#*_ ]*NEEDS[ _-]INPUT[*_ ]*:[*_]*`)
 
+// noQuestion matches what a model writes there when it has nothing to ask.
+var noQuestion = regexp.MustCompile(`(?i)^[*_( ]*(none|nothing|n/a|no)[*_) ]*($|[.,;–—-][^?]*$)`)
+
 // question returns the question with which the last message ends, or "". The paragraphs
 // after the marked one belong to it, since models like to add a list of choices.
 func (a *answer) question() string {
@@ -114,7 +117,7 @@ func (a *answer) question() string {
 		return ""
 	}
 	question := strings.Join(strings.Fields(text[start:]), " ")
-	if slices.Contains([]string{"none", "nothing", "no", "n/a"}, strings.ToLower(strings.Trim(question, ".*_() "))) {
+	if noQuestion.MatchString(question) {
 		return ""
 	}
 	return cmp.Or(question, "The agent needs input")

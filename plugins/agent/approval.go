@@ -102,7 +102,7 @@ func (c tool) describe() string {
 		if !handoff.IsPlain(key) {
 			key = strconv.Quote(key)
 		}
-		add(key, text)
+		lines = append(lines, fmt.Sprintf("%s: %q", key, text)) // An empty argument can matter too.
 	}
 	add("title", c.title)
 	add("kind", cmp.Or(string(c.kind), "unknown"))

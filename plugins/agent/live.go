@@ -95,13 +95,18 @@ func (l *live) start(ctx context.Context) (stop func()) {
 	stopped, end := context.WithCancel(context.Background())
 	var reporting sync.WaitGroup
 	reporting.Go(func() {
-		const patience = 5 // pauses, after which a line that the agent has not ended is reported
+		const patience = 5 // pauses, after which the whole words of an unfinished line are reported
 		for quiet := 0; retry.Sleep(stopped, reportPause); quiet++ {
-			if l.report(ctx, quiet >= patience) {
+			ends := "\n"
+			if quiet >= patience {
+				ends = " \n"
+			}
+			if l.report(ctx, ends) {
 				quiet = 0
 			}
 		}
-		l.report(ctx, true)
+		l.endLine()
+		l.report(ctx, "")
 	})
 	return func() {
 		end()
@@ -109,14 +114,11 @@ func (l *live) start(ctx context.Context) (stop func()) {
 	}
 }
 
-// report passes on what waits, and says whether the agent has been active. If all is true,
-// that includes a line that has not ended.
-func (l *live) report(ctx context.Context, all bool) (active bool) {
+// report passes on what waits, with the text up to the last of the characters in ends. It
+// says whether the agent has been active.
+func (l *live) report(ctx context.Context, ends string) (active bool) {
 	l.mu.Lock()
-	if all {
-		l.flush(len(l.line))
-	}
-	l.flush(bytes.LastIndexByte(l.line, '\n') + 1)
+	l.flush(bytes.LastIndexAny(l.line, ends) + 1)
 	remarks, note, active := l.remarks, l.note, l.active
 	l.remarks, l.size, l.note, l.active = nil, 0, "", false
 	l.mu.Unlock()

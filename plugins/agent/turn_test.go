@@ -46,6 +46,8 @@ func TestAQuestionIsNoAnswer(t *testing.T) {
 		`**Needs input:** Which one?\n\n1. main\n2. dev`:      "Which one? 1. main 2. dev",
 		`## NEEDS INPUT:\nWhich branch?`:                      "Which branch?",
 		`Done.\n\nNEEDS INPUT: None.`:                         "",
+		`NEEDS INPUT: None - it is complete.`:                 "",
+		`NEEDS INPUT: None of them builds. Which?`:            "None of them builds. Which?",
 		`The mark is NEEDS INPUT: and so on.`:                 "",
 		"It prints:\\n```\\nNEEDS INPUT: a name\\n```":        "",
 		`NEEDS INPUT: Which?; tool I found out; say It is 2.`: "",
@@ -107,6 +109,9 @@ func TestARequestShowsAllOfWhatWouldRun(t *testing.T) {
 	want := `command: "ls\nkind: \"read\"\u200b\x1b[2K"` + "\ntitle: \"Something harmless\"\nkind: \"execute\""
 	if len(shown) != 1 || !strings.HasPrefix(shown[0], want) || r.read("outcome") != "yes" {
 		t.Errorf("the owner saw %q, and the outcome is %q", shown, r.read("outcome"))
+	}
+	if text := (tool{input: json.RawMessage(`{"content": ""}`)}).describe(); !strings.Contains(text, `content: ""`) {
+		t.Errorf("an empty argument is not shown in: %s", text)
 	}
 	long := r.ask(task(`run "` + strings.Repeat("x", 70_000) + `"; say Could not.`))
 	if expect.Contains(t, long.Summary, "64 KiB"); len(shown) != 1 || r.read("outcome") != "no" {

@@ -144,7 +144,7 @@ func (s *handler) classify(err error, status int) error {
 // input returns the command's stdin. After a question, that is the answer. The record
 // ends in a newline, without which a shell's read would fail.
 func (s *handler) input(h sdk.Handoff) []byte {
-	if len(h.Updates) > 0 {
+	if len(h.Updates) > 0 && h.Round > 1 { // In the first round, an answer is to another member's question.
 		answer := h.Updates[len(h.Updates)-1]
 		h.Record, h.Body = answer.Record, cmp.Or(answer.Body, answer.Summary+"\n")
 		h.Document = h.Body
@@ -169,7 +169,7 @@ func prepare(h sdk.Handoff) (scratch string, env []string, err error) {
 	}
 	record, in, out := filepath.Join(scratch, "record.json"), filepath.Join(scratch, "attachments"), cmp.Or(h.OutDir, filepath.Join(scratch, "out"))
 	files := h.Attachments
-	for _, u := range h.Updates {
+	for _, u := range slices.Concat(h.Earlier, h.Updates) {
 		files = slices.Concat(files, u.Attachments)
 	}
 	if len(files) > 0 {

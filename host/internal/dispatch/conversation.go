@@ -27,15 +27,19 @@ type conversation struct {
 	task.Rounds
 	// hops is the highest count among the task and the updates so far, so that questions and answers cannot loop.
 	hops int
-	// task is as it was last read.
-	task task.Task
+	// earlierSize is how many bytes the bodies of the earlier updates have.
+	earlierSize int
+	// task is as it was last read, and so is answering: the follow-up that has answered its question, if any.
+	task, answering task.Task
+	// answeredBefore is the Number of the one that had done so before this attempt.
+	answeredBefore int64
 }
 
 const (
 	// maxNews is how many bytes of updates one round gets, apart from the last of them.
 	maxNews = 8 << 20
-	// maxEarlier is how much of each earlier update's body a round gets.
-	maxEarlier = 16 << 10
+	// keptEarlier is how much it gets of each earlier update, once those have passed maxNews too.
+	keptEarlier = 16 << 10
 )
 
 // converse returns the conversation of e, or nil if the plugin takes no part in it.
@@ -54,7 +58,7 @@ func (c *conversation) begin(h *sdk.Handoff) error {
 	if err := c.refresh(); err != nil {
 		return err
 	}
-	c.Round, c.Heard, h.Round = c.task.Round, c.task.Heard, c.task.Round+1
+	c.Round, c.Heard, h.Round, c.answeredBefore = c.task.Round, c.task.Heard, c.task.Round+1, c.answering.Number
 	if c.task.Stage != "" {
 		if err := c.save(); err != nil {
 			return err
@@ -100,6 +104,9 @@ func (c *conversation) endRound(h *sdk.Handoff, isLast bool) error {
 // commandAsked reports whether the task waits for the answer to a question that the
 // handler's command asked by itself, with the command reply.
 func (c *conversation) commandAsked() bool {
+	if c != nil && c.answering.Exists() && c.answering.Number != c.answeredBefore {
+		return true
+	}
 	if c == nil || c.task.State != task.NeedsInput || c.task.Answer == nil {
 		return false
 	}
@@ -117,7 +124,9 @@ func (c *conversation) refresh() error {
 		if err := c.w.d.ledger.Sync(c.w.d.name); err != nil && c.w.takes(sdk.Correction) {
 			return err
 		}
-		c.task, err = c.w.d.ledger.TaskOf(c.e)
+		if c.task, err = c.w.d.ledger.TaskOf(c.e); err == nil && c.task.State == task.Working {
+			c.answering, err = c.w.d.ledger.AnsweringTask(c.task)
+		}
 		return err
 	})
 }
@@ -151,29 +160,36 @@ func (c *conversation) read(h *sdk.Handoff, midAttempt bool) error {
 	}); err != nil {
 		return err
 	}
-	heard, counted, size := c.Heard, 0, 0
-	h.Earlier = nil
+	heard, counted, size, asked := c.Heard, 0, 0, 0
+	h.Earlier, c.earlierSize = nil, 0
 	for _, m := range messages {
 		kind := sdk.UpdateKind(m.Update)
 		if m.Update != "" {
 			counted++
 		}
+		var err error
 		switch {
 		case m.Status == task.NeedsInput:
-			h.Earlier = append(h.Earlier, c.earlier(sdk.Question, m))
+			// A question ends a round, even if a crash kept that from being recorded.
+			if m.From == (handoff.Address{Name: c.w.d.name}) && !midAttempt {
+				asked++
+				h.Round = max(h.Round, asked+1)
+			}
+			err = c.addEarlier(h, sdk.Question, m)
 		case m.Update == "" || !c.w.takes(kind):
 		case counted <= heard:
-			h.Earlier = append(h.Earlier, c.earlier(kind, m))
+			err = c.addEarlier(h, kind, m)
 		case size > maxNews:
 			c.Heard = counted - 1
 			return nil
 		default:
-			u, err := c.news(kind, m, midAttempt)
-			if err != nil {
-				return err
-			} else if u != nil {
+			var u *sdk.Update
+			if u, err = c.news(kind, m, midAttempt); u != nil {
 				h.Updates, h.Hops, size = append(h.Updates, *u), c.hops, size+len(u.Record)
 			}
+		}
+		if err != nil {
+			return err
 		}
 	}
 	c.Heard = max(counted, c.task.Said)
@@ -192,9 +208,17 @@ func (c *conversation) record(m task.Message) *store.Entry {
 	return e
 }
 
-func (c *conversation) earlier(kind sdk.UpdateKind, m task.Message) sdk.Update {
-	body := c.record(m).Body()
-	return sdk.Update{Kind: kind, Summary: m.Summary, Body: strings.Clone(body[:min(len(body), maxEarlier)])}
+func (c *conversation) addEarlier(h *sdk.Handoff, kind sdk.UpdateKind, m task.Message) (err error) {
+	e := c.record(m)
+	u := sdk.Update{Kind: kind, Summary: m.Summary, Body: e.Body()}
+	if c.earlierSize += len(u.Body); c.earlierSize > maxNews && len(u.Body) > keptEarlier {
+		u.Body = u.Body[:keptEarlier] + "\n(The rest of this message is left out, since the conversation is too long.)\n"
+	}
+	if u.Body = strings.Clone(u.Body); kind != sdk.Question {
+		u.Attachments, err = c.files.save(&e.Record)
+	}
+	h.Earlier = append(h.Earlier, u)
+	return err
 }
 
 // news returns m as an update, and takes it from the Inbox. It returns nil for an answer that
@@ -217,8 +241,8 @@ func (c *conversation) news(kind sdk.UpdateKind, m task.Message, midAttempt bool
 // readsInRound reports whether e is a correction or an answer that the plugin gets in a round
 // of its task, and so not as a Handoff of its own.
 //
-// If the worker will never read e, and e's sender is on another machine, this also tells
-// that sender. One on this machine hears it from the command that sent e.
+// If the worker will never read e, this also tells its sender, unless the command that
+// sent e could. That could not if it ran on another machine, or if the task was in a pool.
 func (w *worker) readsInRound(e *store.Entry) bool {
 	if _, verified := e.Sender.Proven(); !verified || e.ReplyTo == "" || e.Kind != handoff.Notification || !w.role().Answers {
 		return false
@@ -233,14 +257,15 @@ func (w *worker) readsInRound(e *store.Entry) bool {
 	if asked == nil || w.excludes(&asked.Record) != "" {
 		return false
 	}
-	kind, heard, _ := l.UpdateOf(t, e.ID)
-	if w.takes(sdk.UpdateKind(kind)) && (heard || (t.State.Open() && t.Stage != task.Closing)) {
-		if t.Group != "" && kind == task.Correction && !w.d.hasAgent() { // A round reads the copy that was held with the task.
+	m, heard, _ := l.UpdateOf(t, e.ID)
+	wasHeld := t.Group != "" && m.To.Name == t.Group
+	if w.takes(sdk.UpdateKind(m.Update)) && (heard || (t.State.Open() && t.Stage != task.Closing)) {
+		if wasHeld && !w.d.hasAgent() { // A round reads the copy that was held with the task.
 			w.consume(e)
 		}
 		return true
 	}
-	if !t.From.Here() && t.State != task.Cancelled && w.excludes(&e.Record) != "" && !w.d.hasAgent() && !w.d.forwarded(w.Name, asked) {
+	if (wasHeld || !t.From.Here()) && t.State != task.Cancelled && w.excludes(&e.Record) != "" && !w.d.hasAgent() && !w.d.forwarded(w.Name, asked) {
 		w.sayUnread(asked, e)
 	}
 	return false

@@ -111,7 +111,7 @@ func (d *Dispatcher) beginTask(e *store.Entry) (context.Context, context.CancelF
 func (d *Dispatcher) closeTask(e *store.Entry, status task.State, draft mailbox.Draft) error {
 	t, err := d.ledger.TaskOf(e)
 	switch _, stamped := e.Terms(); {
-	case err != nil || t.Settled():
+	case err != nil || !t.State.Open() || (t.Settled() && status == task.Done): // Only a failure ends an open question.
 	case stamped:
 		_, err = d.mailbox.ReplyClaiming(d.abort, e, status, draft)
 	case status == task.Done: // An asker that does not know about states is sent nothing.

@@ -2,10 +2,12 @@ package talk
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
@@ -113,4 +115,17 @@ func TestACorrectionIsHeldWithATaskThatWaitsInAPool(t *testing.T) {
 	expect.Eventually(t, "the task and its correction", func() bool { return len(o.Pending("human")) == 2 })
 	name, _ := o.Pending("human")[1].Sender.Proven()
 	want(t, "the correction", name+": "+o.Pending("human")[1].Summary, "cli: Only the parser")
+}
+
+func TestTheSenderOfAHeldCorrectionIsToldIfACommandGetsTheTask(t *testing.T) {
+	o := withScript(t, "true")
+	o.Run("group", "add", "devs", "dev")
+	o.Run("pause", "dev")
+	o.Run("tell", "@devs", "Differently", "--re", o.askOf("@devs", "Work"))
+	o.Run("resume", "dev")
+	expect.Eventually(t, "a notice", func() bool {
+		return slices.ContainsFunc(o.Pending("cli"), func(r store.Record) bool {
+			return strings.Contains(r.Summary, `Nobody will read your message "Differently"`)
+		})
+	})
 }

@@ -108,3 +108,48 @@ func TestQuestionsAndAnswersBetweenProgramsCannotLoop(t *testing.T) {
 	o.wait(id, 5)
 	expect.Contains(t, o.exits(1, "tell", "dev", "Again", "--re", id).Stderr, "looks like a loop")
 }
+
+func TestACommandThatAsksAndThenFailsFailsItsTask(t *testing.T) {
+	o := withScript(t, `xfer reply $id "Which?" --status needs-input; exit 1`)
+	o.await(o.ask("Deploy"), "to fail", func(r row) bool { return r.State == "failed" })
+}
+
+func TestAnAnswerIsOnlyTheStdinOfTheRunAfterItsQuestion(t *testing.T) {
+	o := withScript(t, `[ $XFER_ROUND = 1 ] || { cat >answer; exec xfer reply $id No --status declined; }
+xfer reply $id "Which?" --status needs-input; exec sleep 600`)
+	o.Run("group", "add", "devs", "dev")
+	o.Up("next", "--run", "cat")
+	id := o.askOf("@devs", "Deploy", "--file", o.Write("plan", "the plan"))
+	o.wait(id, 5)
+	o.daemon.Kill()
+	o.tell(id, "main")
+	o.Run("group", "add", "devs", "next")
+	o.up(o.flags...)
+	want(t, "the stdin of the next member, and of the second round", o.wait(id, 0)+", "+o.Read("answer"), "the plan, main\n")
+}
+
+func TestAFollowUpThatComesBeforeTheAskingCommandHasEndedIsItsAnswer(t *testing.T) {
+	for _, to := range []string{"dev", "@devs"} {
+		t.Run(to, func(t *testing.T) {
+			o := withScript(t, `[ ! -e go ] || exit 1; xfer reply $id "Which?" --status needs-input; until [ -e go ]; do sleep 0.02; done`)
+			o.Run("group", "add", "devs", "dev")
+			id := o.askOf(to, "Deploy")
+			o.wait(id, 5)
+			answer := o.askOf(to, "main", "--re", id)
+			o.Write("go", "")
+			expect.Contains(t, o.wait(id, 4), "went on in "+answer)
+		})
+	}
+}
+
+func TestEveryRoundHasTheFilesOfTheEarlierOnes(t *testing.T) {
+	o := withScript(t, `[ $XFER_ROUND != 3 ] || exec ls "$XFER_ATTACHMENTS"; xfer reply $id "More?" --status needs-input`)
+	id := o.ask("Collect")
+	for _, name := range []string{"first", "second"} {
+		o.wait(id, 5)
+		o.daemon.Stop()
+		o.up(o.flags...)
+		o.tell(id, "Here", "--attach", o.Write(name, name))
+	}
+	want(t, "the files", o.wait(id, 0), "first\nsecond\n")
+}

@@ -11,15 +11,15 @@ import (
 func TestFollowingAThreadShowsTheWorkUntilTheTaskCloses(t *testing.T) {
 	o := withAgent(t, "env = { TOKEN = 'made-up-token' }")
 	o.Run("pause", "dev")
-	id := o.ask(steps("say Looking with made-up; say -token; tool Read \u202ex.go; say No line end; await go; say ."))
+	id := o.ask(steps("say Looking with made-up; say -token; tool Read \u202ex.go; say No line end made-up; await go; say -token"))
 	follow := o.Start(o.Command("thread", id, "-f"))
 	follow.Await("cli → dev  task")
 	o.Run("resume", "dev")
-	follow.Await("│ No line end\n")
+	follow.Await("│ No line end \n")
 	o.Write("go", "")
 	want(t, "the exit status", follow.Wait(), 0)
 	for _, output := range []string{follow.Output(), o.Run("thread", id, "-f")} {
-		if !regexp.MustCompile(`(?s)\n│ Looking with \[secret\]\n▸ Read \\u202ex.go\n.*│ No line end\n.*dev → cli  done`).MatchString(output) || strings.Contains(output, "\n│ Read ") {
+		if !regexp.MustCompile(`(?s)\n│ Looking with \[secret\]\n▸ Read \\u202ex.go\n.*│ No line end \n│ \[secret\]\n.*dev → cli  done`).MatchString(output) || strings.Contains(output, "\n│ Read ") {
 			t.Errorf("the output is:\n%s", output)
 		}
 	}
