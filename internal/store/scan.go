@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"runtime"
 )
 
 // An Entry is one line of the log.
@@ -118,6 +119,8 @@ func (v *view) scan(p *part, pos Pos, to int64, taken *takenSet, visit func(line
 	return nil
 }
 
+const hugeLine = 8 << 20
+
 // readLine is like ReadBytes, for a reader that is at an offset of p. It finds the end of a
 // long line first and then reads it again, so that the line is in memory only once.
 func readLine(reader *bufio.Reader, p io.ReaderAt, offset int64) ([]byte, error) {
@@ -132,6 +135,11 @@ func readLine(reader *bufio.Reader, p io.ReaderAt, offset int64) ([]byte, error)
 	}
 	if ignoreEOF(err) != nil {
 		return nil, err
+	}
+	// Parsing takes two more copies. Those of the last such line are freed first, and not
+	// only once the heap has doubled.
+	if size > hugeLine {
+		runtime.GC()
 	}
 	text := make([]byte, size)
 	n, err := p.ReadAt(text, offset)

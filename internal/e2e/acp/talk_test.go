@@ -228,3 +228,21 @@ func TestARealAgentWithNoNameCannotApprove(t *testing.T) {
 		})
 	}
 }
+
+func TestARealAgentTakesAMessageWithAScreenshot(t *testing.T) {
+	agenttest.Slow(t)
+	for _, host := range agenttest.Hosts {
+		t.Run(host.Name, func(t *testing.T) {
+			r := setUp(t, host)
+			r.Bed.Up("reviewer").Stop()
+			r.ask("Look", "--attach", r.Bed.Write("shot.png", screenshot()))
+			r.AddServer("--name", "reviewer", "--host", host.Name)
+			script := r.Model.On("Read your mail", modeltest.Call("take", nil))
+			r.AllowAll().Run("app", "Read your mail")
+			request := string(script.Wait().Body)
+			if expect.Contains(t, request, "attachments are saved in"); host != agenttest.Copilot { // It shows this model no tool's image.
+				expect.Contains(t, request, base64.StdEncoding.EncodeToString([]byte(screenshot()))[:12])
+			}
+		})
+	}
+}
