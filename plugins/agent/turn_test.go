@@ -2,7 +2,10 @@ package agent
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
+	"fmt"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -117,4 +120,13 @@ func TestARequestShowsAllOfWhatWouldRun(t *testing.T) {
 	if expect.Contains(t, long.Summary, "64 KiB"); len(shown) != 1 || r.read("outcome") != "no" {
 		t.Errorf("a request that is too long to show was answered with %q", r.read("outcome"))
 	}
+}
+
+func TestAThreadOfFormatVersion2KeepsItsSession(t *testing.T) {
+	r := newRig(t, "")
+	file := fmt.Sprintf("sessions/%x", sha256.Sum256(fmt.Appendf(nil, "%q", []string{"lead", "t", r.dir})))
+	expect.OK(t, os.Mkdir(r.path("sessions"), 0o700))
+	expect.OK(t, os.WriteFile(r.path(file), []byte("session-1"), 0o600))
+	expect.OK(t, os.WriteFile(r.path("session-1"), []byte("apple\n"), 0o600))
+	expect.Contains(t, r.ask(inThread("t", false, "recall")).Document, "apple")
 }

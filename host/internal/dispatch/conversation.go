@@ -241,8 +241,8 @@ func (c *conversation) news(kind sdk.UpdateKind, m task.Message, midAttempt bool
 // readsInRound reports whether e is a correction or an answer that the plugin gets in a round
 // of its task, and so not as a Handoff of its own.
 //
-// If the worker will never read e, this also tells its sender, unless the command that
-// sent e could. That could not if it ran on another machine, or if the task was in a pool.
+// If the worker will never read e, this also tells a sender who cannot know that yet: one
+// on another machine, or one whose task was waiting in a pool.
 func (w *worker) readsInRound(e *store.Entry) bool {
 	if _, verified := e.Sender.Proven(); !verified || e.ReplyTo == "" || e.Kind != handoff.Notification || !w.role().Answers {
 		return false

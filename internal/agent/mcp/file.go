@@ -48,8 +48,9 @@ func readAttachments(paths []string, cwd string) (files []handoff.Attachment, _ 
 			return nil, err
 		}
 		a, err := handoff.NewAttachment(filepath.Base(path), strings.NewReader(content), int64(len(content)))
-		if files = append(files, a); err != nil || handoff.CheckAttachments(files) != nil {
-			return nil, cmp.Or(err, handoff.CheckAttachments(files))
+		files = append(files, a)
+		if err := cmp.Or(err, handoff.CheckAttachments(files)); err != nil {
+			return nil, err
 		}
 	}
 	return files, nil
