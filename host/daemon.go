@@ -22,6 +22,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/outbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/pool"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
@@ -171,6 +172,7 @@ func (d *Daemon) Run(ctx context.Context, ready func()) (err error) {
 	keeping.Go(func() {
 		lost <- d.claim.Keep(ctx, func() { d.log.Warn("the socket was removed or replaced, and is bound again") })
 	})
+	member.HasFreeSlot, member.Freed = d.dispatcher.HasFreeSlot, d.dispatcher.Freed()
 	keeping.Go(func() { member.Serve(ctx) })
 	keeping.Go(func() { d.keepLedger(ctx) })
 	leave, err := d.joinMesh(ctx)
@@ -233,7 +235,7 @@ func (d *Daemon) apply(c *config.Config) error {
 	d.recording.Lock()
 	defer d.recording.Unlock()
 	handlers := d.handlers(c)
-	d.settings = registry.Settings{Name: d.name, Retention: c.Retention, MaxPending: c.MaxPending, MaxHops: c.MaxHops, Agent: d.options.Agent}
+	d.settings = registry.Settings{Name: d.name, Retention: c.Retention, MaxPending: c.MaxPending, MaxHops: c.MaxHops, Agent: d.options.Agent, RunsCommand: d.options.RunsCommand}
 	d.recordSettings(handlers)
 	if err := d.dispatcher.Set(handlers); err != nil {
 		return err
@@ -254,6 +256,9 @@ func (d *Daemon) handlersChanged() {
 // recordSettings saves what other processes must know of the name. The caller holds d.recording.
 func (d *Daemon) recordSettings(handlers []dispatch.Handler) {
 	d.settings.Answers, d.settings.IgnoresCorrections = dispatch.Answers(handlers), dispatch.IgnoresCorrections(handlers)
+	trouble := d.dispatcher.Ready()
+	d.settings.Jobs = dispatch.Jobs(handlers)
+	d.settings.Unable = !d.forAgent() && ((trouble != nil && !errors.Is(trouble, pool.ErrStarting)) || d.dispatcher.OverBudget() != "")
 	if err := d.dir.SaveSettings(d.settings); err != nil {
 		d.log.Warn("could not record the limits for mail that arrives while the daemon is down", "error", err)
 	}

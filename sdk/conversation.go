@@ -40,9 +40,27 @@ const (
 	Answer UpdateKind = "answer"
 	// FailedCheck has the output of the handler's check as its Body.
 	FailedCheck UpdateKind = "check"
+	// Conflict is given in a task's first round, if the changes of the tasks before it could
+	// not be merged. Its Body names the files, one on each line. For a plugin that does not
+	// take it, such a task fails.
+	Conflict UpdateKind = "conflict"
 	// Question is a reply with [NeedsInput] that the plugin gave. It is only in [Handoff.Earlier].
 	Question UpdateKind = "question"
 )
+
+// A Post is something that was said in an earlier task. It is what the sender of the
+// Handoff reports, and so is no more trustworthy than that sender.
+type Post struct {
+	// Task is the ID of that task, and Subject is its summary.
+	Task, Subject string
+	From          string
+	// Unverified is true if From was only a claim.
+	Unverified bool
+	// Status is that of a reply. It is "task" for the task itself, and "" for any other message.
+	Status Status
+	// Text is the document, or the summary if there was none.
+	Text string
+}
 
 // A RemarkKind says what a line of a transcript is.
 type RemarkKind string

@@ -116,6 +116,12 @@ type Handoff struct {
 	// their bodies pass 8 MiB, each further one is cut at 16 KiB.
 	Updates, Earlier []Update
 
+	// Urgent is true for a task that was asked with --urgent.
+	Urgent bool
+	// After has the answers of the tasks that this one waited for. History is its thread
+	// so far, if the task is a retry or the thread was with another worker.
+	After, History []Post
+
 	// Attachments are the files that came with the Handoff.
 	Attachments []Attachment
 	// OutDir is a folder, if this is a task from a verified sender. The files that

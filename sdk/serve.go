@@ -174,7 +174,17 @@ func decode(h *pluginrpc.Handoff) Handoff {
 		Earlier:       decodeUpdates(h.GetEarlier()),
 		Attachments:   decodeAttachments(h.GetAttachments()),
 		OutDir:        h.GetOutDir(),
+		Urgent:        h.GetUrgent(),
+		After:         decodePosts(h.GetAfter()),
+		History:       decodePosts(h.GetHistory()),
 	}
+}
+
+func decodePosts(all []*pluginrpc.Post) (posts []Post) {
+	for _, p := range all {
+		posts = append(posts, Post{p.GetTask(), p.GetSubject(), p.GetFrom(), p.GetUnverified(), Status(p.GetStatus()), p.GetText()})
+	}
+	return posts
 }
 
 func decodeUpdates(all []*pluginrpc.Update) (updates []Update) {

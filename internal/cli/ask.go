@@ -24,11 +24,15 @@ It prints the task's id, which wait, cancel and thread take. NAME may be NAME@LI
 NAME@mesh, or @GROUP for the first member that is free.
 ` + waitStatuses,
 		Example: `  xfer-adapterd ask reviewer "Check the token refresh" --file plan.md --deadline 30m
-  git diff | xfer-adapterd ask reviewer "Review this" --file - --wait 10m`,
+  git diff | xfer-adapterd ask reviewer "Review this" --file - --wait 10m
+  xfer-adapterd ask dev "Add the command line" --after k3x9q1`,
 		Args: Operands(2, -1), Annotations: TakesWords, ValidArgsFunction: p.completeAddress,
 	}
 	f.register(cmd)
 	f.registerRe(cmd, p)
+	after := cmd.Flags().StringArray("after", nil, "hold it until the tasks `ID[,ID]` are done, and start from their answers and changes")
+	CompleteFlag(cmd, "after", p.completeTask)
+	cmd.Flags().BoolVar(&o.Urgent, "urgent", false, "put it before the tasks that have not begun")
 	cmd.Flags().StringVar(&o.Key, "key", "", "if you have asked this name under `KEY` before, use that task")
 	cmd.Flags().BoolVar(&o.AnySender, "any-sender", false, "let a reply close the task though it is not verified")
 	cmd.Flags().Var(parsedFlag[time.Time]{&o.Deadline, "WHEN", parseDeadline}, "deadline", "when the task expires: a duration, or a time such as 2027-01-31T18:00:00Z")
@@ -46,6 +50,7 @@ NAME@mesh, or @GROUP for the first member that is free.
 		if w.dir != "" && !waits {
 			return errors.New("--save writes the reply's attachments, so it needs --wait")
 		}
+		o.After = *after
 		m, d, err := f.prepare(cmd, p, args)
 		if err != nil {
 			return err

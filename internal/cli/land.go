@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -22,8 +21,9 @@ func landCommand(p *Place) *cobra.Command {
 		Long: `turn finished tasks into tested commits on this branch
 
 Each task's work is merged and checked in a separate checkout, and becomes one commit.
-A conflict or a failed check changes nothing, and the other tasks still land. Your
-uncommitted changes stay as they are. It exits 1 if any task did not land.`,
+The tasks that it waited for land first. A conflict or a failed check changes nothing,
+and the tasks that do not build on that one still land. Your uncommitted changes stay
+as they are. It exits 1 if any task did not land.`,
 		Example: `  xfer-adapterd land k3x9q1 --check "go test ./..."
   xfer-adapterd land k3x9q1 p7m2d8 --setup "npm ci" --check "npm test" --fix --wait 8h`,
 		Args: Operands(1, -1), ValidArgsFunction: p.completeTask,
@@ -34,9 +34,13 @@ uncommitted changes stay as they are. It exits 1 if any task did not land.`,
 	cmd.Flags().Var(durationFlag(&o.Wait), "wait", "wait this long for tasks that are still open")
 	asJSON := JSONFlag(cmd)
 	cmd.RunE = opening(p.speaker, func(cmd *cobra.Command, m *mailbox.Mailbox, ids []string) error {
-		tasks, err := threadsOf(m, ids)
-		if err != nil {
-			return err
+		var tasks []task.Task
+		for _, id := range ids {
+			t, err := m.Asked(id)
+			if err != nil {
+				return err
+			}
+			tasks = append(tasks, t)
 		}
 		lander, err := land.New(m, ".", o)
 		if err != nil {
@@ -45,34 +49,19 @@ uncommitted changes stay as they are. It exits 1 if any task did not land.`,
 		if lander.Check == nil {
 			Hint("No check is set, so the work lands untested. To set one: git config xfer.check COMMAND")
 		}
-		failed := 0
-		for _, t := range tasks {
-			result := lander.Land(cmd.Context(), t)
-			if result.Error != "" {
+		failed, all := 0, 0
+		lander.Land(cmd.Context(), tasks, func(result land.Result) {
+			if all++; result.Error != "" {
 				failed++
 			}
 			err = errors.Join(err, printLanding(result, *asJSON))
-		}
+		})
 		if failed > 0 {
-			err = errors.Join(err, fmt.Errorf("%d of %s did not land", failed, inert.Count(len(tasks), "task")))
+			err = errors.Join(err, fmt.Errorf("%d of %s did not land", failed, inert.Count(all, "task")))
 		}
 		return err
 	})
 	return cmd
-}
-
-// threadsOf returns the first task that the ids name in each thread.
-func threadsOf(m *mailbox.Mailbox, ids []string) (tasks []task.Task, err error) {
-	for _, id := range ids {
-		t, err := m.Asked(id)
-		if err != nil {
-			return nil, err
-		}
-		if !slices.ContainsFunc(tasks, func(other task.Task) bool { return other.Root == t.Root && other.To == t.To }) {
-			tasks = append(tasks, t)
-		}
-	}
-	return tasks, nil
 }
 
 func printLanding(r land.Result, asJSON bool) error {

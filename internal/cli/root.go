@@ -82,7 +82,7 @@ func Root() (*cobra.Command, *Place) {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.Version = Version()
 	p.register(root)
-	root.AddCommand(askCommand(p), tellCommand(p), replyCommand(p), waitCommand(p), tasksCommand(p), cancelCommand(p), threadCommand(p),
+	root.AddCommand(askCommand(p), tellCommand(p), replyCommand(p), waitCommand(p), tasksCommand(p), cancelCommand(p), retryCommand(p), threadCommand(p),
 		approveCommand(p), applyCommand(p), landCommand(p), inboxCommand(p), listCommand(p), groupCommand(p), pauseCommand(p), resumeCommand(p), forgetCommand(p),
 		sendCommand(p), hookCommand(p))
 	addHelp(root)

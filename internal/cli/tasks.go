@@ -2,27 +2,42 @@ package cli
 
 import (
 	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func tasksCommand(p *Place) *cobra.Command {
 	var q ledger.Query
 	cmd := &cobra.Command{
-		Use:     "tasks",
-		Short:   "show what you have asked for and what you owe",
-		Example: "  xfer-adapterd tasks --everyone",
-		Args:    Operands(0, 0),
+		Use:   "tasks",
+		Short: "show what you have asked for and what you owe",
+		Example: `  xfer-adapterd tasks --everyone
+  xfer-adapterd tasks --since 8h`,
+		Args: Operands(0, 0),
 	}
 	asJSON := JSONFlag(cmd)
 	cmd.Flags().BoolVar(&q.Closed, "closed", false, "show the closed tasks too")
+	var since time.Duration
+	cmd.Flags().Var(durationFlag(&since), "since", "sort the open tasks, and those that ended within this time, by what they need")
 	everyone := cmd.Flags().Bool("everyone", false, "show the tasks of every name")
 	cmd.RunE = opening(p.Reader, func(_ *cobra.Command, m *mailbox.Mailbox, _ []string) error {
+		if since > 0 { // A plain shell is the owner, who also wants to know what the agents have asked.
+			q.Since, *everyone = time.Now().Add(-since), *everyone || m.Name() == registry.Shell
+		}
 		if !*everyone {
 			q.Name = m.Name()
 		}
@@ -31,6 +46,9 @@ func tasksCommand(p *Place) *cobra.Command {
 			Warn("%v", err)
 		} else if err != nil {
 			return err
+		}
+		if since > 0 && !*asJSON {
+			return printSections(tasks)
 		}
 		if len(tasks) == 0 && !*asJSON && !*everyone {
 			Hint("%q has no tasks to show; --everyone shows those of every name.", m.Name())
@@ -41,4 +59,52 @@ func tasksCommand(p *Place) *cobra.Command {
 		})
 	})
 	return cmd
+}
+
+// printSections prints tasks that are sorted by section, and then what they have used.
+func printSections(tasks []view.Task) error {
+	if len(tasks) == 0 {
+		Hint("No task is open, and none has ended in that time.")
+		return nil
+	}
+	var b strings.Builder
+	var total handoff.Usage
+	table := tabwriter.NewWriter(&b, 0, 0, 2, ' ', 0)
+	for i, t := range tasks {
+		if i == 0 || t.Section != tasks[i-1].Section {
+			count := len(slices.DeleteFunc(slices.Clone(tasks), func(other view.Task) bool { return other.Section != t.Section }))
+			fmt.Fprintf(table, "\n%s (%d)\n", t.Section.Title(), count)
+		}
+		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", inert.Short(t.ID, 40), inert.Short(t.To, 40)+stateSuffix(t.Running || t.State.Closed(), t.Paused), standing(t), inert.Short(t.Summary, 60))
+		for _, line := range []string{detailOf(t), t.Command} {
+			if line != "" {
+				fmt.Fprintf(table, "      %s\n", line)
+			}
+		}
+		total = total.Plus(t.Usage)
+	}
+	table.Flush()
+	if total != (handoff.Usage{}) {
+		fmt.Fprintf(&b, "\nusage in all: %v\n", total)
+	}
+	_, err := os.Stdout.WriteString(strings.TrimPrefix(b.String(), "\n"))
+	return err
+}
+
+func standing(t view.Task) string {
+	switch {
+	case t.Landed != "":
+		return "landed"
+	case t.RetriedAs != "":
+		return string(t.State) + ", retried"
+	}
+	return t.Standing(Age)
+}
+
+// detailOf returns a task's note, unless that is only the summary of its reply.
+func detailOf(t view.Task) string {
+	if t.State == task.Done || t.Section == view.Finished {
+		return ""
+	}
+	return inert.Short(t.Note, 200)
 }

@@ -5,23 +5,43 @@ import (
 	"strings"
 )
 
-// blockClose ends the block of a patch, and that of attachments.
+// blockClose ends each kind of block.
 const blockClose = "-->\n"
 
 // Parts are the parts of a document, in order. The terms give the length of each block.
 type Parts struct {
 	// Text has the stamps and the body.
 	Text string
-	// Attachments and Patch are blocks for [ParseAttachments] and [ParsePatch]. Either may be "".
-	Attachments, Patch string
+	// These are blocks for [ParseAttachments], [ParseBackground] and [ParsePatch]. Any may be "".
+	Attachments, Background, Patch string
 }
 
 // Split returns the parts of the document of the Handoff id.
 func Split(id, document string) (p Parts) {
 	terms, _ := TermsOf(id, document)
 	p.Text, p.Patch = cutBlock(document, patchTag, terms.PatchSize)
+	p.Text, p.Background = cutBlock(p.Text, backgroundTag, terms.BackgroundSize)
 	p.Text, p.Attachments = cutBlock(p.Text, attachmentsTag, terms.AttachedSize)
 	return p
+}
+
+// Replace gives h other blocks, and keeps its stamps and its body. h must have terms.
+func (h *Handoff) Replace(files []Attachment, background, patch string) {
+	terms, _ := TermsOf(h.ID, h.Document)
+	text := Split(h.ID, h.Document).Text
+	_, below := cutStamps(text)
+	_, body := cutLine(below)
+	blocks := terms.Measure(files, background, patch)
+	h.Document = strings.Join(append([]string{text[:len(text)-len(below)], terms.line(h.ID), "\n", body}, blocks...), "")
+}
+
+// Measure puts the lengths of a document's blocks in t, and returns their pieces in order.
+func (t *Terms) Measure(files []Attachment, background, patch string) (pieces []string) {
+	pieces, t.AttachedSize, t.BackgroundSize, t.PatchSize = AttachmentBlock(files), 0, len(background), len(patch)
+	for _, piece := range pieces {
+		t.AttachedSize += len(piece)
+	}
+	return append(pieces, background, patch)
 }
 
 func cutBlock(document, tag string, size int) (before, block string) {
@@ -43,9 +63,14 @@ func (p Parts) DescribePatch() string {
 	return patch.Describe()
 }
 
-// Describe lists p's attachments and the files of its patch.
+// Describe gives p's background as text, and lists its attachments and the files of its patch.
 func (p Parts) Describe() string {
 	var b strings.Builder
+	if background, err := ParseBackground(p.Background); err != nil {
+		fmt.Fprintf(&b, "Attached: %v.\n", err)
+	} else {
+		b.WriteString(background.Describe())
+	}
 	if files, err := ParseAttachments(p.Attachments); err != nil {
 		fmt.Fprintf(&b, "Attached: %v.\n", err)
 	} else if len(files) > 0 {
@@ -70,7 +95,7 @@ const Format = 3
 
 // FormatOf returns the Format that a reader of a document must know. It is 0 if any release can read it.
 func FormatOf(id, document string) int {
-	if p := Split(id, document); p.Attachments != "" || strings.HasPrefix(p.Patch, patchOpen) {
+	if p := Split(id, document); p.Attachments != "" || p.Background != "" || strings.HasPrefix(p.Patch, patchOpen) {
 		return Format
 	}
 	return 0

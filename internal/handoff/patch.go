@@ -24,6 +24,10 @@ type Patch struct {
 	Whole bool
 	// LeftOut names the files that were changed for a task, and that were not sent.
 	LeftOut []string
+	// Settled names the files that had conflicts when the task began, which its work has resolved.
+	Settled []string
+	// Root is the first commit of the repository, if that is known. It tells one project from another.
+	Root string
 	// LFS lists the objects in Pack that are the contents of Git LFS files.
 	LFS []string
 	// Pack is a git pack of the objects that the receiver lacks, in base64.
@@ -116,7 +120,7 @@ func (p *Patch) Describe() string {
 	return b.String()
 }
 
-func describeEach[T fmt.Stringer](b *strings.Builder, items []T) {
+func describeEach[T Commit | Change | Attachment | string](b *strings.Builder, items []T) {
 	for _, item := range items[:min(len(items), MaxListed)] {
 		fmt.Fprintf(b, "  %v\n", item)
 	}
@@ -157,6 +161,12 @@ func (p *Patch) String() string {
 	b.WriteString("\n")
 	for _, c := range p.Commits {
 		fmt.Fprintf(&b, "commit %s %q\n", c.ID, c.Subject)
+	}
+	if p.Root != "" {
+		fmt.Fprintf(&b, "root %s\n", p.Root)
+	}
+	for _, name := range p.Settled {
+		fmt.Fprintf(&b, "settled %q\n", name)
 	}
 	for _, id := range p.LFS {
 		fmt.Fprintf(&b, "lfs %s\n", id)
@@ -200,7 +210,7 @@ func ParsePatch(block string) (*Patch, error) {
 	return p, nil
 }
 
-// parseLine adds a commit, an LFS file or a change to p. It reports false if the line is none of those.
+// parseLine adds what one line says to p. It reports false if the line cannot be read.
 func (p *Patch) parseLine(line string) bool {
 	switch word, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " "); word {
 	case "commit":
@@ -208,6 +218,13 @@ func (p *Patch) parseLine(line string) bool {
 		_, err := fmt.Sscanf(rest, "%s %q", &c.ID, &c.Subject)
 		p.Commits = append(p.Commits, c)
 		return err == nil && isObject(c.ID)
+	case "root":
+		p.Root = rest
+		return isObject(rest)
+	case "settled":
+		name, err := strconv.Unquote(rest)
+		p.Settled = append(p.Settled, name)
+		return err == nil
 	case "lfs":
 		p.LFS = append(p.LFS, rest)
 		return isObject(rest)

@@ -22,6 +22,16 @@ func (o *Origin) line() string {
 	return stamp + " -->"
 }
 
+// CwdOf returns the folder that a document's stamp gives as its sender's, or "".
+func CwdOf(document string) string {
+	line, _ := cutLine(document)
+	_, rest, _ := strings.Cut(line, " cwd=")
+	if end := strings.LastIndex(rest, " project="); isOrigin(line) && end >= 0 {
+		return rest[:end]
+	}
+	return ""
+}
+
 // Unstamped returns a document that is about to be sent, without a leading BOM
 // and the stamps of an earlier send. Every other byte stays. A kind line with no
 // other stamp beside it may be the user's own text, and goes only with bareKind.

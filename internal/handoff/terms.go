@@ -18,8 +18,10 @@ type Terms struct {
 	// Thread is the id of the Handoff that began the conversation.
 	Thread   string
 	Deadline time.Time
-	// AttachedSize and PatchSize are the lengths of the blocks at the end of the document. See [Parts].
-	AttachedSize, PatchSize int
+	// Urgent puts a task before those that have not begun.
+	Urgent bool
+	// These are the lengths of the blocks at the end of the document. See [Parts].
+	AttachedSize, BackgroundSize, PatchSize int
 	// Usage is what the task has used so far, in a message from its receiver.
 	Usage Usage
 }
@@ -42,11 +44,17 @@ func (t *Terms) line(id string) string {
 	if !t.Deadline.IsZero() {
 		words = append(words, "deadline="+t.Deadline.UTC().Format("2006-01-02T15:04:05.000Z"))
 	}
+	if t.Urgent {
+		words = append(words, "urgent=1")
+	}
 	if t.Usage != (Usage{}) {
 		words = append(words, fmt.Sprintf("usage=%d,%d,%.6f", t.Usage.InputTokens, t.Usage.OutputTokens, t.Usage.CostUSD))
 	}
 	if t.AttachedSize > 0 {
 		words = append(words, "files="+strconv.Itoa(t.AttachedSize))
+	}
+	if t.BackgroundSize > 0 {
+		words = append(words, "background="+strconv.Itoa(t.BackgroundSize))
 	}
 	if t.PatchSize > 0 {
 		words = append(words, "patch="+strconv.Itoa(t.PatchSize))
@@ -62,7 +70,7 @@ func parseTerms(line string) (id string, t Terms, ok bool) {
 		return "", t, false
 	}
 	values, err := url.ParseQuery(strings.ReplaceAll(words, " ", "&"))
-	t = Terms{Status: values.Get("status"), Ended: values.Get("ended"), Thread: values.Get("thread")}
+	t = Terms{Status: values.Get("status"), Ended: values.Get("ended"), Thread: values.Get("thread"), Urgent: values.Get("urgent") == "1"}
 	t.Deadline, _ = time.Parse(time.RFC3339, values.Get("deadline")) // most have none
 	if u := new(Usage); values.Has("usage") {
 		if _, err := fmt.Sscanf(values.Get("usage"), "%d,%d,%f", &u.InputTokens, &u.OutputTokens, &u.CostUSD); err == nil && u.valid() {
@@ -70,6 +78,7 @@ func parseTerms(line string) (id string, t Terms, ok bool) {
 		}
 	}
 	t.AttachedSize, _ = strconv.Atoi(values.Get("files"))
+	t.BackgroundSize, _ = strconv.Atoi(values.Get("background"))
 	t.PatchSize, _ = strconv.Atoi(values.Get("patch"))
 	return values.Get("id"), t, err == nil && values.Has("id")
 }

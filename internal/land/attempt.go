@@ -1,7 +1,6 @@
 package land
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,13 +20,15 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
-// An attempt lands one thread on one commit of the branch.
+// An attempt lands one thread, or several that belong together, on one commit of the branch.
 type attempt struct {
 	*Lander
 	task   task.Task
 	result *Result
 	slot   *workspace.Slot
-	work   *workspace.Work
+	// work is that of all the threads.
+	threads []*workspace.Work
+	work    *workspace.Work
 
 	tip string
 	// tasks are those of the thread that the commit will have.
@@ -50,7 +51,12 @@ func (a *attempt) land(ctx context.Context) (err error) {
 	if branch, a.tip, err = a.repo.Branch(); err == nil && branch != a.branch {
 		err = fmt.Errorf("the checkout has been switched from %s to %s; run land again on the branch that you want", a.branch, branch)
 	}
-	if err = cmp.Or(err, a.checkLandable()); err != nil {
+	for _, work := range a.threads {
+		if err == nil {
+			err = a.checkLandable(work)
+		}
+	}
+	if err != nil {
 		return err
 	}
 	var tree string
@@ -84,18 +90,19 @@ func (a *attempt) land(ctx context.Context) (err error) {
 	return nil
 }
 
-func (a *attempt) checkLandable() error {
-	switch latest := a.work.Latest(); {
+func (a *attempt) checkLandable(work *workspace.Work) error {
+	switch latest := work.Latest(); {
 	case latest.State != task.Done:
 		a.result.Outcome = NotDone
-		if a.work.Exists() {
-			return fmt.Errorf("%s; to get its work anyway: %s", latest.Ending(), a.m.Dir().Command("apply", latest.ID))
+		if work.Exists() {
+			return fmt.Errorf("%s; to go on from its work: %s; to get that work as it is: %s",
+				latest.Ending(), a.m.Dir().Command("retry", latest.ID), a.m.Dir().Command("apply", latest.ID))
 		}
 		return errors.New(latest.Ending())
 	case !a.work.Exists():
 		return fmt.Errorf("no reply to it has a patch; %q must work with --git", latest.To)
 	}
-	return a.work.CheckVerified()
+	return work.CheckVerified()
 }
 
 // stage merges the work onto the branch, and checks it out. It sets the outcome instead
@@ -210,14 +217,17 @@ func secretsIn(env []string) secret.Mask {
 
 // message returns the commit's message. A summary becomes one line, so it cannot add a trailer.
 func (a *attempt) message() string {
-	var tasks, workers []string
-	for _, t := range a.tasks {
+	var summaries, tasks, workers []string
+	for i, t := range a.tasks {
+		if i == 0 || t.Root != a.tasks[i-1].Root {
+			summaries = append(summaries, strings.Join(strings.Fields(t.Summary), " "))
+		}
 		tasks = append(tasks, workspace.TaskTrailer+": "+inert.Line(t.ID)+"\n")
-		if worker := "Worker: " + inert.Line(t.To.String()) + "\n"; !slices.Contains(workers, worker) && !t.To.Group {
+		if worker := "Worker: " + inert.Line(t.To.String()) + "\n"; !slices.Contains(workers, worker) && (t.Begun || t.State == task.Done) {
 			workers = append(workers, worker)
 		}
 	}
-	subject := inert.Short(strings.Join(strings.Fields(a.tasks[0].Summary), " "), 200)
+	subject := inert.Short(strings.Join(summaries, "; "), 200)
 	return subject + "\n\n" + strings.Join(append(tasks, workers...), "")
 }
 
@@ -255,7 +265,12 @@ func (a *attempt) askForFix(ctx context.Context) error {
 		return err
 	}
 	document := a.forWorker + "\nThe task was: " + inert.Short(a.tasks[0].Summary, 2000) + "\n"
-	sent, err := a.m.Ask(ctx, mailbox.Draft{To: latest.To, Re: latest.ID, Summary: what + a.branch, Document: document, Changes: changes, Cwd: a.repo.Root}, mailbox.AskOptions{})
+	if _, err := a.m.Dir().Group(latest.Group); latest.Group != "" && err == nil { // Its member may be gone by now.
+		latest.To = handoff.Address{Name: latest.Group, Group: true}
+	} else {
+		latest.Lease = 0
+	}
+	sent, err := a.m.Ask(ctx, mailbox.Draft{To: latest.To, Re: latest.ID, Summary: what + a.branch, Document: document, Changes: changes, Cwd: a.repo.Root}, mailbox.AskOptions{Urgent: true, Lease: latest.Lease})
 	if err != nil {
 		return err
 	}

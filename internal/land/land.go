@@ -97,21 +97,25 @@ func New(m *mailbox.Mailbox, dir string, o Options) (l *Lander, err error) {
 	return l, l.repo.CheckIdentity()
 }
 
-// Land lands the thread of t, which must come from [mailbox.Mailbox.Asked].
-func (l *Lander) Land(ctx context.Context, t task.Task) Result {
-	r := Result{ID: t.ID, Summary: t.Summary}
-	for waits := l.Wait > 0; ; waits = waits || l.Fix {
+// landTogether lands the threads of some tasks as one commit. fix says whether to send a
+// failure back to the last one's worker. settle, if set, may deal with a conflict, and reports whether it has.
+func (l *Lander) landTogether(ctx context.Context, tasks []task.Task, fix bool, settle func(conflicts []string) bool) (r Result) {
+	for waits := l.Wait > 0; ; waits = waits || fix {
 		r.Outcome, r.Error, r.Conflicts = "", "", nil
-		work, err := l.m.Workspace().WorkOf(t)
-		if err == nil && work.Latest().State.Open() {
-			if err = l.await(ctx, work.Latest(), waits); err == nil {
-				continue
+		var err error
+		for i := 0; i < len(tasks) && err == nil; i++ {
+			var work *workspace.Work
+			if work, err = l.finished(ctx, tasks[i], waits); err != nil {
+				r.Outcome = outcomeOf(work)
 			}
-			r.Outcome = NotDone
 		}
 		again := false
 		if err == nil {
-			again, err = l.try(ctx, t, &r)
+			// The first conflict may have been resolved already, so it goes to no worker yet.
+			again, err = l.try(ctx, tasks, &r, func() bool { return fix && (settle == nil || r.Outcome != Conflict) })
+		}
+		if r.Outcome == Conflict && settle != nil {
+			again, settle = !settle(r.Conflicts) && fix, nil
 		}
 		if again {
 			continue
@@ -121,6 +125,28 @@ func (l *Lander) Land(ctx context.Context, t task.Task) Result {
 		}
 		return r
 	}
+}
+
+// finished returns the work of t's thread, once its latest task has closed. If that is still
+// open, it returns both the work and an error.
+func (l *Lander) finished(ctx context.Context, t task.Task, waits bool) (*workspace.Work, error) {
+	for {
+		work, err := l.m.Workspace().WorkOf(t)
+		if err != nil || work.Latest().Closed() {
+			return work, err
+		}
+		if err := l.await(ctx, work.Latest(), waits); err != nil {
+			return work, err
+		}
+	}
+}
+
+// outcomeOf returns the outcome for an error of finished, given the work that came with it.
+func outcomeOf(work *workspace.Work) Outcome {
+	if work == nil {
+		return Refused
+	}
+	return NotDone
 }
 
 // await returns nil once the open task t has closed.
@@ -151,8 +177,9 @@ func (l *Lander) await(ctx context.Context, t task.Task, waits bool) error {
 }
 
 // try makes one attempt at landing, while no other land runs in this checkout. again is
-// true if the branch has moved, or the thread has a new task.
-func (l *Lander) try(ctx context.Context, t task.Task, r *Result) (again bool, err error) {
+// true if the branch has moved, or a thread has a new task.
+func (l *Lander) try(ctx context.Context, tasks []task.Task, r *Result, mayFix func() bool) (again bool, err error) {
+	t := tasks[len(tasks)-1]
 	waiting := func() { l.say(t, "waiting for another land in this checkout") }
 	slot, err := workspace.AwaitSlot(ctx, l.repo, l.m.Ledger().LandingPath(l.repo.Root), waiting)
 	if err != nil {
@@ -161,15 +188,22 @@ func (l *Lander) try(ctx context.Context, t task.Task, r *Result) (again bool, e
 	defer slot.Unlock()
 	a := &attempt{Lander: l, task: t, result: r, slot: slot}
 	defer a.close()
-	if a.work, err = l.m.Workspace().WorkOf(t); err != nil || a.work.Latest().State.Open() {
-		return err == nil, err
+	for _, t := range tasks {
+		work, err := l.m.Workspace().WorkOf(t)
+		if err != nil || work.Latest().State.Open() {
+			return err == nil, err
+		}
+		a.threads = append(a.threads, work)
+	}
+	if a.work, err = workspace.Join(a.threads); err != nil {
+		return false, err
 	}
 	err = a.land(ctx)
 	if errors.Is(err, patch.ErrMoved) {
 		l.say(t, "%s has moved, so the work is merged and checked again", l.branch)
 		return true, nil
 	}
-	if !l.Fix || len(r.Fixes) == maxFixes || a.forWorker == "" {
+	if !mayFix() || len(r.Fixes) == maxFixes || a.forWorker == "" {
 		return false, err
 	}
 	if fixErr := a.askForFix(ctx); fixErr != nil {

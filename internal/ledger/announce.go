@@ -22,11 +22,18 @@ const (
 	closedNote    = "closed"
 )
 
-// announce handles every task that is Unannounced. A broken Inbox must not fail everybody's
-// commands, so it returns an error about one task only if one of names is its party.
+// announce sends on what plans have released, and then handles every task that is Unannounced.
+// A broken Inbox must not fail everybody's commands, so it returns an error about one task
+// only if one of names is its party.
 func (l *Ledger) announce(names ...string) error {
 	var tasks []task.Task
-	failure := l.read(func(tx *tx) { tasks = tx.tasks(`WHERE due = 1 AND unannounced`) })
+	var plansWait bool
+	look := func(tx *tx) { tasks, plansWait = tx.tasks(`WHERE due = 1 AND unannounced`), tx.plansWait() }
+	failure := l.read(look)
+	if plansWait {
+		l.advancePlans()
+		failure = l.read(look)
+	}
 	for batch := range slices.Chunk(tasks, batchRecords) {
 		var done []task.Task
 		reports := map[int64]*heldFile{}
@@ -58,6 +65,9 @@ func (l *Ledger) markAnnounced(tasks []task.Task, reports map[int64]*heldFile) e
 			if report := reports[t.Number]; report != nil {
 				tx.insertHeld(report, t)
 				queues[report.Queue] = true
+			}
+			if t.State == task.Queued && t.To.Route != handoff.Local { // Its prerequisites have released it.
+				queues[queueOf(t)] = true
 			}
 			if t.Version == before.Version { // Otherwise it has changed again, and whoever did that announces it.
 				t.Unannounced, t.TellPeer = false, false

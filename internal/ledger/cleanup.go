@@ -33,8 +33,13 @@ const (
 )
 
 // needed selects the threads that must be kept whole: those with an open task, or with
-// work that was not applied and was closed after ?1.
-const needed = `SELECT ifnull(root, n) FROM tasks WHERE open = 1 UNION SELECT ifnull(root, n) FROM tasks WHERE unapplied AND updated_at > ?1`
+// work that was not applied and was closed after ?1, and the threads that those build on.
+const needed = `WITH RECURSIVE threads (first) AS (
+		SELECT ifnull(root, n) FROM tasks WHERE open = 1 UNION SELECT ifnull(root, n) FROM tasks WHERE unapplied AND updated_at > ?1
+		UNION SELECT ifnull(earlier.root, earlier.n) FROM threads
+			CROSS JOIN tasks later ON later.n = first OR later.root = first
+			CROSS JOIN prerequisites ON task = later.n CROSS JOIN tasks earlier ON earlier.n = prerequisite)
+	SELECT first FROM threads`
 
 // SegmentsToKeep returns the segments of name's Inbox that retention must keep.
 func (l *Ledger) SegmentsToKeep(name string) (segments []int, err error) {
@@ -85,7 +90,7 @@ func (l *Ledger) cleanHeld() error {
 		for _, h := range tx.held(`WHERE state = 'waiting'`) {
 			if a := h.Attempt; !durable.Exists(l.heldPath(h.ID)) {
 				tx.endHeld(h, Attempt{State: Refused, Error: ErrMailLost.Error()})
-			} else if !h.Until.IsZero() && tx.now.After(h.Until.Add(time.Hour)) { // The hour is for an attempt in progress.
+			} else if h.Queue.WaitsFor != "tasks" && !h.Until.IsZero() && tx.now.After(h.Until.Add(time.Hour)) { // The hour is for an attempt in progress.
 				a.State = Expired
 				tx.endHeld(h, a)
 			}

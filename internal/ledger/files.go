@@ -126,23 +126,40 @@ func (l *Ledger) LandingPath(root string) string {
 
 const copyPrefix = "sent-"
 
+func (l *Ledger) copyPath(key task.Key, id string) string {
+	return l.TaskPath(key, copyPrefix+hash(id))
+}
+
 // SaveCopy keeps mail about a task that goes to no Inbox in this directory, so that
 // thread can show it, and a rebuild can find it.
 func (l *Ledger) SaveCopy(mail Mail) error {
 	mail.QueuedAt = cmp.Or(mail.QueuedAt, l.Now())
-	_, err := l.writeJSON(l.Dir.Ledger(tasksFolder, taskFolder(mail.Task), copyPrefix+hash(mail.ID)), &mail)
+	_, err := l.writeJSON(l.copyPath(mail.Task, mail.ID), &mail)
 	return err
 }
 
 // Copy returns a message that was sent from here about a task, if it is still held or
 // [Ledger.SaveCopy] has kept it. Otherwise it returns nil.
 func (l *Ledger) Copy(key task.Key, m task.Message) *Mail {
-	for _, path := range []string{l.Dir.Ledger(tasksFolder, taskFolder(key), copyPrefix+hash(m.ID)), l.heldPath(m.ID)} {
+	for _, path := range []string{l.copyPath(key, m.ID), l.heldPath(m.ID)} {
 		if mail, err := readMail(path); err == nil && m.From == (handoff.Address{Name: mail.From}) {
 			return mail
 		}
 	}
 	return nil
+}
+
+// AsAsked returns a task that was asked here, without anything that was added when it went
+// out. It returns nil if the task is no longer stored.
+func (l *Ledger) AsAsked(t task.Task) (*Mail, error) {
+	if mail := l.Copy(t.Key, task.Message{ID: t.ID, From: t.From}); mail != nil {
+		return mail, nil
+	}
+	e, err := l.Stored(task.Message{ID: t.ID, From: t.From, To: t.To, Place: t.Place})
+	if e == nil {
+		return nil, err
+	}
+	return &Mail{Handoff: e.Handoff(), Label: e.Sender}, nil
 }
 
 // HeldUpdates returns the corrections that were sent while t waited in its pool, as they

@@ -31,6 +31,9 @@ func NameQueue(name string) Queue { return Queue{"receiver", name} }
 // LinkQueue returns the outbox of a link.
 func LinkQueue(name string) Queue { return Queue{"link", name} }
 
+// InboxQueue returns the queue of a name's mail that has waited for other tasks.
+func InboxQueue(name string) Queue { return Queue{"inbox", name} }
+
 // IsLink reports whether q is the outbox of a link.
 func (q Queue) IsLink() bool { return q == LinkQueue(q.Name) }
 
@@ -49,6 +52,8 @@ type Mail struct {
 	Queue    Queue     `json:"queue,omitzero"`
 	QueuedAt time.Time `json:"queued_at"`
 	Until    time.Time `json:"until,omitzero"`
+	// Plan is set for mail that waits for other tasks before it joins its Queue.
+	Plan *Plan `json:"plan,omitempty"`
 	// Peer is the id of the link to the machine that the mail is for.
 	Peer string `json:"peer,omitempty"`
 	// Once is true if the mail waits for its link, but not for its receiver.
@@ -171,22 +176,34 @@ type heldFile struct {
 	size int
 }
 
+// queueNow returns the queue that f begins in. t is its task.
+func (f *heldFile) queueNow(t *task.Task) Queue {
+	if f.Plan != nil && t.Blocked {
+		return Queue{"tasks", f.Queue.Name}
+	}
+	return f.Queue
+}
+
 // insertHeld adds the row for a file, unless there is one. t may be the zero Task.
 func (tx *tx) insertHeld(f *heldFile, t *task.Task) {
 	terms, _ := handoff.TermsOf(f.ID, f.Document)
 	overtakes := f.Queue.IsLink() && terms.Status == string(task.Cancelled)
 	tx.exec(`INSERT INTO held (id, file, size, kind, recipient, task, waits_for, queue, peer, overtakes, queued_at, until, awaited_until, state)
 		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'waiting') ON CONFLICT (file) DO NOTHING`,
-		f.ID, hash(f.ID), f.size, string(f.Kind), f.Recipient(), orNull(t.Number), f.Queue.WaitsFor, f.Queue.Name, f.Peer, overtakes, f.QueuedAt, f.Until, f.AwaitedUntil)
+		f.ID, hash(f.ID), f.size, string(f.Kind), f.Recipient(), orNull(t.Number), f.queueNow(t).WaitsFor, f.Queue.Name, f.Peer, overtakes, f.QueuedAt, f.Until, f.AwaitedUntil)
 }
 
 // checkRoom fails the transaction if f's queue is full.
-func (tx *tx) checkRoom(f *heldFile) {
-	for r := range tx.query(`SELECT count(*), ifnull(sum(size), 0) FROM held WHERE waits_for = ? AND queue = ? AND state = 'waiting'`, f.Queue.WaitsFor, f.Queue.Name) {
+func (tx *tx) checkRoom(f *heldFile, t *task.Task) {
+	q := f.queueNow(t)
+	for r := range tx.query(`SELECT count(*), ifnull(sum(size), 0) FROM held WHERE waits_for = ? AND queue = ? AND state = 'waiting'`, q.WaitsFor, q.Name) {
 		switch count, size := r.int(), r.int()+int64(f.size); {
-		case f.Queue.isPool() && size > maxHeldBytes:
+		case q.isPool() && size > maxHeldBytes:
 			tx.fail(&handoff.Refusal{Reason: fmt.Sprintf("the pool is full: the limit is %d bytes of open tasks", maxHeldBytes), Temporary: true})
-		case !f.Queue.isPool() && (count >= maxHeldCount || size > maxHeldBytes):
+		case q.isPool() || (count < maxHeldCount && size <= maxHeldBytes):
+		case f.Plan != nil:
+			tx.fail(&handoff.Refusal{Reason: fmt.Sprintf("too much waits for other tasks: the limits for one receiver are %d tasks and %d bytes", maxHeldCount, maxHeldBytes), Temporary: true})
+		default:
 			tx.fail(&handoff.Refusal{Reason: fmt.Sprintf("the outbox is full: its limits are %d Handoffs and %d bytes", maxHeldCount, maxHeldBytes), Temporary: true})
 		}
 	}
@@ -205,6 +222,8 @@ func (tx *tx) endHeld(h Held, a Attempt) {
 	case !t.Exists() || t.Sending: // A sender that is still waiting decides what this means.
 	case isTask && a.State == Delivered:
 		tx.markDelivered(t, task.Place{}, tx.now)
+	case isTask && h.Lost() && h.Queue == InboxQueue(h.Queue.Name):
+		tx.end(t, task.Failed, a.Error)
 	case isTask && h.Lost():
 		tx.end(t, task.Failed, "the outbox gave up "+failure)
 	case h.Recipient != t.From || a.State == Delivered || a.State == Unknown:

@@ -229,7 +229,7 @@ func (tx *tx) enterTask(e *store.Entry) {
 // taskOf returns the task that r asks for.
 func taskOf(r *store.Record) task.Task {
 	t := task.Task{Key: KeyOf(r), Request: task.Request{
-		To: handoff.Address{Name: r.To}, Verb: task.Send, Summary: r.Summary, Parent: r.ReplyTo, Thread: r.Thread, Deadline: r.Deadline.Time, Peer: r.LinkID,
+		To: handoff.Address{Name: r.To}, Verb: task.Send, Summary: r.Summary, Parent: r.ReplyTo, Thread: r.Thread, Deadline: r.Deadline.Time, Urgent: r.Urgent, Peer: r.LinkID,
 	}}
 	if _, stamped := r.Terms(); stamped {
 		t.Verb = task.Ask

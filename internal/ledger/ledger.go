@@ -44,6 +44,8 @@ type Ledger struct {
 	Importer Importer
 	// Wake, if set, is called after the ledger itself has held mail in a queue.
 	Wake func(Queue)
+	// Planner makes the mail of plans. If it is nil, this process leaves that to others.
+	Planner Planner
 
 	// Tests replace these three. VFS is the name of a registered SQLite file system.
 	Now func() time.Time

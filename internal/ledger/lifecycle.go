@@ -28,6 +28,8 @@ import (
 // Closing sets Unannounced, and announce.go then updates the Inboxes and tells the
 // other machine.
 //
+// A task with prerequisites stays queued until they are done. plan.go has those rules.
+//
 // A task for a group waits in its pool as queued. A free member leases it, and gets a
 // copy in its Inbox. If the member declines it or stays down, it is queued again.
 
@@ -52,11 +54,12 @@ func (tx *tx) joinThread(t *task.Task) {
 	}
 }
 
-// hold notes that t waits in an outbox or a pool.
+// hold notes that t waits for other tasks, in an outbox or in a pool.
 func (tx *tx) hold(t *task.Task) {
 	if t.Sending {
 		t.Sending = false
 		tx.save(t, event{news: true})
+		tx.checkPrerequisites(t)
 	}
 }
 
@@ -105,6 +108,7 @@ func (tx *tx) applyMessage(t *task.Task, m task.Message) {
 	if m.Update = updateOf(t, m); m.Update != "" {
 		t.Said++
 	}
+	m.Late = t.RetriedAs != 0 && !tx.numbered(t.RetriedAs).Blocked
 	e := event{at: m.At, news: true, cause: m.ID, place: m.Place, message: &m}
 	note := m.Summary
 	if m.Guess {
@@ -182,7 +186,7 @@ func (tx *tx) endAsPeerDid(t *task.Task, state task.State, why string, by handof
 // closeUnanswered closes t for any reason other than a reply. No reply tells the other
 // end of a link, so the ledger must.
 func (tx *tx) closeUnanswered(t *task.Task, state task.State, why string, at time.Time) {
-	if state == task.Failed && t.State == task.Queued && len(t.Lost) == 0 {
+	if state == task.Failed && t.State == task.Queued && len(t.Lost) == 0 && t.FailedBy == 0 {
 		t.OnceKey = "" // It never arrived, so its key may be used again.
 	}
 	t.Answer = nil
@@ -191,11 +195,12 @@ func (tx *tx) closeUnanswered(t *task.Task, state task.State, why string, at tim
 
 func (tx *tx) close(t *task.Task, state task.State, note string, e event) {
 	t.State, t.Note, t.Sending, t.DownSince, t.UpdatedAt = state, note, false, time.Time{}, e.at
-	t.Unannounced, t.TellPeer = true, t.Answer == nil && t.Verb == task.Ask && (t.From.OverLink() || t.To.OverLink())
+	t.Unannounced, t.TellPeer = true, t.Answer == nil && t.Verb == task.Ask && !t.Blocked && (t.From.OverLink() || t.To.OverLink())
 	tx.save(t, e)
 	if t.Group != "" {
 		tx.leavePool(t)
 	}
+	tx.leavePlan(t)
 }
 
 // checkDeadline expires t if its deadline had passed at a given time.
@@ -287,7 +292,7 @@ func (tx *tx) loseLease(t *task.Task, lost task.LostLease, e event) {
 // checkGroup fails a waiting task that no member will ever take. An empty group keeps
 // its tasks, because members may yet be added.
 func (tx *tx) checkGroup(t *task.Task) {
-	if !t.Waits() {
+	if !t.To.Group || t.Closed() {
 		return
 	}
 	g, err := tx.l.Dir.Group(t.Group)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
@@ -27,7 +28,7 @@ func (l *Ledger) SyncPool(group string) error {
 	if err := cmp.Or(err, l.Sync(names...)); err != nil {
 		return err
 	}
-	first, err := l.NextInPool(group, 0)
+	first, err := l.NextInPool(group, task.Task{})
 	_, noGroup := l.Dir.Group(group)
 	if first.Exists() && (errors.Is(noGroup, registry.ErrNoGroup) || !durable.Exists(l.heldPath(first.ID))) {
 		err = l.CheckPool(group)
@@ -60,13 +61,31 @@ func (l *Ledger) CountWaiting(group string) (count int, err error) {
 	return count, err
 }
 
-// NextInPool returns a group's first waiting task whose Number is above after, or the zero Task.
-func (l *Ledger) NextInPool(group string, after int64) (next task.Task, err error) {
+// NextInPool returns the task that waits in a group's pool behind another, or the zero Task.
+// Urgent tasks come first. Behind the zero Task is the first of all.
+func (l *Ledger) NextInPool(group string, after task.Task) (next task.Task, err error) {
+	const waiting = inPool + ` AND turn = 0 AND blocked = 0 AND urgent = ? AND n > ? AND NOT unannounced ORDER BY n`
 	err = l.read(func(tx *tx) {
-		next = *tx.firstTask(inPool+` AND turn = 0 AND urgent = 0 AND n > ? AND NOT unannounced ORDER BY n`, group, after)
+		urgent := after.Urgent || !after.Exists()
+		if next = *tx.firstTask(waiting, group, urgent, after.Number); urgent && !next.Exists() {
+			next = *tx.firstTask(waiting, group, false, 0)
+		}
 	})
 	return next, err
 }
+
+// CountInHand counts a name's open tasks that wait for no answer, up to a limit. Unless
+// byName is set, it counts only those that came from a pool.
+func (l *Ledger) CountInHand(name string, byName bool, limit int) (count int, err error) {
+	err = l.read(func(tx *tx) {
+		count = int(tx.number(`SELECT count(*) FROM (SELECT 1 FROM tasks WHERE open = 1 AND receiver = ? AND NOT blocked
+			AND state != 'needs-input' AND stage != 'asking' AND (turn > 0 OR (? AND verb = 'ask')) LIMIT ?)`, handoff.Address{Name: name}, byName, limit))
+	})
+	return count, err
+}
+
+// WakePool makes a group's members look at its pool again.
+func (l *Ledger) WakePool(group string) { l.wake(Pool(group)) }
 
 // Lease gives a waiting task to member. It returns the zero Task if another member was quicker.
 func (l *Ledger) Lease(key task.Key, member string) (leased task.Task, err error) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/durable/watch"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
@@ -78,14 +79,21 @@ type Query struct {
 	Name string
 	// Closed selects the closed tasks as well as the open ones.
 	Closed bool
-	// Ready adds the tasks that are ready to land, whoever asked them.
-	Ready bool
+	// Since, if set, adds those that have ended after that time.
+	Since time.Time
+	// Unfinished adds the tasks that are ready to land, and those that have failed within
+	// the last day, whoever asked them.
+	Unfinished bool
 }
+
+// later selects the tasks that have taken the place of the task work: its retries and follow-ups.
+const later = `FROM tasks later INDEXED BY tasks_by_root WHERE later.root = ifnull(work.root, work.n) AND later.n > work.n
+	AND (later.asker = work.asker OR later.receiver = work.receiver OR later.n IN (SELECT retried_as FROM tasks WHERE n = later.root OR root = later.root))`
 
 // readyToLand selects the last task of each thread that was asked here and has work that
 // was neither applied nor landed, if that task is done.
 const readyToLand = `SELECT n FROM tasks WHERE state = 'done' AND asker LIKE '%@' AND n IN (
-	SELECT ifnull((SELECT max(n) FROM tasks later WHERE later.root = ifnull(work.root, work.n) AND later.receiver = work.receiver), work.n)
+	SELECT ifnull((SELECT max(later.n) ` + later + `), work.n)
 	FROM tasks work INDEXED BY tasks_by_work WHERE unapplied AND forward_of IS NULL)`
 
 // A Row is the part of a task that a listing shows.
@@ -95,34 +103,51 @@ type Row struct {
 	Summary, Note, Group           string
 	State                          task.State
 	CreatedAt, UpdatedAt, Deadline time.Time
-	// Landed is the commit that has the task's work. Ready is set only if the Query asks for it.
+	// Landed is the commit that has the task's work.
 	Landed string
-	Ready  bool
 	Usage  handoff.Usage
+	// Ready and Superseded are set only if the Query has Unfinished or Since. Superseded is
+	// true for a task that has not succeeded, and that has a retry or a follow-up.
+	Ready, Superseded bool
+	Urgent, Blocked   bool
+	// These are ids: of its prerequisites, of the one that made it fail, and of its retry.
+	After               []string
+	FailedBy, RetriedAs string
 }
 
 // List returns the tasks that q selects, oldest first. A task whose deadline has passed
 // is expired, even if nobody has been able to record that.
 func (l *Ledger) List(q Query) (rows []Row, err error) {
-	chosen := `SELECT n FROM tasks WHERE open IN (1, ?2) AND asker = ?1 UNION ALL SELECT n FROM tasks WHERE open IN (1, ?2) AND receiver = ?1`
+	const wanted = `open IN (1, ?2) AND (open OR updated_at >= ifnull(?4, 0))`
+	chosen := `SELECT n FROM tasks WHERE ` + wanted + ` AND asker = ?1 UNION ALL SELECT n FROM tasks WHERE ` + wanted + ` AND receiver = ?1`
 	if q.Name == "" {
-		chosen = `SELECT n FROM tasks WHERE open IN (1, ?2)`
+		chosen = `SELECT n FROM tasks WHERE ` + wanted
 	}
-	ready := `SELECT 0 WHERE 0`
-	if q.Ready {
-		ready = readyToLand
+	ready, superseded, sorts := `SELECT 0 WHERE 0`, `0`, q.Unfinished || !q.Since.IsZero()
+	if sorts {
+		ready, superseded = readyToLand, `NOT open AND state != 'done' AND EXISTS (SELECT 1 `+later+`)`
 	}
+	if q.Unfinished {
+		chosen += ` UNION ALL SELECT * FROM ready UNION ALL SELECT n FROM tasks INDEXED BY tasks_by_failure
+			WHERE state IN ('failed', 'declined', 'expired') AND updated_at > ?3 - 86400000`
+	}
+	onlyOpen := !q.Closed && q.Since.IsZero()
 	err = l.read(func(tx *tx) {
 		for r := range tx.query(`WITH ready AS (`+ready+`)
 			SELECT id, asker, receiver, summary,
-				iif(state = 'delivered' AND note = '', (SELECT note FROM delays WHERE delays.receiver = tasks.receiver AND until > ?3), note),
-				pool, state, created_at, updated_at, deadline, landed, n IN ready, input_tokens, output_tokens, cost_usd
-			FROM tasks WHERE n IN (`+chosen+` UNION ALL SELECT * FROM ready) AND verb != 'wait' ORDER BY n`, handoff.Address{Name: q.Name}, !q.Closed, tx.now) {
-			row := Row{r.text(), r.address(), r.address(), r.text(), r.text(), r.text(), task.State(r.text()), r.time(), r.time(), r.time(), r.text(), r.bool(), r.usage()}
+				iif(state = 'delivered' AND note = '', (SELECT note FROM delays WHERE delays.receiver = work.receiver AND until > ?3), note),
+				pool, state, created_at, updated_at, deadline, landed, input_tokens, output_tokens, cost_usd, n IN ready, `+superseded+`, urgent, blocked,
+				(SELECT group_concat(p.id, char(10)) FROM prerequisites CROSS JOIN tasks p ON p.n = prerequisite WHERE task = work.n),
+				(SELECT id FROM tasks WHERE n = work.failed_by), (SELECT id FROM tasks WHERE n = work.retried_as)
+			FROM tasks work WHERE n IN (`+chosen+`) AND verb != 'wait' ORDER BY n`, handoff.Address{Name: q.Name}, onlyOpen, tx.now, q.Since) {
+			row := Row{
+				r.text(), r.address(), r.address(), r.text(), r.text(), r.text(), task.State(r.text()), r.time(), r.time(), r.time(), r.text(), r.usage(),
+				r.bool(), r.bool(), r.bool(), r.bool(), strings.Fields(r.text()), r.text(), r.text(),
+			}
 			if row.State.Open() && !row.Deadline.IsZero() && tx.now.After(row.Deadline) {
 				row.State = task.Expired
 			}
-			if q.Closed || row.State.Open() || row.Ready {
+			if !onlyOpen || row.State.Open() || (q.Unfinished && !row.Superseded) {
 				rows = append(rows, row)
 			}
 		}
@@ -151,13 +176,31 @@ func (l *Ledger) OwesAnAsk(name string) (bool, error) {
 	return len(tasks) > 0, err
 }
 
-// NextDue returns when the next of name's tasks will expire or lose its lease, or the
-// zero time if none will. "" stands for every name.
+// NextDue returns when Sync next has something to do for name, such as a task that expires
+// or loses its lease, or the zero time for never. "" stands for every name.
 func (l *Ledger) NextDue(name string, after time.Time) (next time.Time, err error) {
 	err = l.read(func(tx *tx) {
 		for r := range tx.query(`SELECT due + 1 FROM tasks INDEXED BY tasks_by_due
 			WHERE due >= ?2 AND (?1 IN ('@', asker, receiver)) ORDER BY due LIMIT 1`, handoff.Address{Name: name}, after) {
 			next = r.time()
+		}
+		if tx.plansWait() { // Whoever is moving them on may fail, or be killed.
+			next = watch.Earliest(next, tx.now.Add(time.Second))
+		}
+	})
+	return next, err
+}
+
+// NextUrgent returns the place of the first urgent task in name's Inbox from a place on, or
+// the zero Place. A task does not count while an earlier one of its thread has not begun.
+func (l *Ledger) NextUrgent(name string, from task.Place) (next task.Place, err error) {
+	err = l.read(func(tx *tx) {
+		for r := range tx.query(`SELECT segment, position FROM tasks INDEXED BY tasks_by_urgency
+			WHERE open AND urgent AND receiver = ?1 AND (segment, position) >= (?2, ?3) AND segment != 0
+			AND NOT EXISTS (SELECT 1 FROM tasks earlier WHERE (earlier.n = tasks.root OR earlier.root = tasks.root)
+				AND earlier.n < tasks.n AND +earlier.receiver = ?1 AND +earlier.state = 'delivered')
+			ORDER BY segment, position LIMIT 1`, handoff.Address{Name: name}, from.Segment, from.Offset) {
+			next = task.Place{Segment: int(r.int()), Offset: r.int()}
 		}
 	})
 	return next, err

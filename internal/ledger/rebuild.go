@@ -62,7 +62,7 @@ func (tx *tx) rebuild() error {
 	for _, f := range findings {
 		if tx.now = cmp.Or(f.at, now); f.record != nil {
 			tx.recoverRecord(f.record)
-		} else {
+		} else if here := f.mail.Route == handoff.Local; f.held || !here || (f.mail.Plan == nil && !f.mail.Queue.isPool()) {
 			tx.recoverMail(f.mail, f.held)
 		}
 	}
@@ -80,7 +80,37 @@ func (tx *tx) rebuild() error {
 		tx.fail(err)
 		tx.update(&t)
 	}
+	tx.recoverPlans(findings)
 	return nil
+}
+
+// recoverPlans links the tasks to their retries and prerequisites, and blocks again those
+// that have not gone out.
+func (tx *tx) recoverPlans(findings []finding) {
+	tx.exec(`UPDATE tasks SET has_work = 1`)
+	findings = slices.DeleteFunc(findings, func(f finding) bool { return f.mail == nil || f.mail.Plan == nil || f.mail.Kind != handoff.Task })
+	for _, f := range findings {
+		if t, old := tx.task(f.mail.Task), tx.task(f.mail.Plan.RetryOf); t.Exists() && old.Exists() {
+			old.RetriedAs = t.Number
+			tx.update(old)
+			tx.end(old, task.Cancelled, retriedNote(t))
+		}
+	}
+	for _, f := range findings {
+		t := tx.task(f.mail.Task)
+		if !t.Exists() {
+			continue
+		}
+		known := tx.addPrerequisites(t, f.mail.Plan.After)
+		if f.held && t.State == task.Queued && t.Turn == 0 {
+			t.Blocked = true
+			tx.exec(`UPDATE held SET waits_for = 'tasks' WHERE task = ? AND state = 'waiting'`, t.Number)
+			if tx.update(t); !known {
+				tx.end(t, task.Failed, "a task that it waited for was lost with the ledger")
+			}
+			tx.checkPrerequisites(t)
+		}
+	}
 }
 
 // findRecords reads every Inbox to its end. It keeps only the stamps of each document.
@@ -110,7 +140,7 @@ func (l *Ledger) findMail() (findings []finding) {
 		if !held && !strings.HasPrefix(entry.Name(), copyPrefix) {
 			return nil
 		}
-		if mail, err := readMail(path); err == nil && (held || !mail.Queue.isPool()) {
+		if mail, err := readMail(path); err == nil {
 			size := len(mail.Document)
 			mail.Document = strings.Clone(mail.Document[:min(size, 8<<10)])
 			findings = append(findings, finding{at: mail.QueuedAt, mail: &heldFile{*mail, size}, held: held})

@@ -26,7 +26,7 @@ func (tx *tx) eachTask(clauses string, args ...any) iter.Seq[task.Task] {
 	const columns = `n, id, asker, receiver, peer, verb, summary, parent, thread, ifnull(root, n), deadline, any_sender,
 		once_key, content, forward_of, forwarded_by, state, note, created_at, updated_at, version, segment, position, begun,
 		answer, cancelled_by, unapplied, pool, lease_ns, turn, down_since, lost_leases, sending, awaited, unannounced, tell_peer,
-		said, heard, round, stage, input_tokens, output_tokens, cost_usd`
+		said, heard, round, stage, input_tokens, output_tokens, cost_usd, urgent, blocked, failed_by, again, retried_as`
 	return func(yield func(task.Task) bool) {
 		for r := range tx.query(`SELECT `+columns+` FROM tasks `+clauses, args...) {
 			var t task.Task
@@ -39,6 +39,7 @@ func (tx *tx) eachTask(clauses string, args ...any) iter.Seq[task.Task] {
 			t.Group, t.Lease, t.Turn, t.DownSince, t.Lost = r.text(), time.Duration(r.int()), int(r.int()), r.time(), fromJSON[[]task.LostLease](r)
 			t.Sending, t.Awaited, t.Unannounced, t.TellPeer = r.bool(), r.bool(), r.bool(), r.bool()
 			t.Said, t.Heard, t.Round, t.Stage, t.Usage = int(r.int()), int(r.int()), int(r.int()), task.Stage(r.text()), r.usage()
+			t.Urgent, t.Blocked, t.FailedBy, t.Again, t.RetriedAs = r.bool(), r.bool(), r.int(), r.bool(), r.int()
 			if !yield(t) {
 				return
 			}
@@ -75,11 +76,11 @@ type event struct {
 // insertTask adds t's row, and gives t its Number.
 func (tx *tx) insertTask(t *task.Task) {
 	t.Number = tx.insert(`INSERT INTO tasks (id, short_id, asker, receiver, peer, verb, summary, parent, thread, root, deadline,
-		any_sender, content, forward_of, forwarded_by, created_at, pool, lease_ns,
+		any_sender, content, forward_of, forwarded_by, created_at, pool, lease_ns, urgent,
 		state, open, note, updated_at, version, segment, position, begun, unapplied, turn, sending, awaited, unannounced, tell_peer)
-		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued', 1, '', 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)`,
+		VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'queued', 1, '', 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)`,
 		t.ID, shortID(t.ID), t.From, t.To, t.Peer, string(t.Verb), t.Summary, t.Parent, t.Thread, orNull(t.Root), t.Deadline,
-		t.AnySender, t.Content, orNull(t.ForwardOf), t.ForwardedBy, t.CreatedAt, t.Group, int64(t.Lease))
+		t.AnySender, t.Content, orNull(t.ForwardOf), t.ForwardedBy, t.CreatedAt, t.Group, int64(t.Lease), t.Urgent)
 	t.Root = cmp.Or(t.Root, t.Number)
 }
 
@@ -101,15 +102,18 @@ func (tx *tx) update(t *task.Task) {
 	tx.exec(`UPDATE tasks SET state = ?1, version = ?2, owed_since = iif(?1 IN ('taken', 'working'), ifnull(owed_since, ?2), NULL),
 		open = ?, receiver = ?, once_key = ?, note = ?, updated_at = ?, segment = ?, position = ?, begun = ?, answer = ?, cancelled_by = ?,
 		unapplied = ?, turn = ?, down_since = ?, lost_leases = ?, sending = ?, awaited = ?, unannounced = ?, tell_peer = ?, due = ?,
-		said = ?, heard = ?, round = ?, stage = ?, input_tokens = ?, output_tokens = ?, cost_usd = ? WHERE n = ?`,
+		said = ?, heard = ?, round = ?, stage = ?, input_tokens = ?, output_tokens = ?, cost_usd = ?,
+		blocked = ?, failed_by = ?, again = ?, retried_as = ?, has_work = has_work OR ? WHERE n = ?`,
 		string(t.State), t.Version,
 		t.State.Open(), t.To, orNull(t.OnceKey), t.Note, t.UpdatedAt, t.Place.Segment, t.Place.Offset, t.Begun, asJSON(t.Answer), asJSON(t.CancelledBy),
 		t.Unapplied, t.Turn, t.DownSince, asJSON(t.Lost), t.Sending, t.Awaited, t.Unannounced, t.TellPeer, tx.due(t),
-		t.Said, t.Heard, t.Round, string(t.Stage), t.Usage.InputTokens, t.Usage.OutputTokens, t.Usage.CostUSD, t.Number)
+		t.Said, t.Heard, t.Round, string(t.Stage), t.Usage.InputTokens, t.Usage.OutputTokens, t.Usage.CostUSD,
+		t.Blocked, orNull(t.FailedBy), t.Again, orNull(t.RetriedAs), t.Unapplied, t.Number)
 }
 
 // delete removes t and its events.
 func (tx *tx) delete(t *task.Task) {
+	tx.failDependents(t, "was never sent")
 	tx.exec(`DELETE FROM tasks WHERE n = ?`, t.Number)
 	tx.wakeParties(t)
 }

@@ -48,6 +48,13 @@ CREATE TABLE tasks (
   unapplied     INTEGER NOT NULL, -- a reply has a patch that was neither applied nor landed
   landed        TEXT NOT NULL DEFAULT '', -- the commit with which its work landed
 
+  -- Its place in a plan. See plan.go.
+  blocked       INTEGER NOT NULL DEFAULT 0, -- it waits for its prerequisites, or ended while it did
+  failed_by     INTEGER,                    -- the prerequisite that made it fail
+  again         INTEGER NOT NULL DEFAULT 0, -- that one was retried, so this one must be asked again
+  retried_as    INTEGER,
+  has_work      INTEGER NOT NULL DEFAULT 0, -- it, or a task that it builds on, may have a patch
+
   -- Its handler's rounds. See rounds.go.
   said          INTEGER NOT NULL DEFAULT 0, -- how many corrections and answers its asker has sent
   heard         INTEGER NOT NULL DEFAULT 0, -- how many of those the handler has had
@@ -84,8 +91,11 @@ CREATE INDEX        tasks_by_asker    ON tasks (open, asker, receiver, pool);
 CREATE INDEX        tasks_by_receiver ON tasks (open, receiver, state, segment, position, owed_since, deadline);
 CREATE INDEX        tasks_by_root     ON tasks (root) WHERE root IS NOT NULL;
 CREATE INDEX        tasks_by_original ON tasks (forward_of) WHERE forward_of IS NOT NULL;
-CREATE INDEX        tasks_by_pool     ON tasks (pool, turn, urgent) WHERE open AND pool != '';
+CREATE INDEX        tasks_by_pool     ON tasks (pool, turn, blocked, urgent) WHERE open AND pool != '';
+CREATE INDEX        tasks_by_urgency  ON tasks (receiver, segment, position) WHERE open AND urgent;
+CREATE INDEX        tasks_to_repeat   ON tasks (again) WHERE again;
 CREATE INDEX        tasks_by_work     ON tasks (updated_at) WHERE unapplied;
+CREATE INDEX        tasks_by_failure  ON tasks (updated_at) WHERE state IN ('failed', 'declined', 'expired');
 CREATE INDEX        tasks_by_question ON tasks (receiver) WHERE open AND stage = 'asking';
 CREATE INDEX        tasks_by_due      ON tasks (due) WHERE due IS NOT NULL;
 
@@ -121,8 +131,9 @@ CREATE TABLE held (
   --   member    a member of the group is free
   --   receiver  the name's daemon can reach the recipient
   --   link      the link is connected to the machine "peer"
-  --   tasks     all of its task's prerequisites are done
-  waits_for     TEXT NOT NULL CHECK (waits_for IN ('member', 'receiver', 'link', 'tasks')),
+  --   tasks     all of its task's prerequisites are done; it then joins one of the other queues
+  --   inbox     nothing: the next Sync stores it in the recipient's Inbox
+  waits_for     TEXT NOT NULL CHECK (waits_for IN ('member', 'receiver', 'link', 'tasks', 'inbox')),
   queue         TEXT NOT NULL,
   peer          TEXT NOT NULL,
   overtakes     INTEGER NOT NULL, -- it withdraws a task, and so does not wait behind other mail
@@ -167,9 +178,13 @@ CREATE TABLE spending (name TEXT, handler TEXT, day TEXT NOT NULL, tokens INTEGE
 -- Why a name begins no task for now. It is shown as the note of each task that waits for that name.
 CREATE TABLE delays (receiver TEXT PRIMARY KEY, note TEXT NOT NULL, until INTEGER NOT NULL) WITHOUT ROWID;
 
--- A task is held until all of its prerequisites are done. No command writes this table yet.
+-- A task is held until all of its prerequisites are done. The rows stay afterwards,
+-- because they also say whose work it builds on.
 CREATE TABLE prerequisites (
-  prerequisite INTEGER REFERENCES tasks ON DELETE CASCADE,
   task         INTEGER REFERENCES tasks ON DELETE CASCADE,
+  prerequisite INTEGER REFERENCES tasks ON DELETE CASCADE,
+  met          INTEGER NOT NULL,
   PRIMARY KEY (task, prerequisite)
 ) WITHOUT ROWID;
+CREATE INDEX prerequisites_unmet   ON prerequisites (task) WHERE NOT met;
+CREATE INDEX prerequisites_reverse ON prerequisites (prerequisite);

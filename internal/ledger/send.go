@@ -52,25 +52,36 @@ func (l *Ledger) RecordSend(mail *Mail, opened *task.Task, inOrder bool) (_ *Sen
 		if earlier, err := l.Held(mail.ID); earlier.State != "" || err != nil { // A repeated attempt of a handler sends it once.
 			return s, err
 		}
+		if mail.Plan != nil { // A retry needs it, even if it never goes out.
+			if err := l.SaveCopy(*mail); err != nil {
+				return nil, err
+			}
+		}
 		if file, err = l.writeMail(*mail); err != nil {
 			return nil, err
 		}
 	}
 	err = l.write(func(tx *tx) {
-		if opened != nil && !tx.task(opened.Key).Exists() {
-			opened.Sending = true
+		isNew := opened != nil && !tx.task(opened.Key).Exists()
+		if isNew {
+			opened.Sending, opened.Blocked = true, mail.Plan != nil
 			tx.add(opened, tx.now)
-			if file != nil && mail.AwaitedUntil.IsZero() {
-				tx.hold(opened)
-			}
 		}
-		if file != nil {
-			tx.checkRoom(file)
-			tx.insertHeld(file, tx.task(mail.Task))
+		if file == nil {
+			return
+		}
+		t := tx.task(mail.Task)
+		tx.checkRoom(file, t)
+		tx.insertHeld(file, t)
+		if isNew && opened.Blocked {
+			tx.joinPlan(opened, mail)
+		} else if isNew && mail.AwaitedUntil.IsZero() {
+			tx.hold(opened)
 		}
 	})
 	if err != nil && file != nil { // A commit that failed may still have added the row, but without its file the mail cannot be sent.
 		os.Remove(l.heldPath(mail.ID))
+		os.Remove(l.copyPath(mail.Task, mail.ID))
 	}
 	return s, err
 }

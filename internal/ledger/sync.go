@@ -52,7 +52,7 @@ func (l *Ledger) Sync(names ...string) error {
 }
 
 // SyncParty is like [Ledger.Sync], for everything that the open tasks of one name depend
-// on: its Inbox, the Inboxes of the other parties, and their pools.
+// on: its Inbox, the Inboxes of the other parties, their pools, and their prerequisites.
 func (l *Ledger) SyncParty(name string) error {
 	return l.syncWhere(`asker = ?1 OR receiver = ?1`, handoff.Address{Name: name}, name)
 }
@@ -68,8 +68,8 @@ const crossesLink = `asker GLOB ?1 OR receiver GLOB ?1`
 func (l *Ledger) syncWhere(condition string, arg any, names ...string) error {
 	var tasks []task.Task
 	err := l.read(func(tx *tx) {
-		for r := range tx.query(`SELECT DISTINCT asker, receiver, pool FROM tasks WHERE open = 1 AND (`+condition+`)`, arg) {
-			tasks = append(tasks, task.Task{Key: task.Key{From: r.address()}, Request: task.Request{To: r.address(), Group: r.text()}})
+		for r := range tx.query(`SELECT DISTINCT asker, receiver, pool, blocked FROM tasks WHERE open = 1 AND (`+condition+`)`, arg) {
+			tasks = append(tasks, task.Task{Key: task.Key{From: r.address()}, Request: task.Request{To: r.address(), Group: r.text()}, Blocked: r.bool()})
 		}
 	})
 	if err != nil {
@@ -82,6 +82,8 @@ func (l *Ledger) syncWhere(condition string, arg any, names ...string) error {
 func (l *Ledger) SyncTasks(tasks ...task.Task) error { return l.syncWith(tasks, nil) }
 
 func (l *Ledger) syncWith(tasks []task.Task, names []string) error {
+	upstream, err := l.Upstream(tasks)
+	tasks = slices.Concat(tasks, upstream)
 	var pools []string
 	for i := range tasks {
 		names = append(names, localParties(&tasks[i])...)
@@ -89,7 +91,7 @@ func (l *Ledger) syncWith(tasks []task.Task, names []string) error {
 			pools = append(pools, pool)
 		}
 	}
-	err := l.Sync(slices.Compact(slices.Sorted(slices.Values(names)))...)
+	err = cmp.Or(err, l.Sync(slices.Compact(slices.Sorted(slices.Values(names)))...))
 	for _, pool := range pools {
 		err = cmp.Or(err, l.SyncPool(pool))
 	}

@@ -20,6 +20,11 @@ import (
 type AskOptions struct {
 	// Deadline is when the task expires.
 	Deadline time.Time
+	// After has the ids of the tasks that must be done before this one goes out. One
+	// string may have several, with commas between them.
+	After []string
+	// Urgent puts it before the tasks that have not begun.
+	Urgent bool
 	// Key makes a repeat safe: Ask returns the task that was already asked under it.
 	Key string
 	// AnySender lets a reply close the task even if its sender is not verified.
@@ -43,17 +48,12 @@ func (m *Mailbox) Ask(ctx context.Context, d Draft, o AskOptions) (Sent, error) 
 		o.Each = false
 		return m.toEach(d, func(own Draft) (Sent, error) { return m.Ask(ctx, own, o) })
 	}
-	deadline := o.Deadline.Truncate(time.Millisecond)
-	msg := message{Draft: d, kind: handoff.Task, terms: &handoff.Terms{Deadline: deadline}}
-	if err := m.followUp(&msg); err != nil {
-		return Sent{To: d.To}, err
+	msg, err := m.newTask(d, o)
+	if err == nil {
+		err = m.planTask(&msg, o.After)
 	}
-	msg.opens = &task.Task{Request: task.Request{
-		Verb: task.Ask, Parent: msg.replyTo, Thread: msg.terms.Thread, Deadline: deadline, AnySender: o.AnySender,
-		ForwardOf: o.ForwardOf, ForwardedBy: o.ForwardedBy,
-	}}
-	if d.To.Group {
-		msg.opens.Group, msg.opens.Lease = d.To.Name, cmp.Or(o.Lease, task.DefaultLease)
+	if err != nil {
+		return Sent{To: d.To}, err
 	}
 	if o.Key != "" {
 		msg.opens.OnceKey = ledger.OnceKey(m.address(), d.To, o.Key)
@@ -67,11 +67,30 @@ func (m *Mailbox) Ask(ctx context.Context, d Draft, o AskOptions) (Sent, error) 
 		return sent, err
 	}
 	m.warnIfUnanswered(&sent)
+	m.noteDeadline(msg.opens.Deadline)
+	return sent, nil
+}
+
+// newTask returns the message that opens a task.
+func (m *Mailbox) newTask(d Draft, o AskOptions) (message, error) {
+	deadline := o.Deadline.Truncate(time.Millisecond)
+	msg := message{Draft: d, kind: handoff.Task, terms: &handoff.Terms{Deadline: deadline, Urgent: o.Urgent}}
+	err := m.followUp(&msg)
+	msg.opens = &task.Task{Request: task.Request{
+		Verb: task.Ask, Parent: msg.replyTo, Thread: msg.terms.Thread, Deadline: deadline, AnySender: o.AnySender, Urgent: o.Urgent,
+		ForwardOf: o.ForwardOf, ForwardedBy: o.ForwardedBy,
+	}}
+	if d.To.Group {
+		msg.opens.Group, msg.opens.Lease = d.To.Name, cmp.Or(o.Lease, task.DefaultLease)
+	}
+	return msg, err
+}
+
+// noteDeadline tells our daemon of a deadline, so that it can wake an idle agent when the task expires.
+func (m *Mailbox) noteDeadline(deadline time.Time) {
 	if !deadline.IsZero() && m.voice.proves() {
-		// Our daemon must know of the deadline, so that it can wake an idle agent when the task expires.
 		_, _ = control.Call(m.dir, m.name, wire.Frame{Type: wire.TypeRefresh, Until: deadline})
 	}
-	return sent, nil
 }
 
 // check refuses an option that makes no sense for the address.
@@ -102,11 +121,14 @@ func asRepeat(sent Sent, earlier, t task.Task, key string) (Sent, error) {
 
 // contentOf returns a hash of what h asks, apart from its summary. It leaves out what a
 // repeat may change: the stamps, and how a patch's files are compressed.
-func contentOf(h *handoff.Handoff) string {
+func contentOf(h *handoff.Handoff, after []task.Task) string {
 	parts := handoff.Split(h.ID, h.Document)
 	files, _, _ := strings.Cut(parts.Patch, "\n\n")
 	if parts.Attachments != "" {
 		files += handoff.HashDocument(parts.Attachments)
+	}
+	for _, t := range after {
+		files += " " + t.ID
 	}
 	return handoff.HashDocument(string(handoff.Netstrings(h.ReplyTo, handoff.HashDocument(handoff.Body(h.ID, h.Document)), files)))
 }

@@ -42,8 +42,13 @@ func (m *Mailbox) Cancel(ctx context.Context, id string, force bool) (t task.Tas
 	} else if t.State != task.Cancelled {
 		return t, nil, errClosed(t)
 	}
+	return t, m.tellSides(ctx, t, neverLeft), nil
+}
+
+// tellSides tells both sides that t is cancelled, and returns notes on who could not be told.
+func (m *Mailbox) tellSides(ctx context.Context, t task.Task, neverLeft bool) (notes []string) {
 	for _, side := range []handoff.Address{t.From, t.To} {
-		if side == m.address() || side.Group || (neverLeft && side == t.To && !side.OverLink()) {
+		if side == m.address() || side.Group || (side == t.To && (t.Blocked || (neverLeft && !side.OverLink()))) {
 			continue
 		}
 		switch receipt, err := m.tellOfCancel(ctx, t, side); {
@@ -53,7 +58,7 @@ func (m *Mailbox) Cancel(ctx context.Context, id string, force bool) (t task.Tas
 			notes = append(notes, fmt.Sprintf("%q has not been told yet: %s", side, receipt.Notes[0]))
 		}
 	}
-	return t, notes, nil
+	return notes
 }
 
 func errClosed(t task.Task) error {

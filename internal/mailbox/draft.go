@@ -7,13 +7,13 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
@@ -35,6 +35,8 @@ type Draft struct {
 	Git, Patch  string
 	Changes     *workspace.Changes
 	Attachments []handoff.Attachment
+	// Background is the block of a task that is being passed on.
+	Background string
 	// Cwd is where the sender works, if that is not where the name's holder does.
 	Cwd string
 
@@ -51,7 +53,7 @@ type Draft struct {
 // CheckSize returns an error if d's attachments are past their limits, or do not fit beside its document and patch.
 func (d *Draft) CheckSize() error {
 	const stamps = 8 << 10
-	size := stamps + len(d.Document) + len(d.Patch)
+	size := stamps + len(d.Document) + len(d.Background) + len(d.Patch)
 	for _, piece := range handoff.AttachmentBlock(d.Attachments) {
 		size += len(piece)
 	}
@@ -90,6 +92,12 @@ type message struct {
 	about task.Task
 	// answers is the Handoff that it replies to.
 	answers *store.Entry
+	// plan is set if it is held for other tasks, or must carry something from them. after
+	// has those that it waits for.
+	plan  *ledger.Plan
+	after []task.Task
+	// label is set if its sender was proven earlier, and is not this process.
+	label *handoff.Label
 }
 
 // ReadDocument reads the file at path, or stdin for "-". Of a file that is too large,
@@ -134,20 +142,17 @@ func (m *Mailbox) compose(msg message) (handoff.Handoff, error) {
 	if !msg.Verbatim {
 		h.Document = handoff.Unstamped(h.Document, msg.claimOnly)
 	}
-	blocks := handoff.AttachmentBlock(msg.Attachments)
-	if err := msg.CheckSize(); blocks != nil && err != nil {
+	if err := msg.CheckSize(); len(msg.Attachments) > 0 && err != nil {
 		return h, transport.Permanent(err)
 	}
-	if blocks != nil || msg.Patch != "" {
+	var blocks []string
+	if len(msg.Attachments) > 0 || msg.Background != "" || msg.Patch != "" {
 		msg.terms = new(*cmp.Or(msg.terms, new(handoff.Terms)))
-		msg.terms.PatchSize = len(msg.Patch)
-		for _, piece := range blocks {
-			msg.terms.AttachedSize += len(piece)
-		}
+		blocks = msg.terms.Measure(msg.Attachments, msg.Background, msg.Patch)
 	}
 	h.Stamp(workspace.OriginOf(cmp.Or(msg.Cwd, m.dir.Metadata(m.name).Cwd)), msg.terms)
-	if blocks != nil || msg.Patch != "" {
-		h.Document = strings.Join(slices.Concat([]string{h.Document}, blocks, []string{msg.Patch}), "")
+	if blocks != nil {
+		h.Document = strings.Join(append([]string{h.Document}, blocks...), "")
 	}
 	if err := h.Check(); err != nil {
 		return h, transport.Permanent(err)

@@ -56,6 +56,7 @@ func Open(dir registry.Dir, name string) *Mailbox {
 	m.hops, _ = strconv.Atoi(os.Getenv("XFER_HOPS")) // It is set only for a handler's command.
 	m = m.As(name)
 	m.ledger.Wake = func(q ledger.Queue) { _ = m.wake(q) } // The mail is held, and goes out later if this fails.
+	m.ledger.Planner = planner{m}
 	return m
 }
 

@@ -18,7 +18,7 @@ import (
 )
 
 // This file chooses the way for an outgoing Handoff. Either this process sends it over a
-// transport, or the ledger holds it in the queue of a pool, of a link, or of our daemon.
+// transport, or the ledger holds it in the queue of a pool, of a link, of a plan, or of our daemon.
 
 // keptAttempt is how long the sender of kept mail waits to hear that it has arrived.
 const keptAttempt = 3 * time.Second
@@ -31,6 +31,8 @@ func (m *Mailbox) route(out *outgoing) (err error) {
 		return m.routeToPool(out)
 	case msg.To.OverLink():
 		return m.routeOverLink(out)
+	case msg.plan != nil:
+		return m.routeByPlan(out)
 	case msg.Keep > 0:
 		if kept, err := m.routeToOutbox(out); kept || err != nil {
 			return err
@@ -113,6 +115,25 @@ func (m *Mailbox) routeOverLink(out *outgoing) error {
 		lifetime, mail.AwaitedUntil = cmp.Or(msg.Keep, lifetime), time.Now().Add(courier.FirstAttempt(len(mail.Document)))
 	}
 	mail.Until = m.ledger.Now().Add(lifetime)
+	return nil
+}
+
+// routeByPlan is for mail that waits for other tasks, and then goes to a name here or on the Mesh.
+func (m *Mailbox) routeByPlan(out *outgoing) error {
+	to, mail := out.msg.To, &out.mail
+	if to.Route == handoff.Mesh {
+		mail.Queue, mail.Until = ledger.NameQueue(m.name), m.ledger.Now().Add(cmp.Or(out.msg.Keep, ledger.MeshLifetime))
+		if status, _ := control.Status(m.dir, m.name); status.Mesh == "" && out.msg.label == nil {
+			return fmt.Errorf("only your daemon can send this later, and %w", NotOnMesh(m.name))
+		}
+		return nil
+	}
+	if mail.Queue = ledger.InboxQueue(to.Name); m.isForeign(to) {
+		return transport.Permanent(fmt.Errorf("%q is not an xfer-adapterd, so a task cannot be held for it; wait for the earlier tasks, and then ask it", to))
+	}
+	if !registry.AwaitStart(func() bool { return m.dir.Known(to.Name) }) {
+		return transport.Permanent(m.dir.ErrUnknown(to.Name))
+	}
 	return nil
 }
 

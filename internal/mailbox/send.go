@@ -81,23 +81,27 @@ func (m *Mailbox) prepare(msg message) (out *outgoing, err error) {
 	if err != nil {
 		return out, err
 	}
-	out.ID, out.mail = h.ID, ledger.Mail{Handoff: h, Route: msg.To.Route, Task: msg.about.Key, QueuedAt: m.ledger.Now()}
+	out.ID, out.mail = h.ID, ledger.Mail{Handoff: h, Route: msg.To.Route, Task: msg.about.Key, Plan: msg.plan, QueuedAt: m.ledger.Now()}
 	if msg.opens != nil {
 		out.mail.Task = task.Key{ID: h.ID, From: m.address()}
 	}
 	if err := m.route(out); err != nil {
 		return out, err
 	}
+	if msg.label != nil {
+		out.mail.Label = *msg.label
+		return out, nil
+	}
 	if !msg.claimOnly {
-		if err := m.checkNotSuspended(msg.To); err != nil {
+		if err := m.checkNotSuspended(msg.To); err != nil && msg.plan == nil {
 			return out, err
 		}
 		if out.releaseName, err = m.voice.speak(); err != nil {
 			return out, err
 		}
 	}
-	// Nobody will be there to verify the sender when a pool or a link delivers the mail.
-	if msg.To.Group || msg.To.OverLink() {
+	// Nobody will be there to verify the sender when a pool, a link or a plan delivers the mail.
+	if msg.To.Group || msg.To.OverLink() || msg.plan != nil {
 		out.mail.Label, err = m.voice.label(&h, !msg.claimOnly)
 	}
 	return out, err
@@ -107,7 +111,7 @@ func (m *Mailbox) takePatch(msg message) (*workspace.Changes, error) {
 	if m.isForeign(msg.To) {
 		return nil, fmt.Errorf("%q is not an xfer-adapterd, so it cannot apply a patch; send git diff as the document", msg.To)
 	}
-	purpose := workspace.Purpose{Kind: msg.kind, DocumentSize: len(msg.Document), Follows: msg.about}
+	purpose := workspace.Purpose{Kind: msg.kind, DocumentSize: len(msg.Document), Follows: msg.about, After: msg.after}
 	if msg.answers != nil && msg.replyTo == msg.answers.ID {
 		purpose.Answers, purpose.Follows = &msg.answers.Record, task.Task{}
 	}
@@ -129,7 +133,7 @@ func (m *Mailbox) record(out *outgoing) (err error) {
 	if t != nil {
 		t.Key, t.To, t.Summary, t.Peer = out.mail.Task, msg.To, out.mail.Summary, out.mail.Peer
 		if t.OnceKey != "" {
-			t.Content = contentOf(&out.mail.Handoff)
+			t.Content = contentOf(&out.mail.Handoff, msg.after)
 		}
 		if err := m.Workspace().NoteAsked(t.Key, out.changes); err != nil {
 			return err
@@ -151,10 +155,14 @@ func (m *Mailbox) record(out *outgoing) (err error) {
 func (m *Mailbox) deliver(ctx context.Context, out *outgoing) error {
 	var receipt transport.Receipt
 	var err error
-	if out.transport != nil {
+	switch {
+	case out.transport != nil:
 		receipt, err = out.transport.Send(ctx, &out.mail.Handoff) // At the other end, Accept in accept.go stores it.
 		out.releaseName()
-	} else {
+	case out.mail.Plan != nil:
+		out.releaseName()
+		receipt = m.leaveToPlan(out)
+	default:
 		out.releaseName() // Held mail no longer needs the name, and the wait for it can be long.
 		receipt, err = m.awaitHeld(ctx, &out.mail)
 	}
@@ -198,13 +206,13 @@ func (m *Mailbox) noteSent(out *outgoing) error {
 	if sentToInbox && (out.StoredBySender || about.Exists()) {
 		errs = append(errs, m.ledger.Sync(out.To.Name))
 	}
-	if !sentToInbox && out.entry != nil {
+	if !sentToInbox && out.entry != nil && out.mail.Plan == nil {
 		errs = append(errs, out.entry.Succeeded(out.Outcome))
 	}
 	if out.msg.claimOnly && !m.voice.proves() { // An unverified message changes no task.
 		return errors.Join(errs...)
 	}
-	if !hasInbox && (out.msg.opens == nil || out.msg.opens.Verb != task.Await) {
+	if !hasInbox && out.mail.Plan == nil && (out.msg.opens == nil || out.msg.opens.Verb != task.Await) {
 		errs = append(errs, m.ledger.SaveCopy(out.mail))
 	}
 	var err error

@@ -9,6 +9,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
@@ -16,7 +17,7 @@ import (
 // Tell sends d as a notification, verified, whether or not its receiver runs. A
 // notification for a group goes to every member, unless it corrects one of that group's tasks.
 func (m *Mailbox) Tell(ctx context.Context, d Draft) (Sent, error) {
-	if t := m.pooledTask(d); t.Waits() {
+	if t := m.pooledTask(d); t.To.Group {
 		return m.holdWithTask(ctx, d, t)
 	} else if t.Leased() && d.To.Group {
 		d.To = t.To
@@ -34,8 +35,10 @@ func (m *Mailbox) tell(ctx context.Context, msg message) (Sent, error) {
 	if err := m.followUp(&msg); err != nil {
 		return Sent{To: msg.To}, err
 	}
-	if msg.about.Exists() {
-		m.keepIfOnMesh(&msg.Draft)
+	if t := msg.about; t.Exists() {
+		if m.keepIfOnMesh(&msg.Draft); t.Blocked && t.State.Open() && t.To == msg.To { // It must not arrive before its task.
+			msg.plan = new(ledger.Plan)
+		}
 	}
 	sent, err := m.send(ctx, msg)
 	m.warnIfUnanswered(&sent)

@@ -94,7 +94,7 @@ type waiter struct {
 	// endsForTasks lets the wait end with ErrTaskPending.
 	endsForTasks bool
 
-	askers    []string // m's own name, unless the owner is waiting for the tasks of others
+	askers    []string // of the tasks and of their prerequisites
 	delivered []bool
 	index     map[int64]int // where each task is in tasks, by its Number
 	event     int64         // the ledger's latest event at the last look
@@ -119,8 +119,17 @@ func (w *waiter) run(ctx context.Context) (err error) {
 			w.askers, topics = append(w.askers, t.From.Name), append(topics, ledger.Tasks(t.From.Name))
 		}
 	}
+	upstream, err := m.ledger.Upstream(open)
+	if err != nil {
+		return err
+	}
+	for _, t := range upstream {
+		if !slices.Contains(w.askers, t.From.Name) {
+			w.askers, topics = append(w.askers, t.From.Name), append(topics, ledger.Tasks(t.From.Name))
+		}
+	}
 	var stop func()
-	w.commentary, stop = m.startCommentary(ctx, open, w.Note)
+	w.commentary, stop = m.startCommentary(ctx, append(open, upstream...), w.Note)
 	defer stop()
 	return m.ledger.Watch(ctx, w.spec.With(m.inbox.WatchSpec()), topics, w.check)
 }

@@ -145,7 +145,10 @@ func (o *Outbox) sendNext(lane ledger.Lane) (done bool, err error) {
 	}
 	defer end()
 	mail, err := o.Ledger.Load(h.ID)
-	if errors.Is(err, ledger.ErrMailLost) { // It must not block the mail behind it.
+	if err == nil {
+		err = o.Ledger.CompleteOnce(mail)
+	}
+	if errors.Is(err, ledger.ErrMailLost) || errors.Is(err, ledger.ErrCannotGo) { // It must not block the mail behind it.
 		return false, o.Ledger.NoteAttempt(h, mail, o.Peer, ledger.Attempt{State: ledger.Refused, Error: err.Error()})
 	} else if err != nil {
 		return false, err

@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
 // A Checkout is a repository's files, with a temporary place for the objects, the index
@@ -91,4 +92,20 @@ func (c *Checkout) CommonBase(commit string) string {
 		}
 	}
 	return c.head
+}
+
+// RootOf returns the first commit in the history of another, or "" if that is not known.
+func (c *Checkout) RootOf(commit string) string {
+	if commit == "" || c.isShallow() {
+		return ""
+	}
+	root, _ := c.work.line(nil, "rev-list", "--first-parent", "--max-parents=0", commit) // It fails if c lacks the commit.
+	return root
+}
+
+func (c *Checkout) isShallow() bool { return durable.Exists(filepath.Join(c.commonDir, "shallow")) }
+
+// IsForeign reports whether p was made in another project, which shares no history with this one.
+func (c *Checkout) IsForeign(p *handoff.Patch) bool {
+	return p.Root != "" && !c.Has(p.Root) && !c.Has(p.Base) && !c.isShallow()
 }

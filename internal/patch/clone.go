@@ -156,16 +156,19 @@ func (k Clone) setHead(commit string) error {
 // Remove deletes the clone.
 func (k Clone) Remove() error { return durable.RemoveTree(k.Root) }
 
-// CheckOut puts the renewed clone c on the commit head, with the files of a state, and none
-// of them staged. Of its other files, only the ignored ones stay.
-func (k Clone) CheckOut(c *Checkout, head string, s State) error {
-	if head == "" {
+// Detach puts the renewed clone c on a commit, and changes no file.
+func (k Clone) Detach(c *Checkout, commit string) error {
+	if commit == "" {
 		return Final(errors.New("it has no commit yet; make one"))
 	}
-	if err := cmp.Or(Final(c.need(head)), k.setHead(head)); err != nil {
-		return err
-	}
-	c.head = head
+	c.head = commit
+	return cmp.Or(Final(c.need(commit)), k.setHead(commit))
+}
+
+// CheckOut gives the detached clone c the files of a state, with none of them staged. Of
+// its other files, only the ignored ones stay.
+func (k Clone) CheckOut(c *Checkout, s State) error {
+	head := c.head
 	tree, err := c.tree(s)
 	if err != nil {
 		return err

@@ -37,7 +37,7 @@ func (c *Checkout) Merge(ours State, deltas []Delta) (Merged, error) {
 func combine(deltas []Delta) (combined []Delta) {
 	for _, d := range deltas {
 		if last := len(combined) - 1; last >= 0 {
-			if both, exact := combined[last].Then(d); exact {
+			if both, exact := combined[last].Then(d); exact && d.Settles == nil {
 				combined[last] = both
 				continue
 			}
@@ -48,13 +48,28 @@ func combine(deltas []Delta) (combined []Delta) {
 }
 
 func (c *Checkout) mergeInTurn(ours State, deltas []Delta) (Merged, error) {
-	m := Merged{ours, map[string]stages{}}
+	m, settled := Merged{ours, map[string]stages{}}, map[string]stages{}
 	for _, d := range deltas {
+		for _, name := range d.Settles {
+			if conflict, ok := m.conflicts[name]; ok {
+				settled[name] = conflict
+				delete(m.conflicts, name)
+			}
+		}
 		if err := c.mergeOne(&m, d); err != nil {
 			return m, err
 		}
 	}
-	return m, nil
+	if len(settled) == 0 {
+		return m, nil
+	}
+	marked, err := c.Marked(m.State) // A file may have a further conflict, which its settler never saw.
+	for _, name := range marked {
+		if conflict, ok := settled[name]; ok {
+			m.conflicts[name] = conflict
+		}
+	}
+	return m, err
 }
 
 func (c *Checkout) mergeOne(m *Merged, d Delta) error {
@@ -93,12 +108,19 @@ func (c *Checkout) mergeOne(m *Merged, d Delta) error {
 }
 
 // Marked returns the files in which a state has conflict markers of ours that HEAD does not.
-func (c *Checkout) Marked(s State) (paths []string, err error) {
+func (c *Checkout) Marked(s State) ([]string, error) { return c.MarkedSince(c.head, s) }
+
+// MarkedSince is like [Checkout.Marked], and compares with another commit.
+func (c *Checkout) MarkedSince(commit string, s State) (paths []string, err error) {
+	before, err := c.treeOf(commit)
+	if err != nil {
+		return nil, err
+	}
 	tree, err := c.tree(s)
 	if err != nil {
 		return nil, err
 	}
-	changes, err := c.diffTrees(c.head, tree, "-G^(<<<<<<< ours|>>>>>>> theirs)")
+	changes, err := c.diffTrees(before, tree, "-G^(<<<<<<< ours|>>>>>>> theirs)")
 	for _, change := range changes {
 		paths = append(paths, change.Path())
 	}

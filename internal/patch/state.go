@@ -3,6 +3,7 @@ package patch
 import (
 	"cmp"
 	"maps"
+	"path"
 	"slices"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
@@ -34,9 +35,11 @@ func (s State) With(files Files) State {
 type Delta struct {
 	Base          string
 	Before, After Files
+	// Settles names the files whose conflicts, from the changes before it, this one resolves.
+	Settles []string
 }
 
-func newDelta(base string) Delta { return Delta{base, Files{}, Files{}} }
+func newDelta(base string) Delta { return Delta{Base: base, Before: Files{}, After: Files{}} }
 
 // DeltaOf returns the changes that p lists. A nil p has none.
 func DeltaOf(p *handoff.Patch) Delta {
@@ -44,6 +47,7 @@ func DeltaOf(p *handoff.Patch) Delta {
 		return newDelta("")
 	}
 	d := newDelta(p.Base)
+	d.Settles = p.Settled
 	for _, c := range p.Changes { // Both sides list every path, with the zero Version where there is no file.
 		for _, path := range []string{c.Path(), cmp.Or(c.Before.Path, c.Path())} {
 			d.Before[path], d.After[path] = handoff.Version{}, handoff.Version{}
@@ -67,11 +71,12 @@ func (d Delta) Empty() bool { return len(d.After) == 0 }
 func (d Delta) Result() State { return State{d.Base, d.After} }
 
 // Inverse returns the change that undoes d.
-func (d Delta) Inverse() Delta { return Delta{d.Base, d.After, d.Before} }
+func (d Delta) Inverse() Delta { return Delta{Base: d.Base, Before: d.After, After: d.Before} }
 
 // Only returns the part of d whose paths pass a test.
 func (d Delta) Only(keep func(path string) bool) Delta {
 	part := newDelta(d.Base)
+	part.Settles = d.Settles
 	for name := range d.After {
 		if keep(name) {
 			part.Before[name], part.After[name] = d.Before[name], d.After[name]
@@ -96,6 +101,11 @@ func (d Delta) Then(next Delta) (both Delta, exact bool) {
 			exact = false
 		}
 		both.After[name] = after
+	}
+	for name, v := range both.After { // One may have made a file where the other has made a folder.
+		for dir := path.Dir(name); v.Exists() && dir != "." && dir != "/"; dir = path.Dir(dir) {
+			exact = exact && !both.After[dir].Exists()
+		}
 	}
 	return both.Only(func(name string) bool { return both.Before[name] != both.After[name] }), exact
 }

@@ -1,6 +1,7 @@
 package pool
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/identity"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
@@ -17,8 +19,8 @@ import (
 // This file decides whether a free member takes a task, or leaves it to another.
 
 const (
-	// yieldTime is how long a better member gets to lease a task. It needs only
-	// milliseconds, unless it is stuck.
+	// yieldTime is how long a better member gets to lease a task. If it is free, it needs
+	// only milliseconds.
 	yieldTime = 5 * time.Second
 	// After failuresToRest failed tasks in a row, a member leaves the tasks to the others
 	// for restTime. Each further failure adds that much again, up to longestRest.
@@ -27,40 +29,87 @@ const (
 	longestRest    = 10 * time.Minute
 )
 
-// leaseNext leases the oldest task that we can do, unless another member should have it.
-func (m *Member) leaseNext(ctx context.Context, g registry.Group, busy []string) error {
-	for after := int64(0); ctx.Err() == nil; {
-		t, err := m.Ledger.NextInPool(g.Name, after)
-		if after = t.Number; !t.Exists() {
+// leaseNext leases the first task that we can do, if we are free and no other member should have it.
+func (m *Member) leaseNext(ctx context.Context, g registry.Group) (err error) {
+	trouble := m.Ready()
+	if free, err := m.isFree(m.Name); err != nil || (!free && trouble == nil) {
+		return err
+	}
+	for t := (task.Task{}); ctx.Err() == nil; {
+		if t, err = m.Ledger.NextInPool(g.Name, t); !t.Exists() {
 			return err
 		}
-		if err := m.Ready(); err != nil {
-			return m.explain(t, err)
+		if trouble != nil {
+			return m.explain(t, trouble)
 		}
-		if !t.OpenTo(m.Name) {
-			continue
-		}
-		record, err := m.load(t)
-		if err != nil {
+		switch verdict, err := m.consider(g, t); {
+		case err != nil || verdict == stop:
 			return err
-		} else if record == nil {
-			continue
-		}
-		if why := m.Excludes(record); why != "" {
-			if err := m.explain(t, errors.New(why)); err != nil {
+		case verdict == lease:
+			if leased, err := m.Ledger.Lease(t.Key, m.Name); err != nil {
 				return err
+			} else if leased.Exists() {
+				m.lookAt(time.Now())
+				return m.store(leased)
 			}
-			continue
-		}
-		if leave, err := m.leavesToOthers(g, t, busy); leave || err != nil {
-			return err
-		}
-		if t, err = m.Ledger.Lease(t.Key, m.Name); t.Exists() || err != nil {
-			m.lookAt(time.Now()) // The next look stores our copy.
-			return err
 		}
 	}
 	return nil
+}
+
+// A verdict says what to do about a waiting task.
+type verdict int
+
+const (
+	pass  verdict = iota // Look at the next one.
+	stop                 // Leave it, and those behind it, to others for now.
+	lease                // Take it.
+)
+
+func (m *Member) consider(g registry.Group, t task.Task) (verdict, error) {
+	if !t.OpenTo(m.Name) {
+		return pass, nil
+	}
+	holder, err := m.holderOfThread(g, t)
+	if err != nil || (holder != "" && holder != m.Name) {
+		return pass, cmp.Or(err, m.noteHolder(t, holder))
+	}
+	mail, err := m.load(t)
+	if mail == nil {
+		return pass, err
+	}
+	if why := m.Excludes(m.recordOf(t, mail)); why != "" {
+		return pass, cmp.Or(m.explain(t, errors.New(why)), m.giveUpThread(t, holder, why))
+	}
+	select {
+	case <-m.Full:
+		return stop, nil
+	default:
+	}
+	if holder == m.Name {
+		return lease, nil
+	}
+	if leave, err := m.leavesToOthers(g, t); leave || err != nil {
+		return stop, err
+	}
+	return lease, nil
+}
+
+// isFree reports whether a member has room for one more task. Of our own worker we know
+// exactly, since it may have left tasks open that it will never work on.
+func (m *Member) isFree(name string) (bool, error) {
+	ownWorker := name == m.Name && m.isWorker(name)
+	if ownWorker && !m.HasFreeSlot() {
+		return false, nil
+	}
+	jobs := max(1, m.Ledger.Dir.Settings(name).Jobs)
+	count, err := m.Ledger.CountInHand(name, !ownWorker, jobs)
+	return count < jobs, err
+}
+
+func (m *Member) isWorker(name string) bool {
+	settings := m.Ledger.Dir.Settings(name)
+	return settings.Answers && !settings.Agent && activity.Of(m.Ledger.Dir, name) == activity.Unknown
 }
 
 // explain tells t's asker why we do not take it, unless t already has a note.
@@ -72,12 +121,7 @@ func (m *Member) explain(t task.Task, why error) error {
 }
 
 // leavesToOthers reports whether t should go to another member, at least for now.
-func (m *Member) leavesToOthers(g registry.Group, t task.Task, busy []string) (bool, error) {
-	select {
-	case <-m.Full:
-		return true, nil
-	default:
-	}
+func (m *Member) leavesToOthers(g registry.Group, t task.Task) (bool, error) {
 	streaks, err := m.Ledger.Failures(g.Name)
 	healthy := slices.DeleteFunc(g.Besides(m.Name), func(name string) bool {
 		return time.Now().Before(restsUntil(name, t, streaks)) || !m.available(name, t)
@@ -86,7 +130,15 @@ func (m *Member) leavesToOthers(g registry.Group, t task.Task, busy []string) (b
 		return false, err
 	}
 	until := restsUntil(m.Name, t, streaks)
-	if slices.ContainsFunc(healthy, func(name string) bool { return !slices.Contains(busy, name) && m.rank(name) < m.rank(m.Name) }) {
+	own := m.rank(m.Name)
+	isBetter := func(name string) bool {
+		if m.rank(name) >= own {
+			return false
+		}
+		free, _ := m.isFree(name) // After an error it counts as busy.
+		return free || own == unattended
+	}
+	if slices.ContainsFunc(healthy, isBetter) {
 		if m.yieldEnd[t.Key].IsZero() {
 			m.yieldEnd = map[task.Key]time.Time{t.Key: time.Now().Add(yieldTime)}
 		}
@@ -115,13 +167,23 @@ func returnedBy(t task.Task, member string) bool {
 	return slices.ContainsFunc(t.Lost, func(l task.LostLease) bool { return l.Returned && l.Member == member })
 }
 
-// available reports whether another member could take t, now or when it is free.
+// available reports whether a member could take t, now or when it is free.
 func (m *Member) available(name string, t task.Task) bool {
 	dir := m.Ledger.Dir
-	return t.OpenTo(name) && !dir.Paused(name) && dir.Metadata(name).Can(registry.CanControl) && m.holders.Running(name)
+	return t.OpenTo(name) && !dir.Paused(name) && !dir.Settings(name).Unable && dir.Metadata(name).Can(registry.CanControl) && m.holders.Running(name)
 }
+
+// unattended is the rank of a name with no agent and no worker.
+const unattended = 4
 
 // rank is lowest for the member that would begin a task soonest.
 func (m *Member) rank(name string) int {
-	return slices.Index([]activity.State{activity.Idle, activity.Unknown, activity.Busy, activity.NeedsApproval}, activity.Of(m.Ledger.Dir, name))
+	dir := m.Ledger.Dir
+	state, settings := activity.Of(dir, name), dir.Settings(name)
+	if state == activity.Unknown && !settings.Answers && !settings.Agent && !settings.RunsCommand {
+		if _, attached := identity.Attached(dir, name); !attached {
+			return unattended
+		}
+	}
+	return slices.Index([]activity.State{activity.Idle, activity.Unknown, activity.Busy, activity.NeedsApproval}, state)
 }

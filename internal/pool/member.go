@@ -16,6 +16,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
 )
@@ -34,6 +35,10 @@ type Member struct {
 	// Changed yields a value when the name's groups, or the results of Excludes or
 	// Ready, may have changed.
 	Changed <-chan struct{}
+	// HasFreeSlot reports whether the name's handlers would begin one more task at once.
+	// Freed yields a value when that may have become true.
+	HasFreeSlot func() bool
+	Freed       <-chan struct{}
 	// Full is closed once the daemon wants no more tasks.
 	Full <-chan struct{}
 	Log  hclog.Logger
@@ -98,14 +103,25 @@ func (m *Member) has(t task.Task) bool { return t.To.Name == m.Name }
 func (m *Member) serve(ctx context.Context, groups []string) {
 	m.holders, m.yieldEnd, m.spec = local.WatchHolders(m.Ledger.Dir), map[task.Key]time.Time{}, watch.Spec{}
 	defer m.holders.Close()
-	var topics []ledger.Topic
+	topics, nudged := []ledger.Topic{ledger.Tasks(m.Name)}, make(chan struct{}, 1)
 	for _, group := range groups {
 		topics = append(topics, ledger.Pool(group))
+		m.Ledger.WakePool(group) // What the others may leave to us has changed.
 	}
+	go func(ended <-chan struct{}) {
+		for ctx.Err() == nil {
+			select {
+			case <-ended:
+			case <-m.Freed:
+			case <-ctx.Done():
+			}
+			retry.Nudge(nudged)
+		}
+	}(m.holders.Spec().Also)
 	for ctx.Err() == nil {
 		watched := m.spec
 		_ = m.Ledger.Watch(ctx, watched, topics, func() (bool, time.Time, error) { // It fails only when ctx ends.
-			m.spec, m.again = watch.Spec{Also: m.holders.Spec().Also, Alone: true, Poll: time.Second}, time.Time{}
+			m.spec, m.again = watch.Spec{Also: nudged, Alone: true, Poll: time.Second}, time.Time{}
 			for _, group := range groups {
 				if err := m.look(ctx, group); err != nil {
 					m.Log.Warn("could not serve a group; trying again", "group", inert.Line(group), "error", inert.Line(err.Error()))
@@ -119,26 +135,27 @@ func (m *Member) serve(ctx context.Context, groups []string) {
 
 func (m *Member) lookAt(t time.Time) { m.again = watch.Earliest(m.again, t) }
 
+func (m *Member) watchFile(path string) {
+	m.spec = m.spec.With(watch.Spec{Files: []string{path}, Alone: true})
+}
+
 // look follows the leases of one group, and leases a task if the name is free.
 func (m *Member) look(ctx context.Context, group string) error {
 	dir := m.Ledger.Dir
 	stale := m.Ledger.SyncPool(group) // One broken Inbox must not stop the pool.
 	leased, err := m.Ledger.Leased(group)
-	var busy []string
 	for _, t := range leased {
-		if err = cmp.Or(err, m.follow(t)); t.Stage != task.Asking { // A handler that waits for an answer is free.
-			busy = append(busy, t.To.Name)
-		}
+		err = cmp.Or(err, m.follow(t))
 	}
 	g, noGroup := dir.Group(group)
 	switch {
-	case err != nil || slices.Contains(busy, m.Name) || errors.Is(noGroup, registry.ErrNoGroup):
+	case err != nil || errors.Is(noGroup, registry.ErrNoGroup):
 	case !g.Has(m.Name):
 		err = noGroup
 	case dir.Paused(m.Name):
-		m.spec = m.spec.With(watch.Spec{Files: []string{dir.PauseFile(m.Name)}, Alone: true})
+		m.watchFile(dir.PauseFile(m.Name))
 	default:
-		err = m.leaseNext(ctx, g, busy)
+		err = m.leaseNext(ctx, g)
 	}
 	return cmp.Or(err, stale)
 }
@@ -156,7 +173,7 @@ func (m *Member) follow(t task.Task) error {
 		case !t.DownSince.IsZero():
 			m.lookAt(t.DownSince.Add(t.Lease + 2*time.Millisecond))
 		}
-		return nil
+		return m.recallIfUntaken(t)
 	}
 	// Our reply counts once it is in the asker's Inbox, even if its sender is killed just then.
 	m.spec = m.spec.With(store.Open(m.Ledger.Dir.Inbox(t.From.Name)).WatchSpec())
@@ -171,12 +188,35 @@ func (m *Member) follow(t task.Task) error {
 	return nil
 }
 
+// recallIfUntaken puts t back in its pool if it has lain for its whole lease with a name
+// that has no agent and no worker, and if we could do it.
+func (m *Member) recallIfUntaken(t task.Task) error {
+	if t.State != task.Delivered || m.rank(t.To.Name) != unattended {
+		return nil
+	}
+	if end := t.UpdatedAt.Add(t.Lease); time.Now().Before(end) {
+		m.lookAt(end)
+		return nil
+	}
+	if g, _ := m.Ledger.Dir.Group(t.Group); !g.Has(m.Name) || !m.available(m.Name, t) || (m.rank(m.Name) == unattended && returnedBy(t, m.Name)) {
+		return nil
+	}
+	return m.Ledger.LoseLease(t, task.LostLease{Why: fmt.Sprintf("did not take it within %v", t.Lease), Returned: true})
+}
+
 // store puts our copy of a task that we have leased in our Inbox, and then its corrections.
 func (m *Member) store(t task.Task) error {
-	record, err := m.load(t)
-	if record == nil {
+	mail, err := m.load(t)
+	if mail != nil {
+		err = m.Ledger.Planner.Complete(t, mail)
+	}
+	if errors.Is(err, ledger.ErrCannotGo) {
+		_, err = m.Ledger.CloseTask(t.Key, task.Failed, err.Error())
+		return err
+	} else if mail == nil || err != nil {
 		return err
 	}
+	record := m.recordOf(t, mail)
 	corrections, err := m.Ledger.HeldUpdates(t)
 	for _, r := range append([]*store.Record{record}, corrections...) {
 		if err == nil {
@@ -189,17 +229,21 @@ func (m *Member) store(t task.Task) error {
 	return err
 }
 
-// load returns t as it would be in our Inbox, with the label that its asker had when it
-// asked. If t's file is lost, load fails t and returns nil.
-func (m *Member) load(t task.Task) (*store.Record, error) {
+// load returns the mail of t. If its file is lost, load fails t and returns nil.
+func (m *Member) load(t task.Task) (*ledger.Mail, error) {
 	mail, err := m.Ledger.Load(t.ID)
+	if err == nil {
+		return mail, nil
+	}
 	if errors.Is(err, ledger.ErrMailLost) {
 		_, err = m.Ledger.CloseTask(t.Key, task.Failed, fmt.Sprintf("it is no longer in the queue of %q", "@"+t.Group))
-		return nil, err
-	} else if err != nil {
-		return nil, err
 	}
+	return nil, err
+}
+
+// recordOf returns t as it would be in our Inbox, with the label that its asker had when it asked.
+func (m *Member) recordOf(t task.Task, mail *ledger.Mail) *store.Record {
 	record := mail.RecordFor(m.Name)
 	record.Group, record.Turn = t.Group, t.Turn
-	return record, nil
+	return record
 }

@@ -31,8 +31,13 @@ type Settings struct {
 	Answers bool `json:"answers,omitempty"`
 	// IgnoresCorrections says that a worker does the name's tasks, and that no handler reads a correction.
 	IgnoresCorrections bool `json:"ignores_corrections,omitempty"`
+	// Jobs is how many tasks those handlers work on at once. Unable says that they can begin none for now.
+	Jobs   int  `json:"jobs,omitempty"`
+	Unable bool `json:"unable,omitempty"`
 	// Agent says that the holder was an agent's MCP server.
 	Agent bool `json:"agent,omitempty"`
+	// RunsCommand says that the holder ran a program, as "up -- COMMAND" does.
+	RunsCommand bool `json:"runs_command,omitempty"`
 	// Borrowed says that only commands have held the name, and never a daemon.
 	Borrowed bool `json:"borrowed,omitempty"`
 }

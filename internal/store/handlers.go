@@ -16,7 +16,9 @@ type Job struct {
 	Interrupted bool
 	// Revived says that a person asked for the job to be tried again.
 	Revived bool
-	Due     int64 // Unix milliseconds
+	// Passed says that the job was only passed over for an urgent task, and has not been tried.
+	Passed bool
+	Due    int64 // Unix milliseconds
 }
 
 // Progress is how far one handler has come.
@@ -59,7 +61,7 @@ func (in *Inbox) addProgress(p *Progress, handler string, segment int) error {
 	}
 	p.Waiting = slices.Grow(p.Waiting, len(h.Open))
 	for offset, open := range h.Open {
-		job := Job{Pos: Pos{segment, offset}, Attempts: open.Attempts, Resumes: open.Resumes, Interrupted: open.Interrupted, Revived: open.Revived, Due: open.Due}
+		job := Job{Pos: Pos{segment, offset}, Attempts: open.Attempts, Resumes: open.Resumes, Interrupted: open.Interrupted, Revived: open.Revived, Passed: open.Passed, Due: open.Due}
 		if open.Dead {
 			p.Dead = append(p.Dead, job)
 		} else {

@@ -26,6 +26,7 @@ const (
 	Done    Op = "done"
 	Failed  Op = "failed" // and will be tried again at Due
 	Asked   Op = "asked"  // a question, and goes on at its answer
+	Passed  Op = "passed" // over for an urgent task, and keeps its place
 	Dead    Op = "dead"
 	Skipped Op = "skipped" // by the rule in Note
 	Revived Op = "revived" // a person asked for a dead one to be retried

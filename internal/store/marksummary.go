@@ -23,6 +23,7 @@ type openJob struct {
 	Resumes     int16 `json:"resumes,omitempty"`
 	Interrupted bool  `json:"interrupted,omitempty"`
 	Revived     bool  `json:"revived,omitempty"`
+	Passed      bool  `json:"passed,omitempty"`
 	Dead        bool  `json:"dead,omitempty"`
 	Due         int64 `json:"due,omitempty"`
 }
@@ -76,6 +77,7 @@ func (j openJob) after(m Mark) openJob {
 		j.Resumes++
 	}
 	j.Attempts, j.Interrupted, j.Dead, j.Due = int32(m.Attempt), m.Op == Started, m.Op == Dead, unixMilli(m.Due.Time)
+	j.Passed = m.Op == Passed
 	return j
 }
 

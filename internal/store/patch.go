@@ -15,6 +15,11 @@ func (r *Record) Attachments() ([]handoff.Attachment, error) {
 	return handoff.ParseAttachments(r.Parts().Attachments)
 }
 
+// Background returns what r carries from earlier tasks.
+func (r *Record) Background() (handoff.Background, error) {
+	return handoff.ParseBackground(r.Parts().Background)
+}
+
 // Patch returns the changes that r carries, or nil.
 func (r *Record) Patch() (*handoff.Patch, error) {
 	if block := r.Parts().Patch; block != "" {
@@ -51,15 +56,16 @@ type shownFile struct {
 
 // ShownLine is [Entry.ShownLine] for a line that has not been parsed.
 func ShownLine(line []byte) []byte {
-	if !bytes.Contains(line, []byte("xfer:patch ")) && !bytes.Contains(line, []byte("xfer:files ")) {
+	has := func(tag string) bool { return bytes.Contains(line, []byte(tag)) }
+	if !has("xfer:patch ") && !has("xfer:files ") && !has("xfer:background ") {
 		return line
 	}
 	r, _ := ParseRecord(line) // The zero Record has no parts to cut.
 	return (&Entry{Record: r, Line: line}).ShownLine()
 }
 
-// ShownLine returns e's line for a reader, who may be a model. The document ends before any
-// attachments or patch, and the keys "attachments" and "patch" list their files.
+// ShownLine returns e's line for a reader, who may be a model. The document ends before its
+// blocks, and further keys say what is in those.
 func (e *Entry) ShownLine() []byte {
 	r, parts := e.Record, e.Parts()
 	if len(parts.Text) == len(r.Text()) {
@@ -69,7 +75,13 @@ func (e *Entry) ShownLine() []byte {
 		Record
 		Attachments []handoff.Attachment `json:"attachments,omitempty"`
 		Patch       *shownPatch          `json:"patch,omitempty"`
+		After       []handoff.Post       `json:"after,omitempty"`
+		History     []handoff.Post       `json:"history,omitempty"`
+		EarlierWork []string             `json:"earlier_work,omitempty"`
 	}{Record: r}
+	background, _ := r.Background() // A handler, or apply, reports any damage.
+	shown.After, shown.History, shown.EarlierWork = background.After, background.History, background.ChangedFiles()
+	shown.EarlierWork = shown.EarlierWork[:min(len(shown.EarlierWork), handoff.MaxListed)]
 	shown.Attachments, _ = r.Attachments() // Saving them reports any damage.
 	shown.Document = &parts.Text
 	if p, err := handoff.ParsePatch(parts.Patch); err == nil {

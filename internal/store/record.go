@@ -38,10 +38,11 @@ type Record struct {
 	Kind    handoff.Kind  `json:"kind"`
 	Sender  handoff.Label `json:"sender"`
 	ReplyTo string        `json:"reply_to,omitempty"`
-	// Status, Thread and Deadline repeat the document's terms. Deadline is by this machine's clock.
+	// Status, Thread, Deadline and Urgent repeat the document's terms. Deadline is by this machine's clock.
 	Status   string `json:"status,omitempty"`
 	Thread   string `json:"thread,omitempty"`
 	Deadline Time   `json:"deadline,omitzero"`
+	Urgent   bool   `json:"urgent,omitempty"`
 	Hops     int    `json:"hops,omitempty"`
 	// Group is set on a task from a group's pool, and Turn on a member's copy of it.
 	// They come from the queue, and never from a sender.
@@ -87,7 +88,7 @@ func (r *Record) Terms() (handoff.Terms, bool) { return handoff.TermsOf(r.ID, r.
 // ReadTerms copies the terms into r's own keys.
 func (r *Record) ReadTerms() {
 	terms, _ := r.Terms()
-	r.Status, r.Thread, r.Deadline = terms.Status, terms.Thread, Time{terms.Deadline}
+	r.Status, r.Thread, r.Deadline, r.Urgent = terms.Status, terms.Thread, Time{terms.Deadline}, terms.Urgent
 }
 
 // Origin returns the address that r claims to come from, where a reply goes.

@@ -127,7 +127,7 @@ func TestProgressFromASummary(t *testing.T) {
 	}
 	for range 2 {
 		p, err := in.Progress("h")
-		if got := fmt.Sprint(p.Next, p.Waiting, p.Dead, p.LastError.Note, err); got != "{1 1000} [{{1 7} 2 0 false false 0} {{1 9} 2 0 true false 0}] [{{1 8} 2 0 false false 0}]8<nil>" {
+		if got := fmt.Sprint(p.Next, p.Waiting, p.Dead, p.LastError.Note, err); got != "{1 1000} [{{1 7} 2 0 false false false 0} {{1 9} 2 0 true false false 0}] [{{1 8} 2 0 false false false 0}]8<nil>" {
 			t.Errorf("got %s", got)
 		}
 	}

@@ -87,13 +87,13 @@ func (m *model) command(key string, r row) tea.Cmd {
 		return m.thread.read
 	case key == "enter" && r.name != "":
 		m.narrow(r.name)
-	case key == "p" && r.name != "":
+	case key == "p" && m.canPause(r.name):
 		return m.togglePause(r.name)
 	case (key == "a" || key == "c") && r.task != nil && m.Mute != nil:
 		m.said = span{m.Mute.Error(), bad}
-	case key == "a" && r.task != nil:
+	case key == "a" && r.task != nil && r.task.State.Open():
 		m.askForAnswer(*r.task)
-	case key == "c" && r.task != nil && !r.task.Ready:
+	case key == "c" && r.task != nil && r.task.State.Open():
 		m.askToCancel(*r.task)
 	}
 	return nil
@@ -102,6 +102,11 @@ func (m *model) command(key string, r row) tea.Cmd {
 func (m *model) narrow(name string) {
 	m.only = name
 	m.fill()
+}
+
+// canPause reports whether name is one on this machine.
+func (m *model) canPause(name string) bool {
+	return name != "" && !slices.ContainsFunc(m.names, func(n view.NameState) bool { return n.Name == name && n.Far })
 }
 
 func (m *model) paused(name string) bool {
@@ -134,7 +139,7 @@ func (m *model) mayAnswer(t *view.Task) bool {
 	if t.State == task.NeedsInput {
 		return t.From == m.Mailbox.Name()
 	}
-	return t.To == m.Mailbox.Name()
+	return t.To == m.Mailbox.Name() && t.State.Open()
 }
 
 func (m *model) askForAnswer(t view.Task) {

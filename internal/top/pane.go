@@ -8,6 +8,8 @@ import (
 
 // A row is one line of a pane, and what the keys act on.
 type row struct {
+	// heading is set, and nothing else is, on a line that names the rows under it. The cursor skips it.
+	heading string
 	// key tells it from the others, so that the cursor can stay with it.
 	key   string
 	cells []span
@@ -17,7 +19,7 @@ type row struct {
 	detail string
 
 	name   string     // to pause, or to narrow the view to
-	task   *view.Task // if it is open
+	task   *view.Task // if it is listed
 	thread *thread    // to open, if there is one
 }
 
@@ -53,21 +55,44 @@ func (p *pane) set(rows []row) {
 	if i := slices.IndexFunc(rows, func(r row) bool { return r.key == was }); p.moved && i >= 0 {
 		p.cursor = i
 	}
-	p.rows, p.cursor = rows, max(0, min(p.cursor, len(rows)-1))
+	if p.rows = rows; !p.moved {
+		p.cursor = 0
+	}
+	p.put(p.cursor, false)
+}
+
+// put puts the cursor on a row, or if that is a heading, on the one above or below it.
+func (p *pane) put(i int, upwards bool) {
+	if p.cursor = max(0, min(i, len(p.rows)-1)); p.selected().heading == "" {
+		return
+	}
+	if upwards && p.cursor > 0 {
+		p.cursor--
+	} else {
+		p.cursor++
+	}
 }
 
 func (p *pane) move(by int) {
-	p.cursor = max(0, min(p.cursor+by, len(p.rows)-1))
-	p.moved = p.cursor > 0
+	p.put(p.cursor+by, by < 0)
+	p.moved = p.cursor > slices.IndexFunc(p.rows, func(r row) bool { return r.heading == "" })
 }
 
 // draw returns the heading, and exactly height lines under it.
 func (p *pane) draw(s screen, height int, focused bool) []string {
-	p.first = max(0, min(p.first, p.cursor, len(p.rows)-height), p.cursor-max(height, 1)+1)
+	highest := p.cursor
+	if highest > 0 && p.rows[highest-1].heading != "" {
+		highest--
+	}
+	p.first = max(0, min(p.first, highest, len(p.rows)-height), p.cursor-max(height, 1)+1)
 	shown := p.rows[p.first:min(p.first+height, len(p.rows))]
 	widths := p.fit(s, shown)
-	lines := []string{s.heading(p.titles(s, widths), p.first, len(shown), len(p.rows))}
+	lines := []string{s.heading(p.titles(s, widths), countRows(p.rows[:p.first]), countRows(shown), countRows(p.rows))}
 	for i, r := range shown {
+		if r.heading != "" {
+			lines = append(lines, s.line(plain, span{r.heading, bold}))
+			continue
+		}
 		spans, over := []span{{text: "  "}}, plain
 		if r.needs {
 			spans[0] = span{"! ", urgent}
@@ -87,6 +112,16 @@ func (p *pane) draw(s screen, height int, focused bool) []string {
 	return append(lines, make([]string, height+1-len(lines))...)
 }
 
+// countRows counts the rows that are not headings.
+func countRows(rows []row) (count int) {
+	for _, r := range rows {
+		if r.heading == "" {
+			count++
+		}
+	}
+	return count
+}
+
 // fit returns the width of each column but the last. Their bounds are for 80
 // columns, and grow with the screen.
 func (p *pane) fit(s screen, shown []row) []int {
@@ -97,7 +132,9 @@ func (p *pane) fit(s screen, shown []row) []int {
 		c := p.columns[i]
 		most := max(c.least, c.most*s.width/80)
 		for _, r := range shown {
-			p.widths[i] = max(p.widths[i], s.measure(r.cells[i].text, most))
+			if r.heading == "" {
+				p.widths[i] = max(p.widths[i], s.measure(r.cells[i].text, most))
+			}
 		}
 		p.widths[i] = max(min(p.widths[i], most), c.least, len(c.title))
 	}

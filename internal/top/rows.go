@@ -36,7 +36,7 @@ func (m *model) fill() {
 func (m *model) nameRows() []row {
 	owes := map[string]int{}
 	for _, t := range m.tasks {
-		if !t.Ready {
+		if t.State.Open() {
 			owes[t.To]++
 		}
 	}
@@ -80,6 +80,8 @@ func stateOf(n view.NameState) span {
 		return span{"down, paused", faint}
 	case n.Paused:
 		return span{"paused", bold}
+	case n.LinkDown:
+		return span{"link down", bad}
 	case n.Borrowed:
 		return span{"shell", faint}
 	case !n.Running:
@@ -97,39 +99,37 @@ func count(n int) span {
 	return span{text: strconv.Itoa(n)}
 }
 
-// taskRows puts first the tasks that need a person, then those in hand, and then
-// those that wait, each oldest first.
-func (m *model) taskRows() []row {
+// taskRows has a heading for each section, and under it that section's tasks, oldest first.
+func (m *model) taskRows() (rows []row) {
 	names := map[string]view.NameState{}
 	for _, n := range m.names {
 		names[n.Name] = n
 	}
-	var ranks [3][]row
+	var section view.Section
 	for i, t := range m.tasks {
 		if m.only != "" && t.From != m.only && t.To != m.only {
 			continue
 		}
-		r := m.taskRow(&m.tasks[i], names[t.To])
-		rank := 1
-		if r.needs {
-			rank = 0
-		} else if t.State == task.Queued || t.State == task.Delivered {
-			rank = 2
+		if t.Section != section {
+			rows, section = append(rows, row{heading: t.Section.Title()}), t.Section
 		}
-		ranks[rank] = append(ranks[rank], r)
+		rows = append(rows, m.taskRow(&m.tasks[i], names[t.To]))
 	}
-	return slices.Concat(ranks[:]...)
+	return rows
 }
 
 func (m *model) taskRow(t *view.Task, worker view.NameState) row {
-	r := row{key: t.From + "\x00" + t.ID, task: t, name: worker.Name, needs: true, thread: &thread{dir: m.Mailbox.Dir(), name: t.From, id: t.ID}}
+	r := row{key: t.From + "\x00" + t.ID, task: t, name: worker.Name, needs: t.Section == view.NeedsYou, thread: &thread{dir: m.Mailbox.Dir(), name: t.From, id: t.ID}}
 	state, text := span{t.Standing(m.Age), styleOf(t.State)}, t.Summary
 	if t.Note != "" {
 		text += " · " + t.Note
 	}
-	switch {
-	case t.Ready:
-		r.needs, state.text, r.detail = false, "ready to land", "to commit its work, run in your checkout: xfer land "+short(t.ID)
+	switch r.detail = text; {
+	case t.Section == view.ReadyToLand:
+		r.detail = "to commit its work, run in your checkout: xfer land " + short(t.ID)
+	case t.State.Closed() && t.Command != "":
+		r.detail = "to go on, run: " + t.Command
+	case t.State.Closed():
 	case t.Approval != nil:
 		state.style, text = urgent, strings.ReplaceAll(t.Approval.Text, "\n", "; ")
 		r.detail = fmt.Sprintf("%s wants approval for %s", t.To, text)
@@ -144,9 +144,6 @@ func (m *model) taskRow(t *view.Task, worker view.NameState) row {
 		state, r.detail = span{string(t.State) + ", down", bad}, t.To+" is down, and owes: "+text
 	case t.Paused:
 		state.text += ", paused"
-		fallthrough
-	default:
-		r.needs, r.detail = false, text
 	}
 	r.cells = []span{{short(t.ID), faint}, {text: t.From}, {text: t.To}, state, {text: m.Age(t.CreatedAt.Time)}, {text: text}}
 	return r

@@ -91,11 +91,16 @@ func TestWhatWaitsForAPersonIsMarked(t *testing.T) {
 	m.Update(view.Update{
 		Names: []view.NameState{{Name: "a", Groups: []string{"off"}}, {Name: "b", Running: true, Activity: "needs-approval", Groups: []string{"on"}}},
 		Tasks: []view.Task{
-			{ID: "served", To: "@on", Group: "on", State: task.Queued, Running: true},
-			{ID: "stuck", To: "@off", Group: "off", State: task.Queued},
+			{ID: "stuck", To: "@off", Group: "off", State: task.Queued, Section: view.NeedsYou},
+			{ID: "served", To: "@on", Group: "on", State: task.Queued, Running: true, Section: view.Waiting},
 		},
 	})
-	expect.Contains(t, ansi.Strip(m.View().Content), "! 2 for you", "\n! b ", "\n! stuck ", "\n  served ", "no member of @off is running")
+	expect.Contains(t, ansi.Strip(m.View().Content), "! 2 for you", "\n! b ", "\n! stuck ", "\n  served ", "no member of @off is running", "\nneeds you", "\nwaiting")
+	for _, step := range []struct{ key, want string }{{"j", "served"}, {"j", "served"}, {"k", "stuck"}, {"k", "stuck"}} {
+		if m.Update(tea.KeyPressMsg{Code: rune(step.key[0]), Text: step.key}); m.selected().task.ID != step.want {
+			t.Errorf("after %s the cursor is on %+v, want %s", step.key, m.selected(), step.want)
+		}
+	}
 }
 
 func TestNoTimerRunsWithoutAnOpenTask(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 
 	tea "charm.land/bubbletea/v2"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func (m *model) View() tea.View {
@@ -34,7 +34,7 @@ func (m *model) View() tea.View {
 
 // totals is the first line.
 func (m *model) totals() string {
-	var running, down, waiting, ready, needs int
+	var running, down, inHand, waiting, ready, needs int
 	for _, n := range m.names {
 		if n.Running {
 			running++
@@ -43,9 +43,12 @@ func (m *model) totals() string {
 		}
 	}
 	for _, t := range m.tasks {
-		if t.State == task.Queued || t.State == task.Delivered {
+		switch {
+		case t.State.Begun():
+			inHand++
+		case t.State.Open():
 			waiting++
-		} else if t.Ready {
+		case t.Section == view.ReadyToLand:
 			ready++
 		}
 	}
@@ -65,7 +68,7 @@ func (m *model) totals() string {
 		spans = append(spans, span{"   only " + m.screen.clip(m.only, 20), bold})
 	}
 	return m.screen.line(plain, append(spans, span{text: fmt.Sprintf(
-		"   %d up, %d down   tasks: %d in hand, %d waiting, %d closed", running, down, len(m.tasks)-waiting-ready, waiting, m.closed)})...)
+		"   %d up, %d down   tasks: %d in hand, %d waiting, %d closed", running, down, inHand, waiting, m.closed)})...)
 }
 
 // footer is the last two lines: more about the selected row, and the keys.
@@ -118,12 +121,12 @@ func (m *model) keys(r row) []string {
 	if r.task != nil && m.mayAnswer(r.task) {
 		keys = append(keys, "a answer")
 	}
-	if r.task != nil && !r.task.Ready {
+	if r.task != nil && r.task.State.Open() {
 		keys = append(keys, "c cancel")
 	}
-	if r.name != "" && m.paused(r.name) {
+	if m.canPause(r.name) && m.paused(r.name) {
 		keys = append(keys, "p resume")
-	} else if r.name != "" {
+	} else if m.canPause(r.name) {
 		keys = append(keys, "p pause")
 	}
 	return keys

@@ -2,12 +2,16 @@ package view
 
 import (
 	"slices"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/courier"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
+
+const linkDown = "link down"
 
 // Far lists the names across every link, as NAME@LINK. Those that are not running
 // are left out, unless down is set. A link that is down shows what it last had.
@@ -21,7 +25,7 @@ func Far(dir registry.Dir, down bool) []Peer {
 			for _, name := range names {
 				peer := Peer{Name: name.Name + "@" + link, Link: link, Kind: name.Kind, Description: name.Description, Alive: new(up && name.Running), Activity: activity.Unknown}
 				if !up {
-					peer.Status = new("link down")
+					peer.Status = new(linkDown)
 				} else if !name.Running {
 					peer.Status = new("down")
 				}
@@ -33,4 +37,20 @@ func Far(dir registry.Dir, down bool) []Peer {
 	}
 	asking.Wait()
 	return slices.Concat(peers...)
+}
+
+// readFar reads the names across the links, unless it has done so lately.
+func (f *feed) readFar() {
+	if !f.withNames || time.Now().Before(f.farAgain) {
+		return
+	}
+	if f.far, f.farAgain = nil, (time.Time{}); len(f.dir.Links()) == 0 {
+		return
+	}
+	for _, peer := range Far(f.dir, true) {
+		if !strings.HasPrefix(peer.Name, registry.Shell+"@") {
+			f.far = append(f.far, NameState{Name: peer.Name, Host: peer.Link, Running: *peer.Alive, Far: true, LinkDown: peer.Status != nil && *peer.Status == linkDown})
+		}
+	}
+	f.farAgain = time.Now().Add(askAgain)
 }

@@ -25,7 +25,7 @@ type Update struct {
 	Events []Event
 	// Names are in order, and are given only by [Watch].
 	Names []NameState
-	// Tasks are the open ones, as tasks --everyone lists them.
+	// Tasks are those that are open, ready to land or lately failed, sorted by section.
 	Tasks []Task
 	// Err says what could not be read. The rest is still good.
 	Err error
@@ -61,6 +61,9 @@ type feed struct {
 
 	names  []*name // sorted
 	groups []registry.Group
+	// far has the names across links. Nothing here changes when they do, so they are read again at farAgain.
+	far      []NameState
+	farAgain time.Time
 	// event is the number of the ledger's last event that has been read.
 	event int64
 	// looked is when the ledger was last read.
@@ -119,7 +122,7 @@ func (f *feed) nextLook(last time.Time) time.Time {
 	for _, n := range f.names {
 		next = watch.Earliest(next, n.again)
 	}
-	return next
+	return watch.Earliest(next, f.farAgain)
 }
 
 // matters reports whether a change to path is worth a look. It leaves out the daemons'
@@ -145,6 +148,7 @@ func (f *feed) look(changes watch.Changes) Update {
 	if latest, err := f.ledger.LatestEvent(); err == nil && latest < f.event { // The ledger was rebuilt or replaced.
 		f.event, since = 0, f.looked
 	}
+	f.readFar()
 	f.looked = time.Now().Truncate(time.Millisecond)
 	moves, err := f.ledger.ChangesAfter(f.event)
 	for _, c := range moves {
@@ -254,7 +258,7 @@ func (f *feed) update(events []Event, err, syncErr error) Update {
 	if !f.withNames {
 		return Update{Events: events, Err: cmp.Or(err, syncErr)}
 	}
-	tasks, tasksErr := listTasks(f.mailbox, ledger.Query{Ready: true}, syncErr)
+	tasks, tasksErr := listTasks(f.mailbox, ledger.Query{Unfinished: true}, syncErr)
 	u := Update{Events: events, Tasks: tasks, Err: cmp.Or(err, tasksErr)}
 	for _, n := range f.names {
 		if n.gone {
@@ -271,5 +275,6 @@ func (f *feed) update(events []Event, err, syncErr error) Update {
 		}
 		u.Names = append(u.Names, s)
 	}
+	u.Names = append(u.Names, f.far...)
 	return u
 }

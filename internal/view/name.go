@@ -25,6 +25,8 @@ type NameState struct {
 	Running   bool
 	// Borrowed says that only commands hold it, so that it never runs.
 	Borrowed bool
+	// Far says that it is across a link. LinkDown says that the link is not connected.
+	Far, LinkDown bool
 	// Activity is what its agent or its handlers are doing, if that is known.
 	Activity string
 	Paused   bool

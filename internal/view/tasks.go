@@ -40,8 +40,13 @@ type Task struct {
 	Approval *ledger.Approval `json:"approval,omitempty"`
 	// SilentSince is the time of the last sign of life, for a task that is being worked on.
 	SilentSince store.Time `json:"silent_since,omitzero"`
-	// Ready says that the task is done, and that its thread has work to land.
-	Ready bool `json:"-"`
+	Urgent      bool       `json:"urgent,omitempty"`
+	// After has the ids of the tasks that it waits for, or waited for. RetriedAs is that of its retry.
+	After     []string `json:"after,omitempty"`
+	RetriedAs string   `json:"retried_as,omitempty"`
+	// Section and Command are set only for tasks --since and top. Command is what the user should run, if anything.
+	Section Section `json:"section,omitempty"`
+	Command string  `json:"command,omitempty"`
 }
 
 // longSilence is how long a task must have been silent for a listing to say so.
@@ -62,8 +67,8 @@ func (t Task) Standing(age func(time.Time) string) string {
 // ErrStale is wrapped by an error that comes with the tasks as they last were.
 var ErrStale = errors.New("the tasks could not be brought up to date")
 
-// Tasks returns the rows of the tasks that q selects, oldest first. It first runs the
-// ledger's Sync, which writes only if time has run out for a task or a process has died.
+// Tasks returns the rows of the tasks that q selects, oldest first, or by section if q has Since.
+// It first runs the ledger's Sync, which writes only if time has run out for a task or a process has died.
 func Tasks(m *mailbox.Mailbox, q ledger.Query) ([]Task, error) {
 	var stale error
 	if q.Name == "" {
@@ -88,7 +93,7 @@ func listTasks(m *mailbox.Mailbox, q ledger.Query, stale error) ([]Task, error) 
 		rows[i] = Task{
 			ID: t.ID, From: t.From.String(), To: to.To, Summary: t.Summary, State: t.State, Running: to.Running, Paused: to.Paused,
 			CreatedAt: at(t.CreatedAt), UpdatedAt: at(t.UpdatedAt), Deadline: at(t.Deadline), Note: t.Note, Group: t.Group,
-			Landed: t.Landed, Ready: t.Ready, Usage: t.Usage,
+			Landed: t.Landed, Usage: t.Usage, Urgent: t.Urgent, After: t.After, RetriedAs: t.RetriedAs,
 		}
 		key := task.Key{ID: t.ID, From: t.From}
 		if n := slices.IndexFunc(approvals, func(a ledger.Approval) bool { return a.Task == key }); n >= 0 {
@@ -96,6 +101,9 @@ func listTasks(m *mailbox.Mailbox, q ledger.Query, stale error) ([]Task, error) 
 		} else if t.State == task.Taken || t.State == task.Working {
 			rows[i].SilentSince = at(slices.MaxFunc([]time.Time{t.UpdatedAt, m.Ledger().LastSignOfLife(key)}, time.Time.Compare))
 		}
+	}
+	if q.Unfinished || !q.Since.IsZero() {
+		sortIntoSections(m, rows, tasks)
 	}
 	if err == nil && stale != nil {
 		err = fmt.Errorf("%w: %w", ErrStale, stale)

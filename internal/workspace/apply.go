@@ -81,9 +81,13 @@ func (k *Work) Deltas(c *patch.Checkout) ([]patch.Delta, error) {
 	return all.Deltas, nil
 }
 
-// Apply merges into c the work that c has not taken. If it has taken all of it, the files
-// that are now as they were before the work are changed again.
+// Apply merges into c the work that c has not taken, with that of the thread's prerequisites.
+// If it has taken all of it, the files that are now as they were before the work are changed again.
 func (k *Work) Apply(c *patch.Checkout) (a Applied, err error) {
+	if k, err = k.WithEarlier(); err != nil {
+		return a, err
+	}
+	k.pieces = slices.DeleteFunc(k.pieces, func(p piece) bool { return p.inherited && c.IsForeign(p.last) })
 	rest, err := k.NotApplied(c)
 	if err != nil {
 		return a, err
@@ -100,6 +104,9 @@ func (k *Work) Apply(c *patch.Checkout) (a Applied, err error) {
 	if a.Outcomes, err = c.Apply(rest.Deltas, rest.delivered); err != nil {
 		return a, err
 	}
+	if slices.ContainsFunc(rest.pieces, func(p piece) bool { return p.inherited }) {
+		a.Notes = append(a.Notes, "this includes the work of the tasks that it waited for")
+	}
 	if a.LeftOut = k.LeftOut(); k.Latest().State != task.Done {
 		a.Notes = append(a.Notes, fmt.Sprintf("the changes are applied, though the task is %s", describeState(k.Latest())))
 	}
@@ -110,7 +117,7 @@ func (k *Work) Apply(c *patch.Checkout) (a Applied, err error) {
 	if err != nil {
 		a.Notes = append(a.Notes, fmt.Sprintf("that the work is applied could not be recorded, so the next apply merges it again: %v", err))
 	}
-	if a.Err() == nil && slices.ContainsFunc(k.Tasks, func(t task.Task) bool { return t.Unapplied }) {
+	if a.Err() == nil && slices.ContainsFunc(k.pieces, func(p piece) bool { return p.task.Unapplied }) {
 		_ = k.w.Ledger.NoteApplied(keys, "") // If this fails, the replies are only kept for longer.
 	}
 	return a, nil

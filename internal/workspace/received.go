@@ -17,15 +17,18 @@ type Received struct {
 	w     Workspace
 	e     *store.Entry
 	patch *handoff.Patch
+	// earlier is the work of earlier tasks that it carries.
+	earlier []handoff.Piece
 }
 
 // Received returns e as a [Source].
 func (w Workspace) Received(e *store.Entry) (*Received, error) {
 	p, err := e.Patch()
-	if p == nil && err == nil {
+	background, backgroundErr := e.Background()
+	if err = cmp.Or(err, backgroundErr); p == nil && background.Work == nil && err == nil {
 		err = fmt.Errorf("%q has no patch; its sender must add --git", e.ID)
 	}
-	return &Received{w, e, p}, err
+	return &Received{w, e, cmp.Or(p, new(handoff.Patch)), background.Work}, err
 }
 
 // CheckVerified implements [Source].
@@ -36,10 +39,12 @@ func (r *Received) Deltas(c *patch.Checkout) ([]patch.Delta, error) {
 	if err := c.Unpack(r.patch); err != nil {
 		return nil, err
 	}
-	if d, err := c.Incoming(r.patch); err == nil {
-		return []patch.Delta{d}, nil
+	d, err := c.Incoming(r.patch)
+	if err != nil {
+		d = patch.DeltaOf(r.patch) // It can be read even if it cannot be applied here.
 	}
-	return []patch.Delta{patch.DeltaOf(r.patch)}, nil // It can be read even if it cannot be applied here.
+	earlier, err := unpackPieces(c, r.earlier)
+	return append([]patch.Delta{d}, earlier...), err
 }
 
 // Apply implements [Source]. For a task, it also saves the state that a reply is compared with.
@@ -52,7 +57,12 @@ func (r *Received) Apply(c *patch.Checkout) (a Applied, err error) {
 	if err != nil {
 		return a, err
 	}
-	if a.Outcomes, err = c.Apply([]patch.Delta{d}, exchanged); err != nil {
+	earlier, err := unpackPieces(c, r.earlier)
+	if err != nil {
+		return a, err
+	}
+	deltas := append([]patch.Delta{d}, earlier...)
+	if a.Outcomes, err = c.Apply(deltas, append(exchanged, earlier...)); err != nil {
 		return a, err
 	}
 	if a.LeftOut = r.patch.LeftOut; t.Closed() && t.State != task.Done {
@@ -65,7 +75,7 @@ func (r *Received) Apply(c *patch.Checkout) (a Applied, err error) {
 		err = cmp.Or(err, r.w.noteApplied(t.Key, c.Root, r.e.ID))
 	}
 	if r.e.Kind == handoff.Task && r.w.AppliedIn(r.e) != c.Root { // Applying a task again must not hide the work done since.
-		err = cmp.Or(err, r.saveStart(c, d, a.Outcomes))
+		err = cmp.Or(err, r.saveStart(c, sum(deltas), a.Outcomes))
 	}
 	if err != nil {
 		a.Notes = append(a.Notes, fmt.Sprintf("this state of the checkout could not be saved, so a reply may carry more than your changes: %v", err))
@@ -106,7 +116,7 @@ func (r *Received) sinceLastExchange(c *patch.Checkout, t task.Task) (d patch.De
 			}
 		}
 	}
-	if common == nil || !c.Has(r.patch.Base) {
+	if common == nil || !c.Has(r.patch.Base) || r.e.Parts().Patch == "" {
 		d, err = c.Incoming(r.patch)
 	} else {
 		d, err = c.Compare(*common, patch.DeltaOf(r.patch).Result())

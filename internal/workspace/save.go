@@ -29,6 +29,12 @@ type owner struct {
 	Keep bool `json:"keep,omitempty"`
 }
 
+func readOwner(root string) (o owner) {
+	data, _ := os.ReadFile(root + ledger.CheckoutOwnerSuffix)
+	_ = json.Unmarshal(data, &o) // A new clone has none.
+	return o
+}
+
 func writeOwner(root string, o owner) error {
 	data, _ := json.Marshal(o)
 	return durable.WriteFile(root+ledger.CheckoutOwnerSuffix, data, 0o600)
@@ -37,11 +43,10 @@ func writeOwner(root string, o owner) error {
 // settle saves any work in a slot, and moves the clone to its task's folder if that is
 // the only way to keep the work. It returns the owner that the slot then has.
 func (p Checkouts) settle(s *Slot) (o owner, err error) {
-	data, _ := os.ReadFile(s.Root + ledger.CheckoutOwnerSuffix)
-	if json.Unmarshal(data, &o) != nil || !durable.Exists(s.Root) {
+	if !durable.Exists(s.Root) {
 		return owner{}, nil
 	}
-	if o.Unsaved {
+	if o = readOwner(s.Root); o.Unsaved {
 		_, _, _ = p.saveWork(s, &o) // If it fails, the clone is kept.
 	}
 	if !o.Keep {
@@ -55,6 +60,22 @@ func (p Checkouts) settle(s *Slot) (o owner, err error) {
 		return o, fmt.Errorf("keep the work of %s: %w", o.Task.ID, err)
 	}
 	return owner{}, writeOwner(s.Root, owner{})
+}
+
+// settleElsewhere saves the work for a task that is still in the clone of another member
+// of its pool, which has been killed.
+func (j *Job) settleElsewhere(key task.Key) {
+	root := j.load(key, startFile).root
+	source, err := patch.Locate(j.Repository)
+	if root == "" || root == j.Root() || err != nil || !durable.Exists(root) {
+		return
+	}
+	if s, err := trySlot(source, root); err == nil {
+		defer s.Unlock()
+		if readOwner(root).Task == key && s.Works() {
+			_, _ = j.settle(s) // If this fails, its own member keeps the clone.
+		}
+	}
 }
 
 // Recover saves the work that a stopped or killed daemon left in the clones.
@@ -106,10 +127,12 @@ func (p Checkouts) writeWork(s *Slot, key task.Key, start *handoff.Patch) (*patc
 	}
 	defer c.Close()
 	var asked *handoff.Patch
+	var received patch.Files
 	if e, _ := p.Ledger.Record(key.ID, key.From, p.Name); e != nil {
 		asked, _ = e.Patch()
+		received = filesIn(&e.Record, asked)
 	}
-	found, err := c.ChangesSince(patch.DeltaOf(start).Result(), patch.DeltaOf(asked).After)
+	found, err := c.ChangesSince(patch.DeltaOf(start).Result(), received)
 	if err != nil {
 		return nil, err
 	}
@@ -122,6 +145,9 @@ func (p Checkouts) writeWork(s *Slot, key task.Key, start *handoff.Patch) (*patc
 	if tooLarge != nil {
 		found.Withheld, _ = found.Withheld.Then(found.Sent)
 		reply = &handoff.Patch{Base: reply.Base, Whole: true}
+	}
+	if reply.Root = c.RootOf(start.Base); tooLarge == nil {
+		reply.Settled = start.Settled
 	}
 	leftOut := append(found.Withheld.After.Paths(), found.Inner...)
 	reply.LeftOut = leftOut[:min(len(leftOut), handoff.MaxListed)]

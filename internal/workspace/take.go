@@ -26,6 +26,8 @@ type Changes struct {
 	follows bool
 	// carried is set if a follow-up has the thread's work with conflicts in it.
 	carried *savedPatch
+	// included has the ids of the pieces of earlier work that the patch has.
+	included []string
 }
 
 // A Purpose describes the Handoff that will carry a patch.
@@ -37,6 +39,8 @@ type Purpose struct {
 	// follows up, if any.
 	Answers *store.Record
 	Follows task.Task
+	// After has the tasks that it will wait for.
+	After []task.Task
 }
 
 // room returns how long the patch may be. If the document is the larger part, the
@@ -83,16 +87,38 @@ func (w Workspace) takeAll(c *patch.Checkout, purpose Purpose) (*Changes, error)
 			return nil, err
 		}
 	}
+	if err := w.noteIncluded(c, purpose.After, changes); err != nil {
+		return nil, err
+	}
 	return changes, changes.sealState(c, state, purpose.room())
+}
+
+// noteIncluded finds the work of some tasks that c has applied, and that must not be merged again.
+func (w Workspace) noteIncluded(c *patch.Checkout, tasks []task.Task, changes *Changes) error {
+	work := &Work{w: w, withEarlier: true}
+	all, err := w.piecesUpTo(tasks, 0)
+	work.pieces = slices.DeleteFunc(all, func(p piece) bool { return !w.wasApplied(p.task.Key, c.Root, p.reply().ID) })
+	if err != nil || !work.Exists() {
+		return err
+	}
+	rest, err := work.NotApplied(c)
+	if err == nil && len(rest.pieces) == 0 {
+		changes.included = append(changes.included, idsOf(work.pieces)...)
+	}
+	return err
 }
 
 // addWork merges into a state the work of t's thread that c has not taken, so that a
 // follow-up does not undo it.
 func (w Workspace) addWork(c *patch.Checkout, t task.Task, state patch.State, changes *Changes) (patch.State, error) {
 	work, err := w.WorkOf(t)
+	if err == nil {
+		work, err = work.WithEarlier()
+	}
 	if err != nil || work.CheckVerified() != nil {
 		return state, err
 	}
+	changes.included = idsOf(work.pieces)
 	rest, err := work.NotApplied(c)
 	if err != nil || len(rest.Deltas) == 0 {
 		return state, err
@@ -162,7 +188,7 @@ func (w Workspace) takeReply(c *patch.Checkout, purpose Purpose) (*Changes, erro
 		since.Base = c.CommonBase(asked.Base)
 	}
 	received := patch.DeltaOf(asked).After
-	found, err := c.ChangesSince(since, received)
+	found, err := c.ChangesSince(since, filesIn(purpose.Answers, asked))
 	if err != nil {
 		return nil, err
 	}
@@ -181,6 +207,7 @@ func (w Workspace) takeReply(c *patch.Checkout, purpose Purpose) (*Changes, erro
 	if err != nil {
 		return nil, err
 	}
+	changes.Root = c.RootOf(c.Head())
 	// The asker needs to hear only of what is part of the work that it asked for.
 	reported := cmp.Or(w.loadFor(c.Root, earlier, replyFile), new(handoff.Patch)).LeftOut
 	applied := start != nil && changes.start == nil
@@ -243,7 +270,7 @@ func (w Workspace) NoteAsked(key task.Key, c *Changes) (err error) {
 	if c == nil {
 		return nil
 	}
-	if c.follows {
+	if err = w.saveList(key, includedFile, c.included); c.follows && err == nil {
 		err = w.noteApplied(key, c.root, sentMark)
 	}
 	if c.carried != nil && err == nil {

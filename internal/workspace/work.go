@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -23,6 +24,8 @@ type Work struct {
 	Tasks  []task.Task
 	w      Workspace
 	pieces []piece
+	// withEarlier is true if pieces also has the work of the threads' prerequisites.
+	withEarlier bool
 }
 
 // A piece is the work for one task.
@@ -34,6 +37,8 @@ type piece struct {
 	// carried is the earlier work as the task was given it, if that had conflicts. The
 	// reply settles those, so carried takes the place of the pieces that it was made from.
 	carried savedPatch
+	// inherited is true if the piece is from another thread, on which this one builds.
+	inherited bool
 }
 
 func (p piece) reply() *store.Entry { return p.replies[len(p.replies)-1] }
@@ -48,39 +53,63 @@ func (w Workspace) WorkOf(t task.Task) (*Work, error) {
 	if err != nil {
 		return nil, err
 	}
-	work := &Work{w: w}
+	// A retry belongs with the task that it repeats, whoever has asked it, and of whom.
+	first := map[int64]task.Task{}
+	for _, other := range tasks {
+		if !first[other.Number].Exists() {
+			first[other.Number] = other
+		}
+		if other.RetriedAs != 0 {
+			first[other.RetriedAs] = first[other.Number]
+		}
+	}
+	work, own := &Work{w: w}, first[t.Number]
 	for _, other := range tasks {
 		// The owner may have followed up the task of an agent.
-		if other.From != t.From && (!other.From.Here() || other.To != t.To || other.ForwardOf != 0) {
-			continue
+		sameReceiver := other.To == t.To || first[other.Number].To == own.To
+		if first[other.Number].From == own.From || (other.From.Here() && sameReceiver && other.ForwardOf == 0) {
+			work.Tasks = append(work.Tasks, other)
 		}
-		work.Tasks = append(work.Tasks, other)
-		p, err := w.pieceOf(other)
+	}
+	var carried savedPatch // It passes to the next task if its own has no reply.
+	for _, other := range work.Tasks {
+		p, err := work.pieceOf(other)
 		if err != nil {
 			return nil, err
 		}
-		if p.last != nil {
+		if carried = cmp.Or(w.load(other.Key, carriedFile), carried); p.last != nil {
+			p.carried, carried = carried, savedPatch{}
 			work.pieces = append(work.pieces, p)
 		}
 	}
 	return work, nil
 }
 
-func (w Workspace) pieceOf(t task.Task) (p piece, err error) {
-	messages, err := w.Ledger.Messages(t, false)
+// handedOver reports whether t was retried by another receiver, which lacks t's saved work.
+func (k *Work) handedOver(t task.Task) bool {
+	hadIt := func(l task.LostLease) bool { return l.Begun && l.Member == t.To.Name }
+	return t.RetriedAs != 0 && slices.ContainsFunc(k.Tasks, func(retry task.Task) bool {
+		return retry.Number == t.RetriedAs && retry.To != t.To && !slices.ContainsFunc(retry.Lost, hadIt)
+	})
+}
+
+func (k *Work) pieceOf(t task.Task) (p piece, err error) {
+	l := k.w.Ledger
+	messages, err := l.Messages(t, false)
 	if err != nil {
 		return p, err
 	}
 	p.task = t
 	for _, m := range messages {
-		if m.From != t.To || m.To != t.From || m.Kind == handoff.Task {
+		// Work that came too late for a hand-over has been done again since.
+		if m.From != t.To || m.To != t.From || m.Kind == handoff.Task || (m.Late && k.handedOver(t)) {
 			continue
 		}
-		switch e, err := w.Ledger.Stored(m); {
+		switch e, err := l.Stored(m); {
 		case err != nil:
 			return p, err
 		case e == nil && t.Unapplied:
-			return p, fmt.Errorf("a reply to %s is no longer in the Inbox of %q, and its patch is part of the work; ask again", t.ID, t.From)
+			return p, unusable{fmt.Errorf("a reply to %s is no longer in the Inbox of %q, and its patch is part of the work; ask again", t.ID, t.From)}
 		case e != nil:
 			if terms, _ := e.Terms(); terms.PatchSize > 0 {
 				p.replies = append(p.replies, e)
@@ -88,11 +117,19 @@ func (w Workspace) pieceOf(t task.Task) (p piece, err error) {
 		}
 	}
 	if len(p.replies) > 0 {
-		p.last, err = p.reply().Patch()
-		p.carried = w.load(t.Key, carriedFile)
+		if p.last, err = p.reply().Patch(); err != nil {
+			return p, unusable{err}
+		}
 	}
-	return p, err
+	return p, nil
 }
+
+// ErrUnusable matches the error for work that is lost, damaged or from an unverified sender.
+var ErrUnusable = errors.New("the work cannot be used")
+
+type unusable struct{ error }
+
+func (unusable) Is(target error) bool { return target == ErrUnusable }
 
 // Exists reports whether any reply has a patch.
 func (k *Work) Exists() bool { return len(k.pieces) > 0 }
@@ -119,18 +156,22 @@ func (k *Work) CheckVerified() error {
 
 func checkVerified(e *store.Entry) error {
 	if _, verified := e.Sender.Proven(); !verified {
-		return fmt.Errorf("the sender of %q is %v, so anybody may have sent it", e.ID, e.Sender)
+		return unusable{fmt.Errorf("the sender of %q is %v, so anybody may have sent it", e.ID, e.Sender)}
 	}
 	return nil
 }
 
 // LeftOut names the files that the workers changed and did not send. A worker's last
-// reply names all of its own.
+// reply in a thread names all of its own.
 func (k *Work) LeftOut() (names []string) {
-	seen := map[handoff.Address]bool{}
+	type worker struct {
+		thread int64
+		name   handoff.Address
+	}
+	seen := map[worker]bool{}
 	for _, p := range slices.Backward(k.pieces) {
-		if !seen[p.task.To] {
-			names, seen[p.task.To] = append(names, p.last.LeftOut...), true
+		if w := (worker{p.task.Root, p.task.To}); !seen[w] {
+			names, seen[w] = append(names, p.last.LeftOut...), true
 		}
 	}
 	return names
@@ -150,6 +191,9 @@ func ErrLeftOut(names []string) error {
 func (k *Work) Landed(c *patch.Checkout) (map[string]string, error) {
 	if !k.Exists() {
 		return nil, nil
+	}
+	if k.withEarlier { // One thread may have landed before another began.
+		return c.Trailers(TaskTrailer, "")
 	}
 	return c.Trailers(TaskTrailer, k.pieces[0].last.Base)
 }
@@ -214,7 +258,7 @@ func (k *Work) lastSentFrom(root string) int64 {
 func (k *Work) rest(c *patch.Checkout, landed map[string]string, limit int64) (*Rest, error) {
 	r, steps, lastSent := new(Rest), map[string][]patch.Delta{}, k.lastSentFrom(c.Root)
 	for _, p := range k.pieces {
-		if landed[p.task.ID] != "" {
+		if landed[p.task.ID] != "" || (p.inherited && c.IsForeign(p.last)) {
 			continue
 		}
 		own, err := unpackDelta(c, p.last)
@@ -251,7 +295,7 @@ func (k *Work) rest(c *patch.Checkout, landed map[string]string, limit int64) (*
 		r.pieces, steps[p.id()] = append(r.pieces, p), append(before, own)
 	}
 	for _, p := range r.pieces {
-		r.Deltas = append(r.Deltas, slices.DeleteFunc(steps[p.id()], patch.Delta.Empty)...)
+		r.Deltas = append(r.Deltas, slices.DeleteFunc(steps[p.id()], func(d patch.Delta) bool { return d.Empty() && d.Settles == nil })...)
 	}
 	return r, nil
 }
@@ -266,25 +310,28 @@ func unpackDelta(c *patch.Checkout, p *handoff.Patch) (patch.Delta, error) {
 	return c.Incoming(p)
 }
 
+func idsOf(pieces []piece) (ids []string) {
+	for _, p := range pieces {
+		ids = append(ids, p.id())
+	}
+	return ids
+}
+
 // carry returns the carriedFile for a follow-up that has r merged into the state ours.
 func (r *Rest) carry(c *patch.Checkout, ours, merged patch.State) (*savedPatch, error) {
 	d, err := c.Compare(ours, merged)
 	if err != nil {
 		return nil, err
 	}
-	var ids []string
-	for _, p := range r.pieces {
-		ids = append(ids, p.id())
-	}
 	d.Base = c.Head()
 	p, err := c.SealAlone(d)
-	return &savedPatch{strings.Join(ids, " "), p}, err
+	return &savedPatch{strings.Join(idsOf(r.pieces), " "), p}, err
 }
 
 // FollowUp returns the changes for a task that starts from c's HEAD with r merged in.
 // conflicts says whether that merge had any.
 func (r *Rest) FollowUp(c *patch.Checkout, merged patch.State, conflicts bool) (changes *Changes, err error) {
-	changes = &Changes{root: c.Root}
+	changes = &Changes{root: c.Root, included: idsOf(r.pieces)}
 	if conflicts {
 		if changes.carried, err = r.carry(c, patch.State{Base: c.Head()}, merged); err != nil {
 			return nil, err

@@ -28,9 +28,26 @@ const (
 	replyFile    = "reply"    // the changes since then that may be sent
 	withheldFile = "withheld" // the changes that may not
 	keptFolder   = "checkout" // a whole checkout, if it has work that no patch can hold
+	mergedFile   = "merged"   // the ids of the earlier tasks whose work is part of startFile
 	carriedFile  = "carried"  // for its asker: earlier work that went with it, with conflict markers
+	includedFile = "included" // for its asker: the pieces of earlier work that its own patch has
 	appliedFile  = "applied"  // which patches about it were applied in which checkout
 )
+
+// loadList and saveList are for a file that has a list of ids.
+func (w Workspace) loadList(key task.Key, file string) (ids []string) {
+	data, _ := w.Ledger.ReadFile(key, file)
+	_ = json.Unmarshal(data, &ids) // Most tasks have no such file.
+	return ids
+}
+
+func (w Workspace) saveList(key task.Key, file string, ids []string) error {
+	if len(ids) == 0 {
+		return nil
+	}
+	data, _ := json.Marshal(ids)
+	return w.Ledger.WriteFile(key, file, data)
+}
 
 // A savedPatch is a patch, and the root of the checkout that it describes.
 type savedPatch struct {

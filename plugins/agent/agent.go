@@ -93,7 +93,7 @@ func (a *handler) AnswersTasks() bool { return true }
 
 // Rounds implements [sdk.Conversation].
 func (a *handler) Rounds() []sdk.UpdateKind {
-	return []sdk.UpdateKind{sdk.Correction, sdk.Answer, sdk.FailedCheck}
+	return []sdk.UpdateKind{sdk.Correction, sdk.Answer, sdk.FailedCheck, sdk.Conflict}
 }
 
 // Close ends the agents and waits until they have gone.

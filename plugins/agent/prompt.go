@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
@@ -42,9 +43,11 @@ type prompt struct {
 
 // introductions say what each kind of update is.
 var introductions = map[sdk.UpdateKind]struct{ lead, label, what string }{
-	sdk.Correction:  {"The task's sender has added a correction. Where it differs from the task, follow the correction.", "CORRECTION", "The correction"},
-	sdk.Answer:      {"The task's sender has answered your question.", "ANSWER", "The answer"},
-	sdk.Question:    {"Earlier in this task you asked a question.", "QUESTION", "Your question"},
+	sdk.Correction: {"The task's sender has added a correction. Where it differs from the task, follow the correction.", "CORRECTION", "The correction"},
+	sdk.Answer:     {"The task's sender has answered your question.", "ANSWER", "The answer"},
+	sdk.Question:   {"Earlier in this task you asked a question.", "QUESTION", "Your question"},
+	sdk.Conflict: {"The changes of the tasks before this one are in your checkout, and some of them conflict. First edit each of these files so that " +
+		"both sides' changes are kept, and remove every conflict marker. A file with no markers is binary, or one side has deleted it.", "CONFLICTS", "The list of files"},
 	sdk.FailedCheck: {"The task is not done, because its check has failed. Mend the cause, without weakening the check.", "CHECK", "The check's report"},
 }
 
@@ -53,6 +56,13 @@ func (p *prompt) write(h sdk.Handoff) error {
 	updates := h.Updates
 	if h.Round <= 1 || p.forgot || p.resumes {
 		p.writeRules(h)
+		if err := cmp.Or(
+			p.quotePosts("This task waited for others.", "ANSWERS", "What they answered", h.After),
+			p.quotePosts("This task continues a thread. If an earlier task in it asked for the same thing, go on from where that stopped, "+
+				"and follow the corrections and answers that it was given.", "HISTORY", "What has been said in it", h.History),
+		); err != nil {
+			return err
+		}
 		body := h.Body
 		if terms, _ := handoff.TermsOf(h.ID, h.Document); terms.PatchSize > 0 {
 			record, _ := store.ParseRecord(h.Record) // The daemon has read it already.
@@ -85,9 +95,9 @@ func (p *prompt) writeRules(h sdk.Handoff) {
 	b.WriteString(`Your reply marks the task as done. If you cannot do the task without the sender's answer to a question, or because a request was refused, ` +
 		`say so in a last paragraph that begins with "NEEDS INPUT:". The task then stays open, and you will get the answer.` + "\n")
 	if h.Dir != "" {
-		b.WriteString("Your working directory is a git checkout of your own, which has any changes that came with the task. What you change in it goes back with your reply, so you need not commit.\n")
+		b.WriteString("Your working directory is a git checkout of your own, which has any changes that came with the task or from the tasks before it. What you change in it goes back with your reply, so you need not commit.\n")
 	}
-	if p.forgot {
+	if p.forgot && len(h.History) == 0 {
 		b.WriteString("The task continues a conversation that you no longer have. Say so if you need it.\n")
 	}
 	if p.resumes {
@@ -96,6 +106,20 @@ func (p *prompt) writeRules(h sdk.Handoff) {
 	if p.instructions != "" {
 		fmt.Fprintf(b, "\nYour user's standing instructions:\n%s\n", strings.TrimSpace(p.instructions))
 	}
+}
+
+// quotePosts adds what was said in earlier tasks, if anything.
+func (p *prompt) quotePosts(lead, label, what string, posts []sdk.Post) error {
+	if len(posts) == 0 {
+		return nil
+	}
+	var all []string
+	for _, post := range posts {
+		heading := handoff.Post{Task: post.Task, Subject: post.Subject, From: post.From, Unverified: post.Unverified, Status: string(post.Status)}.Heading()
+		all = append(all, heading+"\n"+strings.TrimSuffix(post.Text, "\n"))
+	}
+	p.text.WriteString("\n" + lead + "\n")
+	return p.quote(label, what, sdk.Update{Body: strings.Join(all, "\n\n")})
 }
 
 // quote puts a message between two lines with a random word, which its author cannot imitate.

@@ -141,9 +141,14 @@ func (s *handler) classify(err error, status int) error {
 	return err
 }
 
-// input returns the command's stdin. After a question, that is the answer. The record
+// input returns the command's stdin. After a question, that is the answer. A task with no
+// document reads the answers of those that it waited for, as in a pipeline. The record
 // ends in a newline, without which a shell's read would fail.
 func (s *handler) input(h sdk.Handoff) []byte {
+	if h.Body == "" {
+		h.Body = answersOf(h)
+		h.Document += h.Body
+	}
 	if len(h.Updates) > 0 && h.Round > 1 { // In the first round, an answer is to another member's question.
 		answer := h.Updates[len(h.Updates)-1]
 		h.Record, h.Body = answer.Record, cmp.Or(answer.Body, answer.Summary+"\n")
@@ -156,6 +161,17 @@ func (s *handler) input(h sdk.Handoff) []byte {
 		return []byte(h.Body)
 	}
 	return slices.Concat(store.ShownLine(h.Record), []byte("\n"))
+}
+
+// answersOf returns the answers of the tasks that h waited for, one after another.
+func answersOf(h sdk.Handoff) string {
+	var all strings.Builder
+	for _, answer := range h.After {
+		if all.WriteString(answer.Text); !strings.HasSuffix(answer.Text, "\n") {
+			all.WriteString("\n")
+		}
+	}
+	return all.String()
 }
 
 // prepare makes a private folder for one run, and returns it with the command's variables.
@@ -175,12 +191,18 @@ func prepare(h sdk.Handoff) (scratch string, env []string, err error) {
 	if len(files) > 0 {
 		in = filepath.Dir(files[0].Path)
 	}
-	if err := cmp.Or(saveRecord(record, h.Record), os.MkdirAll(in, 0o700), os.MkdirAll(out, 0o700)); err != nil {
+	answers := os.DevNull
+	if len(h.After) > 0 {
+		answers = filepath.Join(scratch, "answers")
+		err = os.WriteFile(answers, []byte(answersOf(h)), 0o600)
+	}
+	if err := cmp.Or(err, saveRecord(record, h.Record), os.MkdirAll(in, 0o700), os.MkdirAll(out, 0o700)); err != nil {
 		os.RemoveAll(scratch)
 		return "", nil, err
 	}
 	return scratch, []string{
 		"XFER_ATTEMPT=" + strconv.Itoa(h.Attempt), "XFER_ROUND=" + strconv.Itoa(h.Round), "XFER_RECORD=" + record, "XFER_ATTACHMENTS=" + in, "XFER_OUT=" + out,
+		"XFER_ANSWERS=" + answers,
 	}, nil
 }
 

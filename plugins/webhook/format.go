@@ -64,7 +64,7 @@ func record(h sdk.Handoff) []byte {
 	}
 	posted.Record, _ = store.ParseRecord(h.Record) // The daemon has read it already.
 	parts := posted.Parts()
-	posted.Document = new(parts.Text + parts.Patch)
+	posted.Document = new(parts.Text + parts.Background + parts.Patch)
 	for _, a := range h.Attachments {
 		data, err := os.ReadFile(a.Path)
 		if err != nil {

@@ -9,6 +9,7 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
@@ -27,7 +28,9 @@ const (
 // begin reports whether job is to be attempted now, and marks what it decided.
 // The attempt is counted before it is made, so that a Handoff that brings down
 // the daemon itself still runs out of attempts.
-func (w *worker) begin(job *store.Job, e *store.Entry) bool {
+//
+// mayYield says that the job comes from the backlog, and so gives way to an urgent task.
+func (w *worker) begin(job *store.Job, e *store.Entry, mayYield bool) bool {
 	if e.Line == nil {
 		w.mark(e, store.Mark{Op: store.Skipped, Note: "the record is damaged or gone"})
 		return false
@@ -39,7 +42,7 @@ func (w *worker) begin(job *store.Job, e *store.Entry) bool {
 		w.bury(*job, e, why)
 		return false
 	}
-	if !w.awaitReady(*job, e) {
+	if !w.awaitReady(*job, e) || (mayYield && w.yields(e)) {
 		return false
 	}
 	w.d.beginning.Lock()
@@ -158,7 +161,7 @@ func (w *worker) attempt(job store.Job, e *store.Entry, inThread place) {
 		w.d.beginning.Lock()
 		w.busy.Add(-1)
 		w.d.beginning.Unlock()
-		again = again && w.begin(&job, e)
+		again = again && w.begin(&job, e, false)
 	}
 }
 
@@ -230,11 +233,20 @@ func Handoff(e *store.Entry, attempt int) sdk.Handoff {
 	if name, ok := e.Sender.Proven(); ok {
 		sender = sdk.Sender{Claimed: name, Method: string(e.Sender.Method)}
 	}
+	background, _ := e.Background() // An attempt reports any damage.
 	return sdk.Handoff{
 		ID: e.ID, To: e.To, Kind: sdk.Kind(e.Kind), Summary: e.Summary, Document: e.Parts().Text, DocumentError: e.DocumentError,
 		ReplyTo: e.ReplyTo, Transport: e.Transport, ReceivedAt: e.ReceivedAt.Time, Sender: sender, Attempt: attempt, Round: 1, Record: e.Line,
 		Body: e.Body(), Thread: cmp.Or(e.Thread, e.ID), Deadline: e.Deadline.Time, Status: sdk.Status(e.Status), Hops: e.Hops,
+		Urgent: e.Urgent, After: posts(background.After), History: posts(background.History),
 	}
+}
+
+func posts(all []handoff.Post) (converted []sdk.Post) {
+	for _, p := range all {
+		converted = append(converted, sdk.Post{Task: p.Task, Subject: p.Subject, From: p.From, Unverified: p.Unverified, Status: sdk.Status(p.Status), Text: p.Text})
+	}
+	return converted
 }
 
 // succeed records that the handler is done with e.

@@ -242,7 +242,7 @@ func (c *conversation) news(kind sdk.UpdateKind, m task.Message, midAttempt bool
 // of its task, and so not as a Handoff of its own.
 //
 // If the worker will never read e, this also tells a sender who cannot know that yet: one
-// on another machine, or one whose task was waiting in a pool.
+// on another machine, or one whose task was still held.
 func (w *worker) readsInRound(e *store.Entry) bool {
 	if _, verified := e.Sender.Proven(); !verified || e.ReplyTo == "" || e.Kind != handoff.Notification || !w.role().Answers {
 		return false
@@ -258,7 +258,7 @@ func (w *worker) readsInRound(e *store.Entry) bool {
 		return false
 	}
 	m, heard, _ := l.UpdateOf(t, e.ID)
-	wasHeld := t.Group != "" && m.To.Name == t.Group
+	wasHeld := m.ID != "" && m.Place == task.Place{} // The ledger knew of it before it arrived.
 	if w.takes(sdk.UpdateKind(m.Update)) && (heard || (t.State.Open() && t.Stage != task.Closing)) {
 		if wasHeld && !w.d.hasAgent() { // A round reads the copy that was held with the task.
 			w.consume(e)

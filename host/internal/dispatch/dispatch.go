@@ -75,6 +75,8 @@ type Dispatcher struct {
 	log     hclog.Logger
 	// changed is called when a plugin has started, and when the result of Ready or OverBudget may have changed.
 	changed func()
+	// freed has a value when HasFreeSlot may have become true.
+	freed chan struct{}
 
 	abort   context.Context // ends attempts in flight
 	cancel  context.CancelFunc
@@ -92,7 +94,7 @@ type Dispatcher struct {
 
 // New returns a Dispatcher with no handlers.
 func New(m *mailbox.Mailbox, tail *store.Writer, log hclog.Logger, changed func()) *Dispatcher {
-	d := &Dispatcher{inbox: m.Inbox(), tail: tail, mailbox: m, ledger: m.Ledger(), name: m.Name(), log: log, changed: changed, workers: map[string]*worker{}}
+	d := &Dispatcher{inbox: m.Inbox(), tail: tail, mailbox: m, ledger: m.Ledger(), name: m.Name(), log: log, changed: changed, freed: make(chan struct{}, 1), workers: map[string]*worker{}}
 	d.abort, d.cancel = context.WithCancel(context.Background())
 	return d
 }
@@ -160,6 +162,28 @@ func IgnoresCorrections(handlers []Handler) (ignores bool) {
 func Answers(handlers []Handler) bool {
 	return slices.ContainsFunc(handlers, func(h Handler) bool { return h.role().Answers })
 }
+
+// Jobs returns how many tasks the handlers can work on at once.
+func Jobs(handlers []Handler) (jobs int) {
+	for _, h := range handlers {
+		if h.role().Answers {
+			jobs = max(jobs, h.Concurrency)
+		}
+	}
+	return jobs
+}
+
+// HasFreeSlot reports whether a handler that answers tasks would begin one more at once.
+func (d *Dispatcher) HasFreeSlot() bool {
+	return slices.ContainsFunc(d.current(), func(w *worker) bool {
+		end, _ := d.tail.Tail()
+		idleAt := w.idleAt.Load()
+		return w.role().Answers && idleAt != nil && *idleAt == end
+	})
+}
+
+// Freed yields a value when [Dispatcher.HasFreeSlot] may have become true.
+func (d *Dispatcher) Freed() <-chan struct{} { return d.freed }
 
 // Handlers returns those of the last Set.
 func (d *Dispatcher) Handlers() []Handler {

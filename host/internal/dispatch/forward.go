@@ -48,11 +48,11 @@ func (d *Dispatcher) checkTarget(to handoff.Address) error {
 	return nil
 }
 
-// passOn makes draft carry e's document, attachments and patch, with a summary that says where it came from.
+// passOn makes draft carry e's document and its blocks, with a summary that says where it came from.
 func passOn(draft *mailbox.Draft, e *store.Entry) {
 	summary := fmt.Sprintf("Forwarded from %q, %v: %s", e.Origin(), e.Sender, e.Summary)
 	draft.Summary, draft.Document = strings.ToValidUTF8(summary[:min(len(summary), handoff.MaxSummary)], ""), e.Body()
-	draft.Patch = e.Parts().Patch
+	draft.Background, draft.Patch = e.Parts().Background, e.Parts().Patch
 	draft.Attachments, _ = e.Attachments() // Damaged ones have nothing to pass on.
 }
 
@@ -77,7 +77,7 @@ func (w *worker) forward(ctx context.Context, e *store.Entry, draft mailbox.Draf
 			draft.Re = c.ID
 		}
 	}
-	o := mailbox.AskOptions{Deadline: e.Deadline.Time, ForwardOf: original.Number, ForwardedBy: w.Name}
+	o := mailbox.AskOptions{Deadline: e.Deadline.Time, Urgent: e.Urgent, ForwardOf: original.Number, ForwardedBy: w.Name}
 	if err := d.sendFor(ctx, e, e.Kind, draft, o); err != nil || !original.Exists() {
 		return err
 	}

@@ -92,7 +92,8 @@ func (w *worker) addWork(e *store.Entry, d *mailbox.Draft, succeeded bool) (chan
 	return saved.Changed
 }
 
-// sendLateWork gives the asker of a withdrawn task the work that had been done for it.
+// sendLateWork gives the asker of a withdrawn task the work that had been done for it, or
+// notes that there is none. A retry waits for one or the other.
 func (w *worker) sendLateWork(e *store.Entry) {
 	d := mailbox.Draft{ID: w.idFor(e, "late work"), Summary: "The work so far on: " + inert.Short(e.Summary, 200), Keep: keepTime}
 	if t, _ := w.d.ledger.Get(ledger.KeyOf(&e.Record)); t.Turn != e.Turn || !w.role().Answers {
@@ -100,6 +101,7 @@ func (w *worker) sendLateWork(e *store.Entry) {
 	}
 	changed := w.addWork(e, &d, false)
 	if _ = w.attachOut(e, &d); !changed && d.Attachments == nil { // Files that do not fit stay with the task.
+		_ = w.progress(w.d.abort, e, task.NoWork) // Without it, a retry only waits longer.
 		return
 	}
 	if err := w.store(func() error { return w.d.mailbox.TellAsker(w.d.abort, e, d) }); err != nil {

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/check"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
@@ -48,6 +49,9 @@ func (h Handler) checkouts(w workspace.Workspace) workspace.Checkouts {
 
 func (r *run) do(ctx context.Context, w workspace.Workspace, h sdk.Handoff) (result sdk.Result, err error) {
 	defer r.files.remove()
+	if _, err := r.e.Background(); err != nil {
+		return result, sdk.Permanent(err)
+	}
 	if h.Attachments, err = r.files.save(&r.e.Record); err != nil {
 		return result, err
 	}
@@ -60,7 +64,10 @@ func (r *run) do(ctx context.Context, w workspace.Workspace, h sdk.Handoff) (res
 	if r.Setup != nil {
 		setup = func() error {
 			r.note("running the setup")
-			return r.Commands.Run(ctx, "setup", r.Setup)
+			if err := r.Commands.Run(ctx, "setup", r.Setup); len(r.conflicts()) == 0 {
+				return err
+			}
+			return nil // Conflict markers may have broken it, so it runs again before the check.
 		}
 	}
 	if r.Git != "" {
@@ -77,15 +84,36 @@ func (r *run) do(ctx context.Context, w workspace.Workspace, h sdk.Handoff) (res
 	} else if setup != nil {
 		err = setup()
 	}
+	if err == nil && len(r.conflicts()) > 0 && !r.takes(sdk.Conflict) {
+		err = fmt.Errorf("the changes of the earlier tasks conflict in %s; land those tasks and retry this one, or retry it with an agent", strings.Join(showPaths(r.conflicts()), ", "))
+	}
 	if err != nil {
 		return result, permanent(err)
 	}
 	return r.rounds(ctx, h)
 }
 
+// conflicts names the files in which the work that the task starts from could not be merged.
+func (r *run) conflicts() []string {
+	if r.job == nil {
+		return nil
+	}
+	return r.job.Conflicts
+}
+
+func showPaths(paths []string) (shown []string) {
+	for _, name := range paths[:min(len(paths), handoff.MaxListed)] {
+		shown = append(shown, handoff.ShowPath(name))
+	}
+	return shown
+}
+
 func (r *run) rounds(ctx context.Context, h sdk.Handoff) (result sdk.Result, err error) {
 	if err := r.talk.begin(&h); err != nil {
 		return result, err
+	}
+	if len(r.conflicts()) > 0 && h.Round == 1 {
+		h.Updates = append(h.Updates, sdk.Update{Kind: sdk.Conflict, Body: strings.Join(showPaths(r.conflicts()), "\n") + "\n"})
 	}
 	for fixes := 0; ; h.Round++ {
 		if result, err = r.round(ctx, h); err != nil {
@@ -124,11 +152,24 @@ func (r *run) rounds(ctx context.Context, h sdk.Handoff) (result sdk.Result, err
 
 // check runs the check, if there is one. It returns an error only if that did not finish.
 func (r *run) check(ctx context.Context) (*check.Failure, error) {
+	var err error
+	if len(r.conflicts()) > 0 {
+		marked, err := r.job.Unsettled()
+		if len(marked) > 0 {
+			return &check.Failure{Reason: "conflict markers are left in the work", Output: strings.Join(showPaths(marked), "\n") + "\n"}, nil
+		} else if err != nil {
+			return nil, err
+		}
+	}
 	if r.Check == nil {
 		return nil, nil
 	}
-	r.note("running the check")
-	err := r.Commands.Run(ctx, "check", r.Check)
+	if r.note("running the check"); len(r.conflicts()) > 0 && r.Setup != nil {
+		err = r.Commands.Run(ctx, "setup", r.Setup)
+	}
+	if err == nil {
+		err = r.Commands.Run(ctx, "check", r.Check)
+	}
 	if err != nil && r.job != nil && !r.stopping() {
 		_ = r.job.Restore() // At worst, what the check wrote is later taken for work.
 	}

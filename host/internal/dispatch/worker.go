@@ -40,10 +40,17 @@ type worker struct {
 	paused    atomic.Pointer[error] // why the plugin says that it is not ready
 	stuck     atomic.Pointer[error] // why the ledger cannot be read, or a reply cannot be stored
 
+	// idleAt is set while the loop has a free slot and nothing to do. It is where the Inbox ended then.
+	idleAt atomic.Pointer[store.Pos]
+
 	// These belong to the loop.
 	subscription store.Subscription
 	next         store.Pos // of the first Handoff that was never tried
 	retriedLast  bool
+	// passed has the Handoffs before next that gave way to the urgent task there, in order.
+	// jumping is true until that task has been picked.
+	passed  []store.Pos
+	jumping bool
 
 	mu      sync.Mutex
 	waiting jobHeap
@@ -106,7 +113,7 @@ func (w *worker) run() {
 		if !ok || w.d.ledger.Dir.AwaitResume(w.active, w.d.name) != nil {
 			return
 		}
-		if !w.begin(&job, entry) {
+		if !w.begin(&job, entry, !w.retriedLast) {
 			<-w.slots
 			continue
 		}
@@ -123,7 +130,14 @@ func (w *worker) run() {
 
 func (w *worker) load() error {
 	progress, err := w.d.inbox.Progress(w.Name)
-	w.next, w.waiting = progress.Next, progress.Waiting
+	w.next, w.waiting, w.passed = progress.Next, nil, nil
+	for _, job := range progress.Waiting {
+		if job.Passed {
+			w.passed = append(w.passed, job.Pos)
+		} else {
+			w.waiting = append(w.waiting, job)
+		}
+	}
 	heap.Init(&w.waiting)
 	return cmp.Or(err, w.loadSpending())
 }
@@ -134,7 +148,7 @@ func (w *worker) loadRevived() error {
 	if err != nil {
 		return err
 	}
-	fresh := func(j store.Job) bool { return j.Attempts == 0 }
+	fresh := func(j store.Job) bool { return j.Attempts == 0 && !j.Passed }
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.waiting = slices.DeleteFunc(w.waiting, fresh)
@@ -155,7 +169,7 @@ func (w *worker) await() (job store.Job, entry *store.Entry, ok bool) {
 			return job, nil, false
 		}
 		finishing := w.finishing.Load()
-		_, grown := w.d.tail.Tail()
+		end, grown := w.d.tail.Tail()
 		if !w.persist(w.active, "read the Inbox", func() (err error) {
 			job, entry, err = w.pick()
 			return err
@@ -169,12 +183,15 @@ func (w *worker) await() (job store.Job, entry *store.Entry, ok bool) {
 			w.tryReady() // so that a plugin that was mended stops showing as failing
 			continue
 		}
+		w.idleAt.Store(&end)
+		retry.Nudge(w.d.freed)
 		select {
 		case <-grown:
 		case <-w.wake:
 		case <-w.nextDue():
 		case <-w.active.Done():
 		}
+		w.idleAt.Store(nil)
 	}
 }
 
@@ -191,22 +208,6 @@ func (w *worker) pick() (store.Job, *store.Entry, error) {
 	return second()
 }
 
-func (w *worker) pickNew() (store.Job, *store.Entry, error) {
-	for {
-		from, _ := w.subscription.Seek(w.next)
-		entry, err := w.d.tail.Read(from)
-		if entry == nil {
-			return store.Job{}, nil, err
-		}
-		if !w.subscription.Covers(entry.Pos) {
-			w.next = entry.Pos
-			continue
-		}
-		w.next, w.retriedLast = entry.Next(), false
-		return store.Job{Pos: entry.Pos}, entry, nil
-	}
-}
-
 func (w *worker) pickRetry() (store.Job, *store.Entry, error) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -214,12 +215,9 @@ func (w *worker) pickRetry() (store.Job, *store.Entry, error) {
 		return store.Job{}, nil, nil
 	}
 	job := w.waiting[0]
-	entry, err := w.d.tail.Read(job.Pos)
+	entry, err := w.entryAt(job.Pos)
 	if err != nil {
 		return job, nil, err
-	}
-	if entry == nil || entry.Pos != job.Pos { // begin reports it as gone
-		entry = &store.Entry{Pos: job.Pos, End: job.Pos.Offset + 1}
 	}
 	heap.Pop(&w.waiting)
 	w.retriedLast = true

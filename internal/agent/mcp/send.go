@@ -54,12 +54,14 @@ type sendArgs struct {
 	To   string `json:"to" jsonschema:"a name or @group from peers"`
 	Kind string `json:"kind" jsonschema:"task (expects a reply) or notification"`
 	message
-	Re       string `json:"re,omitempty" jsonschema:"the id of the task that this follows up"`
-	Deadline string `json:"deadline,omitempty" jsonschema:"when the task expires, such as 30m"`
-	Each     bool   `json:"each,omitempty" jsonschema:"give the task to every member of a @group, not one"`
-	Lease    string `json:"lease,omitempty" jsonschema:"how long that one may be down, such as 10m"`
-	Mesh     bool   `json:"mesh,omitempty" jsonschema:"the same as NAME@mesh"`
-	Wait     int    `json:"wait_seconds,omitempty" jsonschema:"wait up to 50 seconds for the reply"`
+	Re       string   `json:"re,omitempty" jsonschema:"the id of the task that this follows up"`
+	After    []string `json:"after,omitempty" jsonschema:"ids of your tasks to wait for; it gets their answers and changes"`
+	Urgent   bool     `json:"urgent,omitempty" jsonschema:"go before tasks not yet begun"`
+	Deadline string   `json:"deadline,omitempty" jsonschema:"when the task expires, such as 30m"`
+	Each     bool     `json:"each,omitempty" jsonschema:"give the task to every member of a @group, not one"`
+	Lease    string   `json:"lease,omitempty" jsonschema:"how long that one may be down, such as 10m"`
+	Mesh     bool     `json:"mesh,omitempty" jsonschema:"the same as NAME@mesh"`
+	Wait     int      `json:"wait_seconds,omitempty" jsonschema:"wait up to 50 seconds for the reply"`
 }
 
 // A request is the arguments of the tool send, after they have been checked.
@@ -72,6 +74,7 @@ type request struct {
 func (c call) sendRequest(in sendArgs) (r request, err error) {
 	r.Draft, err = c.draft(in.message)
 	r.To, r.kind, r.Re, r.Each = c.mailbox.Address(in.To), handoff.Kind(strings.ToLower(strings.TrimSpace(in.Kind))), in.Re, in.Each
+	r.After, r.Urgent = in.After, in.Urgent
 	if in.Mesh && r.To.Route != handoff.Mesh {
 		r.To = handoff.Address{Name: in.To, Route: handoff.Mesh}
 	}
@@ -83,6 +86,8 @@ func (c call) sendRequest(in sendArgs) (r request, err error) {
 		err = errors.New("a notification to a group has no reply to wait for; leave out wait_seconds, or send a task")
 	case in.Deadline != "" && r.kind != handoff.Task:
 		err = errors.New("only a task has a deadline")
+	case (len(in.After) > 0 || in.Urgent) && r.kind != handoff.Task:
+		err = errors.New("only a task can have after or urgent")
 	case in.Deadline != "":
 		r.Deadline, err = config.ParseDeadline(in.Deadline, time.Now())
 	}
@@ -114,7 +119,7 @@ func (c call) send(ctx context.Context, in sendArgs) (string, error) {
 			return c.tellAndWait(ctx, r.Draft, until)
 		}
 		sent, err = c.mailbox.Tell(ctx, r.Draft)
-	case in.Mesh && r.Re == "" && r.Deadline.IsZero() && c.meshStatus() == "": // Ask would refuse, since no reply can come back.
+	case in.Mesh && r.Re == "" && r.Deadline.IsZero() && len(r.After) == 0 && c.meshStatus() == "": // Ask would refuse, since no reply can come back.
 		sent, err = c.mailbox.Send(ctx, r.Draft, mailbox.SendOptions{Kind: r.kind})
 	default:
 		sent, err = c.mailbox.Ask(ctx, r.Draft, r.AskOptions)

@@ -83,14 +83,17 @@ func label(e *store.Entry) string {
 
 // heading returns e's fields, one a line, each made safe by clean.
 func heading(e *store.Entry, clean func(string) string) string {
-	var deadline string
+	var deadline, urgent string
+	if e.Urgent {
+		urgent = "true"
+	}
 	if !e.Deadline.IsZero() {
 		deadline = e.Deadline.String()
 	}
 	var lines []string
 	for _, field := range [][2]string{
 		{"id", e.ID}, {"from", e.Origin().String()}, {"received_at", e.ReceivedAt.String()}, {"reply_to", e.ReplyTo},
-		{"status", e.Status}, {"deadline", deadline}, {"summary", e.Summary}, {"integrity", e.Integrity}, {"document_error", e.DocumentError},
+		{"status", e.Status}, {"deadline", deadline}, {"urgent", urgent}, {"summary", e.Summary}, {"integrity", e.Integrity}, {"document_error", e.DocumentError},
 	} {
 		if field[1] != "" {
 			lines = append(lines, field[0]+": "+clean(field[1]))

@@ -16,7 +16,7 @@ import (
 
 // sections is the order of the help. What a newcomer needs comes first.
 var sections = []struct{ title, commands string }{
-	{"Every day", "ask wait reply tell tasks inbox thread cancel approve apply land list top"},
+	{"Every day", "ask wait reply tell tasks inbox thread cancel retry approve apply land list top"},
 	{"Setting up", "install up down doctor service uninstall"},
 	{"Teams and other machines", "group pause resume forget link mesh"},
 	{"Handlers", "handlers config reload plugin"},

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os/exec"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -107,7 +108,7 @@ func (c *taskTrial) run(stdin string, args ...string) (out string, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	delete(c.commands, cmd)
-	if status := cmd.ProcessState.ExitCode(); status == 1 && args[0] != "inbox" && args[0] != "cancel" {
+	if status := cmd.ProcessState.ExitCode(); status == 1 && !slices.Contains([]string{"inbox", "cancel", "retry"}, args[0]) {
 		c.t.Errorf("%q: %s", args, stderr.String())
 	}
 	return strings.TrimSpace(stdout.String()), err == nil

@@ -62,3 +62,17 @@ func TestGroupsFromMCP(t *testing.T) {
 	some := lead("send", `{"to":"@g","kind":"notification","summary":"Large","document":%q}`, strings.Repeat("x", 1<<20))
 	expect.Contains(t, some, `"bob" delivered`, `"full" not-delivered`, "reached 2 of 3")
 }
+
+func TestALeadAgentLaysOutAPlan(t *testing.T) {
+	b := newBed(t)
+	lead, ann := b.mcp("lead"), b.mcp("ann")
+	first := sentID.FindStringSubmatch(lead("send", `{"to":"ann","kind":"task","summary":"Design"}`))[1]
+	held := lead("send", `{"to":"ann","kind":"task","summary":"Build","after":[%q],"urgent":true}`, first)
+	expect.Contains(t, held, "queued")
+	expect.Contains(t, lead("send", `{"to":"ann","kind":"task","summary":"No","after":["nosuch"]}`), "not-delivered", "cannot wait for that task")
+	expect.Contains(t, lead("send", `{"to":"ann","kind":"notification","summary":"No","urgent":true}`), "only a task")
+	expect.Contains(t, lead("tasks", "{}"), "it waits for "+first)
+	b.wantPending("ann", "Design")
+	ann("reply", `{"id":%q,"summary":"Designed","document":"Use a table"}`, first)
+	expect.Contains(t, ann("take", `{"wait_seconds":50}`), sentID.FindStringSubmatch(held)[1], "sent by lead", "urgent: true", "Use a table")
+}

@@ -40,7 +40,7 @@ func TestAPluginForwardsToAGroup(t *testing.T) {
 func TestAnIdleMemberComesFirst(t *testing.T) {
 	b := newBed(t)
 	host := identity.ThisProcess()
-	names := []string{"idle", "plain", "busy"}
+	names := []string{"idle", "busy", "plain"}
 	for _, name := range names {
 		b.Up(name)
 	}

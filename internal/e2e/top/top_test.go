@@ -142,7 +142,7 @@ func TestTopShowsWhatIsReadyToLand(t *testing.T) {
 	app := gittest.New(t, b.Path("app"), gittest.Files{"a": "a\n"})
 	b.Up("w", "--run", "touch new", "--git", app.Dir)
 	term, id := b.top(), b.ask("w", "Work")
-	term.await(`1 ready to land`, `^  \w{6}  cli +w +ready to land `)
+	term.await(`1 ready to land`, `^ready to land`, `^  \w{6}  cli +w +done `)
 	land := b.Command("land", id)
 	land.Dir = app.Dir
 	expect.OK(t, land.Run())

@@ -17,7 +17,7 @@ type State string
 
 // The open states.
 const (
-	Queued     State = "queued"      // It is being sent, or is held in an outbox or a pool.
+	Queued     State = "queued"      // It is being sent, or is held for other tasks, in an outbox or in a pool.
 	Delivered  State = "delivered"   // It is on the receiver's disk.
 	Taken      State = "taken"       // An agent has taken it, or a handler has begun it.
 	Working    State = "working"     // The receiver has reported progress.
@@ -84,6 +84,9 @@ const (
 	MaxTurns = 3
 )
 
+// NoWork is the note with which a worker says that it has stopped a withdrawn task, and has no work to send.
+const NoWork = "it has stopped, and had changed nothing"
+
 // A Request is the part of a task that its asker chose.
 type Request struct {
 	// To is the receiver. For a task in a pool it is the group, until a member leases the task.
@@ -96,6 +99,8 @@ type Request struct {
 	Deadline       time.Time
 	// AnySender lets a reply count even if its sender is not verified.
 	AnySender bool
+	// Urgent puts the task before those that have not begun.
+	Urgent bool
 	// Group is set for a task in a pool, and Lease is how long its member may be down.
 	Group string
 	Lease time.Duration
@@ -121,6 +126,8 @@ type Message struct {
 	Status State `json:"status,omitempty"`
 	// Update is set if the asker said this to the receiver while the task was open.
 	Update Update `json:"update,omitempty"`
+	// Late is true if the message came after a retry of the task had gone out.
+	Late bool `json:"late,omitempty"`
 	// Guess is true if the reply did not name its task.
 	Guess bool `json:"guess,omitempty"`
 	// Place is set if the message is in an Inbox of this directory.
@@ -201,6 +208,15 @@ type Task struct {
 	// Unapplied is true if a reply carried a patch that the asker has not applied.
 	Unapplied bool
 
+	// Blocked is true while the task waits for its prerequisites. It stays true if the task ends there.
+	Blocked bool
+	// FailedBy is the Number of the prerequisite that made it fail. Again is true if that
+	// has been retried, and this task has yet to be asked again.
+	FailedBy int64
+	Again    bool
+	// RetriedAs is the Number of the task that has taken its place.
+	RetriedAs int64
+
 	// Said counts the messages that are an Update.
 	Said int
 	Rounds
@@ -259,7 +275,7 @@ func (t Task) Ending() string {
 }
 
 // Waits reports whether t is waiting in a pool for a member.
-func (t Task) Waits() bool { return t.To.Group && t.State.Open() }
+func (t Task) Waits() bool { return t.To.Group && t.State.Open() && !t.Blocked }
 
 // Leased reports whether t is an open task that a pool's member has.
 func (t Task) Leased() bool { return t.Turn > 0 && t.State.Open() }

@@ -147,7 +147,20 @@ func encode(h *sdk.Handoff) *pluginrpc.Handoff {
 		Earlier:          encodeUpdates(h.Earlier),
 		Attachments:      encodeAttachments(h.Attachments),
 		OutDir:           text(h.OutDir),
+		Urgent:           h.Urgent,
+		After:            encodePosts(h.After),
+		History:          encodePosts(h.History),
 	}
+}
+
+func encodePosts(all []sdk.Post) (posts []*pluginrpc.Post) {
+	text := pluginrpc.Text
+	for _, p := range all {
+		posts = append(posts, &pluginrpc.Post{
+			Task: text(p.Task), Subject: text(p.Subject), From: text(p.From), Unverified: p.Unverified, Status: text(string(p.Status)), Text: text(p.Text),
+		})
+	}
+	return posts
 }
 
 func encodeUpdates(all []sdk.Update) (updates []*pluginrpc.Update) {

@@ -374,7 +374,12 @@ type Handoff struct {
 	Attachments []*Attachment `protobuf:"bytes,22,rep,name=attachments,proto3" json:"attachments,omitempty"`
 	// For a task from a verified sender, an empty folder. The files that the plugin
 	// leaves in it are attached to the reply.
-	OutDir        string `protobuf:"bytes,23,opt,name=out_dir,json=outDir,proto3" json:"out_dir,omitempty"`
+	OutDir string `protobuf:"bytes,23,opt,name=out_dir,json=outDir,proto3" json:"out_dir,omitempty"`
+	Urgent bool   `protobuf:"varint,24,opt,name=urgent,proto3" json:"urgent,omitempty"`
+	// The answers of the tasks that this one waited for.
+	After []*Post `protobuf:"bytes,25,rep,name=after,proto3" json:"after,omitempty"`
+	// The thread so far, if the task is a retry or the thread was with another worker.
+	History       []*Post `protobuf:"bytes,26,rep,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -570,11 +575,121 @@ func (x *Handoff) GetOutDir() string {
 	return ""
 }
 
+func (x *Handoff) GetUrgent() bool {
+	if x != nil {
+		return x.Urgent
+	}
+	return false
+}
+
+func (x *Handoff) GetAfter() []*Post {
+	if x != nil {
+		return x.After
+	}
+	return nil
+}
+
+func (x *Handoff) GetHistory() []*Post {
+	if x != nil {
+		return x.History
+	}
+	return nil
+}
+
+// A Post is something that was said in an earlier task, as the Handoff's sender reports it.
+type Post struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The id of that task, and its summary.
+	Task       string `protobuf:"bytes,1,opt,name=task,proto3" json:"task,omitempty"`
+	Subject    string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	From       string `protobuf:"bytes,3,opt,name=from,proto3" json:"from,omitempty"`
+	Unverified bool   `protobuf:"varint,4,opt,name=unverified,proto3" json:"unverified,omitempty"`
+	// That of a reply, "task" for the task itself, or empty for any other message.
+	Status string `protobuf:"bytes,5,opt,name=status,proto3" json:"status,omitempty"`
+	// The document, or the summary if there was none.
+	Text          string `protobuf:"bytes,6,opt,name=text,proto3" json:"text,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Post) Reset() {
+	*x = Post{}
+	mi := &file_handler_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Post) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Post) ProtoMessage() {}
+
+func (x *Post) ProtoReflect() protoreflect.Message {
+	mi := &file_handler_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Post.ProtoReflect.Descriptor instead.
+func (*Post) Descriptor() ([]byte, []int) {
+	return file_handler_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Post) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
+}
+
+func (x *Post) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+func (x *Post) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *Post) GetUnverified() bool {
+	if x != nil {
+		return x.Unverified
+	}
+	return false
+}
+
+func (x *Post) GetStatus() string {
+	if x != nil {
+		return x.Status
+	}
+	return ""
+}
+
+func (x *Post) GetText() string {
+	if x != nil {
+		return x.Text
+	}
+	return ""
+}
+
 // An Update is something that was said in an open task.
 type Update struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// "correction" or "answer" from the asker, or "check" for a failed check. In
-	// Handoff.earlier it may also be "question", for one that the plugin asked.
+	// Handoff.earlier it may also be "question", for one that the plugin asked. In the
+	// first round it may be "conflict", whose body names the files to resolve.
 	Kind        string        `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
 	Summary     string        `protobuf:"bytes,2,opt,name=summary,proto3" json:"summary,omitempty"`
 	Body        string        `protobuf:"bytes,3,opt,name=body,proto3" json:"body,omitempty"`
@@ -587,7 +702,7 @@ type Update struct {
 
 func (x *Update) Reset() {
 	*x = Update{}
-	mi := &file_handler_proto_msgTypes[6]
+	mi := &file_handler_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -599,7 +714,7 @@ func (x *Update) String() string {
 func (*Update) ProtoMessage() {}
 
 func (x *Update) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[6]
+	mi := &file_handler_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -612,7 +727,7 @@ func (x *Update) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Update.ProtoReflect.Descriptor instead.
 func (*Update) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{6}
+	return file_handler_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Update) GetKind() string {
@@ -663,7 +778,7 @@ type Attachment struct {
 
 func (x *Attachment) Reset() {
 	*x = Attachment{}
-	mi := &file_handler_proto_msgTypes[7]
+	mi := &file_handler_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -675,7 +790,7 @@ func (x *Attachment) String() string {
 func (*Attachment) ProtoMessage() {}
 
 func (x *Attachment) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[7]
+	mi := &file_handler_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -688,7 +803,7 @@ func (x *Attachment) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Attachment.ProtoReflect.Descriptor instead.
 func (*Attachment) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{7}
+	return file_handler_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Attachment) GetName() string {
@@ -726,7 +841,7 @@ type Sender struct {
 
 func (x *Sender) Reset() {
 	*x = Sender{}
-	mi := &file_handler_proto_msgTypes[8]
+	mi := &file_handler_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +853,7 @@ func (x *Sender) String() string {
 func (*Sender) ProtoMessage() {}
 
 func (x *Sender) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[8]
+	mi := &file_handler_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +866,7 @@ func (x *Sender) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Sender.ProtoReflect.Descriptor instead.
 func (*Sender) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{8}
+	return file_handler_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Sender) GetClaimed() string {
@@ -790,7 +905,7 @@ type HandleResponse struct {
 
 func (x *HandleResponse) Reset() {
 	*x = HandleResponse{}
-	mi := &file_handler_proto_msgTypes[9]
+	mi := &file_handler_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -802,7 +917,7 @@ func (x *HandleResponse) String() string {
 func (*HandleResponse) ProtoMessage() {}
 
 func (x *HandleResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[9]
+	mi := &file_handler_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -815,7 +930,7 @@ func (x *HandleResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HandleResponse.ProtoReflect.Descriptor instead.
 func (*HandleResponse) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{9}
+	return file_handler_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *HandleResponse) GetReply() *Reply {
@@ -854,7 +969,7 @@ type Reply struct {
 
 func (x *Reply) Reset() {
 	*x = Reply{}
-	mi := &file_handler_proto_msgTypes[10]
+	mi := &file_handler_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -866,7 +981,7 @@ func (x *Reply) String() string {
 func (*Reply) ProtoMessage() {}
 
 func (x *Reply) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[10]
+	mi := &file_handler_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -879,7 +994,7 @@ func (x *Reply) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Reply.ProtoReflect.Descriptor instead.
 func (*Reply) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{10}
+	return file_handler_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Reply) GetSummary() string {
@@ -919,7 +1034,7 @@ type Failure struct {
 
 func (x *Failure) Reset() {
 	*x = Failure{}
-	mi := &file_handler_proto_msgTypes[11]
+	mi := &file_handler_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1046,7 @@ func (x *Failure) String() string {
 func (*Failure) ProtoMessage() {}
 
 func (x *Failure) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[11]
+	mi := &file_handler_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1059,7 @@ func (x *Failure) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Failure.ProtoReflect.Descriptor instead.
 func (*Failure) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{11}
+	return file_handler_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Failure) GetMessage() string {
@@ -997,7 +1112,7 @@ type SendRequest struct {
 
 func (x *SendRequest) Reset() {
 	*x = SendRequest{}
-	mi := &file_handler_proto_msgTypes[12]
+	mi := &file_handler_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1124,7 @@ func (x *SendRequest) String() string {
 func (*SendRequest) ProtoMessage() {}
 
 func (x *SendRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[12]
+	mi := &file_handler_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1137,7 @@ func (x *SendRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendRequest.ProtoReflect.Descriptor instead.
 func (*SendRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{12}
+	return file_handler_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *SendRequest) GetToken() string {
@@ -1085,7 +1200,7 @@ type ForwardRequest struct {
 
 func (x *ForwardRequest) Reset() {
 	*x = ForwardRequest{}
-	mi := &file_handler_proto_msgTypes[13]
+	mi := &file_handler_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1097,7 +1212,7 @@ func (x *ForwardRequest) String() string {
 func (*ForwardRequest) ProtoMessage() {}
 
 func (x *ForwardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[13]
+	mi := &file_handler_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1110,7 +1225,7 @@ func (x *ForwardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForwardRequest.ProtoReflect.Descriptor instead.
 func (*ForwardRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{13}
+	return file_handler_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *ForwardRequest) GetToken() string {
@@ -1138,7 +1253,7 @@ type SendResponse struct {
 
 func (x *SendResponse) Reset() {
 	*x = SendResponse{}
-	mi := &file_handler_proto_msgTypes[14]
+	mi := &file_handler_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1265,7 @@ func (x *SendResponse) String() string {
 func (*SendResponse) ProtoMessage() {}
 
 func (x *SendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[14]
+	mi := &file_handler_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1278,7 @@ func (x *SendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendResponse.ProtoReflect.Descriptor instead.
 func (*SendResponse) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{14}
+	return file_handler_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *SendResponse) GetId() string {
@@ -1191,7 +1306,7 @@ type ProgressRequest struct {
 
 func (x *ProgressRequest) Reset() {
 	*x = ProgressRequest{}
-	mi := &file_handler_proto_msgTypes[15]
+	mi := &file_handler_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1203,7 +1318,7 @@ func (x *ProgressRequest) String() string {
 func (*ProgressRequest) ProtoMessage() {}
 
 func (x *ProgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[15]
+	mi := &file_handler_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1216,7 +1331,7 @@ func (x *ProgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgressRequest.ProtoReflect.Descriptor instead.
 func (*ProgressRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{15}
+	return file_handler_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ProgressRequest) GetToken() string {
@@ -1242,7 +1357,7 @@ type ProgressResponse struct {
 
 func (x *ProgressResponse) Reset() {
 	*x = ProgressResponse{}
-	mi := &file_handler_proto_msgTypes[16]
+	mi := &file_handler_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1254,7 +1369,7 @@ func (x *ProgressResponse) String() string {
 func (*ProgressResponse) ProtoMessage() {}
 
 func (x *ProgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[16]
+	mi := &file_handler_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1267,7 +1382,7 @@ func (x *ProgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgressResponse.ProtoReflect.Descriptor instead.
 func (*ProgressResponse) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{16}
+	return file_handler_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ProgressResponse) GetFailure() *Failure {
@@ -1290,7 +1405,7 @@ type TranscribeRequest struct {
 
 func (x *TranscribeRequest) Reset() {
 	*x = TranscribeRequest{}
-	mi := &file_handler_proto_msgTypes[17]
+	mi := &file_handler_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1302,7 +1417,7 @@ func (x *TranscribeRequest) String() string {
 func (*TranscribeRequest) ProtoMessage() {}
 
 func (x *TranscribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[17]
+	mi := &file_handler_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1315,7 +1430,7 @@ func (x *TranscribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TranscribeRequest.ProtoReflect.Descriptor instead.
 func (*TranscribeRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{17}
+	return file_handler_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *TranscribeRequest) GetToken() string {
@@ -1352,7 +1467,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_handler_proto_msgTypes[18]
+	mi := &file_handler_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1364,7 +1479,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[18]
+	mi := &file_handler_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1377,7 +1492,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{18}
+	return file_handler_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *UsageRequest) GetToken() string {
@@ -1419,7 +1534,7 @@ type ApproveRequest struct {
 
 func (x *ApproveRequest) Reset() {
 	*x = ApproveRequest{}
-	mi := &file_handler_proto_msgTypes[19]
+	mi := &file_handler_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1546,7 @@ func (x *ApproveRequest) String() string {
 func (*ApproveRequest) ProtoMessage() {}
 
 func (x *ApproveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[19]
+	mi := &file_handler_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1559,7 @@ func (x *ApproveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApproveRequest.ProtoReflect.Descriptor instead.
 func (*ApproveRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{19}
+	return file_handler_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ApproveRequest) GetToken() string {
@@ -1471,7 +1586,7 @@ type ApproveResponse struct {
 
 func (x *ApproveResponse) Reset() {
 	*x = ApproveResponse{}
-	mi := &file_handler_proto_msgTypes[20]
+	mi := &file_handler_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1483,7 +1598,7 @@ func (x *ApproveResponse) String() string {
 func (*ApproveResponse) ProtoMessage() {}
 
 func (x *ApproveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[20]
+	mi := &file_handler_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1496,7 +1611,7 @@ func (x *ApproveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApproveResponse.ProtoReflect.Descriptor instead.
 func (*ApproveResponse) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{20}
+	return file_handler_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ApproveResponse) GetGranted() bool {
@@ -1538,7 +1653,7 @@ const file_handler_proto_rawDesc = "" +
 	"\x05token\x18\x03 \x01(\tR\x05token\"%\n" +
 	"\rCancelRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\"\x10\n" +
-	"\x0eCancelResponse\"\xd1\x05\n" +
+	"\x0eCancelResponse\"\xc7\x06\n" +
 	"\aHandoff\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
@@ -1563,7 +1678,19 @@ const file_handler_proto_rawDesc = "" +
 	"\aupdates\x18\x14 \x03(\v2\x17.xfer.handler.v1.UpdateR\aupdates\x121\n" +
 	"\aearlier\x18\x15 \x03(\v2\x17.xfer.handler.v1.UpdateR\aearlier\x12=\n" +
 	"\vattachments\x18\x16 \x03(\v2\x1b.xfer.handler.v1.AttachmentR\vattachments\x12\x17\n" +
-	"\aout_dir\x18\x17 \x01(\tR\x06outDir\"\xa1\x01\n" +
+	"\aout_dir\x18\x17 \x01(\tR\x06outDir\x12\x16\n" +
+	"\x06urgent\x18\x18 \x01(\bR\x06urgent\x12+\n" +
+	"\x05after\x18\x19 \x03(\v2\x15.xfer.handler.v1.PostR\x05after\x12/\n" +
+	"\ahistory\x18\x1a \x03(\v2\x15.xfer.handler.v1.PostR\ahistory\"\x94\x01\n" +
+	"\x04Post\x12\x12\n" +
+	"\x04task\x18\x01 \x01(\tR\x04task\x12\x18\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\x12\x12\n" +
+	"\x04from\x18\x03 \x01(\tR\x04from\x12\x1e\n" +
+	"\n" +
+	"unverified\x18\x04 \x01(\bR\n" +
+	"unverified\x12\x16\n" +
+	"\x06status\x18\x05 \x01(\tR\x06status\x12\x12\n" +
+	"\x04text\x18\x06 \x01(\tR\x04text\"\xa1\x01\n" +
 	"\x06Update\x12\x12\n" +
 	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x18\n" +
 	"\asummary\x18\x02 \x01(\tR\asummary\x12\x12\n" +
@@ -1651,7 +1778,7 @@ func file_handler_proto_rawDescGZIP() []byte {
 	return file_handler_proto_rawDescData
 }
 
-var file_handler_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_handler_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
 var file_handler_proto_goTypes = []any{
 	(*ConfigureRequest)(nil),  // 0: xfer.handler.v1.ConfigureRequest
 	(*ConfigureResponse)(nil), // 1: xfer.handler.v1.ConfigureResponse
@@ -1659,57 +1786,60 @@ var file_handler_proto_goTypes = []any{
 	(*CancelRequest)(nil),     // 3: xfer.handler.v1.CancelRequest
 	(*CancelResponse)(nil),    // 4: xfer.handler.v1.CancelResponse
 	(*Handoff)(nil),           // 5: xfer.handler.v1.Handoff
-	(*Update)(nil),            // 6: xfer.handler.v1.Update
-	(*Attachment)(nil),        // 7: xfer.handler.v1.Attachment
-	(*Sender)(nil),            // 8: xfer.handler.v1.Sender
-	(*HandleResponse)(nil),    // 9: xfer.handler.v1.HandleResponse
-	(*Reply)(nil),             // 10: xfer.handler.v1.Reply
-	(*Failure)(nil),           // 11: xfer.handler.v1.Failure
-	(*SendRequest)(nil),       // 12: xfer.handler.v1.SendRequest
-	(*ForwardRequest)(nil),    // 13: xfer.handler.v1.ForwardRequest
-	(*SendResponse)(nil),      // 14: xfer.handler.v1.SendResponse
-	(*ProgressRequest)(nil),   // 15: xfer.handler.v1.ProgressRequest
-	(*ProgressResponse)(nil),  // 16: xfer.handler.v1.ProgressResponse
-	(*TranscribeRequest)(nil), // 17: xfer.handler.v1.TranscribeRequest
-	(*UsageRequest)(nil),      // 18: xfer.handler.v1.UsageRequest
-	(*ApproveRequest)(nil),    // 19: xfer.handler.v1.ApproveRequest
-	(*ApproveResponse)(nil),   // 20: xfer.handler.v1.ApproveResponse
+	(*Post)(nil),              // 6: xfer.handler.v1.Post
+	(*Update)(nil),            // 7: xfer.handler.v1.Update
+	(*Attachment)(nil),        // 8: xfer.handler.v1.Attachment
+	(*Sender)(nil),            // 9: xfer.handler.v1.Sender
+	(*HandleResponse)(nil),    // 10: xfer.handler.v1.HandleResponse
+	(*Reply)(nil),             // 11: xfer.handler.v1.Reply
+	(*Failure)(nil),           // 12: xfer.handler.v1.Failure
+	(*SendRequest)(nil),       // 13: xfer.handler.v1.SendRequest
+	(*ForwardRequest)(nil),    // 14: xfer.handler.v1.ForwardRequest
+	(*SendResponse)(nil),      // 15: xfer.handler.v1.SendResponse
+	(*ProgressRequest)(nil),   // 16: xfer.handler.v1.ProgressRequest
+	(*ProgressResponse)(nil),  // 17: xfer.handler.v1.ProgressResponse
+	(*TranscribeRequest)(nil), // 18: xfer.handler.v1.TranscribeRequest
+	(*UsageRequest)(nil),      // 19: xfer.handler.v1.UsageRequest
+	(*ApproveRequest)(nil),    // 20: xfer.handler.v1.ApproveRequest
+	(*ApproveResponse)(nil),   // 21: xfer.handler.v1.ApproveResponse
 }
 var file_handler_proto_depIdxs = []int32{
 	5,  // 0: xfer.handler.v1.HandleRequest.handoff:type_name -> xfer.handler.v1.Handoff
-	8,  // 1: xfer.handler.v1.Handoff.sender:type_name -> xfer.handler.v1.Sender
-	6,  // 2: xfer.handler.v1.Handoff.updates:type_name -> xfer.handler.v1.Update
-	6,  // 3: xfer.handler.v1.Handoff.earlier:type_name -> xfer.handler.v1.Update
-	7,  // 4: xfer.handler.v1.Handoff.attachments:type_name -> xfer.handler.v1.Attachment
-	7,  // 5: xfer.handler.v1.Update.attachments:type_name -> xfer.handler.v1.Attachment
-	10, // 6: xfer.handler.v1.HandleResponse.reply:type_name -> xfer.handler.v1.Reply
-	11, // 7: xfer.handler.v1.HandleResponse.failure:type_name -> xfer.handler.v1.Failure
-	11, // 8: xfer.handler.v1.SendResponse.failure:type_name -> xfer.handler.v1.Failure
-	11, // 9: xfer.handler.v1.ProgressResponse.failure:type_name -> xfer.handler.v1.Failure
-	11, // 10: xfer.handler.v1.ApproveResponse.failure:type_name -> xfer.handler.v1.Failure
-	0,  // 11: xfer.handler.v1.Handler.Configure:input_type -> xfer.handler.v1.ConfigureRequest
-	2,  // 12: xfer.handler.v1.Handler.Handle:input_type -> xfer.handler.v1.HandleRequest
-	3,  // 13: xfer.handler.v1.Handler.Cancel:input_type -> xfer.handler.v1.CancelRequest
-	12, // 14: xfer.handler.v1.Daemon.Send:input_type -> xfer.handler.v1.SendRequest
-	13, // 15: xfer.handler.v1.Daemon.Forward:input_type -> xfer.handler.v1.ForwardRequest
-	15, // 16: xfer.handler.v1.Daemon.Progress:input_type -> xfer.handler.v1.ProgressRequest
-	17, // 17: xfer.handler.v1.Daemon.Transcribe:input_type -> xfer.handler.v1.TranscribeRequest
-	18, // 18: xfer.handler.v1.Daemon.ReportUsage:input_type -> xfer.handler.v1.UsageRequest
-	19, // 19: xfer.handler.v1.Daemon.Approve:input_type -> xfer.handler.v1.ApproveRequest
-	1,  // 20: xfer.handler.v1.Handler.Configure:output_type -> xfer.handler.v1.ConfigureResponse
-	9,  // 21: xfer.handler.v1.Handler.Handle:output_type -> xfer.handler.v1.HandleResponse
-	4,  // 22: xfer.handler.v1.Handler.Cancel:output_type -> xfer.handler.v1.CancelResponse
-	14, // 23: xfer.handler.v1.Daemon.Send:output_type -> xfer.handler.v1.SendResponse
-	14, // 24: xfer.handler.v1.Daemon.Forward:output_type -> xfer.handler.v1.SendResponse
-	16, // 25: xfer.handler.v1.Daemon.Progress:output_type -> xfer.handler.v1.ProgressResponse
-	16, // 26: xfer.handler.v1.Daemon.Transcribe:output_type -> xfer.handler.v1.ProgressResponse
-	16, // 27: xfer.handler.v1.Daemon.ReportUsage:output_type -> xfer.handler.v1.ProgressResponse
-	20, // 28: xfer.handler.v1.Daemon.Approve:output_type -> xfer.handler.v1.ApproveResponse
-	20, // [20:29] is the sub-list for method output_type
-	11, // [11:20] is the sub-list for method input_type
-	11, // [11:11] is the sub-list for extension type_name
-	11, // [11:11] is the sub-list for extension extendee
-	0,  // [0:11] is the sub-list for field type_name
+	9,  // 1: xfer.handler.v1.Handoff.sender:type_name -> xfer.handler.v1.Sender
+	7,  // 2: xfer.handler.v1.Handoff.updates:type_name -> xfer.handler.v1.Update
+	7,  // 3: xfer.handler.v1.Handoff.earlier:type_name -> xfer.handler.v1.Update
+	8,  // 4: xfer.handler.v1.Handoff.attachments:type_name -> xfer.handler.v1.Attachment
+	6,  // 5: xfer.handler.v1.Handoff.after:type_name -> xfer.handler.v1.Post
+	6,  // 6: xfer.handler.v1.Handoff.history:type_name -> xfer.handler.v1.Post
+	8,  // 7: xfer.handler.v1.Update.attachments:type_name -> xfer.handler.v1.Attachment
+	11, // 8: xfer.handler.v1.HandleResponse.reply:type_name -> xfer.handler.v1.Reply
+	12, // 9: xfer.handler.v1.HandleResponse.failure:type_name -> xfer.handler.v1.Failure
+	12, // 10: xfer.handler.v1.SendResponse.failure:type_name -> xfer.handler.v1.Failure
+	12, // 11: xfer.handler.v1.ProgressResponse.failure:type_name -> xfer.handler.v1.Failure
+	12, // 12: xfer.handler.v1.ApproveResponse.failure:type_name -> xfer.handler.v1.Failure
+	0,  // 13: xfer.handler.v1.Handler.Configure:input_type -> xfer.handler.v1.ConfigureRequest
+	2,  // 14: xfer.handler.v1.Handler.Handle:input_type -> xfer.handler.v1.HandleRequest
+	3,  // 15: xfer.handler.v1.Handler.Cancel:input_type -> xfer.handler.v1.CancelRequest
+	13, // 16: xfer.handler.v1.Daemon.Send:input_type -> xfer.handler.v1.SendRequest
+	14, // 17: xfer.handler.v1.Daemon.Forward:input_type -> xfer.handler.v1.ForwardRequest
+	16, // 18: xfer.handler.v1.Daemon.Progress:input_type -> xfer.handler.v1.ProgressRequest
+	18, // 19: xfer.handler.v1.Daemon.Transcribe:input_type -> xfer.handler.v1.TranscribeRequest
+	19, // 20: xfer.handler.v1.Daemon.ReportUsage:input_type -> xfer.handler.v1.UsageRequest
+	20, // 21: xfer.handler.v1.Daemon.Approve:input_type -> xfer.handler.v1.ApproveRequest
+	1,  // 22: xfer.handler.v1.Handler.Configure:output_type -> xfer.handler.v1.ConfigureResponse
+	10, // 23: xfer.handler.v1.Handler.Handle:output_type -> xfer.handler.v1.HandleResponse
+	4,  // 24: xfer.handler.v1.Handler.Cancel:output_type -> xfer.handler.v1.CancelResponse
+	15, // 25: xfer.handler.v1.Daemon.Send:output_type -> xfer.handler.v1.SendResponse
+	15, // 26: xfer.handler.v1.Daemon.Forward:output_type -> xfer.handler.v1.SendResponse
+	17, // 27: xfer.handler.v1.Daemon.Progress:output_type -> xfer.handler.v1.ProgressResponse
+	17, // 28: xfer.handler.v1.Daemon.Transcribe:output_type -> xfer.handler.v1.ProgressResponse
+	17, // 29: xfer.handler.v1.Daemon.ReportUsage:output_type -> xfer.handler.v1.ProgressResponse
+	21, // 30: xfer.handler.v1.Daemon.Approve:output_type -> xfer.handler.v1.ApproveResponse
+	22, // [22:31] is the sub-list for method output_type
+	13, // [13:22] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_handler_proto_init() }
@@ -1723,7 +1853,7 @@ func file_handler_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_handler_proto_rawDesc), len(file_handler_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   21,
+			NumMessages:   22,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -87,6 +87,9 @@ func (t *Transport) toDaemon(h *handoff.Handoff, word wire.LinkWord, send exchan
 // Handoff for each name, or the last cancel, so that is all it has to remember.
 func (t *Transport) toPi(h *handoff.Handoff, word wire.LinkWord, send exchange) (transport.Receipt, error) {
 	terms, _ := handoff.TermsOf(h.ID, h.Document)
+	if terms.BackgroundSize > 0 {
+		return transport.Receipt{}, transport.Permanent(fmt.Errorf("%q is not an xfer-adapterd, so it cannot read what a task carries from earlier ones", h.To))
+	}
 	if terms.PatchSize > 0 {
 		return transport.Receipt{}, transport.Permanent(fmt.Errorf("%q is not an xfer-adapterd, so it cannot apply a patch; send git diff as the document", h.To))
 	}

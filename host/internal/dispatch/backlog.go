@@ -1,0 +1,83 @@
+package dispatch
+
+import (
+	"slices"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+)
+
+// This file chooses among the Handoffs that a handler has never tried. They go in the order
+// of the Inbox, except that an urgent task goes first.
+//
+// A handler's progress is the furthest record that it has marked. So before it jumps ahead,
+// it marks each record on the way as passed, and those stay open across a restart.
+
+// pickNew returns the next such Handoff, or nil.
+func (w *worker) pickNew() (job store.Job, entry *store.Entry, err error) {
+	if len(w.passed) > 0 && !w.jumping {
+		if entry, err = w.entryAt(w.passed[0]); entry != nil {
+			w.passed = w.passed[1:]
+		}
+	} else if entry, err = w.peek(); entry != nil {
+		w.next, w.jumping = entry.Next(), false
+	}
+	if entry == nil {
+		return job, nil, err
+	}
+	w.retriedLast = false
+	return store.Job{Pos: entry.Pos}, entry, nil
+}
+
+// peek returns the first record from w.next on that is the handler's business, or nil.
+func (w *worker) peek() (*store.Entry, error) {
+	for {
+		from, _ := w.subscription.Seek(w.next)
+		entry, err := w.d.tail.Read(from)
+		if entry == nil || w.subscription.Covers(entry.Pos) {
+			return entry, err
+		}
+		w.next = entry.Pos
+	}
+}
+
+// entryAt returns the record at pos. If that is gone, it returns an empty one, which begin reports.
+func (w *worker) entryAt(pos store.Pos) (*store.Entry, error) {
+	entry, err := w.d.tail.Read(pos)
+	if err != nil {
+		return nil, err
+	}
+	if entry == nil || entry.Pos != pos {
+		entry = &store.Entry{Pos: pos, End: pos.Offset + 1}
+	}
+	return entry, nil
+}
+
+// yields reports whether e must wait for an urgent task that is later in the Inbox. If so,
+// that task is the next to be picked.
+func (w *worker) yields(e *store.Entry) bool {
+	if end, _ := w.d.tail.Tail(); e.Urgent || !w.d.isOwnTask(e) || end == w.next {
+		return false
+	}
+	place, _ := w.d.ledger.NextUrgent(w.d.name, task.Place(w.next)) // After an error, the tasks go in order.
+	urgent := store.Pos(place)
+	if place == (task.Place{}) || !w.subscription.Covers(urgent) {
+		return false
+	}
+	if found, _ := w.d.tail.Read(urgent); found == nil || found.Pos != urgent {
+		return false
+	}
+	w.mark(e, store.Mark{Op: store.Passed})
+	w.passed = slices.Insert(w.passed, 0, e.Pos)
+	w.persist(w.active, "read the Inbox", func() error {
+		for {
+			entry, err := w.peek()
+			if entry == nil || entry.Pos.Compare(urgent) >= 0 || !w.mark(entry, store.Mark{Op: store.Passed}) {
+				w.jumping = entry != nil
+				return err
+			}
+			w.passed, w.next = append(w.passed, entry.Pos), entry.Next()
+		}
+	})
+	return true
+}

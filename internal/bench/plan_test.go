@@ -1,0 +1,63 @@
+//go:build linux
+
+package bench
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+)
+
+// chain lays out a plan in which each task waits for the one before it, while w is down.
+func chain(b *testing.B, length int) pool {
+	p := newPool(b, 0)
+	m := mailbox.Open(p.Dir, registry.Shell)
+	var o mailbox.AskOptions
+	for range length {
+		sent, err := m.Ask(b.Context(), mailbox.Draft{To: m.Address("w"), Summary: "Do it", Document: document(1024)}, o)
+		expect.OK(b, err)
+		o.After = []string{sent.ID}
+	}
+	return p
+}
+
+// steps runs a whole chain, with no wait. It returns the median time from one handler's
+// end to the start of the next, over the last 80 tasks.
+func steps(p pool, length int) float64 {
+	daemon, called := p.start()
+	defer daemon.Stop()
+	var last time.Time
+	for range length - 80 {
+		last = called()
+	}
+	return interleave(80, func() float64 {
+		previous := last
+		last = called()
+		return last.Sub(previous).Seconds() * 1000
+	})[0]
+}
+
+// BenchmarkPlan compares the step from one task to the next in a plan of 1,000 with that in
+// a plan of 100, and with the time from the start of an ask to an idle worker's handler.
+// The goal for each ratio is at most 2.
+func BenchmarkPlan(b *testing.B) {
+	idle := newPool(b, 0)
+	_, called := idle.start()
+	ask := func() float64 {
+		began := time.Now()
+		id := strings.TrimSpace(idle.Run("ask", "w", "Do it", "-q"))
+		at := called()
+		idle.Run("wait", id)
+		return at.Sub(began).Seconds() * 1000
+	}
+	got := interleave(3,
+		func() float64 { return steps(chain(b, 1000), 1000) },
+		func() float64 { return steps(chain(b, 100), 100) },
+		func() float64 { return interleave(41, ask)[0] })
+	compare(b, "1000-to-100", "ms", got[0], got[1])
+	compare(b, "step-to-ask", "ms", got[0], got[2])
+}

@@ -1,0 +1,255 @@
+package ledger
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+)
+
+// This file has the rules for tasks that wait for others.
+//
+// Such a task is Blocked, and its mail is held. The transaction that closes its last
+// prerequisite as done also moves that mail to its real queue. The one that closes a
+// prerequisite in any other way fails the task. A retry takes over the dependents of the
+// task that it repeats. release.go does what must follow outside the database.
+
+// A Plan says what mail waits for. It is empty for a correction, which waits with its task.
+type Plan struct {
+	After []task.Key `json:"after,omitempty"`
+	// RetryOf is the task that this one repeats.
+	RetryOf task.Key `json:"retry_of,omitzero"`
+}
+
+// joinPlan records the Plan of the new task t. A retry stays Sending, so that its sender
+// can wait for the earlier task's work before it goes out.
+func (tx *tx) joinPlan(t *task.Task, mail *Mail) {
+	if !tx.addPrerequisites(t, mail.Plan.After) {
+		tx.fail(handoff.Refusef("a task that it was to wait for has just been deleted"))
+	}
+	if mail.Plan.RetryOf == (task.Key{}) {
+		tx.hold(t)
+		return
+	}
+	old := tx.task(mail.Plan.RetryOf)
+	if old.RetriedAs != 0 {
+		tx.fail(handoff.Refusef("%s has just been asked again, as %s", old.ID, tx.numbered(old.RetriedAs).ID))
+	}
+	old.RetriedAs, old.Again = t.Number, false
+	tx.save(old, event{})
+	tx.exec(`UPDATE prerequisites SET prerequisite = ?, met = 0 WHERE prerequisite = ? AND (SELECT blocked FROM tasks WHERE n = task)`, t.Number, old.Number)
+	tx.cancel(old, mail.Label, retriedNote(t))
+	for _, n := range tx.dependents(t) {
+		if d := tx.numbered(n); d.FailedBy != 0 && d.RetriedAs == 0 {
+			tx.considerAgain(d)
+		} else if d.State.Open() && !d.Sending {
+			tx.noteAwaited(d)
+		}
+	}
+}
+
+func retriedNote(retry *task.Task) string { return "it was asked again as " + retry.ID }
+
+// addPrerequisites makes t wait for some tasks, or for their latest retries. It reports
+// whether all of them exist.
+func (tx *tx) addPrerequisites(t *task.Task, keys []task.Key) bool {
+	for _, key := range keys {
+		p := tx.latestRetry(tx.task(key))
+		if !p.Exists() {
+			return false
+		}
+		tx.exec(`INSERT OR IGNORE INTO prerequisites VALUES (?, ?, ?)`, t.Number, p.Number, p.State == task.Done)
+	}
+	return true
+}
+
+func (tx *tx) latestRetry(t *task.Task) *task.Task {
+	for t.RetriedAs != 0 {
+		t = tx.numbered(t.RetriedAs)
+	}
+	return t
+}
+
+// dependents returns the Numbers of the tasks that have t as a prerequisite.
+func (tx *tx) dependents(t *task.Task) (numbers []int64) {
+	for r := range tx.query(`SELECT task FROM prerequisites WHERE prerequisite = ? ORDER BY task`, t.Number) {
+		numbers = append(numbers, r.int())
+	}
+	return numbers
+}
+
+const unmet = `SELECT prerequisite FROM prerequisites INDEXED BY prerequisites_unmet WHERE task = ? AND NOT met`
+
+// brokenPrerequisite returns a prerequisite of t that has ended and is not done, or the zero Task.
+func (tx *tx) brokenPrerequisite(t *task.Task) *task.Task {
+	return tx.firstTask(`WHERE n IN (`+unmet+`) AND NOT open ORDER BY n`, t.Number)
+}
+
+// checkPrerequisites fails, releases or keeps a task that has just been blocked.
+func (tx *tx) checkPrerequisites(t *task.Task) {
+	if !t.Blocked || t.Closed() {
+		return
+	}
+	if p := tx.brokenPrerequisite(t); p.Exists() {
+		tx.failBecauseOf(t, p, "is "+string(p.State))
+	} else if !tx.noteAwaited(t) {
+		tx.release(t)
+	}
+}
+
+// noteAwaited names in t's note the first task that it waits for. It reports whether there is one.
+func (tx *tx) noteAwaited(t *task.Task) bool {
+	p := tx.numbered(tx.number(unmet+` ORDER BY prerequisite LIMIT 1`, t.Number))
+	if p.Exists() {
+		tx.setNote(t, "it waits for "+p.ID)
+	}
+	return p.Exists()
+}
+
+// leavePlan applies the end of t to its own held mail, and to the tasks that wait for it.
+func (tx *tx) leavePlan(t *task.Task) {
+	for _, h := range tx.held(`INDEXED BY held_by_task WHERE task = ? AND state = 'waiting' AND waits_for IN ('tasks', 'inbox')`, t.Number) {
+		tx.endHeld(h, Attempt{State: Withdrawn})
+	}
+	if t.State != task.Done {
+		tx.failDependents(t, "is "+string(t.State))
+		return
+	}
+	for _, n := range tx.dependents(t) {
+		tx.exec(`UPDATE prerequisites SET met = 1 WHERE task = ? AND prerequisite = ?`, n, t.Number)
+		if d := tx.numbered(n); d.Blocked && d.State.Open() && !d.Sending && !tx.noteAwaited(d) {
+			tx.release(d)
+		}
+	}
+}
+
+// failDependents fails the tasks that wait for t. what completes a sentence about t.
+func (tx *tx) failDependents(t *task.Task, what string) {
+	for _, n := range tx.dependents(t) {
+		if d := tx.numbered(n); d.Blocked && d.State.Open() {
+			tx.failBecauseOf(d, t, what)
+		}
+	}
+}
+
+func (tx *tx) failBecauseOf(t, prerequisite *task.Task, what string) {
+	if tx.checkDeadline(t, tx.now); t.State.Open() {
+		t.FailedBy = prerequisite.Number
+		tx.closeUnanswered(t, task.Failed, fmt.Sprintf("it waited for %s, which %s", prerequisite.ID, what), tx.now)
+	}
+}
+
+// considerAgain marks a task that has failed with a prerequisite to be asked again, unless
+// another of its prerequisites would fail it.
+func (tx *tx) considerAgain(t *task.Task) {
+	p := tx.brokenPrerequisite(t)
+	if t.Again = !p.Exists(); p.Exists() {
+		t.FailedBy, t.Note = p.Number, fmt.Sprintf("it waited for %s, which is %s", p.ID, p.State)
+	}
+	tx.update(t)
+}
+
+// release moves the mail of t, whose prerequisites are all done, to its real queue.
+func (tx *tx) release(t *task.Task) {
+	if tx.checkDeadline(t, tx.now); t.Closed() {
+		return
+	}
+	// A prerequisite's follow-ups are part of its work, if they are done and have not landed.
+	tx.exec(`INSERT OR IGNORE INTO prerequisites SELECT ?1, max(later.n), 1 FROM prerequisites
+		CROSS JOIN tasks p ON p.n = prerequisite CROSS JOIN tasks later INDEXED BY tasks_by_root ON later.root = ifnull(p.root, p.n)
+		WHERE task = ?1 AND later.n > p.n AND later.asker = p.asker AND later.state = 'done' AND later.unapplied AND later.root != ?2 GROUP BY p.n`, t.Number, t.Root)
+	tx.exec(`UPDATE tasks SET has_work = 1 WHERE n = ?1 AND EXISTS (SELECT 1 FROM prerequisites CROSS JOIN tasks p ON p.n = prerequisite WHERE task = ?1 AND `+threadHasWork+`)`, t.Number)
+	// The time for which a link keeps the mail begins now.
+	tx.exec(`UPDATE held INDEXED BY held_by_task SET waits_for = ?1, until = until + ?2 - queued_at, queued_at = ?2
+		WHERE task = ?3 AND waits_for = 'tasks' AND state = 'waiting'`, queueOf(t).WaitsFor, tx.now, t.Number)
+	t.Blocked, t.Note, t.UpdatedAt, t.Unannounced = false, "", tx.now, t.To.Route != handoff.Local
+	tx.save(t, event{})
+	tx.checkGroup(t)
+}
+
+// threadHasWork is true if the thread of the task p may have a patch, or builds on one.
+const threadHasWork = `EXISTS (SELECT 1 FROM tasks w WHERE (w.n = ifnull(p.root, p.n) OR w.root = ifnull(p.root, p.n)) AND w.has_work)`
+
+// queueOf returns the queue in which t waits once it is released.
+func queueOf(t *task.Task) Queue {
+	switch {
+	case t.To.Group:
+		return PoolQueue(t.To.Name)
+	case t.To.OverLink():
+		return LinkQueue(string(t.To.Route))
+	case t.To.Route == handoff.Mesh:
+		return NameQueue(t.From.Name)
+	}
+	return InboxQueue(t.To.Name)
+}
+
+// Prerequisites returns the tasks that t waits for, or waited for, oldest first.
+func (l *Ledger) Prerequisites(t task.Task) ([]task.Task, error) {
+	return l.list(`WHERE n IN (SELECT prerequisite FROM prerequisites WHERE task = ?) ORDER BY n`, t.Number)
+}
+
+// PrerequisitesWithWork is like [Ledger.Prerequisites], and leaves out those that have no
+// patch and build on none. So a long plan with no patches is never walked to its start.
+func (l *Ledger) PrerequisitesWithWork(t task.Task) ([]task.Task, error) {
+	return l.list(`AS p WHERE n IN (SELECT prerequisite FROM prerequisites WHERE task = ?) AND `+threadHasWork+` ORDER BY n`, t.Number)
+}
+
+// LatestRetry returns the task that now stands for t, which may be t itself.
+func (l *Ledger) LatestRetry(t task.Task) (latest task.Task, err error) {
+	err = l.read(func(tx *tx) { latest = *tx.latestRetry(tx.numbered(t.Number)) })
+	return latest, err
+}
+
+// FirstFailure returns the task whose end has made t fail, directly or through others. That
+// is t itself unless one of its prerequisites has ended and is not done.
+func (l *Ledger) FirstFailure(t task.Task) (first task.Task, err error) {
+	err = l.read(func(tx *tx) {
+		for p := &t; p.Exists(); p = tx.brokenPrerequisite(p) {
+			first = *p
+		}
+	})
+	return first, err
+}
+
+// HeardSinceEnd reports whether the receiver of a withdrawn task has since sent its work, or
+// said that there is none.
+func (l *Ledger) HeardSinceEnd(t task.Task) (heard bool, err error) {
+	err = l.read(func(tx *tx) {
+		heard = slices.ContainsFunc(tx.messages(`WHERE task = ? AND state = ? AND message IS NOT NULL`, t.Number, string(t.State)), func(m task.Message) bool {
+			return m.From == t.To && (m.Status != task.Working || m.Summary == task.NoWork)
+		})
+	})
+	return heard, err
+}
+
+// AskedAgainWith returns the tasks that have failed with t or its dependents, and that
+// have been asked again since t was. Each is the old task.
+func (l *Ledger) AskedAgainWith(t task.Task) ([]task.Task, error) {
+	return l.list(`WHERE n IN (WITH RECURSIVE again (old, new) AS (
+			SELECT NULL, ?1 UNION SELECT n, retried_as FROM again CROSS JOIN prerequisites ON prerequisite = new CROSS JOIN tasks ON n = task
+			WHERE failed_by AND retried_as > ?1)
+		SELECT old FROM again) ORDER BY retried_as`, t.Number)
+}
+
+// Upstream returns the parties of the open tasks on which the blocked ones among tasks
+// may depend. Each Task has only its From, To and Group.
+func (l *Ledger) Upstream(tasks []task.Task) (parties []task.Task, err error) {
+	var askers []handoff.Address
+	for i := range tasks {
+		if t := &tasks[i]; t.Blocked && !t.Closed() && !slices.Contains(askers, t.From) {
+			askers = append(askers, t.From)
+		}
+	}
+	for _, asker := range askers {
+		if err = l.read(func(tx *tx) {
+			for r := range tx.query(`SELECT DISTINCT asker, receiver, pool FROM tasks WHERE open = 1 AND NOT blocked
+				AND EXISTS (SELECT 1 FROM prerequisites CROSS JOIN tasks d ON d.n = task WHERE prerequisite = tasks.n AND d.open AND d.asker = ?)`, asker) {
+				parties = append(parties, task.Task{Key: task.Key{From: r.address()}, Request: task.Request{To: r.address(), Group: r.text()}})
+			}
+		}); err != nil {
+			break
+		}
+	}
+	return parties, err
+}

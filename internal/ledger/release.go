@@ -1,0 +1,139 @@
+package ledger
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+)
+
+// This file does the steps of a plan that lie outside the database. It stores released mail
+// in the Inboxes here, and asks again the tasks that a retry has revived. Each step can be
+// repeated, so after a crash the next Sync does it.
+
+// A Planner makes the mail of plans. Package mailbox has the real one.
+type Planner interface {
+	// Complete adds to the mail of t what t carries from earlier tasks.
+	Complete(t task.Task, mail *Mail) error
+	// AskAgain repeats t, in the name of its asker.
+	AskAgain(t task.Task) error
+}
+
+// ErrCannotGo is wrapped by a Planner's error if trying again would not help.
+var ErrCannotGo = errors.New("it cannot go out")
+
+// plansWait reports whether advancePlans has anything to do.
+func (tx *tx) plansWait() bool {
+	return tx.number(`SELECT EXISTS (SELECT 1 FROM tasks WHERE again)
+		OR EXISTS (SELECT 1 FROM held INDEXED BY held_in_order WHERE waits_for = 'inbox' AND state = 'waiting' AND NOT parked)`) == 1
+}
+
+// advancePlans does those steps, unless somebody else is doing them. A step that fails is
+// left for the next Sync, and its task gets a note.
+func (l *Ledger) advancePlans() {
+	for more := l.Planner != nil; more; {
+		lock, err := durable.TryLock(l.Dir.Ledger("plans.lock"))
+		if err != nil {
+			return
+		}
+		err = errors.Join(l.askAgain(), l.storeReleased())
+		lock.Unlock()
+		// Whoever found the lock taken has left its work to us.
+		if err != nil || l.read(func(tx *tx) { more = tx.plansWait() }) != nil {
+			return
+		}
+	}
+}
+
+func (l *Ledger) askAgain() error {
+	tasks, failure := l.list(`INDEXED BY tasks_to_repeat WHERE again ORDER BY n`)
+	for _, t := range tasks {
+		err := l.Planner.AskAgain(t)
+		if cause := err; errors.Is(cause, ErrCannotGo) {
+			err = l.write(func(tx *tx) {
+				t := tx.numbered(t.Number)
+				t.Again, t.FailedBy, t.Note = false, 0, fmt.Sprintf("it was to be asked again, but %v", cause)
+				tx.save(t, event{})
+			})
+		}
+		failure = cmp.Or(failure, err)
+	}
+	return failure
+}
+
+func (l *Ledger) storeReleased() error {
+	var released []Held
+	failure := l.read(func(tx *tx) {
+		released = tx.held(`INDEXED BY held_in_order WHERE waits_for = 'inbox' AND state = 'waiting' AND NOT parked ORDER BY n`)
+	})
+	stuck := map[int64]bool{} // A correction must not arrive before its task.
+	for _, h := range released {
+		if stuck[h.task] {
+			continue
+		}
+		if err := l.store(h); err != nil {
+			failure, stuck[h.task] = err, true
+			_ = l.write(func(tx *tx) { tx.setNote(tx.numbered(h.task), "it cannot be stored yet: "+err.Error()) }) // A note changes no state.
+		}
+	}
+	return failure
+}
+
+// store puts released mail in its recipient's Inbox, with the label that it had when it was sent.
+func (l *Ledger) store(h Held) error {
+	name := h.Recipient.Name
+	if err := l.readRecords(name); err != nil { // A process that was killed may have stored it.
+		return err
+	}
+	t, err := l.Numbered(h.task)
+	if err != nil {
+		return err
+	}
+	result := Attempt{State: Delivered}
+	switch {
+	case t.Closed():
+		result.State = Withdrawn
+	case t.ID != h.ID || t.State == task.Queued:
+		err = l.depositHeld(h, t)
+	}
+	if _, refused := errors.AsType[*handoff.Refusal](err); refused || errors.Is(err, ErrMailLost) || errors.Is(err, ErrCannotGo) {
+		result = Attempt{State: Refused, Error: err.Error()}
+	} else if err != nil {
+		return err
+	}
+	return l.write(func(tx *tx) { tx.endHeld(h, result) })
+}
+
+func (l *Ledger) depositHeld(h Held, t task.Task) error {
+	name := h.Recipient.Name
+	mail, err := l.Load(h.ID)
+	if err == nil && t.ID == h.ID {
+		err = l.Planner.Complete(t, mail)
+	}
+	if err == nil {
+		_, err = l.Deposit(mail.RecordFor(name), l.Dir.Settings(name).MaxPending)
+	}
+	if err != nil {
+		return err
+	}
+	return l.readRecords(name)
+}
+
+// CompleteOnce completes a released task that goes to another machine, and keeps the result.
+// Every attempt must send the same bytes, or that machine would store the task twice.
+func (l *Ledger) CompleteOnce(mail *Mail) error {
+	if mail.Plan == nil || mail.Task.ID != mail.ID {
+		return nil
+	}
+	t, err := l.Get(mail.Task)
+	if err == nil {
+		err = l.Planner.Complete(t, mail)
+	}
+	if mail.Plan = nil; err == nil {
+		_, err = l.writeMail(*mail)
+	}
+	return err
+}

@@ -1,0 +1,80 @@
+package mailbox
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+)
+
+// This file is the asker's side of a task that waits for others. The ledger's plan.go has
+// the rules, and background.go what the task takes with it.
+
+// planTask makes the task msg wait for the tasks that ids name, and decides whether it needs
+// a plan at all.
+func (m *Mailbox) planTask(msg *message, ids []string) error {
+	for _, list := range ids {
+		for item := range strings.SplitSeq(list, ",") {
+			tasks, err := m.prerequisitesIn(item)
+			if err != nil {
+				return transport.Permanent(fmt.Errorf("it cannot wait for that task: %w", err))
+			}
+			msg.after = append(msg.after, tasks...)
+		}
+	}
+	parent := msg.about
+	ours := parent.Exists() && m.mayActFor(parent)
+	if ours && parent.Blocked && parent.State.Open() { // A follow-up must not overtake its task.
+		msg.after = append(msg.after, parent)
+	}
+	// A worker here can be given the thread of another. Nothing leaves the machine that way.
+	takesOver := ours && parent.To != msg.To && m.hasOnlyHandlers(msg.To) && !msg.IfRunning && m.daemon == nil
+	switch {
+	case len(msg.after) > 0 && msg.IfRunning:
+		return transport.Permanent(errors.New("a task that waits for others goes out later, so leave out --if-running"))
+	case len(msg.after) > 0 || takesOver:
+		msg.plan = &ledger.Plan{After: keysOf(msg.after)}
+	}
+	return nil
+}
+
+// prerequisitesIn returns the tasks whose ids are in text. There are several if it is what
+// ask --each -q printed. There is none if a script's earlier ask has failed, which is an error.
+func (m *Mailbox) prerequisitesIn(text string) (tasks []task.Task, _ error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, errors.New("an id is empty")
+	}
+	for line := range strings.Lines(strings.TrimSpace(text)) {
+		t, err := m.Asked(strings.TrimSpace(line))
+		if err != nil {
+			return nil, err
+		}
+		tasks = append(tasks, t)
+	}
+	return tasks, nil
+}
+
+func keysOf(tasks []task.Task) (keys []task.Key) {
+	for _, t := range tasks {
+		keys = append(keys, t.Key)
+	}
+	return keys
+}
+
+// leaveToPlan hands recorded mail over to its plan, which sends it at once if it waits for nothing.
+func (m *Mailbox) leaveToPlan(out *outgoing) transport.Receipt {
+	receipt := transport.Receipt{Outcome: handoff.Queued, Label: &out.mail.Label}
+	_ = cmp.Or(out.entry.Succeeded(handoff.Queued), m.ledger.Sync()) // The mail is held, so the next Sync will do.
+	if held, _ := m.ledger.Held(out.ID); held.State == ledger.Delivered {
+		receipt.Outcome = handoff.Delivered
+	}
+	if t, _ := m.ledger.Get(out.mail.Task); t.ID == out.ID && t.Withdrawn() {
+		receipt.Notes = []string{t.Ending()}
+	}
+	return receipt
+}

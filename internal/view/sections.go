@@ -1,0 +1,111 @@
+package view
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+)
+
+// A Section says what a task means for a user who comes back to it.
+type Section string
+
+// The sections.
+const (
+	NeedsYou    Section = "needs-you"
+	ReadyToLand Section = "ready-to-land"
+	Failed      Section = "failed"
+	Running     Section = "running"
+	Waiting     Section = "waiting"
+	// Finished is for a closed task that leaves nothing to do.
+	Finished Section = "finished"
+)
+
+// Sections lists them in the order in which they are shown.
+var Sections = []Section{NeedsYou, ReadyToLand, Failed, Running, Waiting, Finished}
+
+// Title returns s as a heading.
+func (s Section) Title() string { return strings.ReplaceAll(string(s), "-", " ") }
+
+// sortIntoSections gives each row its section and its command, and sorts the rows by section.
+// tasks are what the rows were made from.
+func sortIntoSections(m *mailbox.Mailbox, rows []Task, tasks []ledger.Row) {
+	s := sorter{m: m, failedBy: map[string]string{}, shells: map[handoff.Address]bool{}}
+	for _, t := range tasks {
+		s.failedBy[t.ID] = t.FailedBy
+	}
+	for i := range rows {
+		var words []string
+		if rows[i].Section, words = s.sort(rows[i], tasks[i]); words != nil {
+			rows[i].Command = inert.Line(s.m.Dir().Command(words...))
+		}
+	}
+	slices.SortStableFunc(rows, func(a, b Task) int { return slices.Index(Sections, a.Section) - slices.Index(Sections, b.Section) })
+}
+
+type sorter struct {
+	m        *mailbox.Mailbox
+	failedBy map[string]string
+	shells   map[handoff.Address]bool
+}
+
+// isUser reports whether a is the name of whoever is looking, or one that only shells use.
+func (s sorter) isUser(a handoff.Address) bool {
+	if _, known := s.shells[a]; !known {
+		s.shells[a] = a.Here() && (a.Name == s.m.Name() || s.m.Dir().Settings(a.Name).Borrowed)
+	}
+	return s.shells[a]
+}
+
+// as returns a command's words, with --name if it must be run as another name.
+func (s sorter) as(name string, words ...string) []string {
+	if name != s.m.Name() {
+		return append(words, "--name", name)
+	}
+	return words
+}
+
+// sort returns a task's section, and the words of its command.
+func (s sorter) sort(row Task, t ledger.Row) (Section, []string) {
+	switch {
+	case t.Ready:
+		return ReadyToLand, []string{"land", t.ID}
+	case t.State == task.Done || t.State == task.Cancelled || t.Superseded:
+		return Finished, nil
+	case t.State.Closed() && !t.From.Here():
+		return Failed, nil
+	case t.State.Closed():
+		first := t.ID
+		for s.failedBy[first] != "" {
+			first = s.failedBy[first]
+		}
+		return Failed, []string{"retry", first}
+	case row.Approval != nil:
+		return NeedsYou, []string{"approve", row.Approval.ID}
+	case t.State == task.NeedsInput && s.isUser(t.From):
+		return NeedsYou, s.as(t.From.Name, "tell", row.To, "TEXT", "--re", t.ID)
+	case t.State == task.NeedsInput: // Only its asker can answer, and that may need a push.
+		return NeedsYou, []string{"thread", t.ID}
+	case t.Blocked:
+		return Waiting, nil
+	case s.isUser(t.To):
+		return NeedsYou, s.as(t.To.Name, "reply", t.ID, "TEXT")
+	case !row.Running && t.Group != "" && s.m.Running(handoff.Address{Name: t.Group, Group: true}): // Another member will get it.
+		return Waiting, nil
+	case !row.Running && t.To.OverLink():
+		return NeedsYou, []string{"link", "list"}
+	case !row.Running && t.From.Here():
+		return NeedsYou, []string{"retry", t.ID, "--to", "NAME"}
+	case !row.Running:
+		return NeedsYou, []string{"status", "--name", t.To.Name}
+	case t.State.Begun():
+		return Running, nil
+	case row.Paused:
+		return Waiting, []string{"resume", t.To.Name}
+	}
+	return Waiting, nil
+}

@@ -1,0 +1,193 @@
+package workspace
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/patch"
+	"github.com/xferadapterd/xfer-adapterd/internal/toolconfig"
+)
+
+// This file puts a job's clone in the state in which its work begins, or goes on.
+
+// An origin is the patches that lead to that state. Any may be nil.
+type origin struct {
+	start, reply, withheld *handoff.Patch
+	// earlier is the work of other tasks, which is merged in. merged has the ids of all
+	// the tasks whose work the state then has.
+	earlier []handoff.Piece
+	merged  []string
+	// resumes says that start and reply are the task's own. inPlace says that the clone has them already.
+	resumes, inPlace bool
+}
+
+// Prepare makes the clone ready. setup may be nil, and what it writes is not work.
+func (j *Job) Prepare(setup func() error) error {
+	last, err := j.settle(j.slot)
+	if err != nil {
+		return err
+	}
+	o, err := j.findOrigin(last)
+	if err != nil {
+		return err
+	}
+	key, start := j.owner.Task, o.start
+	if !o.inPlace && last != (owner{}) {
+		if err := writeOwner(j.Root(), owner{}); err != nil {
+			return err
+		}
+	}
+	if o.resumes && o.inPlace {
+		j.slot.RemoveLocks()
+	} else if start, err = j.checkOut(o, setup); err != nil {
+		return err
+	}
+	if o.resumes {
+		start = o.start
+	}
+	if j.Conflicts = start.Settled; key == (task.Key{}) {
+		return nil
+	}
+	return cmp.Or(j.saveList(key, mergedFile, o.merged), j.save(key, startFile, savedPatch{j.Root(), start}))
+}
+
+// findOrigin chooses the task's own saved work; else the saved work of the task before it,
+// unless it has a newer patch; else the state in its patch; else the repository's HEAD.
+// last is whose work the clone holds.
+func (j *Job) findOrigin(last owner) (o origin, err error) {
+	asked, err := j.e.Patch()
+	background, backgroundErr := j.e.Background()
+	if _, verified := j.e.Sender.Proven(); (asked != nil || background.Work != nil) && !verified {
+		err = fmt.Errorf("it has a patch, and its sender is %v", j.e.Sender)
+	}
+	if err = cmp.Or(err, backgroundErr); err != nil {
+		return o, err
+	}
+	o.start, o.earlier = asked, background.Work
+	key := j.owner.Task
+	if key == (task.Key{}) {
+		return o, nil
+	}
+	from := key
+	if o.resumes = j.load(key, startFile).Patch != nil; o.resumes {
+		j.settleElsewhere(key)
+		o.earlier = nil
+	} else {
+		from = j.earlierTask(key, startFile)
+	}
+	if from != (task.Key{}) {
+		o.withheld = j.load(from, withheldFile).Patch
+		reply := j.load(from, replyFile).Patch
+		continues := reply != nil && slices.Contains(background.Continues, from.ID)
+		if o.resumes || continues || (asked == nil && !background.HasThread) {
+			o.start, o.reply = j.load(from, startFile).Patch, reply
+			o.merged = append(j.loadList(from, mergedFile), from.ID)
+			o.earlier = slices.DeleteFunc(o.earlier, func(p handoff.Piece) bool { return slices.Contains(o.merged, p.Task) })
+			o.inPlace = len(o.earlier) == 0 && (j.bringBack(from) || (o.resumes && last.Task == key && j.slot.Works()))
+		}
+	}
+	for _, p := range o.earlier {
+		o.merged = append(o.merged, p.Task)
+	}
+	if o.resumes {
+		o.merged = nil // They are on record.
+	}
+	return o, nil
+}
+
+// bringBack moves a checkout that was kept for a task into the slot. It reports whether there was one.
+func (j *Job) bringBack(key task.Key) bool {
+	kept := j.Ledger.TaskPath(key, keptFolder)
+	return durable.Exists(kept) && j.slot.Remove() == nil && writeOwner(j.Root(), owner{Task: key, Keep: true}) == nil && os.Rename(kept, j.Root()) == nil
+}
+
+// checkOut returns the state from which the job's work is counted. The files that were
+// withheld are on the disk and not in that state, so the next reply deals with them again.
+func (j *Job) checkOut(o origin, setup func() error) (*handoff.Patch, error) {
+	first := cmp.Or(o.start, new(handoff.Patch))
+	base := cmp.Or(first.Base, j.slot.SourceHead())
+	own := patch.State{Base: base, Files: patch.DeltaOf(o.start).After}.With(patch.DeltaOf(o.reply).After)
+	start, disk := patch.Merged{State: own}, patch.Merged{}
+	fill := func(c *patch.Checkout) error {
+		if err := j.slot.Detach(c, base); err != nil {
+			return err
+		}
+		earlier, err := unpackPieces(c, o.earlier)
+		if err == nil {
+			start, err = c.Merge(own, earlier)
+		}
+		if err == nil {
+			disk, err = c.Merge(start.State, []patch.Delta{patch.DeltaOf(o.withheld)})
+		}
+		if err != nil {
+			return patch.Final(err)
+		}
+		return j.slot.CheckOut(c, disk.State)
+	}
+	var c *patch.Checkout
+	var err error
+	if o.inPlace {
+		c, err = j.slot.Open()
+	} else {
+		c, err = j.slot.Rebuild([]*handoff.Patch{o.start, o.reply, o.withheld}, fill)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("make a checkout of %s: %w", j.Repository, err)
+	}
+	defer c.Close()
+	conflicts, inner := start.Conflicts(), first.LeftOut
+	if first.Settled != nil { // The task before this one may have ended before it had resolved its own.
+		marked, err := c.MarkedSince(base, start.State)
+		if err != nil {
+			return nil, err
+		}
+		conflicts = slices.Compact(slices.Sorted(slices.Values(append(conflicts, marked...))))
+	}
+	j.Conflicts = conflicts
+	if !o.inPlace {
+		if start.State, inner, err = j.setUp(c, start.State, disk.State, setup); err != nil {
+			return nil, err
+		}
+	}
+	d, err := c.Compare(patch.State{Base: base}, start.State)
+	if err != nil {
+		return nil, err
+	}
+	p, err := c.Seal(d, first.Commits)
+	if err != nil {
+		return nil, err
+	}
+	p.LeftOut, p.Settled = inner, conflicts
+	return p, nil
+}
+
+// setUp removes the agent settings that another task may have left, and runs setup. It
+// returns start with what setup has changed, and the repositories that it has made.
+func (j *Job) setUp(c *patch.Checkout, start, disk patch.State, setup func() error) (_ patch.State, inner []string, err error) {
+	var settings []string
+	for _, name := range slices.Concat(toolconfig.Settings, toolconfig.Instructions) {
+		for dir := filepath.Clean(j.WorkDir); ; dir = filepath.Dir(dir) {
+			if settings = append(settings, filepath.Join(dir, name)); dir == "." {
+				break
+			}
+		}
+	}
+	if err := j.slot.RemoveIgnored(c, settings, disk); err != nil || setup == nil {
+		return start, nil, err
+	}
+	if err := setup(); err != nil {
+		return start, nil, err
+	}
+	now, err := c.Snapshot(start.Files)
+	if err != nil {
+		return start, nil, err
+	}
+	made, err := c.Compare(disk, now.State)
+	return start.With(made.WithoutSubmodules().After), now.Inner, err
+}
