@@ -61,3 +61,23 @@ func BenchmarkPlan(b *testing.B) {
 	compare(b, "1000-to-100", "ms", got[0], got[1])
 	compare(b, "step-to-ask", "ms", got[0], got[2])
 }
+
+// BenchmarkPlanWithChanges reports how long a task takes at several depths of a chain in
+// which every task adds a file, and nothing lands.
+func BenchmarkPlanWithChanges(b *testing.B) {
+	bed := testbed.New(b)
+	app := gittest.New(b, bed.Path("app"), gittest.Files{"a": "a\n"})
+	bed.Up("w", "--run", "mktemp -p .", "--git", app.Dir)
+	b.ReportMetric(0, "ns/op")
+	var after []string
+	for depth := 1; depth <= 100; depth++ {
+		took := timed(func() {
+			id := strings.TrimSpace(bed.Run(append([]string{"ask", "w", "Do it", "-q"}, after...)...))
+			bed.Run("wait", id)
+			after = []string{"--after", id}
+		})()
+		if depth == 2 || depth == 10 || depth == 100 {
+			b.ReportMetric(took, fmt.Sprint("ms-at-", depth))
+		}
+	}
+}

@@ -102,6 +102,12 @@ func (b Background) Describe() string {
 	}
 	list("This task waited for others. These are their answers.", b.After)
 	list("This task continues a thread. This is what has been said in it.", b.History)
+	return text.String() + b.DescribeWork()
+}
+
+// DescribeWork lists the files that b's work changes. It is "" if there are none.
+func (b Background) DescribeWork() string {
+	var text strings.Builder
 	if paths := b.ChangedFiles(); len(paths) > 0 {
 		text.WriteString("Attached: the changes of earlier tasks, which \"xfer apply ID\" merges into a checkout:\n")
 		describeEach(&text, paths)

@@ -114,7 +114,9 @@ func (m *Mailbox) routeOverLink(out *outgoing) error {
 	if m.daemon == nil { // Only a user's --keep sets the limit, and only a user waits.
 		lifetime, mail.AwaitedUntil = cmp.Or(msg.Keep, lifetime), time.Now().Add(courier.FirstAttempt(len(mail.Document)))
 	}
-	mail.Until = m.ledger.Now().Add(lifetime)
+	if mail.Until = m.ledger.Now().Add(lifetime); mail.Plan != nil {
+		mail.AwaitedUntil = time.Time{}
+	}
 	return nil
 }
 

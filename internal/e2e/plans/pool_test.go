@@ -199,3 +199,28 @@ func TestThirtyTasksLandOnceThoughAMemberDiesAndTheLinkIsCut(t *testing.T) {
 	}
 	want(t, "the far worker's tasks", len(far.rows("--everyone", "--closed")), 10)
 }
+
+func TestUrgencyCrossesALinkAndTopListsTheFarName(t *testing.T) {
+	s := newSite(t)
+	far := s.link()
+	far.Up("dev", "--run", "sh -e")
+	far.Run("pause", "dev")
+	last := s.ask("dev@box", "Plain", "echo plain >>order")
+	s.ask("dev@box", "Urgent", "echo urgent >>order", "--urgent")
+	far.Run("resume", "dev")
+	s.answer(last)
+	want(t, "the order", far.Read("order"), "urgent\nplain\n")
+
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	listed := errors.New("listed")
+	err := view.Watch(ctx, s.Dir, view.Query{Last: 1}, func(u view.Update) error {
+		if slices.ContainsFunc(u.Names, func(n view.NameState) bool { return n.Name == "dev@box" && n.Running }) {
+			return listed
+		}
+		return nil
+	})
+	if !errors.Is(err, listed) {
+		t.Errorf("the far name was never listed: %v", err)
+	}
+}
