@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -10,6 +11,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/gittest"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
 // chain lays out a plan in which each task waits for the one before it, while w is down.

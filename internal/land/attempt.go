@@ -220,7 +220,8 @@ func (a *attempt) message() string {
 	var summaries, tasks, workers []string
 	for i, t := range a.tasks {
 		if i == 0 || t.Root != a.tasks[i-1].Root {
-			summaries = append(summaries, strings.Join(strings.Fields(t.Summary), " "))
+			thread := slices.DeleteFunc(slices.Clone(a.tasks), func(other task.Task) bool { return other.Root != t.Root })
+			summaries = append(summaries, strings.Join(strings.Fields(firstOf(thread).Summary), " "))
 		}
 		tasks = append(tasks, workspace.TaskTrailer+": "+inert.Line(t.ID)+"\n")
 		if worker := "Worker: " + inert.Line(t.To.String()) + "\n"; !slices.Contains(workers, worker) && (t.Begun || t.State == task.Done) {

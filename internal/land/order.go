@@ -50,7 +50,7 @@ func (l *Lander) Land(ctx context.Context, tasks []task.Task, report func(Result
 func (r *run) threadOf(t task.Task) *thread {
 	first := t.Number
 	if work, err := r.m.Workspace().WorkOf(t); err == nil { // Landing it reports any error.
-		first = work.Tasks[0].Number
+		first = firstOf(work.Tasks).Number
 	}
 	if r.threads[first] == nil {
 		r.threads[first] = &thread{task: t}
@@ -86,6 +86,9 @@ func (r *run) load(th *thread) error {
 		return err
 	}
 	for _, t := range work.Tasks {
+		if t.Blocked && t.Closed() { // It has used none of their work.
+			continue
+		}
 		prerequisites, err := r.m.Ledger().Prerequisites(t)
 		if err != nil {
 			return err
@@ -221,6 +224,11 @@ func (r *run) conclude(threads []*thread, result Result) {
 			r.report(own)
 		}
 	}
+}
+
+// firstOf returns the task that was asked first.
+func firstOf(tasks []task.Task) task.Task {
+	return slices.MinFunc(tasks, func(a, b task.Task) int { return cmp.Compare(a.Number, b.Number) })
 }
 
 func tasksOf(threads []*thread) (tasks []task.Task) {

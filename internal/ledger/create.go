@@ -160,7 +160,8 @@ func (b *Builder) AddStep(t *task.Task, s Step) {
 // Finish stores t's final state, after its last step.
 func (b *Builder) Finish(t *task.Task) {
 	b.tx.update(t)
-	b.tx.exec(`UPDATE tasks SET has_work = 1 WHERE n = ?`, t.Number) // It may have had a patch that was applied.
+	// It may have had a patch that was applied, and it comes before every later task of its thread.
+	b.tx.exec(`UPDATE tasks SET has_work = 1, sequence = n - (1 << 60) WHERE n = ?`, t.Number)
 }
 
 // AddMail adds held mail with the result of its last attempt. ended is zero if it still waits.

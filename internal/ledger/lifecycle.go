@@ -108,7 +108,7 @@ func (tx *tx) applyMessage(t *task.Task, m task.Message) {
 	if m.Update = updateOf(t, m); m.Update != "" {
 		t.Said++
 	}
-	m.Late = t.RetriedAs != 0 && !tx.numbered(t.RetriedAs).Blocked
+	m.MissedBy = tx.lastRetryOut(t)
 	e := event{at: m.At, news: true, cause: m.ID, place: m.Place, message: &m}
 	note := m.Summary
 	if m.Guess {

@@ -3,9 +3,11 @@ package ledger
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
 // This file has the rules for tasks that wait for others.
@@ -69,6 +71,25 @@ func (tx *tx) latestRetry(t *task.Task) *task.Task {
 		t = tx.numbered(t.RetriedAs)
 	}
 	return t
+}
+
+// lastRetryOut returns the Number of t's last retry that has gone out, or 0.
+func (tx *tx) lastRetryOut(t *task.Task) (number int64) {
+	for t.RetriedAs != 0 {
+		if t = tx.numbered(t.RetriedAs); t.Exists() && !t.Blocked {
+			number = t.Number
+		}
+	}
+	return number
+}
+
+// awaitsLateWork reports whether t is a retry that must still wait for the work of the task that it takes over.
+func (tx *tx) awaitsLateWork(t *task.Task) bool {
+	if !t.Blocked {
+		return false
+	}
+	old := tx.firstTask(`WHERE short_id = ? AND retried_as = ?`, shortID(t.Parent), t.Number)
+	return old.Withdrawn() && old.Begun && old.To != t.To && tx.now.Before(old.UpdatedAt.Add(task.LateWorkTime)) && !tx.heardSinceEnd(old)
 }
 
 // dependents returns the Numbers of the tasks that have t as a prerequisite.
@@ -155,17 +176,39 @@ func (tx *tx) release(t *task.Task) {
 	if tx.checkDeadline(t, tx.now); t.Closed() {
 		return
 	}
-	// A prerequisite's follow-ups are part of its work, if they are done and have not landed.
-	tx.exec(`INSERT OR IGNORE INTO prerequisites SELECT ?1, max(later.n), 1 FROM prerequisites
-		CROSS JOIN tasks p ON p.n = prerequisite CROSS JOIN tasks later INDEXED BY tasks_by_root ON later.root = ifnull(p.root, p.n)
-		WHERE task = ?1 AND later.n > p.n AND later.asker = p.asker AND later.state = 'done' AND later.unapplied AND later.root != ?2 GROUP BY p.n`, t.Number, t.Root)
+	for _, p := range tx.tasks(`WHERE n IN (SELECT prerequisite FROM prerequisites WHERE task = ?)`, t.Number) {
+		if f := tx.lastFollowUp(&p, `AND later.state = 'done'`); f.Exists() && p.Root != t.Root { // A thread has one change.
+			tx.exec(`INSERT OR IGNORE INTO prerequisites VALUES (?, ?, 1)`, t.Number, f.Number)
+		}
+	}
 	tx.exec(`UPDATE tasks SET has_work = 1 WHERE n = ?1 AND EXISTS (SELECT 1 FROM prerequisites CROSS JOIN tasks p ON p.n = prerequisite WHERE task = ?1 AND `+threadHasWork+`)`, t.Number)
+	t.Unannounced = t.To.Route != handoff.Local
+	tx.unblock(t)
+	tx.checkGroup(t)
+}
+
+func (tx *tx) unblock(t *task.Task) {
 	// The time for which a link keeps the mail begins now.
 	tx.exec(`UPDATE held INDEXED BY held_by_task SET waits_for = ?1, until = until + ?2 - queued_at, queued_at = ?2
 		WHERE task = ?3 AND waits_for = 'tasks' AND state = 'waiting'`, queueOf(t).WaitsFor, tx.now, t.Number)
-	t.Blocked, t.Note, t.UpdatedAt, t.Unannounced = false, "", tx.now, t.To.Route != handoff.Local
+	t.Blocked, t.Note, t.UpdatedAt = false, "", tx.now
 	tx.save(t, event{})
-	tx.checkGroup(t)
+}
+
+// lastFollowUp returns the last task that has taken t's place and meets a condition, or the zero Task.
+func (tx *tx) lastFollowUp(t *task.Task, condition string) *task.Task {
+	return tx.numbered(tx.number(`SELECT (SELECT later.n `+later+` AND later.sequence != 0 `+condition+` ORDER BY later.sequence DESC LIMIT 1)
+		FROM tasks work WHERE n = ?`, t.Number))
+}
+
+// standIn returns the follow-up that is mending t, or has mended it, if t has failed. Otherwise it returns t.
+func (tx *tx) standIn(t *task.Task) *task.Task {
+	if t.Closed() && t.State != task.Done {
+		if f := tx.lastFollowUp(t, ""); f.State.Open() || f.State == task.Done {
+			return f
+		}
+	}
+	return t
 }
 
 // threadHasWork is true if the thread of the task p may have a patch, or builds on one.
@@ -201,31 +244,50 @@ func (l *Ledger) LatestRetry(t task.Task) (latest task.Task, err error) {
 	return latest, err
 }
 
-// FirstFailure returns the task whose end has made t fail, directly or through others. That
-// is t itself unless one of its prerequisites has ended and is not done.
-func (l *Ledger) FirstFailure(t task.Task) (first task.Task, err error) {
+// ToWaitFor returns what a retry of t must wait for: t's prerequisites, or the follow-ups that
+// have mended them. If one has failed for good, cause is the task with which that began.
+func (l *Ledger) ToWaitFor(t task.Task) (after []task.Task, cause task.Task, err error) {
+	const prerequisites = `WHERE n IN (SELECT prerequisite FROM prerequisites WHERE task = ?) ORDER BY n`
 	err = l.read(func(tx *tx) {
-		for p := &t; p.Exists(); p = tx.brokenPrerequisite(p) {
-			first = *p
+		for next := &t; next != nil; {
+			var broken *task.Task
+			for _, p := range tx.tasks(prerequisites, next.Number) {
+				standIn := tx.standIn(&p)
+				if next == &t {
+					after = append(after, *standIn)
+				}
+				if broken == nil && standIn.Closed() && standIn.State != task.Done {
+					broken, cause = standIn, *standIn
+				}
+			}
+			next = broken
 		}
 	})
-	return first, err
+	return after, cause, err
 }
 
 // HeardSinceEnd reports whether the receiver of a withdrawn task has since sent its work, or
 // said that there is none.
 func (l *Ledger) HeardSinceEnd(t task.Task) (heard bool, err error) {
-	err = l.read(func(tx *tx) {
-		heard = slices.ContainsFunc(tx.messages(`WHERE task = ? AND state = ? AND message IS NOT NULL`, t.Number, string(t.State)), func(m task.Message) bool {
-			return m.From == t.To && (m.Status != task.Working || m.Summary == task.NoWork)
-		})
-	})
+	err = l.read(func(tx *tx) { heard = tx.heardSinceEnd(&t) })
 	return heard, err
 }
 
+func (tx *tx) heardSinceEnd(t *task.Task) bool {
+	return slices.ContainsFunc(tx.messages(`WHERE task = ? AND state = ? AND message IS NOT NULL`, t.Number, string(t.State)), func(m task.Message) bool {
+		return m.From == t.To && (m.Status != task.Working || m.Summary == task.NoWork)
+	})
+}
+
 // AskedAgainWith returns the tasks that have failed with t or its dependents, and that
-// have been asked again since t was. Each is the old task.
+// have been asked again since t was. Each is the old task. If another process is still
+// asking them, it waits a while for that.
 func (l *Ledger) AskedAgainWith(t task.Task) ([]task.Task, error) {
+	for range retry.For(patience, 5*time.Millisecond) {
+		if left, err := l.list(`INDEXED BY tasks_to_repeat WHERE again LIMIT 1`); len(left) == 0 || err != nil {
+			break
+		}
+	}
 	return l.list(`WHERE n IN (WITH RECURSIVE again (old, new) AS (
 			SELECT NULL, ?1 UNION SELECT n, retried_as FROM again CROSS JOIN prerequisites ON prerequisite = new CROSS JOIN tasks ON n = task
 			WHERE failed_by AND retried_as > ?1)

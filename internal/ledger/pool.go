@@ -139,3 +139,11 @@ func (l *Ledger) Failures(group string) (map[string]Streak, error) {
 		}
 	})
 }
+
+// HasBacklog reports whether a name has a task in its Inbox that it has not begun.
+func (l *Ledger) HasBacklog(name string) (has bool, err error) {
+	err = l.read(func(tx *tx) {
+		has = tx.number(`SELECT 1 FROM tasks WHERE open = 1 AND receiver = ? AND state = 'delivered' LIMIT 1`, handoff.Address{Name: name}) == 1
+	})
+	return has, err
+}

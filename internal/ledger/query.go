@@ -87,13 +87,13 @@ type Query struct {
 }
 
 // later selects the tasks that have taken the place of the task work: its retries and follow-ups.
-const later = `FROM tasks later INDEXED BY tasks_by_root WHERE later.root = ifnull(work.root, work.n) AND later.n > work.n
+const later = `FROM tasks later WHERE (later.root = ifnull(work.root, work.n) OR later.n = work.root) AND (later.sequence > work.sequence OR later.sequence = 0)
 	AND (later.asker = work.asker OR later.receiver = work.receiver OR later.n IN (SELECT retried_as FROM tasks WHERE n = later.root OR root = later.root))`
 
 // readyToLand selects the last task of each thread that was asked here and has work that
 // was neither applied nor landed, if that task is done.
 const readyToLand = `SELECT n FROM tasks WHERE state = 'done' AND asker LIKE '%@' AND n IN (
-	SELECT ifnull((SELECT max(later.n) ` + later + `), work.n)
+	SELECT ifnull((SELECT later.n ` + later + ` ORDER BY later.sequence = 0 DESC, later.sequence DESC LIMIT 1), work.n)
 	FROM tasks work INDEXED BY tasks_by_work WHERE unapplied AND forward_of IS NULL)`
 
 // A Row is the part of a task that a listing shows.
@@ -184,7 +184,8 @@ func (l *Ledger) NextDue(name string, after time.Time) (next time.Time, err erro
 			WHERE due >= ?2 AND (?1 IN ('@', asker, receiver)) ORDER BY due LIMIT 1`, handoff.Address{Name: name}, after) {
 			next = r.time()
 		}
-		if tx.plansWait() { // Whoever is moving them on may fail, or be killed.
+		// Whoever is moving a plan on may fail, or be killed.
+		if tx.plansWait() || tx.number(`SELECT 1 FROM tasks WHERE due = 1 AND blocked AND sending`) == 1 {
 			next = watch.Earliest(next, tx.now.Add(time.Second))
 		}
 	})
@@ -198,7 +199,7 @@ func (l *Ledger) NextUrgent(name string, from task.Place) (next task.Place, err 
 		for r := range tx.query(`SELECT segment, position FROM tasks INDEXED BY tasks_by_urgency
 			WHERE open AND urgent AND receiver = ?1 AND (segment, position) >= (?2, ?3) AND segment != 0
 			AND NOT EXISTS (SELECT 1 FROM tasks earlier WHERE (earlier.n = tasks.root OR earlier.root = tasks.root)
-				AND earlier.n < tasks.n AND +earlier.receiver = ?1 AND +earlier.state = 'delivered')
+				AND earlier.sequence < tasks.sequence AND +earlier.receiver = ?1 AND +earlier.state = 'delivered')
 			ORDER BY segment, position LIMIT 1`, handoff.Address{Name: name}, from.Segment, from.Offset) {
 			next = task.Place{Segment: int(r.int()), Offset: r.int()}
 		}
@@ -220,9 +221,9 @@ func (l *Ledger) Messages(t task.Task, progress bool) (all []task.Message, err e
 	return all, err
 }
 
-// ThreadTasks returns the tasks of t's thread, oldest first.
+// ThreadTasks returns the tasks of t's thread, in the order of their Sequence.
 func (l *Ledger) ThreadTasks(t task.Task) ([]task.Task, error) {
-	return l.list(`WHERE n IN (`+inThread+`) AND verb != 'wait' ORDER BY n`, t.Root)
+	return l.list(`WHERE n IN (`+inThread+`) AND verb != 'wait' ORDER BY `+sequence, t.Root)
 }
 
 // A Post is one entry of a thread: a Handoff, or the end of a task that no reply closed.

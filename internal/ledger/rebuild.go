@@ -50,6 +50,10 @@ type finding struct {
 	held   bool
 }
 
+func (f finding) isPlannedTask() bool {
+	return f.mail != nil && f.mail.Plan != nil && f.mail.Kind == handoff.Task
+}
+
 func (tx *tx) rebuild() error {
 	findings, err := tx.findRecords()
 	if err != nil {
@@ -62,7 +66,7 @@ func (tx *tx) rebuild() error {
 	for _, f := range findings {
 		if tx.now = cmp.Or(f.at, now); f.record != nil {
 			tx.recoverRecord(f.record)
-		} else if here := f.mail.Route == handoff.Local; f.held || !here || (f.mail.Plan == nil && !f.mail.Queue.isPool()) {
+		} else if f.held || f.mail.Route != handoff.Local || f.isPlannedTask() || (f.mail.Plan == nil && !f.mail.Queue.isPool()) {
 			tx.recoverMail(f.mail, f.held)
 		}
 	}
@@ -70,7 +74,7 @@ func (tx *tx) rebuild() error {
 	for _, t := range tx.tasks(`WHERE open = 1 AND segment != 0`) {
 		takenAs, err := tx.l.takenAs(t.To.Name, store.Pos(t.Place))
 		if tx.fail(err); takenAs != "" || (t.Group != "" && tx.heldByID(t.ID).State == "") {
-			tx.end(&t, cmp.Or(stateOfMark[takenAs], task.Cancelled), "it was closed before the ledger was rebuilt")
+			tx.end(&t, cmp.Or(stateOfMark[takenAs], task.Cancelled), closedBefore)
 		}
 	}
 	// Everybody was told of these changes when they happened.
@@ -84,34 +88,34 @@ func (tx *tx) rebuild() error {
 	return nil
 }
 
-// recoverPlans links the tasks to their retries and prerequisites, and blocks again those
-// that have not gone out.
+// recoverPlans links the tasks to their retries and prerequisites. A blocked task whose mail is gone has ended.
 func (tx *tx) recoverPlans(findings []finding) {
 	tx.exec(`UPDATE tasks SET has_work = 1`)
-	findings = slices.DeleteFunc(findings, func(f finding) bool { return f.mail == nil || f.mail.Plan == nil || f.mail.Kind != handoff.Task })
+	findings = slices.DeleteFunc(findings, func(f finding) bool { return !f.isPlannedTask() })
 	for _, f := range findings {
-		if t, old := tx.task(f.mail.Task), tx.task(f.mail.Plan.RetryOf); t.Exists() && old.Exists() {
+		t := tx.task(f.mail.Task)
+		if old := tx.task(f.mail.Plan.RetryOf); old.Exists() {
 			old.RetriedAs = t.Number
 			tx.update(old)
 			tx.end(old, task.Cancelled, retriedNote(t))
 		}
+		if t.Blocked && !durable.Exists(tx.l.heldPath(t.ID)) {
+			tx.end(t, task.Cancelled, closedBefore)
+		}
 	}
 	for _, f := range findings {
 		t := tx.task(f.mail.Task)
-		if !t.Exists() {
-			continue
+		if known := tx.addPrerequisites(t, f.mail.Plan.After); !known && t.Blocked {
+			tx.end(t, task.Failed, "a task that it waited for was lost with the ledger")
 		}
-		known := tx.addPrerequisites(t, f.mail.Plan.After)
-		if f.held && t.State == task.Queued && t.Turn == 0 {
-			t.Blocked = true
-			tx.exec(`UPDATE held SET waits_for = 'tasks' WHERE task = ? AND state = 'waiting'`, t.Number)
-			if tx.update(t); !known {
-				tx.end(t, task.Failed, "a task that it waited for was lost with the ledger")
-			}
-			tx.checkPrerequisites(t)
+		if tx.checkPrerequisites(t); t.Blocked && t.State == task.Failed {
+			t.FailedBy = tx.brokenPrerequisite(t).Number
+			tx.update(t)
 		}
 	}
 }
+
+const closedBefore = "it was closed before the ledger was rebuilt"
 
 // findRecords reads every Inbox to its end. It keeps only the stamps of each document.
 func (tx *tx) findRecords() (findings []finding, err error) {
@@ -151,6 +155,9 @@ func (l *Ledger) findMail() (findings []finding) {
 }
 
 func (tx *tx) recoverRecord(e *store.Entry) {
+	if t := tx.task(KeyOf(&e.Record)); t.Blocked && IsTask(&e.Record) {
+		tx.unblock(t)
+	}
 	if t := tx.task(KeyOf(&e.Record)); e.Turn > 0 && IsTask(&e.Record) { // A member leased it.
 		if !t.Exists() {
 			*t = taskOf(&e.Record)
@@ -186,12 +193,13 @@ func (tx *tx) recoverMail(f *heldFile, held bool) {
 		if t.To, t.Peer = f.Recipient(), f.Peer; t.To.Group {
 			t.Group, t.Lease = t.To.Name, task.DefaultLease
 		}
+		t.Blocked = f.Plan != nil && !durable.Exists(tx.l.TaskPath(t.Key, releasedFile))
 		tx.add(t, tx.now)
 	}
 	switch {
 	case held:
 		tx.insertHeld(f, t)
-	case f.Task.ID == f.ID && !durable.Exists(tx.l.heldPath(f.ID)):
+	case f.Task.ID == f.ID && !t.Blocked && !durable.Exists(tx.l.heldPath(f.ID)):
 		tx.markDelivered(t, task.Place{}, tx.now)
 	case t.Exists() && f.Task.ID != f.ID && f.verified():
 		tx.applyMessage(t, f.Message(t.Key, tx.now))

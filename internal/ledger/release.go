@@ -69,13 +69,13 @@ func (l *Ledger) storeReleased() error {
 	failure := l.read(func(tx *tx) {
 		released = tx.held(`INDEXED BY held_in_order WHERE waits_for = 'inbox' AND state = 'waiting' AND NOT parked ORDER BY n`)
 	})
-	stuck := map[int64]bool{} // A correction must not arrive before its task.
+	stuck := map[handoff.Address]bool{} // Each name gets its mail in order.
 	for _, h := range released {
-		if stuck[h.task] {
+		if stuck[h.Recipient] {
 			continue
 		}
 		if err := l.store(h); err != nil {
-			failure, stuck[h.task] = err, true
+			failure, stuck[h.Recipient] = err, true
 			_ = l.write(func(tx *tx) { tx.setNote(tx.numbered(h.task), "it cannot be stored yet: "+err.Error()) }) // A note changes no state.
 		}
 	}
@@ -99,7 +99,7 @@ func (l *Ledger) store(h Held) error {
 	case t.ID != h.ID || t.State == task.Queued:
 		err = l.depositHeld(h, t)
 	}
-	if _, refused := errors.AsType[*handoff.Refusal](err); refused || errors.Is(err, ErrMailLost) || errors.Is(err, ErrCannotGo) {
+	if errors.Is(err, ErrMailLost) || errors.Is(err, ErrCannotGo) {
 		result = Attempt{State: Refused, Error: err.Error()}
 	} else if err != nil {
 		return err
@@ -113,14 +113,21 @@ func (l *Ledger) depositHeld(h Held, t task.Task) error {
 	if err == nil && t.ID == h.ID {
 		err = l.Planner.Complete(t, mail)
 	}
-	if err == nil {
-		_, err = l.Deposit(mail.RecordFor(name), l.Dir.Settings(name).MaxPending)
-	}
 	if err != nil {
+		return err
+	}
+	limit := l.Dir.Settings(name).MaxPending
+	if _, err := l.Deposit(mail.RecordFor(name), limit); err != nil {
+		if count, _ := l.inbox(name).Count(); count.Pending == 0 && errors.As(err, new(*handoff.Refusal)) { // No room will ever come.
+			return fmt.Errorf("%w: %w", ErrCannotGo, err)
+		}
 		return err
 	}
 	return l.readRecords(name)
 }
+
+// releasedFile is empty. It tells a rebuild that a task for another machine has stopped waiting.
+const releasedFile = "released"
 
 // CompleteOnce completes a released task that goes to another machine, and keeps the result.
 // Every attempt must send the same bytes, or that machine would store the task twice.
@@ -131,6 +138,9 @@ func (l *Ledger) CompleteOnce(mail *Mail) error {
 	t, err := l.Get(mail.Task)
 	if err == nil {
 		err = l.Planner.Complete(t, mail)
+	}
+	if err == nil {
+		err = l.WriteFile(mail.Task, releasedFile, nil)
 	}
 	if mail.Plan = nil; err == nil {
 		_, err = l.writeMail(*mail)

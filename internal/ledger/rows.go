@@ -17,6 +17,9 @@ const ShortID = 6
 
 func shortID(id string) string { return id[max(0, len(id)-ShortID):] }
 
+// sequence is a task's place in its thread. Those that are still blocked come last.
+const sequence = `iif(sequence, sequence, n + (1 << 60))`
+
 // tasks returns the tasks that the end of a SELECT statement chooses.
 func (tx *tx) tasks(clauses string, args ...any) []task.Task {
 	return slices.Collect(tx.eachTask(clauses, args...))
@@ -26,7 +29,7 @@ func (tx *tx) eachTask(clauses string, args ...any) iter.Seq[task.Task] {
 	const columns = `n, id, asker, receiver, peer, verb, summary, parent, thread, ifnull(root, n), deadline, any_sender,
 		once_key, content, forward_of, forwarded_by, state, note, created_at, updated_at, version, segment, position, begun,
 		answer, cancelled_by, unapplied, pool, lease_ns, turn, down_since, lost_leases, sending, awaited, unannounced, tell_peer,
-		said, heard, round, stage, input_tokens, output_tokens, cost_usd, urgent, blocked, failed_by, again, retried_as`
+		said, heard, round, stage, input_tokens, output_tokens, cost_usd, urgent, blocked, failed_by, again, retried_as, landed, ` + sequence
 	return func(yield func(task.Task) bool) {
 		for r := range tx.query(`SELECT `+columns+` FROM tasks `+clauses, args...) {
 			var t task.Task
@@ -40,6 +43,7 @@ func (tx *tx) eachTask(clauses string, args ...any) iter.Seq[task.Task] {
 			t.Sending, t.Awaited, t.Unannounced, t.TellPeer = r.bool(), r.bool(), r.bool(), r.bool()
 			t.Said, t.Heard, t.Round, t.Stage, t.Usage = int(r.int()), int(r.int()), int(r.int()), task.Stage(r.text()), r.usage()
 			t.Urgent, t.Blocked, t.FailedBy, t.Again, t.RetriedAs = r.bool(), r.bool(), r.int(), r.bool(), r.int()
+			t.Landed, t.Sequence = r.text(), r.int()
 			if !yield(t) {
 				return
 			}
@@ -103,12 +107,13 @@ func (tx *tx) update(t *task.Task) {
 		open = ?, receiver = ?, once_key = ?, note = ?, updated_at = ?, segment = ?, position = ?, begun = ?, answer = ?, cancelled_by = ?,
 		unapplied = ?, turn = ?, down_since = ?, lost_leases = ?, sending = ?, awaited = ?, unannounced = ?, tell_peer = ?, due = ?,
 		said = ?, heard = ?, round = ?, stage = ?, input_tokens = ?, output_tokens = ?, cost_usd = ?,
-		blocked = ?, failed_by = ?, again = ?, retried_as = ?, has_work = has_work OR ? WHERE n = ?`,
+		blocked = ?, failed_by = ?, again = ?, retried_as = ?, has_work = has_work OR ?,
+		sequence = iif(?, 0, iif(sequence, sequence, ?2)) WHERE n = ?`,
 		string(t.State), t.Version,
 		t.State.Open(), t.To, orNull(t.OnceKey), t.Note, t.UpdatedAt, t.Place.Segment, t.Place.Offset, t.Begun, asJSON(t.Answer), asJSON(t.CancelledBy),
 		t.Unapplied, t.Turn, t.DownSince, asJSON(t.Lost), t.Sending, t.Awaited, t.Unannounced, t.TellPeer, tx.due(t),
 		t.Said, t.Heard, t.Round, string(t.Stage), t.Usage.InputTokens, t.Usage.OutputTokens, t.Usage.CostUSD,
-		t.Blocked, orNull(t.FailedBy), t.Again, orNull(t.RetriedAs), t.Unapplied, t.Number)
+		t.Blocked, orNull(t.FailedBy), t.Again, orNull(t.RetriedAs), t.Unapplied, t.Blocked && t.State.Open(), t.Number)
 }
 
 // delete removes t and its events.

@@ -50,6 +50,7 @@ CREATE TABLE tasks (
 
   -- Its place in a plan. See plan.go.
   blocked       INTEGER NOT NULL DEFAULT 0, -- it waits for its prerequisites, or ended while it did
+  sequence      INTEGER NOT NULL DEFAULT 0, -- its place in its thread: the event with which it stopped waiting, or 0
   failed_by     INTEGER,                    -- the prerequisite that made it fail
   again         INTEGER NOT NULL DEFAULT 0, -- that one was retried, so this one must be asked again
   retried_as    INTEGER,

@@ -123,7 +123,7 @@ func (l *Ledger) review(tasks []task.Task, seen time.Time, abandoned map[int64]b
 	return l.write(func(tx *tx) {
 		for _, before := range tasks {
 			t := tx.numbered(before.Number)
-			if abandoned[t.Number] {
+			if abandoned[t.Number] && !tx.awaitsLateWork(t) {
 				tx.senderLeft(t)
 			}
 			tx.checkTime(t)

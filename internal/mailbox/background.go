@@ -95,13 +95,7 @@ func (b *briefing) threadFor(t task.Task, mail *ledger.Mail) (*workspace.Work, e
 	if err != nil {
 		return nil, err
 	}
-	earlier := thread.Before(t)
-	var last handoff.Address
-	for _, other := range earlier {
-		if other.Begun || (!other.Blocked && other.State.Open()) {
-			last = other.To
-		}
-	}
+	earlier, last := thread.Before(t), thread.LastReceiver(t)
 	isRetry := mail.Plan != nil && mail.Plan.RetryOf != task.Key{}
 	switch {
 	case len(earlier) == 0, !isRetry && last == t.To && mail.Plan == nil:

@@ -96,6 +96,8 @@ type message struct {
 	// has those that it waits for.
 	plan  *ledger.Plan
 	after []task.Task
+	// notes are warnings for its sender.
+	notes []string
 	// label is set if its sender was proven earlier, and is not this process.
 	label *handoff.Label
 }

@@ -32,8 +32,7 @@ func (m *Mailbox) planTask(msg *message, ids []string) error {
 	if ours && parent.Blocked && parent.State.Open() { // A follow-up must not overtake its task.
 		msg.after = append(msg.after, parent)
 	}
-	// A worker here can be given the thread of another. Nothing leaves the machine that way.
-	takesOver := ours && parent.To != msg.To && m.hasOnlyHandlers(msg.To) && !msg.IfRunning && m.daemon == nil
+	takesOver := ours && m.daemon == nil && m.takesOver(msg)
 	switch {
 	case len(msg.after) > 0 && msg.IfRunning:
 		return transport.Permanent(errors.New("a task that waits for others goes out later, so leave out --if-running"))
@@ -41,6 +40,23 @@ func (m *Mailbox) planTask(msg *message, ids []string) error {
 		msg.plan = &ledger.Plan{After: keysOf(msg.after)}
 	}
 	return nil
+}
+
+// takesOver reports whether the follow-up msg gives a thread to another worker here, which must
+// then get its work. No work goes to another machine unasked, so for that there is a warning.
+func (m *Mailbox) takesOver(msg *message) bool {
+	isWorker := m.hasOnlyHandlers(msg.To) && !msg.IfRunning
+	if !isWorker && msg.To.Route == handoff.Local {
+		return false
+	}
+	thread, err := m.Workspace().WorkOf(msg.about)
+	if err != nil || thread.LastReceiver(task.Task{}) == msg.To {
+		return false
+	}
+	if !isWorker && msg.Git == "" && msg.Changes == nil && thread.HasWorkBesides(msg.To) {
+		msg.notes = append(msg.notes, fmt.Sprintf("%q does not get the work that others have done in this thread; to send that too, add --git", msg.To))
+	}
+	return isWorker
 }
 
 // prerequisitesIn returns the tasks whose ids are in text. There are several if it is what

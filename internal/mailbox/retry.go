@@ -15,9 +15,6 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// lateWorkTime is how long after a task was withdrawn a retry waits for its work.
-const lateWorkTime = 10 * time.Second
-
 // Retried is the result of [Mailbox.Retry].
 type Retried struct {
 	Sent
@@ -46,7 +43,9 @@ func (m *Mailbox) Retry(ctx context.Context, id string, to handoff.Address) (Ret
 	if err != nil {
 		return Retried{Sent: out.Sent}, err
 	}
-	out.releaseName()
+	if out.releaseName(); msg.To.Here() { // If we are killed, its daemon sends the task on.
+		_ = m.wake(ledger.NameQueue(msg.To.Name))
+	}
 	wasOpen, neverLeft := old.State.Open(), old.Sending
 	if old, err = m.SyncTask(old.ID); wasOpen && old.State == task.Cancelled {
 		out.Notes = m.tellSides(ctx, old, neverLeft)
@@ -78,8 +77,8 @@ func (m *Mailbox) toRetry(id string) (task.Task, error) {
 	case t.ForwardOf != 0:
 		return t, fmt.Errorf("%s is a copy that the handler %s has passed on; retry the task that it came from", t.ID, t.ForwardedBy)
 	}
-	cause, err := m.ledger.FirstFailure(t)
-	if err == nil && cause.ID != t.ID {
+	_, cause, err := m.ledger.ToWaitFor(t)
+	if err == nil && cause.Exists() {
 		err = fmt.Errorf("%s waits for %s, which is %s; retry that one, and this one is asked again with it: %s", t.ID, cause.ID, cause.State, m.dir.Command("retry", cause.ID))
 	}
 	return t, err
@@ -106,7 +105,7 @@ func (m *Mailbox) repeat(t task.Task, to handoff.Address) (message, error) {
 	if err != nil {
 		return msg, err
 	}
-	msg.after, err = m.ledger.Prerequisites(t)
+	msg.after, _, err = m.ledger.ToWaitFor(t)
 	msg.plan = &ledger.Plan{After: keysOf(msg.after), RetryOf: t.Key}
 	return msg, err
 }
@@ -142,7 +141,7 @@ func (m *Mailbox) awaitLateWork(ctx context.Context, t task.Task) (complete bool
 	if !t.Withdrawn() || !mayHaveBegun {
 		return true
 	}
-	limit := time.Until(t.UpdatedAt.Add(lateWorkTime))
+	limit := time.Until(t.UpdatedAt.Add(task.LateWorkTime))
 	if t.To.Here() && (!m.hasOnlyHandlers(t.To) || !m.Running(t.To)) {
 		limit = 0
 	}

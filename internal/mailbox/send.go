@@ -65,7 +65,7 @@ func (out *outgoing) end() {
 
 // prepare is the first step. It always returns an outgoing, which the caller must end.
 func (m *Mailbox) prepare(msg message) (out *outgoing, err error) {
-	out = &outgoing{msg: msg, Sent: Sent{To: msg.To}, changes: msg.Changes, releaseName: func() {}}
+	out = &outgoing{msg: msg, Sent: Sent{To: msg.To, Receipt: transport.Receipt{Notes: msg.notes}}, changes: msg.Changes, releaseName: func() {}}
 	if len(msg.Attachments) > 0 && m.isForeign(msg.To) {
 		return out, transport.Permanent(fmt.Errorf("%q is not an xfer-adapterd, so it cannot read an attachment; send it the file's path", msg.To))
 	}

@@ -32,7 +32,8 @@ const (
 // leaseNext leases the first task that we can do, if we are free and no other member should have it.
 func (m *Member) leaseNext(ctx context.Context, g registry.Group) (err error) {
 	trouble := m.Ready()
-	if free, err := m.isFree(m.Name); err != nil || (!free && trouble == nil) {
+	free, err := m.isFree(m.Name)
+	if err != nil {
 		return err
 	}
 	for t := (task.Task{}); ctx.Err() == nil; {
@@ -41,6 +42,9 @@ func (m *Member) leaseNext(ctx context.Context, g registry.Group) (err error) {
 		}
 		if trouble != nil {
 			return m.explain(t, trouble)
+		}
+		if !free && !m.makesRoomFor(g, t) {
+			return nil
 		}
 		switch verdict, err := m.consider(g, t); {
 		case err != nil || verdict == stop:
@@ -105,6 +109,20 @@ func (m *Member) isFree(name string) (bool, error) {
 	jobs := max(1, m.Ledger.Dir.Settings(name).Jobs)
 	count, err := m.Ledger.CountInHand(name, !ownWorker, jobs)
 	return count < jobs, err
+}
+
+// makesRoomFor reports whether our worker should lease t though it is not free. That is so for
+// an urgent task, if every member has a backlog of its own that would otherwise go first.
+func (m *Member) makesRoomFor(g registry.Group, t task.Task) bool {
+	if !t.Urgent || !m.isWorker(m.Name) {
+		return false
+	}
+	jobs := max(1, m.Ledger.Dir.Settings(m.Name).Jobs)
+	leases, err := m.Ledger.CountInHand(m.Name, false, jobs)
+	return err == nil && leases < jobs && !slices.ContainsFunc(g.Members, func(name string) bool {
+		backlog, _ := m.Ledger.HasBacklog(name) // After an error the task waits for a free member.
+		return !backlog && (name == m.Name || m.available(name, t))
+	})
 }
 
 func (m *Member) isWorker(name string) bool {

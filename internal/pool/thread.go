@@ -24,7 +24,7 @@ func (m *Member) holderOfThread(g registry.Group, t task.Task) (string, error) {
 	for _, earlier := range slices.Backward(tasks) {
 		name := earlier.To.Name
 		switch {
-		case earlier.Number >= t.Number || earlier.Blocked || (earlier.Closed() && !earlier.Begun):
+		case earlier.Sequence >= t.Sequence || earlier.Blocked || (earlier.Closed() && !earlier.Begun):
 		case earlier.Waits() && earlier.Group == g.Name:
 			return nobody, nil
 		case !earlier.To.Here() || (earlier.Group != g.Name && !g.Has(name)):

@@ -1,6 +1,7 @@
 package view
 
 import (
+	"maps"
 	"slices"
 	"strings"
 
@@ -35,9 +36,11 @@ func (s Section) Title() string { return strings.ReplaceAll(string(s), "-", " ")
 // tasks are what the rows were made from.
 func sortIntoSections(m *mailbox.Mailbox, rows []Task, tasks []ledger.Row) {
 	s := sorter{m: m, failedBy: map[string]string{}, shells: map[handoff.Address]bool{}}
+	superseded := map[string]bool{}
 	for _, t := range tasks {
-		s.failedBy[t.ID] = t.FailedBy
+		s.failedBy[t.ID], superseded[t.ID] = t.FailedBy, t.Superseded
 	}
+	maps.DeleteFunc(s.failedBy, func(_, cause string) bool { return superseded[cause] })
 	for i := range rows {
 		var words []string
 		if rows[i].Section, words = s.sort(rows[i], tasks[i]); words != nil {

@@ -3,6 +3,7 @@ package workspace
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -34,12 +35,15 @@ func (w Workspace) piecesUpTo(tasks []task.Task, root int64) (pieces []piece, er
 				threads[other.Number] = thread
 			}
 		}
-		before, err := w.Ledger.PrerequisitesWithWork(t)
+		var before []task.Task
+		if !t.Blocked { // Otherwise it has used none of their work.
+			before, err = w.Ledger.PrerequisitesWithWork(t)
+		}
 		if i := slices.IndexFunc(thread.Tasks, func(other task.Task) bool { return other.Number == t.Number }); i > 0 {
 			before = slices.Insert(before, 0, thread.Tasks[i-1])
 		}
 		for _, other := range before {
-			if err == nil && (other.Root == t.Root || other.State == task.Done) {
+			if err == nil {
 				err = visit(other)
 			}
 		}
@@ -120,20 +124,60 @@ func (w Workspace) Carry(b *handoff.Background, t task.Task, own string, thread 
 	if work.pieces, err = w.piecesUpTo(tasks, t.Root); err == nil {
 		err = work.CheckVerified()
 	}
-	included := w.loadList(base.Key, includedFile)
-	var pieces []piece
-	for _, p := range work.pieces {
-		if !slices.Contains(included, p.id()) {
-			pieces = append(pieces, p)
-		}
+	if !t.To.Here() {
+		work.dropOtherProjects(tasks)
 	}
-	b.Work = flatten(pieces)
+	if block == "" && err == nil {
+		base, b.Work, err = work.lastPatchFor(t)
+	}
+	included := w.loadList(base.Key, includedFile)
+	b.Work = append(b.Work, flatten(slices.DeleteFunc(work.pieces, func(p piece) bool { return slices.Contains(included, p.id()) }))...)
 	return block, err
 }
 
-// Before returns the tasks of k that are older than t.
+// dropOtherProjects keeps only the pieces of the projects in which some tasks have worked, if
+// they have. The others were of no use to those tasks, and must not leave the machine with them.
+func (k *Work) dropOtherProjects(tasks []task.Task) {
+	projects := map[string]bool{}
+	for _, p := range k.pieces {
+		if slices.ContainsFunc(tasks, func(t task.Task) bool { return t.Root == p.task.Root }) {
+			projects[p.last.Root] = true
+		}
+	}
+	if len(projects) > 0 && !projects[""] {
+		k.pieces = slices.DeleteFunc(k.pieces, func(p piece) bool { return p.last.Root != "" && !projects[p.last.Root] })
+	}
+}
+
+// lastPatchFor returns the last patch that the asker has sent with one of k's tasks, on which
+// that task's changes were made. It goes to no machine that the asker has not sent it to.
+func (k *Work) lastPatchFor(t task.Task) (with task.Task, start []handoff.Piece, _ error) {
+	for _, p := range k.pieces {
+		if p.task.Landed != "" || p.task.Number < with.Number || (t.To.Route != handoff.Local && t.To.Route != p.task.To.Route) {
+			continue
+		}
+		block, err := k.w.patchOf(p.task)
+		if err != nil {
+			return t, nil, err
+		} else if block != "" {
+			with, start = p.task, []handoff.Piece{{Task: p.task.ID, Patch: block}}
+		}
+	}
+	return with, start, nil
+}
+
+// patchOf returns the block of the patch with which t was asked, or "".
+func (w Workspace) patchOf(t task.Task) (string, error) {
+	mail, err := w.Ledger.AsAsked(t)
+	if mail == nil {
+		return "", err
+	}
+	return handoff.Split(mail.ID, mail.Document).Patch, nil
+}
+
+// Before returns the tasks of k that come before t. For the zero Task it returns all.
 func (k *Work) Before(t task.Task) []task.Task {
-	return slices.DeleteFunc(slices.Clone(k.Tasks), func(other task.Task) bool { return other.Number >= t.Number })
+	return slices.DeleteFunc(slices.Clone(k.Tasks), func(other task.Task) bool { return t.Exists() && other.Sequence >= t.Sequence })
 }
 
 // lastPatchBefore returns the last task before t that has a patch, and that patch. continues
@@ -141,15 +185,11 @@ func (k *Work) Before(t task.Task) []task.Task {
 func (k *Work) lastPatchBefore(t task.Task) (base task.Task, block string, continues []string, err error) {
 	handedOver := false
 	for _, other := range slices.Backward(k.Before(t)) {
-		if handedOver = handedOver || k.handedOver(other); !handedOver {
+		if handedOver = handedOver || k.handedOver(other, math.MaxInt64); !handedOver {
 			continues = append(continues, other.ID)
 		}
-		mail, err := k.w.Ledger.AsAsked(other)
-		if err != nil {
-			return base, "", nil, err
-		}
-		if mail != nil && handoff.Split(mail.ID, mail.Document).Patch != "" {
-			return other, handoff.Split(mail.ID, mail.Document).Patch, continues, nil
+		if block, err := k.w.patchOf(other); block != "" || err != nil {
+			return other, block, continues, err
 		}
 	}
 	return t, "", continues, nil
@@ -160,6 +200,9 @@ func flatten(pieces []piece) (all []handoff.Piece) {
 	var kept []piece
 	for _, p := range pieces {
 		replaced := func(other piece) bool { return slices.Contains(strings.Fields(p.carried.root), other.id()) }
+		if p.carried.Patch != nil && p.task.Landed != "" {
+			continue // It only fitted the work to the branch, and a receiver that needs the work lacks that branch.
+		}
 		if slices.ContainsFunc(kept, replaced) {
 			kept = slices.DeleteFunc(kept, replaced)
 		} else {
@@ -191,8 +234,12 @@ func unpackPieces(c *patch.Checkout, pieces []handoff.Piece) (deltas []patch.Del
 	for _, piece := range pieces {
 		p, err := handoff.ParsePatch(piece.Patch)
 		if err == nil && landed[piece.Task] == "" && !c.IsForeign(p) {
-			deltas = append(deltas, patch.Delta{})
-			deltas[len(deltas)-1], err = unpackDelta(c, p)
+			err = c.Unpack(p)
+			d, lacksCommits := c.Incoming(p)
+			if lacksCommits != nil { // The files that it changes are merged without them.
+				d = patch.DeltaOf(p)
+			}
+			deltas = append(deltas, d)
 		}
 		if err != nil {
 			return nil, fmt.Errorf("the work of %s: %w", handoff.ShowPath(piece.Task), err)

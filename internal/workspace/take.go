@@ -69,7 +69,7 @@ func (w Workspace) Take(dir string, purpose Purpose) (changes *Changes, err erro
 	if err != nil {
 		return nil, err
 	}
-	if len(changes.Changes)+len(changes.Commits)+len(changes.Notes) == 0 && purpose.Kind != handoff.Task {
+	if changes.Root = c.RootOf(c.Head()); len(changes.Changes)+len(changes.Commits)+len(changes.Notes) == 0 && purpose.Kind != handoff.Task {
 		changes.Notes = []string{"the patch is empty: nothing has changed in " + c.Root}
 	}
 	return changes, nil
@@ -95,8 +95,16 @@ func (w Workspace) takeAll(c *patch.Checkout, purpose Purpose) (*Changes, error)
 
 // noteIncluded finds the work of some tasks that c has applied, and that must not be merged again.
 func (w Workspace) noteIncluded(c *patch.Checkout, tasks []task.Task, changes *Changes) error {
+	var latest []task.Task // Their follow-ups go with them.
+	for _, t := range tasks {
+		thread, err := w.WorkOf(t)
+		if err != nil {
+			return err
+		}
+		latest = append(latest, thread.Latest())
+	}
 	work := &Work{w: w, withEarlier: true}
-	all, err := w.piecesUpTo(tasks, 0)
+	all, err := w.piecesUpTo(latest, 0)
 	work.pieces = slices.DeleteFunc(all, func(p piece) bool { return !w.wasApplied(p.task.Key, c.Root, p.reply().ID) })
 	if err != nil || !work.Exists() {
 		return err
@@ -207,7 +215,6 @@ func (w Workspace) takeReply(c *patch.Checkout, purpose Purpose) (*Changes, erro
 	if err != nil {
 		return nil, err
 	}
-	changes.Root = c.RootOf(c.Head())
 	// The asker needs to hear only of what is part of the work that it asked for.
 	reported := cmp.Or(w.loadFor(c.Root, earlier, replyFile), new(handoff.Patch)).LeftOut
 	applied := start != nil && changes.start == nil

@@ -20,7 +20,7 @@ const TaskTrailer = "Task"
 // Work is what the workers of a thread have sent to its asker. Each task's last patch has
 // the changes for that task, so the thread's change is all of those, in order.
 type Work struct {
-	// Tasks are the thread's tasks, oldest first.
+	// Tasks are the thread's tasks, in order.
 	Tasks  []task.Task
 	w      Workspace
 	pieces []piece
@@ -85,12 +85,20 @@ func (w Workspace) WorkOf(t task.Task) (*Work, error) {
 	return work, nil
 }
 
-// handedOver reports whether t was retried by another receiver, which lacks t's saved work.
-func (k *Work) handedOver(t task.Task) bool {
+// handedOver reports whether one of t's retries, up to a Number, went to another receiver,
+// which lacks t's saved work.
+func (k *Work) handedOver(t task.Task, upTo int64) bool {
 	hadIt := func(l task.LostLease) bool { return l.Begun && l.Member == t.To.Name }
-	return t.RetriedAs != 0 && slices.ContainsFunc(k.Tasks, func(retry task.Task) bool {
-		return retry.Number == t.RetriedAs && retry.To != t.To && !slices.ContainsFunc(retry.Lost, hadIt)
-	})
+	next := t.RetriedAs
+	for _, retry := range k.Tasks {
+		if retry.Number != next || next > upTo {
+			continue
+		}
+		if next = retry.RetriedAs; retry.To != t.To && !slices.ContainsFunc(retry.Lost, hadIt) {
+			return true
+		}
+	}
+	return false
 }
 
 func (k *Work) pieceOf(t task.Task) (p piece, err error) {
@@ -102,7 +110,7 @@ func (k *Work) pieceOf(t task.Task) (p piece, err error) {
 	p.task = t
 	for _, m := range messages {
 		// Work that came too late for a hand-over has been done again since.
-		if m.From != t.To || m.To != t.From || m.Kind == handoff.Task || (m.Late && k.handedOver(t)) {
+		if m.From != t.To || m.To != t.From || m.Kind == handoff.Task || k.handedOver(t, m.MissedBy) {
 			continue
 		}
 		switch e, err := l.Stored(m); {
@@ -139,6 +147,21 @@ func (k *Work) Includes(e *store.Entry) bool {
 	return slices.ContainsFunc(k.pieces, func(p piece) bool {
 		return slices.ContainsFunc(p.replies, func(reply *store.Entry) bool { return reply.Pos == e.Pos && reply.To == e.To })
 	})
+}
+
+// LastReceiver returns who had the thread before t, or the zero Address. A zero t stands for a new task.
+func (k *Work) LastReceiver(t task.Task) (last handoff.Address) {
+	for _, other := range k.Before(t) {
+		if other.Begun || (!other.Blocked && other.State.Open()) {
+			last = other.To
+		}
+	}
+	return last
+}
+
+// HasWorkBesides reports whether anyone but a receiver has changed something.
+func (k *Work) HasWorkBesides(receiver handoff.Address) bool {
+	return slices.ContainsFunc(k.pieces, func(p piece) bool { return p.task.To != receiver && p.task.Unapplied })
 }
 
 // Latest returns the thread's last task.

@@ -121,7 +121,7 @@ func (w Workspace) earlierTask(key task.Key, file string) task.Key {
 	}
 	tasks, _ := w.Ledger.ThreadTasks(t)
 	for _, other := range slices.Backward(tasks) {
-		if other.Number < t.Number && other.To == t.To && w.load(other.Key, file).Patch != nil {
+		if other.Sequence < t.Sequence && other.To == t.To && w.load(other.Key, file).Patch != nil {
 			return other.Key
 		}
 	}

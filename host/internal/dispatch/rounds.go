@@ -85,7 +85,7 @@ func (r *run) do(ctx context.Context, w workspace.Workspace, h sdk.Handoff) (res
 		err = setup()
 	}
 	if err == nil && len(r.conflicts()) > 0 && !r.takes(sdk.Conflict) {
-		err = fmt.Errorf("the changes of the earlier tasks conflict in %s; land those tasks and retry this one, or retry it with an agent", strings.Join(showPaths(r.conflicts()), ", "))
+		err = fmt.Errorf("the changes of the earlier tasks conflict in %s; land those tasks and retry this one, retry it with an agent, or ask it again with --git from a checkout that has their work", strings.Join(showPaths(r.conflicts()), ", "))
 	}
 	if err != nil {
 		return result, permanent(err)

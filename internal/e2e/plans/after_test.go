@@ -234,3 +234,93 @@ func TestAPlanSurvivesARebuildOfTheLedger(t *testing.T) {
 	s.worker("dev")
 	want(t, "the last task's file", s.answer(d)+s.Read("ran"), "a\nb\nc\n")
 }
+
+func TestATaskGetsTheFollowUpsOfItsPrerequisiteWhateverBecameOfThem(t *testing.T) {
+	s := newSite(t)
+	s.worker("dev")
+	s.link().worker("dev")
+	a := s.ask("dev", "A", "echo buggy >f")
+	s.answer(s.ask("dev", "Mend", "echo fixed >f", "--re", a))
+	s.exits(0, "apply", a)
+	want(t, "once they are applied", s.answer(s.ask("dev", "B", "cat f", "--after", a)), "fixed\n")
+	s.app.Git("clean", "-f")
+	b := s.ask("dev", "B", "echo buggy >g")
+	s.answer(s.ask("dev", "Mend", "echo fixed >g", "--re", b))
+	s.exits(0, "land", b)
+	want(t, "once they have landed", s.answer(s.ask("dev@box", "C", "cat g", "--after", b)), "fixed\n")
+}
+
+func TestATaskStartsFromWhatItsPrerequisiteWasSent(t *testing.T) {
+	s := newSite(t)
+	far := s.link()
+	s.worker("dev")
+	far.worker("dev")
+	s.app.Commit(files{"unpushed": "u\n"})
+	s.app.Write(files{"draft": "d\n", "notes": "n\n"})
+	for _, to := range []string{"dev", "dev@box"} {
+		a := s.ask(to, "A", "echo a >>draft; echo a >>unpushed", "--git")
+		other := s.ask(to, "Other", "echo o >other", "--git")
+		want(t, "the files of "+to, s.answer(s.ask(to, "B", "cat draft notes unpushed other", "--after", a+","+other)), "d\na\nn\nu\na\no\n")
+	}
+	// Files that have not been sent to a machine do not go there without --git.
+	s.app.Write(files{"private": "p\n"})
+	here := s.ask("dev", "Here", "touch new", "--git")
+	want(t, "the far files", s.answer(s.ask("dev@box", "There", "ls", "--after", here)), "main\nnew\n")
+}
+
+func TestAnotherProjectsWorkDoesNotCrossALinkUnasked(t *testing.T) {
+	s := newSite(t)
+	far := s.link()
+	far.worker("dev")
+	s.worker("dev")
+	s.Up("api", "--run", "sh -e", "--git", gittest.New(t, s.Path("api"), files{"server": "s\n"}).Dir)
+	b := s.ask("dev", "Client", "touch client", "--after", s.ask("api", "Endpoint", "echo e >endpoint"))
+	c := s.ask("dev@box", "Far", "true", "--after", b)
+	s.answer(c)
+	expect.Contains(t, far.Run("inbox", "show", c, "--name", "dev"), `"earlier_work":["client"]`)
+}
+
+func TestAPrerequisiteThatNoWorkUsedIsNeitherLandedNorApplied(t *testing.T) {
+	s := newSite(t)
+	s.worker("dev", "--jobs", "2")
+	a := s.ask("dev", "A", until("go")+"; touch a")
+	b := s.ask("dev", "B", "touch b", "--after", a)
+	s.Run("cancel", b)
+	s.answer(s.ask("dev", "Without A", "touch b", "--re", b))
+	s.Write("go", "1")
+	s.answer(a)
+	want(t, "what apply did", s.exits(0, "apply", b), "added b\n")
+	s.app.Git("clean", "-f")
+	s.exits(0, "land", b)
+	s.wantLog("B")
+}
+
+func TestARebuildKeepsTheTasksThatEndedWhileTheyWereHeld(t *testing.T) {
+	s := newSite(t)
+	s.link().worker("dev")
+	s.worker("dev")
+	a := s.ask("dev", "A", until("go")+"; test -e ~/works")
+	cancelled, fell := s.ask("dev@box", "Never", "true", "--after", a), s.ask("dev", "B", "echo b", "--after", a)
+	s.Run("cancel", cancelled)
+	s.Write("go", "1")
+	s.failure(fell)
+	s.Remove(s.Dir.Ledger("ledger.db"))
+	s.Try("", "doctor", "--rebuild")
+	want(t, "the states", s.task(cancelled).State+" "+s.task(fell).State, "cancelled failed")
+	s.Write("works", "1")
+	s.id("retry", a)
+	want(t, "the revived task's answer", s.answer(s.task(fell).RetriedAs), "b\n")
+}
+
+func TestATaskWaitsForRoomInItsInbox(t *testing.T) {
+	s := newSite(t)
+	s.Up("dev", "--run", "sh -e")
+	s.Up("ann", "--config", s.Write("ann.toml", "max_pending_mib = 1\n"))
+	a := s.ask("dev", "A", until("go")+"; yes | head -c 400000")
+	b := s.id("ask", "ann", "B", "-q", "--after", a)
+	s.Run("tell", "ann", "Large", "--file", s.Write("large", strings.Repeat("x", 700_000)))
+	s.Write("go", "1")
+	expect.Eventually(t, "the note", func() bool { return strings.Contains(s.task(b).Note, "cannot be stored yet") })
+	s.Run("inbox", "take", "--name", "ann", "--max", "1")
+	expect.Contains(t, s.Run("inbox", "take", "--name", "ann", "--wait", "1m"), b)
+}

@@ -1,13 +1,18 @@
 package plans
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
 func TestAnUrgentTaskGoesBeforeThoseThatHaveNotBegun(t *testing.T) {
@@ -41,7 +46,8 @@ func TestAnUrgentTaskGoesBeforeThoseThatHaveNotBegun(t *testing.T) {
 				s.Write("on", "1")
 				s.answer(last)
 				s.answer(followUp)
-				want(t, "the order", strings.Join(strings.Fields(s.Read("order")), " "), "urgent second a follow-up b c")
+				// The task that was in hand at the kill may have written its line twice.
+				want(t, "the order", strings.Join(slices.Compact(strings.Fields(s.Read("order"))), " "), "urgent second a follow-up b c")
 			})
 		}
 	}
@@ -223,4 +229,18 @@ func TestUrgencyCrossesALinkAndTopListsTheFarName(t *testing.T) {
 	if !errors.Is(err, listed) {
 		t.Errorf("the far name was never listed: %v", err)
 	}
+}
+
+func TestAnUrgentTaskOfAPoolGoesBeforeAMembersOwnBacklog(t *testing.T) {
+	s := newSite(t)
+	s.Up("dev", "--run", "sh -e")
+	s.Run("group", "add", "g", "dev")
+	s.ask("dev", "Block", "echo 1 >begun; "+until("go"))
+	s.awaitFile("begun")
+	last := s.ask("dev", "Plain", "echo plain >>order")
+	urgent := s.ask("@g", "Urgent", "echo urgent >>order", "--urgent")
+	expect.Eventually(t, "the lease", func() bool { return s.task(urgent).State == "delivered" })
+	s.Write("go", "1")
+	s.answer(last)
+	want(t, "the order", s.Read("order"), "urgent\nplain\n")
 }

@@ -2,8 +2,10 @@ package plans
 
 import (
 	"strings"
+	"syscall"
 	"testing"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger/upgrade"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
@@ -170,4 +172,78 @@ func TestTasksSinceSortsTheDay(t *testing.T) {
 			want(t, "the section of a task that was retried", r.Section, "finished")
 		}
 	}
+}
+
+func TestAHeldFollowUpComesAfterTheRetryThatItWaitsFor(t *testing.T) {
+	s := newSite(t)
+	s.worker("dev")
+	a := s.ask("dev", "A", "[ -e ~/begun ] || { echo 1 >~/begun; sleep 600; }; echo a >f")
+	more := s.ask("dev", "More", "echo 1 >~/more; "+until("go")+"; echo more >>f", "--re", a, "--after", a)
+	s.awaitFile("begun")
+	s.id("retry", a)
+	s.awaitFile("more")
+	expect.Contains(t, s.exits(1, "land", a), more+" is still")
+	s.Write("go", "1")
+	s.answer(more)
+	want(t, "the task to land", s.rows("--since", "1h")[0].ID, more)
+	s.exits(0, "land", a)
+	s.wantLog("A")
+	want(t, "the file", s.app.Read("f"), "a\nmore\n")
+}
+
+func TestAFollowUpToAnEarlierWorkerGetsTheWorkDoneSince(t *testing.T) {
+	s := newSite(t)
+	s.worker("one")
+	s.worker("two")
+	s.link().worker("far")
+	a := s.ask("one", "A", "echo $XFER_NAME >>f; [ $XFER_NAME = two ]")
+	s.failure(a)
+	s.answer(s.id("retry", a, "--to", "two"))
+	want(t, "its file", s.answer(s.ask("one", "More", "echo more >>f; cat f", "--re", a)), "one\ntwo\nmore\n")
+	expect.Contains(t, s.exits(0, "ask", "far@box", "Look", "--re", a), "add --git")
+	s.exits(0, "land", a, "--wait", "2m")
+}
+
+func TestLateWorkStaysApartAfterTwoRetries(t *testing.T) {
+	s := newSite(t)
+	one := s.worker("one")
+	s.worker("two")
+	a := s.ask("one", "A", "echo $XFER_NAME >f; [ $XFER_NAME = two ] || { echo 1 >~/begun; sleep 600; }")
+	s.awaitFile("begun")
+	one.Kill()
+	s.answer(s.id("retry", s.id("retry", a), "--to", "two"))
+	s.worker("one")
+	expect.Eventually(t, "the late work", func() bool { return len(s.Pending("cli")) > 0 })
+	s.exits(0, "land", a)
+	want(t, "the landed file", s.app.Read("f"), "two\n")
+}
+
+func TestARetryThatIsKilledStillWaitsForTheWork(t *testing.T) {
+	s := newSite(t)
+	one := s.worker("one")
+	s.worker("two")
+	a := s.ask("one", "A", "echo $XFER_NAME >>f; cat f; [ $XFER_NAME = two ] || { echo 1 >~/begun; sleep 600; }")
+	s.awaitFile("begun")
+	s.Suspend(one.PID())
+	retry := s.Start(s.Command("retry", a, "--to", "two"))
+	l := upgrade.Open(s.Dir)
+	expect.Eventually(t, "the retry to be recorded", func() bool {
+		found, _ := l.Find(a)
+		return len(found) == 1 && found[0].RetriedAs != 0
+	})
+	retry.Kill()
+	again := s.task(a).RetriedAs
+	one.Signal(syscall.SIGCONT)
+	want(t, "the new worker's file", s.answer(again), "one\ntwo\n")
+}
+
+func TestATaskCanBeRetriedOnceAFollowUpHasMendedItsPrerequisite(t *testing.T) {
+	s := newSite(t)
+	s.worker("dev")
+	a := s.ask("dev", "A", "echo a >f; false")
+	b := s.ask("dev", "B", "cat f", "--after", a)
+	s.failure(b)
+	s.answer(s.ask("dev", "Mend", "echo mended >>f", "--re", a))
+	expect.Contains(t, s.Run("tasks", "--since", "1h"), "retry "+b)
+	want(t, "its file", s.answer(s.id("retry", b)), "a\nmended\n")
 }

@@ -82,6 +82,8 @@ const (
 	DefaultLease = 10 * time.Minute
 	// MaxTurns is how many members may lose a task before the task fails.
 	MaxTurns = 3
+	// LateWorkTime is how long after a task was withdrawn a retry by another receiver waits for its work.
+	LateWorkTime = 10 * time.Second
 )
 
 // NoWork is the note with which a worker says that it has stopped a withdrawn task, and has no work to send.
@@ -126,8 +128,8 @@ type Message struct {
 	Status State `json:"status,omitempty"`
 	// Update is set if the asker said this to the receiver while the task was open.
 	Update Update `json:"update,omitempty"`
-	// Late is true if the message came after a retry of the task had gone out.
-	Late bool `json:"late,omitempty"`
+	// MissedBy is the Number of the last retry of the task that had gone out before the message came.
+	MissedBy int64 `json:"missed_by,omitempty"`
 	// Guess is true if the reply did not name its task.
 	Guess bool `json:"guess,omitempty"`
 	// Place is set if the message is in an Inbox of this directory.
@@ -192,6 +194,8 @@ type Task struct {
 	// Number rises with each task of the directory. Root is the Number of the first
 	// task of its thread. Version rises with each change.
 	Number, Root, Version int64
+	// Sequence orders a thread. It follows Number, except that a blocked task counts from when it goes out.
+	Sequence int64
 
 	State State
 	// Note is the latest progress, the open question, or the reason why the task ended.
@@ -207,6 +211,8 @@ type Task struct {
 	CancelledBy *handoff.Label
 	// Unapplied is true if a reply carried a patch that the asker has not applied.
 	Unapplied bool
+	// Landed is the commit that has its work.
+	Landed string
 
 	// Blocked is true while the task waits for its prerequisites. It stays true if the task ends there.
 	Blocked bool
