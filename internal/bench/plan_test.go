@@ -84,3 +84,37 @@ func BenchmarkPlanWithChanges(b *testing.B) {
 		}
 	}
 }
+
+// BenchmarkWidePlan is for a task that all the others wait for. It compares what releasing each
+// of 1,000 costs with each of 100, and reports how soon the first of the 1,000 begins.
+func BenchmarkWidePlan(b *testing.B) {
+	var first float64
+	release := func(width int) func() float64 {
+		return func() float64 {
+			p := newPool(b, 0)
+			m := mailbox.Open(p.Dir, registry.Shell)
+			var o mailbox.AskOptions
+			for range 1 + width {
+				sent, err := m.Ask(b.Context(), mailbox.Draft{To: m.Address("w"), Summary: "Do it", Document: document(1024)}, o)
+				if expect.OK(b, err); o.After == nil {
+					o.After = []string{sent.ID}
+				}
+			}
+			daemon, called := p.start()
+			defer daemon.Stop()
+			began := called()
+			last := called()
+			first = last.Sub(began).Seconds() * 1000
+			for range width - 1 {
+				last = called()
+			}
+			return last.Sub(began).Seconds() * 1000 / float64(width)
+		}
+	}
+	got := interleave(3, release(100), release(1000))
+	compare(b, "each", "ms", got[1], got[0])
+	b.Run("first", func(b *testing.B) {
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(first, "ms")
+	})
+}
