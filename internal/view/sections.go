@@ -97,8 +97,6 @@ func (s sorter) sort(row Task, t ledger.Row) (Section, []string) {
 		return Waiting, nil
 	case s.isUser(t.To):
 		return NeedsYou, s.as(t.To.Name, "reply", t.ID, "TEXT")
-	case !row.Running && t.Group != "" && s.m.Running(handoff.Address{Name: t.Group, Group: true}): // Another member will get it.
-		return Waiting, nil
 	case !row.Running && t.To.OverLink():
 		return NeedsYou, []string{"link", "list"}
 	case !row.Running && t.From.Here():

@@ -66,9 +66,12 @@ func (p *prompt) write(h sdk.Handoff) error {
 		body := h.Body
 		if terms, _ := handoff.TermsOf(h.ID, h.Document); terms.PatchSize > 0 || terms.BackgroundSize > 0 {
 			record, _ := store.ParseRecord(h.Record) // The daemon has read it already.
-			body = strings.TrimSuffix(body, "\n") + "\n\n" + record.Parts().DescribePatch()
+			changes := record.Parts().DescribePatch()
 			if background, _ := record.Background(); h.Dir == "" { // Nothing has merged that work.
-				body += background.DescribeWork()
+				changes += background.DescribeWork()
+			}
+			if changes != "" {
+				body = strings.TrimSuffix(body, "\n") + "\n\n" + changes
 			}
 		}
 		if err := p.quote("TASK", "What the sender wrote", sdk.Update{Summary: h.Summary, Body: body, Attachments: h.Attachments}); err != nil {

@@ -52,7 +52,7 @@ func TestAWorkingDay(t *testing.T) {
 				printed += sh.Do(0, line)
 			}
 			t.Log(printed)
-			expect.Contains(t, printed, "│ The parser exports parse().", "ready to land (")
+			expect.Contains(t, printed, "The parser exports parse().", "ready to land (")
 			expect.Contains(t, last.Request(0).New, "Add the command line", "The parser exports parse().", "Use commander, not yargs")
 			expect.Contains(t, last.Result(0), "{}")
 			if log := b.app.Git("log", "--format=%s", "--reverse") + b.app.Git("status", "--short"); log != "work\nAdd the parser\nFix this layout\nAdd the command line" {

@@ -84,6 +84,7 @@ func (c *planTrial) plan(ctx context.Context, random *rand.Rand) {
 		c.asked[id], ids = job, append(ids, id)
 		switch random.IntN(6) {
 		case 0:
+			id = ids[max(0, len(ids)-1-random.IntN(4))]
 			if _, ok := c.run("", "cancel", id); ok {
 				c.cancelled = append(c.cancelled, id)
 			}
