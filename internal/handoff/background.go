@@ -19,6 +19,8 @@ type Background struct {
 	History []Post `json:"history,omitempty"`
 	// Work has the earlier tasks' changes, in the order in which they must be merged.
 	Work []Piece `json:"work,omitempty"`
+	// Covers lists the tasks whose work is part of a later patch, and so has no piece of its own.
+	Covers []string `json:"covers,omitempty"`
 	// HasThread is true if the task's patch and Work together have all of its thread's work.
 	HasThread bool `json:"has_thread,omitempty"`
 	// Continues lists the thread's tasks whose saved work the receiver may go on from.
@@ -51,6 +53,8 @@ func (p Post) Heading() string {
 type Piece struct {
 	Task  string `json:"task"`
 	Patch string `json:"patch"`
+	// Start is true if the patch is not work, but what the task was sent with.
+	Start bool `json:"start,omitempty"`
 }
 
 const backgroundTag, backgroundOpen = "\n<!-- xfer:background ", backgroundTag + "1\n"

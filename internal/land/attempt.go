@@ -120,7 +120,7 @@ func (a *attempt) stage(c *patch.Checkout) (tree string, err error) {
 		a.result.Outcome, a.result.Commit = Already, commit
 		return "", nil
 	}
-	a.tasks = slices.DeleteFunc(slices.Clone(a.work.Tasks), func(t task.Task) bool { return landed[t.ID] != "" })
+	a.tasks = slices.DeleteFunc(slices.Clone(a.work.Tasks), func(t task.Task) bool { return landed[t.ID] != "" || t.Blocked })
 	if err := a.merge(c, landed); err != nil || a.result.Outcome != "" {
 		return "", patch.Final(err)
 	}

@@ -88,11 +88,12 @@ type Query struct {
 
 // later selects the tasks that have taken the place of the task work: its retries and follow-ups.
 const later = `FROM tasks later WHERE (later.root = ifnull(work.root, work.n) OR later.n = work.root) AND (later.sequence > work.sequence OR later.sequence = 0)
+	AND NOT (later.blocked AND later.state = 'cancelled')
 	AND (later.asker = work.asker OR later.receiver = work.receiver OR later.n IN (SELECT retried_as FROM tasks WHERE n = later.root OR root = later.root))`
 
-// readyToLand selects the last task of each thread that was asked here and has work that
-// was neither applied nor landed, if that task is done.
-const readyToLand = `SELECT n FROM tasks WHERE state = 'done' AND asker LIKE '%@' AND n IN (
+// withWork selects the last task of each thread that was asked here and has work that was
+// neither applied nor landed, if that task is done or cancelled.
+const withWork = `SELECT n FROM tasks WHERE state IN ('done', 'cancelled') AND asker LIKE '%@' AND n IN (
 	SELECT ifnull((SELECT later.n ` + later + ` ORDER BY later.sequence = 0 DESC, later.sequence DESC LIMIT 1), work.n)
 	FROM tasks work INDEXED BY tasks_by_work WHERE unapplied AND forward_of IS NULL)`
 
@@ -106,10 +107,11 @@ type Row struct {
 	// Landed is the commit that has the task's work.
 	Landed string
 	Usage  handoff.Usage
-	// Ready and Superseded are set only if the Query has Unfinished or Since. Superseded is
-	// true for a task that has not succeeded, and that has a retry or a follow-up.
-	Ready, Superseded bool
-	Urgent, Blocked   bool
+	// These two are set only if the Query has Unfinished or Since. HasWork is true for the last task
+	// of a thread whose work was neither applied nor landed. Superseded is true for a task
+	// that has not succeeded, and that has a retry or a follow-up.
+	HasWork, Superseded bool
+	Urgent, Blocked     bool
 	// These are ids: of its prerequisites, of the one that made it fail, and of its retry.
 	After               []string
 	FailedBy, RetriedAs string
@@ -125,10 +127,10 @@ func (l *Ledger) List(q Query) (rows []Row, err error) {
 	}
 	ready, superseded, sorts := `SELECT 0 WHERE 0`, `0`, q.Unfinished || !q.Since.IsZero()
 	if sorts {
-		ready, superseded = readyToLand, `NOT open AND state != 'done' AND EXISTS (SELECT 1 `+later+`)`
+		ready, superseded = withWork, `NOT open AND state != 'done' AND EXISTS (SELECT 1 `+later+`)`
 	}
 	if q.Unfinished {
-		chosen += ` UNION ALL SELECT * FROM ready UNION ALL SELECT n FROM tasks INDEXED BY tasks_by_failure
+		chosen += ` UNION ALL SELECT n FROM tasks WHERE n IN ready AND state = 'done' UNION ALL SELECT n FROM tasks INDEXED BY tasks_by_failure
 			WHERE state IN ('failed', 'declined', 'expired') AND updated_at > ?3 - 86400000`
 	}
 	onlyOpen := !q.Closed && q.Since.IsZero()

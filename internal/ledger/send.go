@@ -65,7 +65,9 @@ func (l *Ledger) RecordSend(mail *Mail, opened *task.Task, inOrder bool) (_ *Sen
 		isNew := opened != nil && !tx.task(opened.Key).Exists()
 		if isNew {
 			opened.Sending, opened.Blocked = true, mail.Plan != nil
-			tx.add(opened, tx.now)
+			if tx.add(opened, tx.now); handoff.Split(mail.ID, mail.Document).Patch != "" {
+				tx.exec(`UPDATE tasks SET has_work = 1 WHERE n = ?`, opened.Number)
+			}
 		}
 		if file == nil {
 			return

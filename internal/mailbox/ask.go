@@ -116,6 +116,9 @@ func asRepeat(sent Sent, earlier, t task.Task, key string) (Sent, error) {
 		sent.Outcome = handoff.Queued
 	}
 	sent.Notes = []string{fmt.Sprintf("nothing was sent: this was already asked under the key %q, and is %s", key, earlier.State)}
+	if earlier.RetriedAs != 0 {
+		sent.Notes[0] += "; it has since been retried, and --after and land follow that"
+	}
 	return sent, nil
 }
 

@@ -95,6 +95,7 @@ func (b *briefing) threadFor(t task.Task, mail *ledger.Mail) (*workspace.Work, e
 	if err != nil {
 		return nil, err
 	}
+	thread = thread.SharedWith(t)
 	earlier, last := thread.Before(t), thread.LastReceiver(t)
 	isRetry := mail.Plan != nil && mail.Plan.RetryOf != task.Key{}
 	switch {

@@ -29,7 +29,8 @@ func (m *Mailbox) planTask(msg *message, ids []string) error {
 	}
 	parent := msg.about
 	ours := parent.Exists() && m.mayActFor(parent)
-	if ours && parent.Blocked && parent.State.Open() { // A follow-up must not overtake its task.
+	// A follow-up must not overtake its task, unless waiting for it would send its work to another machine.
+	if ours && parent.Blocked && parent.State.Open() && (msg.To.Route == handoff.Local || msg.To.Route == parent.To.Route) {
 		msg.after = append(msg.after, parent)
 	}
 	takesOver := ours && m.daemon == nil && m.takesOver(msg)

@@ -39,6 +39,8 @@ func (m *Mailbox) Retry(ctx context.Context, id string, to handoff.Address) (Ret
 	defer out.end()
 	if err == nil {
 		err = m.record(out)
+	} else if to == (handoff.Address{}) && !m.Running(msg.To) {
+		err = fmt.Errorf("%w; to give it to another name, add --to NAME", err)
 	}
 	if err != nil {
 		return Retried{Sent: out.Sent}, err

@@ -75,8 +75,10 @@ func (s sorter) as(name string, words ...string) []string {
 // sort returns a task's section, and the words of its command.
 func (s sorter) sort(row Task, t ledger.Row) (Section, []string) {
 	switch {
-	case t.Ready:
+	case t.HasWork && t.State == task.Done:
 		return ReadyToLand, []string{"land", t.ID}
+	case t.HasWork:
+		return Failed, []string{"apply", t.ID}
 	case t.State == task.Done || t.State == task.Cancelled || t.Superseded:
 		return Finished, nil
 	case t.State.Closed() && !t.From.Here():

@@ -1,11 +1,10 @@
 package workspace
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
-	"strings"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
@@ -14,12 +13,17 @@ import (
 )
 
 // This file is the work that a task builds on: that of the tasks before it in its thread,
-// and of the tasks that they waited for. The asker's side gathers it, and the receiver's merges it.
+// and of the tasks that they waited for. carry.go chooses what of that goes with a task.
 
-// piecesUpTo returns the pieces of some tasks and of all that they build on, each after
-// those that it builds on. A piece is inherited unless its thread has the given Root.
-func (w Workspace) piecesUpTo(tasks []task.Task, root int64) (pieces []piece, err error) {
-	seen, threads := map[int64]bool{}, map[int64]*Work{}
+// lineage returns some tasks and all that they build on, each after those that it builds on,
+// with their pieces. own is the thread that this is for, and may be nil. Other pieces are inherited.
+func (w Workspace) lineage(tasks []task.Task, own *Work) (_ *Work, err error) {
+	all, seen, threads, root := &Work{w: w}, map[int64]bool{}, map[int64]*Work{}, int64(0)
+	if own != nil {
+		for _, t := range own.Tasks {
+			threads[t.Number], root = own, t.Root
+		}
+	}
 	var visit func(t task.Task) error
 	visit = func(t task.Task) (err error) {
 		if seen[t.Number] {
@@ -32,7 +36,7 @@ func (w Workspace) piecesUpTo(tasks []task.Task, root int64) (pieces []piece, er
 				return err
 			}
 			for _, other := range thread.Tasks {
-				threads[other.Number] = thread
+				threads[other.Number] = cmp.Or(threads[other.Number], thread)
 			}
 		}
 		var before []task.Task
@@ -47,9 +51,11 @@ func (w Workspace) piecesUpTo(tasks []task.Task, root int64) (pieces []piece, er
 				err = visit(other)
 			}
 		}
+		all.Tasks = append(all.Tasks, t)
 		if i := slices.IndexFunc(thread.pieces, func(p piece) bool { return p.task.Number == t.Number }); i >= 0 {
-			pieces = append(pieces, thread.pieces[i])
-			pieces[len(pieces)-1].inherited = t.Root != root
+			p := thread.pieces[i]
+			p.inherited = t.Root != root
+			all.pieces = append(all.pieces, p)
 		}
 		return err
 	}
@@ -58,34 +64,41 @@ func (w Workspace) piecesUpTo(tasks []task.Task, root int64) (pieces []piece, er
 			return nil, err
 		}
 	}
-	return pieces, nil
+	all.withEarlier = slices.ContainsFunc(all.pieces, func(p piece) bool { return p.inherited })
+	return all, nil
 }
 
 // WithEarlier returns k together with the work that its thread builds on.
-func (k *Work) WithEarlier() (_ *Work, err error) {
-	all := &Work{Tasks: k.Tasks, w: k.w}
-	all.pieces, err = k.w.piecesUpTo([]task.Task{k.Latest()}, k.Latest().Root)
-	all.withEarlier = slices.ContainsFunc(all.pieces, func(p piece) bool { return p.inherited })
-	if err == nil && all.withEarlier && k.CheckVerified() == nil {
+func (k *Work) WithEarlier() (*Work, error) {
+	all, err := k.w.lineage([]task.Task{k.Latest()}, k)
+	if err != nil {
+		return nil, err
+	}
+	if all.Tasks = k.Tasks; all.withEarlier && k.CheckVerified() == nil {
 		err = all.CheckVerified()
 	}
 	return all, err
 }
 
 // Join returns the work of several threads as one. The last thread may build on the others.
-func Join(threads []*Work) (_ *Work, err error) {
-	last := threads[len(threads)-1]
+func Join(threads []*Work) (*Work, error) {
 	if len(threads) == 1 {
-		return last, nil
+		return threads[0], nil
 	}
-	all, roots := &Work{w: last.w, withEarlier: true}, map[int64]bool{}
-	var latest []task.Task
+	var tasks, latest []task.Task
+	roots := map[int64]bool{}
 	for _, k := range threads {
-		all.Tasks, latest, roots[k.Latest().Root] = append(all.Tasks, k.Tasks...), append(latest, k.Latest()), true
+		tasks, latest, roots[k.Latest().Root] = append(tasks, k.Tasks...), append(latest, k.Latest()), true
 	}
-	all.pieces, err = last.w.piecesUpTo(latest, 0)
-	all.pieces = slices.DeleteFunc(all.pieces, func(p piece) bool { return !roots[p.task.Root] })
-	return all, err
+	all, err := threads[0].w.lineage(latest, nil)
+	if err != nil {
+		return nil, err
+	}
+	all.Tasks, all.pieces = tasks, slices.DeleteFunc(all.pieces, func(p piece) bool { return !roots[p.task.Root] })
+	for i := range all.pieces {
+		all.pieces[i].inherited = false
+	}
+	return all, nil
 }
 
 // Settles reports whether k's tasks have resolved conflicts in all of the files.
@@ -102,126 +115,6 @@ func (k *Work) NeedsLanding(c *patch.Checkout, landed map[string]string) bool {
 	})
 }
 
-// Carry fills in the work that the task t takes to its receiver, and returns the block of
-// the patch that it starts from. own is its own patch, or "". thread has the tasks before
-// it whose work goes too, and may be nil.
-func (w Workspace) Carry(b *handoff.Background, t task.Task, own string, thread *Work) (block string, err error) {
-	// The work is merged into the last patch that the asker has sent in the thread.
-	base, block := t, own
-	if b.HasThread = thread != nil; b.HasThread && own == "" {
-		if base, block, b.Continues, err = thread.lastPatchBefore(t); err != nil {
-			return "", err
-		}
-	}
-	tasks, err := w.Ledger.PrerequisitesWithWork(t)
-	if err != nil {
-		return "", err
-	}
-	if b.HasThread {
-		tasks = append(thread.Before(t), tasks...)
-	}
-	work := &Work{w: w}
-	if work.pieces, err = w.piecesUpTo(tasks, t.Root); err == nil {
-		err = work.CheckVerified()
-	}
-	if !t.To.Here() {
-		work.dropOtherProjects(tasks)
-	}
-	if block == "" && err == nil {
-		base, b.Work, err = work.lastPatchFor(t)
-	}
-	included := w.loadList(base.Key, includedFile)
-	b.Work = append(b.Work, flatten(slices.DeleteFunc(work.pieces, func(p piece) bool { return slices.Contains(included, p.id()) }))...)
-	return block, err
-}
-
-// dropOtherProjects keeps only the pieces of the projects in which some tasks have worked, if
-// they have. The others were of no use to those tasks, and must not leave the machine with them.
-func (k *Work) dropOtherProjects(tasks []task.Task) {
-	projects := map[string]bool{}
-	for _, p := range k.pieces {
-		if slices.ContainsFunc(tasks, func(t task.Task) bool { return t.Root == p.task.Root }) {
-			projects[p.last.Root] = true
-		}
-	}
-	if len(projects) > 0 && !projects[""] {
-		k.pieces = slices.DeleteFunc(k.pieces, func(p piece) bool { return p.last.Root != "" && !projects[p.last.Root] })
-	}
-}
-
-// lastPatchFor returns the last patch that the asker has sent with one of k's tasks, on which
-// that task's changes were made. It goes to no machine that the asker has not sent it to.
-func (k *Work) lastPatchFor(t task.Task) (with task.Task, start []handoff.Piece, _ error) {
-	for _, p := range k.pieces {
-		if p.task.Landed != "" || p.task.Number < with.Number || (t.To.Route != handoff.Local && t.To.Route != p.task.To.Route) {
-			continue
-		}
-		block, err := k.w.patchOf(p.task)
-		if err != nil {
-			return t, nil, err
-		} else if block != "" {
-			with, start = p.task, []handoff.Piece{{Task: p.task.ID, Patch: block}}
-		}
-	}
-	return with, start, nil
-}
-
-// patchOf returns the block of the patch with which t was asked, or "".
-func (w Workspace) patchOf(t task.Task) (string, error) {
-	mail, err := w.Ledger.AsAsked(t)
-	if mail == nil {
-		return "", err
-	}
-	return handoff.Split(mail.ID, mail.Document).Patch, nil
-}
-
-// Before returns the tasks of k that come before t. For the zero Task it returns all.
-func (k *Work) Before(t task.Task) []task.Task {
-	return slices.DeleteFunc(slices.Clone(k.Tasks), func(other task.Task) bool { return t.Exists() && other.Sequence >= t.Sequence })
-}
-
-// lastPatchBefore returns the last task before t that has a patch, and that patch. continues
-// has the tasks since then whose saved work leads to t.
-func (k *Work) lastPatchBefore(t task.Task) (base task.Task, block string, continues []string, err error) {
-	handedOver := false
-	for _, other := range slices.Backward(k.Before(t)) {
-		if handedOver = handedOver || k.handedOver(other, math.MaxInt64); !handedOver {
-			continues = append(continues, other.ID)
-		}
-		if block, err := k.w.patchOf(other); block != "" || err != nil {
-			return other, block, continues, err
-		}
-	}
-	return t, "", continues, nil
-}
-
-// flatten returns the patches to merge for some pieces.
-func flatten(pieces []piece) (all []handoff.Piece) {
-	var kept []piece
-	for _, p := range pieces {
-		replaced := func(other piece) bool { return slices.Contains(strings.Fields(p.carried.root), other.id()) }
-		if p.carried.Patch != nil && p.task.Landed != "" {
-			continue // It only fitted the work to the branch, and a receiver that needs the work lacks that branch.
-		}
-		if slices.ContainsFunc(kept, replaced) {
-			kept = slices.DeleteFunc(kept, replaced)
-		} else {
-			p.carried = savedPatch{}
-		}
-		kept = append(kept, p)
-	}
-	for _, p := range kept {
-		if p.carried.Patch != nil {
-			p.carried.Whole = true // Its receiver needs no commit of the asker's.
-			all = append(all, handoff.Piece{Task: p.task.ID, Patch: p.carried.String()})
-		}
-		if len(p.last.Changes)+len(p.last.Commits)+len(p.last.Settled) > 0 {
-			all = append(all, handoff.Piece{Task: p.task.ID, Patch: p.reply().Parts().Patch})
-		}
-	}
-	return all
-}
-
 // unpackPieces returns the changes of the pieces that belong to c's project, and that have not landed in it.
 func unpackPieces(c *patch.Checkout, pieces []handoff.Piece) (deltas []patch.Delta, _ error) {
 	if len(pieces) == 0 {
@@ -234,11 +127,8 @@ func unpackPieces(c *patch.Checkout, pieces []handoff.Piece) (deltas []patch.Del
 	for _, piece := range pieces {
 		p, err := handoff.ParsePatch(piece.Patch)
 		if err == nil && landed[piece.Task] == "" && !c.IsForeign(p) {
-			err = c.Unpack(p)
-			d, lacksCommits := c.Incoming(p)
-			if lacksCommits != nil { // The files that it changes are merged without them.
-				d = patch.DeltaOf(p)
-			}
+			var d patch.Delta
+			d, err = unpackPiece(c, p, piece.Start)
 			deltas = append(deltas, d)
 		}
 		if err != nil {
@@ -246,6 +136,24 @@ func unpackPieces(c *patch.Checkout, pieces []handoff.Piece) (deltas []patch.Del
 		}
 	}
 	return deltas, nil
+}
+
+// unpackPiece returns the change that p makes. What a task was only sent with gives way to
+// whatever has been committed since.
+func unpackPiece(c *patch.Checkout, p *handoff.Patch, onlySent bool) (patch.Delta, error) {
+	if err := c.Unpack(p); err != nil {
+		return patch.Delta{}, err
+	}
+	d, lacksCommits := c.Incoming(p)
+	if lacksCommits != nil { // The files that it changes are merged without them.
+		d = patch.DeltaOf(p)
+	}
+	if !onlySent {
+		return d, nil
+	}
+	merged, err := c.Merge(patch.State{Base: c.Head()}, []patch.Delta{d})
+	conflicts := merged.Conflicts()
+	return d.Only(func(name string) bool { return !slices.Contains(conflicts, name) }), err
 }
 
 // filesIn returns the files that the task r has brought, in its own patch or with earlier work.

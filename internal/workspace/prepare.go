@@ -92,6 +92,7 @@ func (j *Job) findOrigin(last owner) (o origin, err error) {
 			o.inPlace = len(o.earlier) == 0 && (j.bringBack(from) || (o.resumes && last.Task == key && j.slot.Works()))
 		}
 	}
+	o.merged = append(o.merged, background.Covers...)
 	for _, p := range o.earlier {
 		o.merged = append(o.merged, p.Task)
 	}

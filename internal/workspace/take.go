@@ -103,11 +103,13 @@ func (w Workspace) noteIncluded(c *patch.Checkout, tasks []task.Task, changes *C
 		}
 		latest = append(latest, thread.Latest())
 	}
-	work := &Work{w: w, withEarlier: true}
-	all, err := w.piecesUpTo(latest, 0)
-	work.pieces = slices.DeleteFunc(all, func(p piece) bool { return !w.wasApplied(p.task.Key, c.Root, p.reply().ID) })
-	if err != nil || !work.Exists() {
+	work, err := w.lineage(latest, nil)
+	if err != nil {
 		return err
+	}
+	work.Tasks, work.pieces = nil, slices.DeleteFunc(work.pieces, func(p piece) bool { return !w.wasApplied(p.task.Key, c.Root, p.reply().ID) })
+	if !work.Exists() {
+		return nil
 	}
 	rest, err := work.NotApplied(c)
 	if err == nil && len(rest.pieces) == 0 {

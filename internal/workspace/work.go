@@ -164,8 +164,15 @@ func (k *Work) HasWorkBesides(receiver handoff.Address) bool {
 	return slices.ContainsFunc(k.pieces, func(p piece) bool { return p.task.To != receiver && p.task.Unapplied })
 }
 
-// Latest returns the thread's last task.
-func (k *Work) Latest() task.Task { return k.Tasks[len(k.Tasks)-1] }
+// Latest returns the thread's last task. One that was cancelled before it went out does not count.
+func (k *Work) Latest() task.Task {
+	for _, t := range slices.Backward(k.Tasks) {
+		if !t.Blocked || t.State != task.Cancelled {
+			return t
+		}
+	}
+	return k.Tasks[len(k.Tasks)-1]
+}
 
 // CheckVerified returns an error unless all the work has a verified sender.
 func (k *Work) CheckVerified() error {

@@ -292,7 +292,7 @@ func TestAPrerequisiteThatNoWorkUsedIsNeitherLandedNorApplied(t *testing.T) {
 	want(t, "what apply did", s.exits(0, "apply", b), "added b\n")
 	s.app.Git("clean", "-f")
 	s.exits(0, "land", b)
-	s.wantLog("B")
+	s.wantLog("Without A")
 }
 
 func TestARebuildKeepsTheTasksThatEndedWhileTheyWereHeld(t *testing.T) {
@@ -323,4 +323,78 @@ func TestATaskWaitsForRoomInItsInbox(t *testing.T) {
 	expect.Eventually(t, "the note", func() bool { return strings.Contains(s.task(b).Note, "cannot be stored yet") })
 	s.Run("inbox", "take", "--name", "ann", "--max", "1")
 	expect.Contains(t, s.Run("inbox", "take", "--name", "ann", "--wait", "1m"), b)
+}
+
+func TestAThreadsFilesCrossALinkOnlyWithAHandOver(t *testing.T) {
+	s := newSite(t)
+	far := s.link()
+	far.worker("dev")
+	s.worker("dev")
+	s.app.Write(files{"wip": "private\n"})
+	a := s.ask("dev", "Local", "touch a", "--git")
+	s.answer(a)
+	other := s.ask("dev", "Other", until("go"))
+	held := s.ask("dev", "Held", "touch held", "--after", other)
+	first := s.ask("dev@box", "First", "ls", "--re", a)
+	s.answer(first)
+	ids := []string{s.id("retry", first), s.ask("dev@box", "Second", "ls", "--re", a, "--after", other), s.ask("dev@box", "Third", "ls", "--re", held)}
+	s.Write("go", "1")
+	for _, id := range ids {
+		want(t, "the far files", s.answer(id), "main\n")
+		if shown := far.Run("inbox", "show", id, "--name", "dev"); strings.Contains(shown, "wip") || strings.Contains(shown, "earlier_work") || strings.Contains(shown, "Local") {
+			t.Errorf("the far machine got %s", shown)
+		}
+	}
+	last := s.ask("dev", "Last", "ls", "--re", a)
+	s.answer(last)
+	again := s.id("retry", last, "--to", "dev@box")
+	want(t, "the files after a hand-over", s.answer(again), "a\nmain\nwip\n")
+	want(t, "the files of its retry", s.answer(s.id("retry", again)), "a\nmain\nwip\n")
+}
+
+func TestFilesSentToAPrerequisiteGiveWayToLaterCommits(t *testing.T) {
+	s := newSite(t)
+	s.worker("dev")
+	s.app.Write(files{"wip": "1\n", "notes": "n\n"})
+	review := s.ask("dev", "Review", "cat wip", "--git")
+	s.answer(review)
+	s.app.Write(files{"wip": "1\n2\n"})
+	s.app.Git("add", "wip")
+	s.app.Git("commit", "-m", "wip")
+	want(t, "the files", s.answer(s.ask("dev", "Act", "cat wip notes", "--after", review)), "1\n2\nn\n")
+}
+
+func TestAConflictThatAFixHasSettledDoesNotComeBack(t *testing.T) {
+	s := newSite(t)
+	s.Up("dev", "--git", s.app.Dir, "--run", "sh "+s.Write("worker", `job=$(cat)
+case $job in
+*"These files conflict"*) echo both >main ;;
+*"Your work has been merged"*) echo tried >>tries ;;
+*) eval "$job" ;;
+esac`))
+	a := s.ask("dev", "A", "echo a >main")
+	s.answer(a)
+	s.app.Commit(files{"main": "the owner's\n"})
+	s.exits(1, "land", a, "--fix", "--check", "false")
+	b := s.ask("dev", "B", "cat main; touch b; test -e ~/works", "--after", a)
+	expect.Contains(t, s.failure(b), "exit status 1", "both")
+	s.exits(0, "land", a)
+	s.Write("works", "1")
+	want(t, "the retry's file", s.answer(s.id("retry", b)), "both\n")
+}
+
+func TestAFollowUpThatWasCancelledDoesNotHideItsThreadsWork(t *testing.T) {
+	s := newSite(t)
+	s.worker("dev", "--jobs", "2")
+	a, b := s.ask("dev", "A", "touch a"), s.ask("dev", "B", "touch b")
+	s.answer(a)
+	s.answer(b)
+	s.Run("pause", "dev")
+	plain := s.ask("dev", "Plain", "true", "--re", b)
+	s.Run("cancel", s.ask("dev", "Held", "true", "--re", a, "--after", plain))
+	s.Run("cancel", plain)
+	rows := s.rows("--since", "1h")
+	want(t, "the first commands", rows[0].Command+"\n"+rows[1].Command, "xfer-adapterd land "+a+"\nxfer-adapterd apply "+plain)
+	s.exits(0, "land", a)
+	s.wantLog("A")
 }
