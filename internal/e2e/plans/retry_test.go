@@ -132,8 +132,8 @@ func TestARetryThatCannotGoOutChangesNothing(t *testing.T) {
 	s := newSite(t)
 	s.Up("ann")
 	a := s.id("ask", "ann", "A", "-q")
-	for _, to := range []string{"nobody", "@none", ""} {
-		s.exits(1, "retry", a, "--to", to)
+	for to, why := range map[string]string{"nobody": "is not known", "@none": "no group", "": "--to"} {
+		expect.Contains(t, s.exits(1, "retry", a, "--to", to), why)
 	}
 	want(t, "the task", s.task(a).State, "delivered")
 }
