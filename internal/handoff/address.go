@@ -49,3 +49,9 @@ func (a Address) String() string {
 	}
 	return a.Name
 }
+
+// SameMachine reports whether a and b are known to be on one machine. Any two names on the
+// Mesh may be on different ones.
+func (a Address) SameMachine(b Address) bool {
+	return a.Route == b.Route && (a.Route != Mesh || a.Name == b.Name)
+}

@@ -111,7 +111,7 @@ func (l *Lander) landTogether(ctx context.Context, tasks []task.Task, fix bool, 
 		}
 		again := false
 		if err == nil {
-			// The first conflict may have been resolved already, so it goes to no worker yet.
+			// A conflict goes back to its worker only once settle has had its turn.
 			again, err = l.try(ctx, tasks, &r, func() bool { return fix && (settle == nil || r.Outcome != Conflict) })
 		}
 		if r.Outcome == Conflict && settle != nil {

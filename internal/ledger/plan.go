@@ -173,7 +173,7 @@ func (tx *tx) release(t *task.Task) {
 	if tx.checkDeadline(t, tx.now); t.Closed() {
 		return
 	}
-	for _, p := range tx.tasks(`WHERE n IN (SELECT prerequisite FROM prerequisites WHERE task = ?)`, t.Number) {
+	for _, p := range tx.tasks(`WHERE `+isPrerequisite, t.Number) {
 		if f := tx.lastFollowUp(&p, `AND later.state = 'done'`); f.Exists() && p.Root != t.Root { // A thread has one change.
 			tx.exec(`INSERT OR IGNORE INTO prerequisites VALUES (?, ?, 1)`, t.Number, f.Number)
 		}

@@ -11,15 +11,18 @@ import (
 
 // These are the queries about plans.
 
+// isPrerequisite selects the prerequisites of the task whose Number is its argument.
+const isPrerequisite = `n IN (SELECT prerequisite FROM prerequisites WHERE task = ?)`
+
 // Prerequisites returns the tasks that t waits for, or waited for, oldest first.
 func (l *Ledger) Prerequisites(t task.Task) ([]task.Task, error) {
-	return l.list(`WHERE n IN (SELECT prerequisite FROM prerequisites WHERE task = ?) ORDER BY n`, t.Number)
+	return l.list(`WHERE `+isPrerequisite+` ORDER BY n`, t.Number)
 }
 
 // PrerequisitesWithWork is like [Ledger.Prerequisites], and leaves out those that have no
 // patch and build on none. So a long plan with no patches is never walked to its start.
 func (l *Ledger) PrerequisitesWithWork(t task.Task) ([]task.Task, error) {
-	return l.list(`AS p WHERE n IN (SELECT prerequisite FROM prerequisites WHERE task = ?) AND `+threadHasWork+` ORDER BY n`, t.Number)
+	return l.list(`AS p WHERE `+isPrerequisite+` AND `+threadHasWork+` ORDER BY n`, t.Number)
 }
 
 // LatestRetry returns the task that now stands for t, which may be t itself.
@@ -31,11 +34,10 @@ func (l *Ledger) LatestRetry(t task.Task) (latest task.Task, err error) {
 // ToWaitFor returns what a retry of t must wait for: t's prerequisites, or the follow-ups that
 // have mended them. If one has failed for good, cause is the task with which that began.
 func (l *Ledger) ToWaitFor(t task.Task) (after []task.Task, cause task.Task, err error) {
-	const prerequisites = `WHERE n IN (SELECT prerequisite FROM prerequisites WHERE task = ?) ORDER BY n`
 	err = l.read(func(tx *tx) {
 		for next := &t; next != nil; {
 			var broken *task.Task
-			for _, p := range tx.tasks(prerequisites, next.Number) {
+			for _, p := range tx.tasks(`WHERE `+isPrerequisite+` ORDER BY n`, next.Number) {
 				standIn := tx.standIn(&p)
 				if next == &t {
 					after = append(after, *standIn)
@@ -63,9 +65,8 @@ func (tx *tx) heardSinceEnd(t *task.Task) bool {
 	})
 }
 
-// AskedAgainWith returns the tasks that have failed with t or its dependents, and that
-// have been asked again since t was. Each is the old task. If another process is still
-// asking them, it waits a while for that.
+// AskedAgainWith returns the failed tasks that were asked again because of the retry t. If
+// another process is still asking them, it first waits a while for that.
 func (l *Ledger) AskedAgainWith(t task.Task) ([]task.Task, error) {
 	for range retry.For(patience, 5*time.Millisecond) {
 		if left, err := l.list(`INDEXED BY tasks_to_repeat WHERE again LIMIT 1`); len(left) == 0 || err != nil {

@@ -30,7 +30,7 @@ func (m *Mailbox) planTask(msg *message, ids []string) error {
 	parent := msg.about
 	ours := parent.Exists() && m.mayActFor(parent)
 	// A follow-up must not overtake its task, unless waiting for it would send its work to another machine.
-	if ours && parent.Blocked && parent.State.Open() && (msg.To.Route == handoff.Local || msg.To.Route == parent.To.Route) {
+	if ours && parent.Blocked && parent.State.Open() && (msg.To.Route == handoff.Local || msg.To.SameMachine(parent.To)) {
 		msg.after = append(msg.after, parent)
 	}
 	takesOver := ours && m.daemon == nil && m.takesOver(msg)

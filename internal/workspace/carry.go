@@ -63,10 +63,10 @@ func (k *Work) SharedWith(t task.Task) *Work {
 	}
 	shared, handedOver := &Work{w: k.w, pieces: k.pieces}, false
 	for _, other := range slices.Backward(append(k.Before(t), t)) {
-		if other.To.Route == t.To.Route {
+		if other.To.SameMachine(t.To) {
 			handedOver = handedOver || slices.ContainsFunc(k.Tasks, func(old task.Task) bool { return old.RetriedAs == other.Number && old.To != other.To })
 		}
-		if handedOver || other.To.Route == t.To.Route {
+		if handedOver || other.To.SameMachine(t.To) {
 			shared.Tasks = slices.Insert(shared.Tasks, 0, other)
 		}
 	}
@@ -93,7 +93,7 @@ func (k *Work) lastPatchBefore(t task.Task) (base task.Task, block string, conti
 func (k *Work) lastPatchFor(t task.Task) (with task.Task, start []handoff.Piece, _ error) {
 	newestFirst := slices.SortedFunc(slices.Values(k.Tasks), func(a, b task.Task) int { return cmp.Compare(b.Number, a.Number) })
 	for _, other := range newestFirst {
-		if other.Landed != "" || (t.To.Route != handoff.Local && t.To.Route != other.To.Route) {
+		if other.Landed != "" || (t.To.Route != handoff.Local && !t.To.SameMachine(other.To)) {
 			continue
 		}
 		if block, err := k.w.patchOf(other); block != "" || err != nil {

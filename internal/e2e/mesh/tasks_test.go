@@ -186,3 +186,52 @@ config = { command = ['sh', '-c', 'cp "$XFER_ATTACHMENTS"/* "$XFER_OUT"'], reply
 		t.Error("the file has changed on the way")
 	}
 }
+
+func TestAPlanAndARetryCrossTheMesh(t *testing.T) {
+	t.Parallel()
+	e := meshtest.StartEngine(t, meshtest.V2)
+	lead, worker := newMachine(t, e, "lead"), newMachine(t, e, "worker")
+	lead.Write(configFile, trusts(worker))
+	worker.Write(configFile, trusts(lead))
+	lead.join()
+	worker.join()
+	first := lead.ask(worker)
+	second := lead.ask(worker, "--after", first)
+	agree(first, task.Delivered, worker)
+	again := strings.TrimSpace(lead.run("retry", first))
+	agree(first, task.Cancelled, lead, worker)
+	agree(again, task.Delivered, worker)
+	if got := worker.task(second); got.State != "" {
+		t.Errorf("the held task has arrived early: %+v", got)
+	}
+	worker.run("reply", again, "Use a table")
+	agree(second, task.Delivered, lead, worker)
+	expect.Contains(t, worker.run("inbox", "show", second), `"text":"Use a table"`, `"verification":"verified"`)
+}
+
+func TestFilesSentToOneNodeDoNotFollowAPlanToAnother(t *testing.T) {
+	t.Parallel()
+	e := meshtest.StartEngine(t, meshtest.V2)
+	lead, one, two := newMachine(t, e, "lead"), newMachine(t, e, "one"), newMachine(t, e, "two")
+	lead.Write(configFile, trusts(one)+strings.TrimPrefix(trusts(two), "[mesh.trust]"))
+	for _, m := range []*machine{one, two} {
+		m.Write(configFile, trusts(lead))
+		m.join()
+	}
+	lead.join()
+	app := gittest.New(t, lead.Path("app"), gittest.Files{"a": "a\n"})
+	app.Write(gittest.Files{"draft": "d\n"})
+	inApp := *lead
+	inApp.Bed = lead.With(lead.Binary)
+	inApp.Home = app.Dir
+	first := inApp.ask(one, "--git")
+	agree(first, task.Delivered, one)
+	one.run("reply", first, "Read")
+	for m, getsIt := range map[*machine]bool{one: true, two: false} {
+		next := lead.ask(m, "--after", first)
+		agree(next, task.Delivered, m)
+		if shown := m.run("inbox", "show", next); strings.Contains(shown, "draft") != getsIt {
+			t.Errorf("%s got %s", m.name, shown)
+		}
+	}
+}

@@ -195,4 +195,11 @@ func TestAnOldFarEndGetsNoPatchThatItCannotRead(t *testing.T) {
 	}
 	run(near, "ask worker@box Plain")
 	wantSummaries(t, run(far, "inbox take --name worker"), "Plain")
+
+	near.Up("here", "--run", "echo an answer")
+	held := strings.TrimSpace(run(near, "ask worker@box Held -q --after "+run(near, "ask here First -q")))
+	if r := near.Try("", "wait", held, "--timeout", "1m"); r.Status != 4 || !strings.Contains(r.Stdout, "too old for what this carries") {
+		t.Errorf("a task that waited for another gave %+v", r)
+	}
+	wantSummaries(t, run(far, "inbox take --name worker"))
 }

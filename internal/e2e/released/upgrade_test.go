@@ -217,3 +217,14 @@ func TestAnImportOntoAFullDiskChangesNothing(t *testing.T) {
 		}
 	}
 }
+
+func TestATaskOfVersion2CanBeRetriedAndWaitedFor(t *testing.T) {
+	d := newDay(t)
+	sh := d.today.Shell(d.today.Program("sh"))
+	id := func(line string) string { return strings.TrimSpace(sh.Do(0, line+" -q --name lead 2>/dev/null")) }
+	sh.Do(0, "xfer inbox show --name worker "+id("xfer retry "+d.ids["cancelled"]), "about cancelled")
+	held := id("xfer ask worker Next --after " + d.ids["answered"] + "," + d.ids["begun"])
+	sh.Do(1, "xfer inbox show --name worker "+held)
+	sh.Do(0, "xfer reply "+d.ids["begun"]+" Finished --name worker")
+	sh.Do(0, "xfer inbox show --name worker "+held, "the answer", "Finished")
+}
