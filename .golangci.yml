@@ -91,6 +91,16 @@ linters:
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/agent, desc: a plugin knows nothing of the daemon}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/mailbox, desc: a plugin knows nothing of the daemon}
             - {pkg: github.com/xferadapterd/xfer-adapterd/internal/transport, desc: a plugin knows nothing of the daemon}
+        # A built-in plugin can do nothing that another cannot. Only inbox, whose job
+        # is to write an Inbox, knows the files.
+        builtins:
+          files: ["!$test", "${base-path}/plugins/**", "!${base-path}/plugins/inbox/**"]
+          deny:
+            - {pkg: github.com/xferadapterd/xfer-adapterd/internal/handoff, desc: use the SDK}
+            - {pkg: github.com/xferadapterd/xfer-adapterd/internal/store, desc: use the SDK}
+            - {pkg: github.com/xferadapterd/xfer-adapterd/internal/registry, desc: use the SDK}
+            - {pkg: github.com/xferadapterd/xfer-adapterd/internal/ledger, desc: use the SDK}
+            - {pkg: github.com/xferadapterd/xfer-adapterd/internal/plugin, desc: use the SDK}
         # What the commands of every day link must start quickly.
         light:
           files: ["!$test", "${base-path}/internal/**", "${base-path}/cmd/xfer/**", "!${base-path}/internal/{plugin,top,testutil,e2e}/**", "!${base-path}/internal/{agent/mcp,cli/admin}/**"]

@@ -10,7 +10,7 @@ import (
 )
 
 //go:embed go.mod go.sum sdk
-//go:embed internal/child/capture internal/child/childout internal/inert internal/plugin/pluginproc internal/plugin/pluginrpc internal/child/procgroup internal/secret
+//go:embed internal/attach internal/child/capture internal/child/childout internal/handoff/*.go internal/inert internal/plugin/pluginproc internal/plugin/pluginrpc internal/child/procgroup internal/secret
 var source embed.FS
 
 func init() { sdksource.FS = source }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
@@ -15,41 +16,59 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// CheckConfig returns the first fault in the config file. Unlike [Open], it
-// counts a missing program or secret as one. It starts the built-in plugins, to
-// ask them, and no other.
+// CheckConfig returns the first fault in the config file. Unlike [Open], it counts a
+// missing program or secret as one. It starts each handler's plugin, to ask it.
 func CheckConfig(ctx context.Context, options Options) error {
 	s, err := load(options)
 	if err != nil {
 		return err
 	}
 	for _, h := range s.config.Handlers {
-		if err := s.checkHandler(ctx, h); err != nil {
+		lacksVariable := options.OtherEnvironment && len(lookUp(h.PassEnv)) < len(h.PassEnv)
+		if err := s.checkHandler(ctx, s.config, h, !lacksVariable); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *setup) checkHandler(ctx context.Context, h config.Handler) error {
+// checkReload is like [CheckConfig], for the handlers of c that d would run.
+func (d *Daemon) checkReload(c *config.Config) error {
+	if !d.runsFile(c) {
+		return nil
+	}
+	for _, h := range c.Handlers {
+		// A plugin of the user's that is running as it is has accepted its config already.
+		_, isBuiltin := d.builtin(h)
+		if err := d.checkHandler(context.Background(), c, h, isBuiltin || !d.dispatcher.Runs(d.ownHandler(h))); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// checkHandler returns the first fault in h, which is from c. It starts h's plugin only if starts is true.
+func (s *setup) checkHandler(ctx context.Context, c *config.Config, h config.Handler, starts bool) error {
 	if h.Git != "" {
 		if _, err := patch.Locate(h.Git); err != nil {
-			return s.config.Errorf(h.Key()+".git", "%w", err)
+			return c.Errorf(h.Key()+".git", "%w", err)
 		}
 	}
 	for key, command := range map[string]argv.Command{".setup": h.Setup, ".check": h.Check} {
 		if err := locateCommand(h, command); err != nil {
-			return s.config.Errorf(h.Key()+key, "%w", err)
+			return c.Errorf(h.Key()+key, "%w", err)
 		}
 	}
-	if _, ok := s.builtin(h); ok {
-		if _, err := s.try(ctx, h, nil); err != nil {
-			return s.config.Errorf(h.Key(), "%w", err)
+	if _, isBuiltin := s.builtin(h); !isBuiltin {
+		if _, err := h.Plugin.Locate(c.Dir(), h.Env); err != nil {
+			return c.Errorf(h.Key()+".plugin", "%w", err)
 		}
+	}
+	if !starts {
 		return nil
 	}
-	if _, err := h.Plugin.Locate(s.config.Dir(), h.Env); err != nil {
-		return s.config.Errorf(h.Key()+".plugin", "%w", err)
+	if _, err := s.try(ctx, h, nil); err != nil {
+		return c.Errorf(h.Key(), "%w", err)
 	}
 	return nil
 }
@@ -76,7 +95,9 @@ func (s *setup) try(ctx context.Context, h config.Handler, record []byte) (sdk.R
 		return sdk.Result{}, err
 	}
 	defer durable.RemoveTree(stateDir) //nolint:errcheck // It is in the temporary folder.
-	handler := s.handler(h, stateDir)
+	spec := s.pluginSpec(h, stateDir)
+	spec.Config.CheckOnly = record == nil
+	handler := s.handler(h, spec)
 	defer handler.Runner.Close()
 	if err := handler.Runner.Ready(ctx); err != nil || record == nil {
 		return sdk.Result{}, err
@@ -86,4 +107,59 @@ func (s *setup) try(ctx context.Context, h config.Handler, record []byte) (sdk.R
 		return sdk.Result{}, fmt.Errorf("not a record: %w", err)
 	}
 	return handler.Try(ctx, entry)
+}
+
+// checkWorker returns the first fault in the handler that the flags make.
+func (s *setup) checkWorker(c *config.Config) error {
+	h := *s.worker
+	if slices.ContainsFunc(c.Handlers, func(other config.Handler) bool { return other.Name == h.Name }) && s.runsFile(c) {
+		return c.Errorf(h.Key(), "that name belongs to the handler of --run and --agent; choose another")
+	}
+	if h.Git != "" {
+		if _, err := patch.Locate(h.Git); err != nil {
+			return fmt.Errorf("--git: %w", err)
+		}
+	}
+	for flag, command := range map[string]argv.Command{"--setup": h.Setup, "--check": h.Check} {
+		if err := locateCommand(h, command); err != nil {
+			return fmt.Errorf("%s: %w", flag, err)
+		}
+	}
+	if b, ok := s.builtin(h); ok {
+		if err := b.New().(sdk.Configurer).Configure(s.pluginConfig(h)); err != nil {
+			return fmt.Errorf("--%w", err) // The error begins with a key, and the flag has the same name.
+		}
+	}
+	return nil
+}
+
+// locateCommand checks that h's setup or check is installed. A path may be in a checkout, and is not looked for.
+func locateCommand(h config.Handler, command argv.Command) (err error) {
+	if command != nil && !strings.Contains(command[0], "/") {
+		_, err = command.Locate(h.Dir, h.Env)
+	}
+	return err
+}
+
+// checkBuiltins has each built-in plugin check its handler's config table.
+func (s *setup) checkBuiltins(c *config.Config) error {
+	for _, h := range c.Handlers {
+		b, ok := s.builtin(h)
+		if !ok {
+			continue
+		}
+		if len(h.Plugin) > 1 {
+			return c.Errorf(h.Key()+".plugin", "%s takes no arguments; its settings go under [%s.config]", h.Plugin[0], h.Key())
+		}
+		if plugin, ok := b.New().(sdk.Configurer); ok {
+			err := plugin.Configure(s.pluginConfig(h))
+			if _, passing := sdk.RetryDelay(err); err != nil && !passing {
+				return fmt.Errorf("%s: %s.config.%w", c.Path, h.Key(), err)
+			}
+		}
+	}
+	if s.worker != nil {
+		return s.checkWorker(c)
+	}
+	return nil
 }

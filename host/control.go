@@ -24,6 +24,7 @@ var controls = map[string]control{
 	wire.TypeStatus:  (*Daemon).status,
 	wire.TypeReload:  (*Daemon).reload,
 	wire.TypeStop:    (*Daemon).stop,
+	wire.TypeDrain:   (*Daemon).beginDrain,
 	wire.TypeRefresh: (*Daemon).refresh,
 }
 
@@ -85,7 +86,7 @@ func (d *Daemon) detach(peer *identity.Peer, _ *wire.Frame, _ *wire.Answer) erro
 }
 
 func (d *Daemon) status(_ *identity.Peer, _ *wire.Frame, answer *wire.Answer) error {
-	status := &wire.Status{PID: os.Getpid(), StartedAt: d.startedAt, Version: cmp.Or(d.options.Version, "unknown"), Handlers: d.dispatcher.Status()}
+	status := &wire.Status{PID: os.Getpid(), StartedAt: d.startedAt, Version: cmp.Or(d.options.Version, "unknown"), Handlers: d.dispatcher.Status(), Draining: d.dispatcher.Draining()}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	status.Config = d.config.Path
@@ -116,10 +117,33 @@ func (d *Daemon) reload(*identity.Peer, *wire.Frame, *wire.Answer) error {
 }
 
 func (d *Daemon) stop(*identity.Peer, *wire.Frame, *wire.Answer) error {
-	if d.options.Stop == nil {
-		return handoff.Refusef("the daemon %q (pid %d) runs for an agent or another program, and ends with it; quit that program", d.name, os.Getpid())
+	if err := d.checkStop(); err != nil {
+		return err
 	}
 	d.log.Info("stopping, as down asked")
 	d.options.Stop()
+	return nil
+}
+
+// beginDrain keeps the handlers from beginning anything. If the frame has a time, they go on
+// then. If not, the daemon stops once their attempts have ended.
+func (d *Daemon) beginDrain(_ *identity.Peer, f *wire.Frame, _ *wire.Answer) error {
+	if err := d.checkStop(); err != nil {
+		return err
+	}
+	if !f.Until.IsZero() {
+		d.dispatcher.Drain(f.Until)
+		return nil
+	}
+	d.log.Info("draining: it begins nothing new, and stops when its attempts have ended")
+	d.dispatcher.Drain(time.Now().AddDate(100, 0, 0))
+	retry.Nudge(d.drain)
+	return nil
+}
+
+func (d *Daemon) checkStop() error {
+	if d.options.Stop == nil {
+		return handoff.Refusef("the daemon %q (pid %d) runs for an agent or another program, and ends with it; quit that program", d.name, os.Getpid())
+	}
 	return nil
 }

@@ -62,6 +62,8 @@ type Daemon struct {
 	once   sync.Mutex
 	stored chan struct{} // closed when it has
 
+	drain chan struct{} // has a value when the daemon is to stop once its attempts have ended
+
 	reloading sync.Mutex // guards running, for the whole of a reload
 	running   bool
 
@@ -82,7 +84,7 @@ func Open(options Options) (*Daemon, error) {
 	}
 	d := &Daemon{
 		setup: s, startedAt: time.Now(), gate: identity.Gate{Dir: s.dir, Name: s.name},
-		stored: make(chan struct{}), regrouped: make(chan struct{}, 1), syncNow: make(chan struct{}, 1),
+		stored: make(chan struct{}), regrouped: make(chan struct{}, 1), syncNow: make(chan struct{}, 1), drain: make(chan struct{}, 1),
 	}
 	d.mailbox = mailbox.OpenInDaemon(s.dir, mailbox.Daemon{Name: s.name, WakeOutbox: func() { d.outbox.Look() }})
 	d.inbox, d.ledger, d.mailbox.Mesh = d.mailbox.Inbox(), d.mailbox.Ledger(), d.meshTransport
@@ -109,7 +111,7 @@ func (d *Daemon) metadata() registry.Metadata {
 		Name: d.name, SessionName: host + " adapter", Cwd: d.cwd, Model: registry.KindAdapterd, Status: "idle",
 		PID: os.Getpid(), StartedAt: d.startedAt.UnixMilli(), Description: d.dir.Description(d.name),
 		Kind: registry.KindAdapterd, Host: host, Inbox: d.inbox.Path(),
-		Capabilities: []string{registry.CanInline, registry.CanDedupe, registry.CanCallback, registry.CanReplyTo, registry.CanControl, registry.CanTasks, registry.CanLinks, registry.CanLedger},
+		Capabilities: []string{registry.CanInline, registry.CanDedupe, registry.CanCallback, registry.CanReplyTo, registry.CanControl, registry.CanTasks, registry.CanLinks, registry.CanLedger, registry.CanDrain},
 	}
 }
 
@@ -172,7 +174,7 @@ func (d *Daemon) Run(ctx context.Context, ready func()) (err error) {
 	keeping.Go(func() {
 		lost <- d.claim.Keep(ctx, func() { d.log.Warn("the socket was removed or replaced, and is bound again") })
 	})
-	member.HasFreeSlot, member.Freed = d.dispatcher.HasFreeSlot, d.dispatcher.Freed()
+	member.HasFreeSlot, member.Freed, member.Holds = d.dispatcher.HasFreeSlot, d.dispatcher.Freed(), d.dispatcher.Holds
 	keeping.Go(func() { member.Serve(ctx) })
 	keeping.Go(func() { d.keepLedger(ctx) })
 	leave, err := d.joinMesh(ctx)
@@ -187,6 +189,9 @@ func (d *Daemon) Run(ctx context.Context, ready func()) (err error) {
 	case err = <-lost: // nil when ctx ends
 	case <-d.stored:
 		d.dispatcher.Finish(ctx)
+	case <-d.drain:
+		d.dispatcher.AwaitIdle(ctx)
+		d.options.Stop()
 	}
 	return err
 }
@@ -203,9 +208,9 @@ func within(limit time.Duration, stop func(context.Context)) {
 	stop(ctx)
 }
 
-// Reload reads the config file again, and restarts the plugins. If the file is
-// bad it returns the error, and the old config stays. The name and host stay
-// in any case. It fails unless d is running.
+// Reload reads the config file again, and replaces the handlers that have changed. If
+// [CheckConfig] would refuse one of them, it returns the error, and the old config stays.
+// The name and host stay in any case. It fails unless d is running.
 func (d *Daemon) Reload() error {
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
@@ -213,6 +218,9 @@ func (d *Daemon) Reload() error {
 		return errors.New("the daemon is not running")
 	}
 	c, err := d.loadConfig()
+	if err == nil {
+		err = d.checkReload(c)
+	}
 	if err == nil {
 		err = d.apply(c)
 	}
@@ -235,10 +243,21 @@ func (d *Daemon) apply(c *config.Config) error {
 	d.recording.Lock()
 	defer d.recording.Unlock()
 	handlers := d.handlers(c)
-	d.settings = registry.Settings{Name: d.name, Retention: c.Retention, MaxPending: c.MaxPending, MaxHops: c.MaxHops, Agent: d.options.Agent, RunsCommand: d.options.RunsCommand}
-	d.recordSettings(handlers)
+	d.settings = registry.Settings{
+		Name: d.name, Retention: c.Retention, MaxPending: c.MaxPending, MaxHops: c.MaxHops,
+		Agent: d.options.Agent, RunsCommand: d.options.RunsCommand,
+	}
+	if len(handlers) > 0 {
+		d.settings.StartCommand = d.options.StartCommand
+	}
+	if !d.running { // The handlers read the settings.
+		d.recordSettings(handlers)
+	}
 	if err := d.dispatcher.Set(handlers); err != nil {
 		return err
+	}
+	if d.running {
+		d.recordSettings(d.dispatcher.Handlers())
 	}
 	d.writer.SetOptions(store.WriterOptions{Retention: c.Retention, MaxPending: c.MaxPending, Spare: d.spare})
 	d.verifier.Pin(c.Trust)

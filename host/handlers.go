@@ -8,13 +8,12 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 
 	"github.com/xferadapterd/xfer-adapterd/host/internal/dispatch"
 	"github.com/xferadapterd/xfer-adapterd/host/internal/supervisor"
 	"github.com/xferadapterd/xfer-adapterd/internal/check"
-	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
-	"github.com/xferadapterd/xfer-adapterd/internal/patch"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/internal/secret"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
@@ -23,7 +22,7 @@ import (
 func (d *Daemon) handlers(c *config.Config) []dispatch.Handler {
 	var handlers []dispatch.Handler
 	for _, h := range d.ownHandlers(c) {
-		handlers = append(handlers, d.handler(h, d.dir.State(d.name, "handlers", h.Name)))
+		handlers = append(handlers, d.ownHandler(h))
 	}
 	if d.options.OnHandoff == "" {
 		return handlers
@@ -35,6 +34,15 @@ func (d *Daemon) handlers(c *config.Config) []dispatch.Handler {
 		}
 	}
 	return append(handlers, d.hook.Handler())
+}
+
+// ownHandler returns h as this daemon runs it.
+func (d *Daemon) ownHandler(h config.Handler) dispatch.Handler {
+	spec := d.pluginSpec(h, d.dir.State(d.name, "handlers", h.Name))
+	spec.ReplyLater = func(ticket string, r sdk.Reply, attach []string) error {
+		return d.dispatcher.ReplyLater(h.Name, ticket, r, attach)
+	}
+	return d.handler(h, spec)
 }
 
 // address is the environment that tells a child which name it speaks as.
@@ -58,27 +66,47 @@ func (s *setup) pluginConfig(h config.Handler) sdk.Config {
 	return c
 }
 
-// handler returns h with its plugin, which starts when it is first needed.
-func (s *setup) handler(h config.Handler, stateDir string) dispatch.Handler {
-	own, login := append(lookUp(h.PassEnv), h.Env...), lookUp(h.Login)
+// pluginSpec says how to start h's plugin.
+func (s *setup) pluginSpec(h config.Handler, stateDir string) pluginproc.Options {
+	env := slices.Concat(lookUp(h.Login), lookUp(h.PassEnv), h.Env)
 	secrets := slices.Clone(h.ConfigEnv)
-	for _, pair := range slices.Concat(own, login) {
+	for _, pair := range env {
 		_, value, _ := strings.Cut(pair, "=")
 		secrets = append(secrets, value)
 	}
 	spec := pluginproc.Options{
-		Command: h.Plugin, Dir: h.Dir, Env: slices.Concat(s.address(), login, own),
+		Command: h.Plugin, Dir: h.Dir, Env: slices.Concat(s.address(), env),
 		Config: s.pluginConfig(h), Log: s.log.Named(h.Name), Secrets: secret.NewMask(secrets...),
 	}
 	spec.Config.StateDir = stateDir
 	if b, ok := s.builtin(h); ok {
 		spec.Command = b.Command
 	}
-	commands := check.Runner{Dir: h.WorkDir, Env: pluginproc.Environment(own), Timeout: h.Timeout, Secrets: spec.Secrets}
+	return spec
+}
+
+// handler returns h with its plugin, which starts when it is first needed.
+func (s *setup) handler(h config.Handler, spec pluginproc.Options) dispatch.Handler {
+	commands := check.Runner{Dir: h.WorkDir, Env: pluginproc.Environment(append(lookUp(h.PassEnv), h.Env...)), Timeout: h.Timeout, Secrets: spec.Secrets}
 	if !filepath.IsAbs(h.WorkDir) {
 		commands.Dir = filepath.Join(h.Dir, h.WorkDir)
 	}
-	return dispatch.Handler{Handler: h, Runner: supervisor.New(spec, h.SHA256), StateDir: stateDir, Commands: commands}
+	files := h.StartFiles()
+	if _, ok := s.builtin(h); !ok {
+		program, _ := h.Plugin.Locate(h.Dir, h.Env) // The supervisor reports a missing program.
+		files = append(files, program)
+	}
+	return dispatch.Handler{Handler: h, Runner: supervisor.New(spec, h.SHA256), StateDir: spec.Config.StateDir, Commands: commands, Files: stamp(files)}
+}
+
+// stamp returns a text that changes when one of the files does.
+func stamp(paths []string) (text string) {
+	for _, path := range paths {
+		if info, err := os.Stat(path); err == nil {
+			text += fmt.Sprintln(path, info.Sys().(*syscall.Stat_t).Ino, info.Size(), info.ModTime().UnixNano())
+		}
+	}
+	return text
 }
 
 // lookUp returns NAME=value for each of the variables that is set.
@@ -89,59 +117,4 @@ func lookUp(names []string) (pairs []string) {
 		}
 	}
 	return pairs
-}
-
-// checkWorker returns the first fault in the handler that the flags make.
-func (s *setup) checkWorker(c *config.Config) error {
-	h := *s.worker
-	if slices.ContainsFunc(c.Handlers, func(other config.Handler) bool { return other.Name == h.Name }) && s.runsFile(c) {
-		return c.Errorf(h.Key(), "that name belongs to the handler of --run and --agent; choose another")
-	}
-	if h.Git != "" {
-		if _, err := patch.Locate(h.Git); err != nil {
-			return fmt.Errorf("--git: %w", err)
-		}
-	}
-	for flag, command := range map[string]argv.Command{"--setup": h.Setup, "--check": h.Check} {
-		if err := locateCommand(h, command); err != nil {
-			return fmt.Errorf("%s: %w", flag, err)
-		}
-	}
-	if b, ok := s.builtin(h); ok {
-		if err := b.New().(sdk.Configurer).Configure(s.pluginConfig(h)); err != nil {
-			return fmt.Errorf("--%w", err) // The error begins with a key, and the flag has the same name.
-		}
-	}
-	return nil
-}
-
-// locateCommand checks that h's setup or check is installed. A path may be in a checkout, and is not looked for.
-func locateCommand(h config.Handler, command argv.Command) (err error) {
-	if command != nil && !strings.Contains(command[0], "/") {
-		_, err = command.Locate(h.Dir, h.Env)
-	}
-	return err
-}
-
-// checkBuiltins has each built-in plugin check its handler's config table.
-func (s *setup) checkBuiltins(c *config.Config) error {
-	for _, h := range c.Handlers {
-		b, ok := s.builtin(h)
-		if !ok {
-			continue
-		}
-		if len(h.Plugin) > 1 {
-			return c.Errorf(h.Key()+".plugin", "%s takes no arguments; its settings go under [%s.config]", h.Plugin[0], h.Key())
-		}
-		if plugin, ok := b.New().(sdk.Configurer); ok {
-			err := plugin.Configure(s.pluginConfig(h))
-			if _, passing := sdk.RetryDelay(err); err != nil && !passing {
-				return fmt.Errorf("%s: %s.config.%w", c.Path, h.Key(), err)
-			}
-		}
-	}
-	if s.worker != nil {
-		return s.checkWorker(c)
-	}
-	return nil
 }

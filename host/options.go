@@ -46,6 +46,11 @@ type Options struct {
 	// Stop, if set, is called by "xfer-adapterd down", and should end the context
 	// of Run. Without it, down is refused.
 	Stop func()
+	// StartCommand is a shell line that starts this daemon again. Messages show it when the daemon is down.
+	StartCommand string
+	// OtherEnvironment tells [CheckConfig] that the daemon will have variables that this
+	// process lacks. A plugin that is given one of those is then not started.
+	OtherEnvironment bool
 	// Version is what "xfer-adapterd status" shows.
 	Version string
 	// Mesh, if set, puts the name on the Mesh too.

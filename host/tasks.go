@@ -117,7 +117,7 @@ func (d *Daemon) excludes(r *store.Record) string {
 }
 
 func (d *Daemon) ready() error {
-	if d.forAgent() {
+	if d.forAgent() && !d.dispatcher.Draining() {
 		return nil
 	}
 	return d.dispatcher.Ready()

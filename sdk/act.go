@@ -5,17 +5,19 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
+	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 )
 
-// A Message is a new Handoff, for [Send].
+// A Message is a new Handoff, for [Send] or [Ask].
 type Message struct {
 	// To is an address, as on the command line. A task for "@group" goes to one
 	// member, and a notification to each, under ids that Send does not return.
 	To string
 	// Kind is [Notification] if empty. The reply to a [Task] comes to the
-	// daemon's Inbox, with ReplyTo set to the id that Send returned.
+	// daemon's Inbox, with ReplyTo set to the id that Send returned. To wait for
+	// the reply, use Ask.
 	Kind Kind
 	// Summary is required, and at most 64 KiB.
 	Summary string
@@ -26,6 +28,11 @@ type Message struct {
 	// order: by default, the nth Message to an address repeats an earlier
 	// attempt's nth.
 	Key string
+	// Re is the id of an earlier task that this follows up, as with "xfer ask --re".
+	Re string
+	// Deadline is when a task expires. For [Ask], the default is the deadline of the
+	// task that is being handled, if that has one.
+	Deadline time.Time
 }
 
 // Send sends m as the daemon's name, and returns its id once it is in the
@@ -45,18 +52,26 @@ func Send(ctx context.Context, m Message, attach ...string) (id string, err erro
 	}
 	req := &pluginrpc.SendRequest{
 		Token: a.token, To: pluginrpc.Text(m.To), Kind: string(m.Kind), Summary: m.Summary, Document: m.Document, Key: pluginrpc.Text(m.Key),
+		Re: pluginrpc.Text(m.Re), DeadlineUnixMs: pluginrpc.UnixMilli(m.Deadline),
 	}
-	for _, path := range attach {
-		if path, err = filepath.Abs(path); err != nil {
-			return "", err
-		}
-		req.Attach = append(req.Attach, path)
+	if req.Attach, err = absolute(attach); err != nil {
+		return "", err
 	}
 	if err := req.Check(); err != nil {
 		return "", Permanent(err)
 	}
 	resp, err := a.daemon.Send(ctx, req)
 	return resp.GetId(), outcome(ctx, resp.GetFailure(), err)
+}
+
+func absolute(paths []string) (all []string, err error) {
+	for _, path := range paths {
+		if path, err = filepath.Abs(path); err != nil {
+			return nil, err
+		}
+		all = append(all, path)
+	}
+	return all, nil
 }
 
 // Forward sends a copy of the Handoff that is being handled to an address, once
@@ -94,9 +109,25 @@ type attempt struct {
 	daemon pluginrpc.DaemonClient
 	token  string
 	timer  *pluginrpc.Timer
+	// name is the daemon's, and deadline is that of the task.
+	name     string
+	deadline time.Time
 }
 
 type attemptKey struct{}
+
+// wait stops the attempt's timer until done is called, and returns the context for a call
+// that may take any time. That ends with ctx, but gRPC sees no deadline in it.
+func (a attempt) wait(ctx context.Context) (call context.Context, done func()) {
+	resume := a.timer.Pause()
+	call, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, cancel)
+	return call, func() {
+		stop()
+		cancel()
+		resume()
+	}
+}
 
 func attemptOf(ctx context.Context) (attempt, error) {
 	a, ok := ctx.Value(attemptKey{}).(attempt)

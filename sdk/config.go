@@ -19,6 +19,9 @@ type Configurer interface {
 	// if the table is empty. After an error the daemon reports it and starts the
 	// plugin again later; Handoffs wait, and lose no attempts. Begin an error
 	// with the key at fault, as [Config.Decode] does.
+	//
+	// "config check" and "reload" also call it, in a process of their own, and
+	// refuse the file if it fails. See [Config.CheckOnly].
 	Configure(Config) error
 }
 
@@ -35,6 +38,12 @@ type Config struct {
 	// StateDir is a private directory for this handler's files. It exists, and
 	// keeps them across restarts.
 	StateDir string
+	// CheckOnly is true if the plugin was started only to check this config. The
+	// handler's real process may be running, so take no port or lock, and start no
+	// work. StateDir is then a temporary directory.
+	CheckOnly bool
+	// Daemon answers a task later.
+	Daemon Daemon
 }
 
 // Decode stores the config table in v, usually a pointer to a struct with json

@@ -111,10 +111,8 @@ func Approve(ctx context.Context, text string) (granted bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	defer a.timer.Pause()()
-	call, cancel := context.WithCancel(context.WithoutCancel(ctx)) // gRPC would keep the present deadline.
-	defer cancel()
-	defer context.AfterFunc(ctx, cancel)()
+	call, done := a.wait(ctx)
+	defer done()
 	resp, err := a.daemon.Approve(call, &pluginrpc.ApproveRequest{Token: a.token, Text: pluginrpc.Text(text)})
 	return resp.GetGranted(), outcome(ctx, resp.GetFailure(), err)
 }

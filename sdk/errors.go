@@ -5,6 +5,14 @@ import (
 	"time"
 )
 
+// One of these is the [context.Cause] of Handle's context, if that has ended because its task has.
+var (
+	// ErrCancelled means that the task was cancelled, or was given to somebody else.
+	ErrCancelled = errors.New("the task was cancelled")
+	// ErrExpired means that the task's deadline has passed.
+	ErrExpired = errors.New("the task has expired")
+)
+
 // Permanent marks err as one that another attempt cannot mend: the Handoff is
 // dead for this handler at once. The mark survives wrapping with %w, and wins
 // over the other marks. Permanent(nil) is nil.

@@ -7,9 +7,9 @@
 //	[handlers.mine]
 //	plugin = "./my-plugin"
 //
-// While it handles a Handoff, a plugin can [Send], [Forward] and report
-// [Progress]. To take corrections and ask questions, also implement
-// [Conversation]. To take settings or keep files, implement [Configurer]. To
+// While it handles a Handoff, a plugin can [Ask] another name, [Send], [Forward]
+// and report [Progress]. It can also leave a task open, and answer it [Later]. To
+// take corrections and ask questions, implement [Conversation]. To take settings or keep files, implement [Configurer]. To
 // test a plugin, use package sdktest. "xfer-adapterd plugin new DIR" writes a
 // plugin and its test.
 //
@@ -35,8 +35,9 @@ type Handler interface {
 	// above 1.
 	//
 	// ctx ends at the handler's timeout, when the task is cancelled or expires,
-	// and when the daemon stops. If Handle has not returned three seconds after
-	// the timeout, the plugin and its children are killed.
+	// and when the daemon stops. For a task, [context.Cause] then gives
+	// [ErrCancelled] or [ErrExpired]. If Handle has not returned three seconds
+	// later, the plugin and its children are killed.
 	Handle(ctx context.Context, h Handoff) (Result, error)
 }
 
@@ -127,6 +128,9 @@ type Handoff struct {
 	// OutDir is a folder, if this is a task from a verified sender. The files that
 	// are in it when the task's reply is sent are attached to that reply.
 	OutDir string
+	// Ticket is set for the same tasks, and names this one in [Daemon.Reply]. It
+	// stays valid across restarts.
+	Ticket string
 }
 
 // An Attachment is a file that came with a message.
@@ -181,6 +185,11 @@ type Disposition string
 const (
 	Consume Disposition = "consume" // it is marked taken
 	Leave   Disposition = "leave"   // it stays pending, for an agent to take
+	// Later keeps a task open until the plugin answers it with [Daemon.Reply].
+	// Meanwhile it uses none of the handler's concurrency. Save [Handoff.Ticket]
+	// first, since Handle is not called for that task again. A guard, and a handler
+	// with git or check, cannot answer later.
+	Later Disposition = "later"
 )
 
 // Status is what a reply says of its task.
@@ -192,7 +201,13 @@ const (
 	Failed     Status = "failed"
 	Declined   Status = "declined"
 	NeedsInput Status = "needs-input" // see [Answer]
+	// A plugin cannot reply with these two, but may find them in an [Outcome].
+	Cancelled Status = "cancelled"
+	Expired   Status = "expired"
 )
+
+// MaxDocument is the size in bytes of the largest document.
+const MaxDocument = 16 << 20
 
 // A Reply answers a task. Text that is too long, or is not valid UTF-8, makes
 // the attempt a permanent failure.

@@ -28,14 +28,15 @@ func TestEveryFieldArrives(t *testing.T) {
 		ID: "id", To: "to", Kind: sdk.Task, Summary: "交接", Document: "bad \xff", DocumentError: "e", ReplyTo: "r",
 		Transport: "mesh", ReceivedAt: time.UnixMilli(1767225600123).UTC(), Attempt: 3, Record: []byte("{\xff}"),
 		Sender: sdk.Sender{Claimed: "c", Method: "m", Reason: "r"},
-		Body:   "\xff", Thread: "t", Deadline: time.UnixMilli(1767225600456).UTC(), Status: sdk.Failed, Hops: 2,
+		Body:   "\xff", Thread: "t", Deadline: time.UnixMilli(4767225600456).UTC(), Status: sdk.Failed, Hops: 2, OutDir: t.TempDir(),
 	}
 	result, err := plugin.Handle(t.Context(), sent)
 	if err != nil || *result.Reply != (sdk.Reply{Summary: "s", Document: "d"}) {
 		t.Fatalf("Handle = %+v, %v", result.Reply, err)
 	}
 	sent.Document, sent.Body = "bad \uFFFD", "\uFFFD"
-	if h := <-got; !reflect.DeepEqual(h, sent) {
+	h := <-got
+	if sent.Ticket = h.Ticket; h.Ticket == "" || !reflect.DeepEqual(h, sent) {
 		t.Errorf("got  %+v\nwant %+v", h, sent)
 	}
 }

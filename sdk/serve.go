@@ -58,7 +58,7 @@ type server struct {
 	log       hclog.Logger
 	connected func() // may be nil
 	daemon    pluginrpc.DaemonClient
-	calls     sync.Map // the context.CancelFunc of each Handle call, by its token
+	calls     sync.Map // the context.CancelCauseFunc of each Handle call, by its token
 }
 
 func (s *server) Configure(_ context.Context, req *pluginrpc.ConfigureRequest) (*pluginrpc.ConfigureResponse, error) {
@@ -68,13 +68,21 @@ func (s *server) Configure(_ context.Context, req *pluginrpc.ConfigureRequest) (
 	if level := hclog.LevelFromString(req.GetLogLevel()); level != hclog.NoLevel {
 		s.log.SetLevel(level)
 	}
-	conn, err := pluginrpc.Dial(req.GetDaemonSocket()) // It connects at its first use.
+	// A program that the plugin starts must not take itself for a plugin.
+	for _, pair := range os.Environ() {
+		if key, _, _ := strings.Cut(pair, "="); pluginrpc.IsProtocolVar(pair) {
+			os.Unsetenv(key)
+		}
+	}
+	conn, err := pluginrpc.Dial(req.GetDaemonSocket())
 	if err != nil {
 		return nil, err
 	}
+	conn.Connect()
 	s.daemon = pluginrpc.NewDaemonClient(conn)
 	err = s.configure(Config{
 		Handler: req.GetHandler(), Dir: req.GetDir(), Inbox: req.GetInbox(), JSON: []byte(req.GetConfigJson()), StateDir: req.GetStateDir(),
+		CheckOnly: req.GetCheckOnly(), Daemon: Daemon{s.daemon},
 	})
 	if err != nil {
 		return &pluginrpc.ConfigureResponse{Error: errorText(err)}, nil
@@ -98,15 +106,16 @@ func (s *server) configure(config Config) (err error) {
 }
 
 func (s *server) Handle(ctx context.Context, req *pluginrpc.HandleRequest) (*pluginrpc.HandleResponse, error) {
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
 	s.calls.Store(req.GetToken(), cancel)
 	defer s.calls.Delete(req.GetToken())
 	timeout := time.Duration(req.GetTimeoutMs()) * time.Millisecond
 	timed, end := withTimeout(ctx, timeout)
 	defer end()
-	ctx = context.WithValue(hclog.WithContext(timed, s.log), attemptKey{}, attempt{s.daemon, req.GetToken(), timed.timer})
-	resp, err := s.handle(ctx, decode(req.GetHandoff()))
+	h := decode(req.GetHandoff())
+	ctx = context.WithValue(hclog.WithContext(timed, s.log), attemptKey{}, attempt{s.daemon, req.GetToken(), timed.timer, h.To, h.Deadline})
+	resp, err := s.handle(ctx, h)
 	if err == nil {
 		return resp, nil
 	}
@@ -127,7 +136,11 @@ func (s *server) Cancel(_ context.Context, req *pluginrpc.CancelRequest) (*plugi
 	if !ok {
 		return nil, errors.New("no such call is in flight")
 	}
-	cancel.(context.CancelFunc)()
+	cause := ErrCancelled
+	if req.GetExpired() {
+		cause = ErrExpired
+	}
+	cancel.(context.CancelCauseFunc)(cause)
 	return new(pluginrpc.CancelResponse), nil
 }
 
@@ -137,18 +150,18 @@ func (s *server) handle(ctx context.Context, h Handoff) (_ *pluginrpc.HandleResp
 	if err != nil {
 		return nil, err
 	}
-	resp := &pluginrpc.HandleResponse{Disposition: string(result.Disposition)}
-	if reply := result.Reply; reply != nil {
-		resp.Reply = &pluginrpc.Reply{Summary: reply.Summary, Document: reply.Document, Status: string(reply.Status)}
-	}
+	resp := &pluginrpc.HandleResponse{Disposition: string(result.Disposition), Reply: encodeReply(result.Reply)}
 	return resp, Permanent(resp.Check())
 }
 
-func decode(h *pluginrpc.Handoff) Handoff {
-	var deadline time.Time
-	if millis := h.GetDeadlineUnixMs(); millis != 0 {
-		deadline = time.UnixMilli(millis).UTC()
+func encodeReply(r *Reply) *pluginrpc.Reply {
+	if r == nil {
+		return nil
 	}
+	return &pluginrpc.Reply{Summary: r.Summary, Document: r.Document, Status: string(r.Status)}
+}
+
+func decode(h *pluginrpc.Handoff) Handoff {
 	sender := h.GetSender()
 	return Handoff{
 		ID:            h.GetId(),
@@ -165,7 +178,7 @@ func decode(h *pluginrpc.Handoff) Handoff {
 		Record:        h.GetRecord(),
 		Body:          strings.TrimPrefix(h.GetDocument(), h.GetStamps()),
 		Thread:        cmp.Or(h.GetThread(), h.GetId()),
-		Deadline:      deadline,
+		Deadline:      pluginrpc.Time(h.GetDeadlineUnixMs()),
 		Status:        Status(h.GetStatus()),
 		Hops:          int(h.GetHops()),
 		Dir:           h.GetDir(),
@@ -174,6 +187,7 @@ func decode(h *pluginrpc.Handoff) Handoff {
 		Earlier:       decodeUpdates(h.GetEarlier()),
 		Attachments:   decodeAttachments(h.GetAttachments()),
 		OutDir:        h.GetOutDir(),
+		Ticket:        h.GetTicket(),
 		Urgent:        h.GetUrgent(),
 		After:         decodePosts(h.GetAfter()),
 		History:       decodePosts(h.GetHistory()),

@@ -10,7 +10,8 @@ import (
 
 // A timedContext is like that of [context.WithTimeout], with a timer that can be paused.
 type timedContext struct {
-	context.Context // only for its values
+	context.Context // only for its values and its cause
+	cancel          context.CancelCauseFunc
 	timer           *pluginrpc.Timer
 	done            chan struct{}
 	ending          sync.Once
@@ -19,19 +20,21 @@ type timedContext struct {
 
 // withTimeout returns a context that ends with parent, after timeout, or when end is called.
 func withTimeout(parent context.Context, timeout time.Duration) (_ *timedContext, end func()) {
-	c := &timedContext{Context: context.WithoutCancel(parent), done: make(chan struct{})}
-	c.timer = pluginrpc.NewTimer(timeout, func() { c.end(context.DeadlineExceeded) })
-	stop := context.AfterFunc(parent, func() { c.end(parent.Err()) })
+	c := &timedContext{done: make(chan struct{})}
+	c.Context, c.cancel = context.WithCancelCause(context.WithoutCancel(parent))
+	c.timer = pluginrpc.NewTimer(timeout, func() { c.end(context.DeadlineExceeded, context.DeadlineExceeded) })
+	stop := context.AfterFunc(parent, func() { c.end(parent.Err(), context.Cause(parent)) })
 	return c, func() {
 		stop()
 		c.timer.Pause()
-		c.end(context.Canceled)
+		c.end(context.Canceled, context.Canceled)
 	}
 }
 
-func (c *timedContext) end(err error) {
+func (c *timedContext) end(err, cause error) {
 	c.ending.Do(func() {
 		c.err = err
+		c.cancel(cause)
 		close(c.done)
 	})
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"fmt"
 	"io"
 	"os"
@@ -186,4 +188,18 @@ func TestUpWithCommandOnTerminal(t *testing.T) {
 	if status := cmd.ProcessState.ExitCode(); status != 7 || b.Read("signals") != "INT\n" {
 		t.Errorf("status %d and signals %q, want 7 and one INT", status, b.Read("signals"))
 	}
+}
+
+func TestTopEndsWhenItsTerminalClosesWithNoSignal(t *testing.T) {
+	t.Parallel()
+	cmd := testbed.New(t).Command("top")
+	cmd.Env = append(cmd.Env, "TERM=xterm")
+	// It is not the terminal's controlling process, so it gets no SIGHUP.
+	terminal, err := pty.StartWithAttrs(cmd, &pty.Winsize{Rows: 24, Cols: 80}, &syscall.SysProcAttr{Setsid: true})
+	expect.OK(t, err)
+	t.Cleanup(func() { _ = cmd.Process.Kill() })
+	_, err = bufio.NewReader(terminal).ReadString('q') // as in "q quit"
+	expect.OK(t, cmp.Or(err, terminal.Close()))
+	go func() { _ = cmd.Wait() }()
+	expect.WaitGone(t, cmd.Process.Pid)
 }

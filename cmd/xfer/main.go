@@ -16,8 +16,7 @@ import (
 
 func main() {
 	cli.Main(func() *cobra.Command {
-		fmt.Fprintln(os.Stderr, "❌", delegate())
-		os.Exit(1)
+		cli.Fail(delegate())
 		return nil
 	})
 }

@@ -13,7 +13,7 @@ import (
 func TestItReportsEachStepAndAChangeOfResult(t *testing.T) {
 	config := sdk.Config{Dir: t.TempDir(), StateDir: t.TempDir(), JSON: []byte(`{"steps": ["echo broken; test -e mended", "true"], "notify": "lead"}`)}
 	plugin := sdktest.Start(t, new(runner), config)
-	result, err := plugin.Handle(t.Context(), sdk.Handoff{Kind: sdk.Task})
+	result, err := plugin.Handle(t.Context(), sdk.Handoff{Kind: sdk.Task, Sender: sdktest.Verified("lead")})
 	if err != nil || result.Reply.Status != sdk.Failed || result.Reply.Document != "broken\n" || len(plugin.Sent()) > 0 {
 		t.Fatalf("Handle = %+v, %v; sent %+v", result.Reply, err, plugin.Sent())
 	}
@@ -22,7 +22,7 @@ func TestItReportsEachStepAndAChangeOfResult(t *testing.T) {
 		t.Fatal(err)
 	}
 	plugin = sdktest.Start(t, new(runner), config) // as after a restart
-	if result, err = plugin.Handle(t.Context(), sdk.Handoff{Kind: sdk.Task}); err != nil || result.Reply.Status != sdk.Done {
+	if result, err = plugin.Handle(t.Context(), sdk.Handoff{Kind: sdk.Task, Sender: sdktest.Verified("lead")}); err != nil || result.Reply.Status != sdk.Done {
 		t.Fatalf("Handle = %+v, %v", result.Reply, err)
 	}
 	if got, want := plugin.Progress(), []string{"step 1 of 2: echo broken; test -e mended", "step 2 of 2: true"}; !slices.Equal(got, want) {

@@ -1,11 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/patch"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
@@ -70,10 +72,31 @@ func apply(source workspace.Source, c *patch.Checkout) error {
 	if len(applied.Outcomes)+len(applied.Notes) == 0 {
 		Hint("The patch has no changes.")
 	}
-	if _, err := os.Stdout.WriteString(inert.Text(applied.String())); err != nil {
-		return err
+	if !JSON {
+		_, err = os.Stdout.WriteString(inert.Text(applied.String()))
+		return cmp.Or(err, applied.Err())
 	}
-	return applied.Err()
+	for _, o := range applied.Outcomes {
+		file := appliedFile{Path: handoff.ShowPath(o.Path()), Status: o.Status(), Outcome: "applied", Reason: cmp.Or(o.Conflict, o.Refusal)}
+		switch {
+		case o.Conflict != "":
+			file.Outcome = "conflict"
+		case o.Refusal != "":
+			file.Outcome = "skipped"
+		case o.Present:
+			file.Outcome = "unchanged"
+		}
+		err = cmp.Or(err, PrintJSON(file))
+	}
+	return cmp.Or(err, applied.Err())
+}
+
+// An appliedFile is the JSON that apply prints for each file.
+type appliedFile struct {
+	Path    string `json:"path"`
+	Status  string `json:"status"`
+	Outcome string `json:"outcome"`
+	Reason  string `json:"reason,omitempty"`
 }
 
 func printDiff(source workspace.Source, c *patch.Checkout) error {
@@ -84,6 +107,9 @@ func printDiff(source workspace.Source, c *patch.Checkout) error {
 	diff, err := c.Diff(deltas)
 	if err != nil {
 		return err
+	}
+	if JSON {
+		return PrintJSON(Text{string(diff)})
 	}
 	if terminalWidth() > 0 {
 		diff = []byte(inert.Text(string(diff)))

@@ -108,8 +108,3 @@ func (f parsedFlag[T]) Set(text string) (err error) {
 func durationFlag(d *time.Duration) pflag.Value {
 	return parsedFlag[time.Duration]{d, "DUR", config.ParseDuration}
 }
-
-// JSONFlag adds --json to cmd.
-func JSONFlag(cmd *cobra.Command) *bool {
-	return cmd.Flags().Bool("json", false, "print JSON, one object a line")
-}

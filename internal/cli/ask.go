@@ -43,7 +43,6 @@ NAME@mesh, or @GROUP for the first member that is free.
 	w.registerSave(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		waits := w.timeout > 0
-		w.asJSON = f.asJSON
 		if w.raw && !waits {
 			return errors.New("--raw prints the reply, so it needs --wait")
 		}

@@ -23,7 +23,7 @@ func cancelCommand(p *Place) *cobra.Command {
 			return err
 		}
 		warnEach(notes)
-		return Say("%s %s", t.ID, t.State)
+		return Report(Effect{Outcome: string(t.State), ID: t.ID}, "%s %s", t.ID, t.State)
 	})
 	return cmd
 }

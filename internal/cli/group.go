@@ -47,7 +47,8 @@ func groupAddCommand(p *Place) *cobra.Command {
 }
 
 func sayMembers(g registry.Group) error {
-	return Say("@%s: %s", g.Name, cmp.Or(strings.Join(g.Members, ", "), "no members"))
+	g.Members = append([]string{}, g.Members...) // never null
+	return Report(g, "@%s: %s", g.Name, cmp.Or(strings.Join(g.Members, ", "), "no members"))
 }
 
 func groupRemoveCommand(p *Place) *cobra.Command {
@@ -64,7 +65,8 @@ func groupRemoveCommand(p *Place) *cobra.Command {
 			if err := pool.Remove(m.Ledger(), args[0], *force); err != nil {
 				return err
 			}
-			return Say("@%s removed", strings.TrimPrefix(args[0], "@"))
+			name := strings.TrimPrefix(args[0], "@")
+			return Report(Effect{Outcome: "removed", Name: name}, "@%s removed", name)
 		}
 		g, err := pool.RemoveMembers(m.Ledger(), args[0], args[1:])
 		if err != nil {
@@ -85,7 +87,6 @@ func groupListCommand(p *Place) *cobra.Command {
 			return p.groupNames(""), cobra.ShellCompDirectiveNoFileComp
 		},
 	}
-	asJSON := JSONFlag(cmd)
 	cmd.RunE = opening(p.Reader, func(_ *cobra.Command, m *mailbox.Mailbox, args []string) error {
 		groups, unread := m.Dir().Groups()
 		if len(args) > 0 {
@@ -95,7 +96,7 @@ func groupListCommand(p *Place) *cobra.Command {
 			}
 			groups, unread = []registry.Group{g}, nil
 		}
-		if len(groups) == 0 && unread == nil && !*asJSON {
+		if len(groups) == 0 && unread == nil && !JSON {
 			Hint("There are no groups; to make one: %s", m.Dir().Command("group", "add", "GROUP", "NAME"))
 		}
 		rows := make([]view.Group, len(groups))
@@ -105,7 +106,7 @@ func groupListCommand(p *Place) *cobra.Command {
 				return err
 			}
 		}
-		return errors.Join(PrintTable(*asJSON, rows, "GROUP,WAITING,MEMBERS", groupRow), unread)
+		return errors.Join(PrintTable(JSON, rows, "GROUP,WAITING,MEMBERS", groupRow), unread)
 	})
 	return cmd
 }

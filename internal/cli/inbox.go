@@ -22,11 +22,11 @@ import (
 )
 
 type inboxFlags struct {
-	place       *Place
-	path        string
-	asJSON, raw bool
-	query       store.Query
-	wait        time.Duration
+	place *Place
+	path  string
+	raw   bool
+	query store.Query
+	wait  time.Duration
 	saver
 }
 
@@ -55,7 +55,6 @@ func inboxCommand(p *Place) *cobra.Command {
 		},
 	)
 	cmd.PersistentFlags().StringVar(&f.path, "inbox", "", "read the Inbox at `PATH`, and ask no daemon")
-	cmd.PersistentFlags().BoolVar(&f.asJSON, "json", false, "print records, one a line, even on a terminal")
 	for _, sub := range cmd.Commands() {
 		if sub.Name() == "take" || sub.Name() == "show" {
 			rawFlag(sub, &f.raw)
@@ -120,7 +119,7 @@ func (f *inboxFlags) open() (source, error) {
 }
 
 func errDown(dir registry.Dir, name string, hasMail bool) error {
-	start := dir.Command("up", "--name", name)
+	start := dir.StartCommand(name)
 	if dir.Known(name) {
 		return fmt.Errorf("no daemon %q: it is down, so only ask, tell and reply reach it; start it with: %s", name, start)
 	}
@@ -138,7 +137,7 @@ func (f *inboxFlags) print(e *store.Entry) error {
 	if f.raw {
 		return printRaw(e)
 	}
-	return printer(f.asJSON)(e)
+	return printHandoff(e)
 }
 
 // read calls once, or with --wait until it finds something.
@@ -177,7 +176,7 @@ func (f *inboxFlags) list(cmd *cobra.Command, m source, _ []string) error {
 	count, err := f.read(cmd.Context(), m, func() (count int, err error) {
 		_, err = m.List(f.query, func(e *store.Entry) error {
 			count++
-			if f.asJSON || width == 0 {
+			if JSON || width == 0 {
 				return printRecord(e)
 			}
 			rows = append(rows, glance(e))
@@ -224,7 +223,7 @@ func (f *inboxFlags) watch(cmd *cobra.Command, m source, _ []string) (err error)
 	context.AfterFunc(ctx, stop) // so that a second signal ends a stuck write
 	Hint("Watching %s", m.Inbox().Path())
 	err = m.Inbox().Watch(ctx, f.query, func(e *store.Entry) error {
-		if f.asJSON {
+		if JSON {
 			return printRecord(e)
 		}
 		const ageColumn = 3
@@ -249,9 +248,9 @@ func (f *inboxFlags) restore(_ *cobra.Command, m source, args []string) error {
 	case err != nil:
 		return err
 	case restored:
-		return Say("%s restored", args[0])
+		return Report(Effect{Outcome: "restored", ID: args[0]}, "%s restored", args[0])
 	}
-	return Say("%s is already pending", args[0])
+	return Report(Effect{Outcome: "unchanged", ID: args[0]}, "%s is already pending", args[0])
 }
 
 var completeKinds = cobra.FixedCompletions([]string{string(handoff.Task), string(handoff.Notification)}, cobra.ShellCompDirectiveNoFileComp)

@@ -14,7 +14,7 @@ import (
 )
 
 func landCommand(p *Place) *cobra.Command {
-	o := land.Options{Say: func(line string) { Hint("%s", line) }, Show: func(line string) { fmt.Fprintln(os.Stderr, line) }}
+	o := land.Options{Say: func(line string) { Hint("%s", line) }, Show: Show}
 	cmd := &cobra.Command{
 		Use:   "land ID…",
 		Short: "turn finished tasks into tested commits on this branch",
@@ -32,7 +32,6 @@ as they are. It exits 1 if any task did not land.`,
 	cmd.Flags().Var(&o.Setup, "setup", "a `COMMAND` to run before the check (default: git config xfer.setup)")
 	cmd.Flags().BoolVar(&o.Fix, "fix", false, "send a conflict or a failed check back to the worker, at most twice")
 	cmd.Flags().Var(durationFlag(&o.Wait), "wait", "wait this long for tasks that are still open")
-	asJSON := JSONFlag(cmd)
 	cmd.RunE = opening(p.speaker, func(cmd *cobra.Command, m *mailbox.Mailbox, ids []string) error {
 		var tasks []task.Task
 		for _, id := range ids {
@@ -54,7 +53,7 @@ as they are. It exits 1 if any task did not land.`,
 			if all++; result.Error != "" {
 				failed++
 			}
-			err = errors.Join(err, printLanding(result, *asJSON))
+			err = errors.Join(err, printLanding(result))
 		})
 		if failed > 0 {
 			err = errors.Join(err, fmt.Errorf("%d of %s did not land", failed, inert.Count(all, "task")))
@@ -64,9 +63,9 @@ as they are. It exits 1 if any task did not land.`,
 	return cmd
 }
 
-func printLanding(r land.Result, asJSON bool) error {
+func printLanding(r land.Result) error {
 	switch summary := inert.Short(r.Summary, 72); {
-	case asJSON:
+	case JSON:
 		return writeJSON(os.Stdout, r)
 	case r.Error != "":
 		return Say("%s did not land: %s", inert.Line(r.ID), inert.Text(r.Error))

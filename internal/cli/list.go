@@ -19,7 +19,6 @@ func listCommand(p *Place) *cobra.Command {
 		Example: "  xfer-adapterd list",
 		Args:    Operands(0, 0),
 	}
-	asJSON := JSONFlag(cmd)
 	down := cmd.Flags().Bool("down", false, "add the known names that are not running")
 	cmd.RunE = opening(p.Dir, func(_ *cobra.Command, dir registry.Dir, _ []string) error {
 		peers, err := view.Peers(dir)
@@ -27,7 +26,7 @@ func listCommand(p *Place) *cobra.Command {
 			peers = append(peers, view.Down(dir)...)
 		}
 		peers = append(peers, view.Far(dir, *down)...)
-		if err != nil || *asJSON {
+		if err != nil || JSON {
 			return errors.Join(err, PrintJSON(peers...))
 		}
 		for _, peer := range peers {

@@ -26,7 +26,7 @@ type messageFlags struct {
 	attach         []string
 	keep           time.Duration
 	ifRunning, git bool
-	quiet, asJSON  bool
+	quiet          bool
 	engine         MeshFlags
 }
 
@@ -36,7 +36,6 @@ func (f *messageFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.git, "git", false, "add this checkout's changes, for the receiver to apply")
 	cmd.Flags().BoolVar(&f.ifRunning, "if-running", false, "fail if the receiver is not running")
 	cmd.Flags().BoolVarP(&f.quiet, "quiet", "q", false, "print only the id")
-	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON, one object a line")
 	keepFlag(cmd, &f.keep)
 }
 
@@ -116,7 +115,7 @@ func (f *messageFlags) report(out io.Writer, sent mailbox.Sent, err error) error
 		if failed.Sent {
 			err = fmt.Errorf("%s may or may not have reached %q: %w", sent.ID, sent.To, err)
 		}
-		return fmt.Errorf("%s: %s", inert.Line(err.Error()), transport.OutcomeOf(failed))
+		return &Exit{Status: 1, Err: fmt.Errorf("%s: %s", inert.Line(err.Error()), transport.OutcomeOf(failed)), outcome: transport.OutcomeOf(failed)}
 	}
 	if err != nil {
 		return err
@@ -129,9 +128,9 @@ func (f *messageFlags) report(out io.Writer, sent mailbox.Sent, err error) error
 func (f *messageFlags) printReceipt(out io.Writer, s mailbox.Sent, unreached error, member bool) (err error) {
 	warnAbout(s)
 	switch {
-	case f.asJSON && unreached != nil:
+	case JSON && unreached != nil:
 		err = writeJSON(out, receipt{ID: s.ID, To: s.To.String(), Outcome: s.Outcome, Error: unreached.Error()})
-	case f.asJSON:
+	case JSON:
 		err = writeJSON(out, receipt{ID: s.ID, To: s.To.String(), Outcome: s.Outcome, Sender: s.Label})
 	case !f.quiet && member:
 		_, err = fmt.Fprintln(out, inert.Line(cmp.Or(s.ID, "-")), s.Outcome, inert.Line(s.To.String()))

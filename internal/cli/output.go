@@ -12,9 +12,13 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
+
+// JSON is the flag --json. With it, all that a command prints is JSON, on stderr too.
+var JSON bool
 
 // Say prints one line of data. Whatever is in it stays text.
 func Say(format string, args ...any) error {
@@ -22,9 +26,52 @@ func Say(format string, args ...any) error {
 	return err
 }
 
+// Report prints a command's result: v with --json, and otherwise a line.
+func Report[T any](v T, format string, args ...any) error {
+	if JSON {
+		return PrintJSON(v)
+	}
+	return Say(format, args...)
+}
+
+// An Effect is the JSON of a command that only says what it did, and to what.
+type Effect struct {
+	Outcome string `json:"outcome"`
+	Name    string `json:"name,omitempty"`
+	ID      string `json:"id,omitempty"`
+	Path    string `json:"path,omitempty"`
+	PID     int    `json:"pid,omitempty"`
+	Count   *int   `json:"count,omitempty"`
+}
+
+// Text is the JSON of a command whose result is a piece of text.
+type Text struct {
+	Text string `json:"text"`
+}
+
+// A diagnostic is a line of stderr under --json. It has one of the first three keys.
+type diagnostic struct {
+	Error   string `json:"error,omitempty"`
+	Warning string `json:"warning,omitempty"`
+	Note    string `json:"note,omitempty"`
+	// Status is the exit status that goes with an error. Outcome is that of a send that failed.
+	Status  int             `json:"exit_status,omitempty"`
+	Outcome handoff.Outcome `json:"outcome,omitempty"`
+}
+
+// diagnose prints d with --json, and otherwise text.
+func diagnose(d diagnostic, text string) {
+	if JSON {
+		_ = writeJSON(os.Stderr, d) // There is nowhere to report it.
+	} else {
+		fmt.Fprintln(os.Stderr, text)
+	}
+}
+
 // Warn prints one line of diagnostics.
 func Warn(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, "⚠️ ", inert.Line(fmt.Sprintf(format, args...)))
+	text := fmt.Sprintf(format, args...)
+	diagnose(diagnostic{Warning: text}, "⚠️  "+inert.Line(text))
 }
 
 func warnEach(notes []string) {
@@ -35,8 +82,12 @@ func warnEach(notes []string) {
 
 // Hint prints one line that is neither data nor trouble.
 func Hint(format string, args ...any) {
-	fmt.Fprintln(os.Stderr, inert.Line(fmt.Sprintf(format, args...)))
+	text := fmt.Sprintf(format, args...)
+	diagnose(diagnostic{Note: text}, inert.Line(text))
 }
+
+// Show is like [Hint], for text of any number of lines that is inert already.
+func Show(text string) { diagnose(diagnostic{Note: text}, text) }
 
 // PrintJSON prints each value as one line of JSON.
 func PrintJSON[T any](values ...T) error {

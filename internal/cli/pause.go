@@ -74,7 +74,7 @@ func (p *Place) forEach(operands []string, done string, act func(*mailbox.Mailbo
 		}
 		if err := act(m.As(name)); err != nil {
 			failures = append(failures, err)
-		} else if err := Say("%s %s", name, done); err != nil {
+		} else if err := Report(Effect{Outcome: done, Name: name}, "%s %s", name, done); err != nil {
 			return err
 		}
 	}

@@ -77,7 +77,7 @@ func (f *messageFlags) replyLong(cmd *cobra.Command, m *mailbox.Mailbox, args []
 	if t, _ := m.Task(args[0]); err == nil && t.Verb == task.Ask && t.State.Open() && sent.Label != nil && sent.Label.Verification != handoff.Verified {
 		Warn("%q was sent as the document, and the task is still %s; to answer it, put the whole summary in quotes, and give any document with --file", args[1], t.State)
 	}
-	if err == nil && (f.quiet || f.asJSON) {
+	if err == nil && (f.quiet || JSON) {
 		return f.report(os.Stdout, sent, nil)
 	}
 	return printSent(sent, err)

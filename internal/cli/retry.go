@@ -29,7 +29,6 @@ wait for it now wait for the new one, and those that failed because of it are as
 		return p.completeAddress(cmd, nil, typed)
 	})
 	cmd.Flags().BoolVarP(&f.quiet, "quiet", "q", false, "print only the id")
-	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print JSON, one object a line")
 	cmd.RunE = opening(p.speaker, func(cmd *cobra.Command, m *mailbox.Mailbox, args []string) error {
 		var receiver handoff.Address
 		if cmd.Flags().Changed("to") {
@@ -60,7 +59,7 @@ func printRetry(f messageFlags, r mailbox.Retried) (err error) {
 	warnAbout(r.Sent)
 	for i, one := range append([]mailbox.Retried{r}, r.Again...) {
 		switch {
-		case f.asJSON:
+		case JSON:
 			err = cmp.Or(err, writeJSON(os.Stdout, retried{receipt{ID: one.ID, To: one.To.String(), Outcome: one.Outcome, Sender: one.Label}, one.Of}))
 		case i == 0:
 			err = Say("%s", inert.Line(one.ID))

@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 )
 
@@ -26,9 +27,12 @@ const exitTimeout = 3
 type Exit struct {
 	Status int
 	Err    error
+	// outcome is set if the error is that of a send.
+	outcome handoff.Outcome
 }
 
 func (e *Exit) Error() string { return fmt.Sprint(e.Err) }
+func (e *Exit) Unwrap() error { return e.Err }
 
 // Main runs the command that the program's arguments name. If that fails, it
 // reports the error and exits. For a command that is not an everyday one, or that needs the
@@ -42,16 +46,29 @@ func Main(all func() *cobra.Command) {
 	if errors.Is(err, errNeedsMesh) {
 		cmd, err = execute(all(), os.Args[1:])
 	}
-	if err == nil {
-		return
+	if err != nil {
+		pointOutOfSandbox(cmd, err)
+		Fail(err)
 	}
+}
+
+// Fail reports an error, and exits with status 1 or with that of an [Exit].
+func Fail(err error) {
 	e := &Exit{Status: 1, Err: err}
 	if errors.As(err, &e); e.Err != nil {
-		pointOutOfSandbox(cmd, e.Err)
+		JSON = JSON || asksForJSON(os.Args[1:])
 		// pi-xfer's gateway reads the last word of stderr, so nothing may follow.
-		fmt.Fprintln(os.Stderr, "❌", inert.Text(e.Err.Error()))
+		diagnose(diagnostic{Error: e.Err.Error(), Status: e.Status, Outcome: e.outcome}, "❌ "+inert.Text(e.Err.Error()))
 	}
 	os.Exit(e.Status)
+}
+
+// asksForJSON finds --json in arguments that could not be parsed.
+func asksForJSON(args []string) bool {
+	if end := slices.Index(args, "--"); end >= 0 {
+		args = args[:end]
+	}
+	return slices.Contains(args, "--json")
 }
 
 // execute runs the command that args name, and returns it.
@@ -82,6 +99,7 @@ func Root() (*cobra.Command, *Place) {
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.Version = Version()
 	p.register(root)
+	root.PersistentFlags().BoolVar(&JSON, "json", false, "print JSON, one object a line; errors too")
 	root.AddCommand(askCommand(p), tellCommand(p), replyCommand(p), waitCommand(p), tasksCommand(p), cancelCommand(p), retryCommand(p), threadCommand(p),
 		approveCommand(p), applyCommand(p), landCommand(p), inboxCommand(p), listCommand(p), groupCommand(p), pauseCommand(p), resumeCommand(p), forgetCommand(p),
 		sendCommand(p), hookCommand(p))
@@ -111,6 +129,9 @@ func Group(use, short, example string, commands ...*cobra.Command) *cobra.Comman
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) > 0 {
 				return errUnknownCommand(cmd, args[0])
+			}
+			if JSON {
+				return fmt.Errorf("a command is missing; see %s --help", cmd.CommandPath())
 			}
 			cmd.SetOut(os.Stderr)
 			return &Exit{Status: 1, Err: cmd.Help()}

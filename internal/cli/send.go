@@ -25,7 +25,6 @@ type SendFlags struct {
 	kind, from, replyTo string
 	waitReply, keep     time.Duration
 	anySender           bool
-	asJSON              bool
 }
 
 func sendCommand(p *Place) *cobra.Command {
@@ -56,7 +55,6 @@ func (f *SendFlags) Register(cmd *cobra.Command, p *Place) {
 	cmd.Flags().StringVar(&f.replyTo, "reply-to", "", "the `ID` of the Handoff that this answers")
 	cmd.Flags().Var(durationFlag(&f.waitReply), "wait-reply", "wait this long for the reply, then take and print it; exit 3 if none comes")
 	cmd.Flags().BoolVar(&f.anySender, "any-sender", false, "with --wait-reply, accept a reply that is not verified")
-	cmd.Flags().BoolVar(&f.asJSON, "json", false, "with --wait-reply, print the reply as a record even on a terminal")
 	keepFlag(cmd, &f.keep)
 	CompleteFlag(cmd, "kind", completeKinds)
 	CompleteFlag(cmd, "from", p.completeNames)
@@ -95,7 +93,7 @@ func (f *SendFlags) Send(cmd *cobra.Command, p *Place, route handoff.Route, remo
 			if reply == nil {
 				return fmt.Errorf("the reply to %s is no longer in the Inbox", t.ID)
 			}
-			return printer(f.asJSON)(reply)
+			return printHandoff(reply)
 		},
 		Note: func(text string) { Warn("%s", text) },
 	})
@@ -125,10 +123,11 @@ func printSent(sent mailbox.Sent, err error) error {
 	}
 	if err != nil {
 		verb := strings.TrimSpace(string(sent.To.Route) + " send")
-		return fmt.Errorf("%s to %q failed: %s %s", verb, sent.To.Name, inert.Line(err.Error()), transport.OutcomeOf(err))
+		outcome := transport.OutcomeOf(err)
+		return &Exit{Status: 1, Err: fmt.Errorf("%s to %q failed: %s %s", verb, sent.To.Name, inert.Line(err.Error()), outcome), outcome: outcome}
 	}
 	warnAbout(sent)
-	return Say("%s %s", sent.ID, cmp.Or(sent.Word, sent.Outcome))
+	return Report(receipt{ID: sent.ID, To: sent.To.String(), Outcome: sent.Outcome, Sender: sent.Label}, "%s %s", sent.ID, cmp.Or(sent.Word, sent.Outcome))
 }
 
 // warnAbout prints the files that were sent, and what else the sender should know.

@@ -29,7 +29,6 @@ func tasksCommand(p *Place) *cobra.Command {
   xfer-adapterd tasks --since 8h`,
 		Args: Operands(0, 0),
 	}
-	asJSON := JSONFlag(cmd)
 	cmd.Flags().BoolVar(&q.Closed, "closed", false, "show the closed tasks too")
 	var since time.Duration
 	cmd.Flags().Var(durationFlag(&since), "since", "sort the open tasks, and those that ended within this time, by what they need")
@@ -47,13 +46,13 @@ func tasksCommand(p *Place) *cobra.Command {
 		} else if err != nil {
 			return err
 		}
-		if since > 0 && !*asJSON {
+		if since > 0 && !JSON {
 			return printSections(tasks)
 		}
-		if len(tasks) == 0 && !*asJSON && !*everyone {
+		if len(tasks) == 0 && !JSON && !*everyone {
 			Hint("%q has no tasks to show; --everyone shows those of every name.", m.Name())
 		}
-		return PrintTable(*asJSON, tasks, "ID,FROM,TO,STATE,AGE,SUMMARY,NOTE", func(t view.Task) []string {
+		return PrintTable(JSON, tasks, "ID,FROM,TO,STATE,AGE,SUMMARY,NOTE", func(t view.Task) []string {
 			to := inert.Short(t.To, 40) + stateSuffix(t.Running, t.Paused)
 			return []string{inert.Short(t.ID, 40), inert.Short(t.From, 40), to, t.Standing(Age), Age(t.CreatedAt.Time), inert.Short(t.Summary, 60), inert.Short(t.Note, 200)}
 		})

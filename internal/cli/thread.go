@@ -18,11 +18,10 @@ func threadCommand(p *Place) *cobra.Command {
 		Example: "  xfer-adapterd thread k3x9q1 -f",
 		Args:    Operands(1, 1), ValidArgsFunction: p.completeTask,
 	}
-	asJSON := JSONFlag(cmd)
 	follow := cmd.Flags().BoolP("follow", "f", false, "also show what its agent says and does, and go on until the task is closed")
 	cmd.RunE = opening(p.Reader, func(cmd *cobra.Command, m *mailbox.Mailbox, args []string) error {
 		show := printPost
-		if *asJSON {
+		if JSON {
 			show = func(p view.Post) error { return PrintJSON(p) }
 		}
 		if *follow {

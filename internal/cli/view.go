@@ -17,13 +17,13 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// printer returns the way to print whole Handoffs: as records for a program,
-// and as text for a person. It returns only once the Handoff is written out.
-func printer(asJSON bool) func(*store.Entry) error {
-	if asJSON || terminalWidth() == 0 {
-		return printRecord
+// printHandoff prints a whole Handoff: as a record for a program, and as text for
+// a person. It returns only once the Handoff is written out.
+func printHandoff(e *store.Entry) error {
+	if JSON || terminalWidth() == 0 {
+		return printRecord(e)
 	}
-	return func(e *store.Entry) error { return writeHandoff(os.Stdout, e) }
+	return writeHandoff(os.Stdout, e)
 }
 
 func printRecord(e *store.Entry) error {
@@ -38,9 +38,7 @@ func rawFlag(cmd *cobra.Command, raw *bool) {
 // printRaw prints a document's own bytes, unless stdout is a terminal. For a reply
 // with no document it prints the summary, unless that only repeats the task's.
 func printRaw(e *store.Entry) error {
-	if _, err := fmt.Fprint(os.Stderr, heading(e), quoted(e.Summary, e.Parts().Describe())); err != nil {
-		return err
-	}
+	Show(strings.TrimSuffix(heading(e)+quoted(e.Summary, e.Parts().Describe()), "\n"))
 	document := e.Body() + string(e.DocumentBytes)
 	if document == "" && e.Kind != handoff.Task && e.ReplyTo != "" && !strings.HasPrefix(e.Summary, handoff.DefaultReplyPrefix) {
 		document = e.Summary + "\n"
@@ -74,6 +72,9 @@ func heading(e *store.Entry) string {
 	fmt.Fprintf(&b, "%s  %s  %s  %s ago  %s\n", inert.Line(e.Sender.String()), senderOf(e.Sender), inert.Line(string(e.Kind)), Age(e.ReceivedAt.Time), inert.Line(e.ID))
 	if e.ReplyTo != "" {
 		fmt.Fprintf(&b, "in reply to %s\n", inert.Line(strings.TrimSuffix(e.ReplyTo+": "+e.Status, ": ")))
+	}
+	if e.AnsweredBy != "" {
+		fmt.Fprintf(&b, "passed on from %s, who answered\n", inert.Short(strconv.Quote(e.AnsweredBy), 80))
 	}
 	if !e.Deadline.IsZero() {
 		fmt.Fprintf(&b, "deadline %s\n", e.Deadline.Local().Format(time.DateTime))

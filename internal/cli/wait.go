@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"time"
@@ -28,8 +27,8 @@ one failed, was declined, was cancelled or expired, else 3.`
 
 // waitFlags are shared by wait and ask --wait.
 type waitFlags struct {
-	timeout          time.Duration
-	any, raw, asJSON bool
+	timeout  time.Duration
+	any, raw bool
 	saver
 }
 
@@ -48,7 +47,6 @@ func waitCommand(p *Place) *cobra.Command {
 	}
 	cmd.Flags().Var(durationFlag(&f.timeout), "timeout", "give up after this long (default: never)")
 	cmd.Flags().BoolVar(&f.any, "any", false, "end with the first task that is closed or needs input")
-	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print records, one a line, even on a terminal")
 	rawFlag(cmd, &f.raw)
 	f.registerSave(cmd)
 	return cmd
@@ -99,11 +97,11 @@ func (f *waitFlags) print(t task.Task, e *store.Entry) (err error) {
 	case e == nil:
 		Hint("%s", t.Ending())
 	case !f.raw:
-		err = printer(f.asJSON)(e)
+		err = printHandoff(e)
 	case t.State == task.Done:
 		err = printRaw(e)
 	default:
-		err = writeHandoff(os.Stderr, e)
+		Show(heading(e) + quoted(e.Summary, e.ShownBody()))
 	}
 	if t.State == task.NeedsInput {
 		Hint("To answer: xfer-adapterd %s", argv.Join("tell", t.To.String(), "TEXT", "--re", t.ID, "--name", t.From.Name))

@@ -109,8 +109,12 @@ func parse(path, text string) (*Config, error) {
 		MaxPending: cmp.Or(int64(f.MaxPendingMiB)<<20, store.DefaultMaxPending),
 		MaxHops:    cmp.Or(int(f.MaxHops), handoff.DefaultMaxHops),
 	}
+	guards, err := guardsAmong(f.Handlers)
+	if err != nil {
+		return nil, err
+	}
 	for _, name := range slices.Sorted(maps.Keys(f.Handlers)) {
-		h, err := f.Handlers[name].handler(name)
+		h, err := f.Handlers[name].handler(name, guards[name])
 		if err != nil {
 			return nil, err
 		}

@@ -37,7 +37,7 @@ func TestExampleHasEveryKey(t *testing.T) {
 			}
 		}
 	}
-	review, notify := c.Handlers[4], c.Handlers[3]
+	review, notify := c.Handlers[5], c.Handlers[3]
 	if c.Retention != 7*24*time.Hour || c.MaxPending != 1<<30 || len(c.Trust) != 1 || review.Timeout != 10*time.Minute ||
 		review.Rule.Until.Year() < 2029 || !review.Consume || review.Env[0] != "REVIEW_STYLE=strict" {
 		t.Errorf("got %+v", c)

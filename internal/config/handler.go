@@ -44,6 +44,11 @@ type Handler struct {
 	Config    json.RawMessage
 	ConfigEnv []string
 
+	// Guards names the handlers that must pass a Handoff before this one gets it.
+	Guards []string
+	// IsGuard says that another handler has this one among its Guards.
+	IsGuard bool
+
 	Rule        Rule
 	Timeout     time.Duration
 	MaxAttempts int
@@ -101,6 +106,7 @@ type handlerFile struct {
 	Verified    *bool             `toml:"verified"`
 	Methods     list              `toml:"methods"`
 	Kinds       list              `toml:"kinds"`
+	Guards      list              `toml:"guards"`
 	Until       moment            `toml:"until"`
 	Timeout     duration          `toml:"timeout"`
 	MaxAttempts count             `toml:"max_attempts"`
@@ -124,8 +130,9 @@ func (f handlerFile) runs(builtin string) bool {
 	return len(f.Plugin) > 0 && strings.EqualFold(f.Plugin[0], builtin)
 }
 
-func (f handlerFile) handler(name string) (Handler, error) {
+func (f handlerFile) handler(name string, isGuard bool) (Handler, error) {
 	h := Handler{
+		Guards: f.Guards, IsGuard: isGuard,
 		Name: name, Plugin: f.Plugin, SHA256: strings.ToLower(f.SHA256), PassEnv: f.PassEnv, Vouch: f.Vouch, Git: f.Git, Setup: f.Setup, Check: f.Check,
 		Timeout:          cmp.Or(time.Duration(f.Timeout), defaultTimeout),
 		MaxAttempts:      cmp.Or(int(f.MaxAttempts), defaultMaxAttempts),
@@ -168,7 +175,7 @@ func (f handlerFile) withRole(h Handler) Handler {
 		Env     map[string]string
 	}
 	_ = json.Unmarshal(h.Config, &keys) // another plugin's keys may mean anything
-	h.ConfigEnv = slices.Collect(maps.Values(keys.Env))
+	h.ConfigEnv = slices.Sorted(maps.Values(keys.Env))
 
 	if f.runs("shell") || f.runs("agent") {
 		h.WorkDir = keys.Dir
@@ -183,6 +190,9 @@ func (f handlerFile) withRole(h Handler) Handler {
 	// A command or an agent that does a task may take long, and may not be safe to repeat.
 	if h.Answers && (f.runs("shell") || f.runs("agent")) {
 		h.Timeout = cmp.Or(time.Duration(f.Timeout), longTimeout)
+	}
+	// When a guard's command fails, that is its verdict.
+	if (h.Answers || h.IsGuard) && (f.runs("shell") || f.runs("agent")) {
 		h.RunsOnce = f.MaxAttempts == 0 && keys.RetryOn == nil
 	}
 	return h

@@ -81,7 +81,7 @@ func (w Worker) Handler(dir string) (Handler, error) {
 	case err != nil:
 		return Handler{}, fmt.Errorf("%s: %w", flag, err)
 	}
-	h, err := f.handler(WorkerHandler)
+	h, err := f.handler(WorkerHandler, false)
 	if h.Dir = dir; isKnown {
 		for name := range strings.FieldsSeq(known.login + " " + proxyVariables) {
 			if _, set := os.LookupEnv(name); set {

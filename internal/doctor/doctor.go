@@ -15,9 +15,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/agent/hosts"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
+	"github.com/xferadapterd/xfer-adapterd/internal/control"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/service"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
 )
 
@@ -56,22 +58,25 @@ type Patient struct {
 
 type exam struct {
 	Patient
-	ledger   *ledger.Ledger
-	findings []Finding
+	ledger *ledger.Ledger
+	// installed has the services, by name.
+	installed map[string]service.Status
+	findings  []Finding
 }
 
 // Examine runs every check.
 func Examine(ctx context.Context, p Patient) []Finding {
-	x := &exam{Patient: p, ledger: mailbox.Open(p.Dir, "").Ledger()}
+	x := &exam{Patient: p, ledger: mailbox.Open(p.Dir, "").Ledger(), installed: map[string]service.Status{}}
 	x.directory()
 	x.peers()
 	x.config(ctx)
 	x.tasks()
+	x.services(ctx)
 	for _, name := range x.names() {
 		x.name(ctx, name)
 	}
+	x.groups()
 	x.links()
-	x.services(ctx)
 	x.hosts()
 	return x.findings
 }
@@ -97,6 +102,10 @@ func (x *exam) directory() {
 		x.note(Fault, check, argv.Join("chmod", "700", dir), "%s has mode %04o, and should be private (0700)", dir, info.Mode().Perm())
 	default:
 		x.note(OK, check, "", "%s is private", dir)
+	}
+	var disk syscall.Statfs_t
+	if syscall.Statfs(dir, &disk) == nil && disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < 1<<20 {
+		x.note(Fault, "disk", "free some space on it; nothing that was stored is lost", "the disk of %s is full, so mail is refused", dir)
 	}
 	// A name of one letter shows whether any name fits.
 	if err := x.Dir.CheckSocket(cmp.Or(x.Name, "a")); err != nil {
@@ -138,9 +147,16 @@ func (x *exam) config(ctx context.Context) {
 	default:
 		x.note(OK, "config", "", "%s is valid", c.Path)
 	}
+	isInUse := slices.ContainsFunc(x.Dir.KnownNames(), func(name string) bool {
+		live, _ := control.Status(x.Dir, name)
+		return live.Config == c.Path && len(live.Handlers) > 0
+	})
 	for _, h := range c.Handlers {
+		if isInUse && slices.ContainsFunc(h.PassEnv, func(name string) bool { return os.Getenv(name) == "" }) {
+			continue // The daemon may have that variable, and says whether the plugin works.
+		}
 		if err := x.StartHandler(ctx, h.Name); err != nil {
-			x.note(Fault, "plugin", argv.Join("xfer-adapterd", "handlers", "test", h.Name, "--config", c.Path), "%s does not start: %v", h.Name, err)
+			x.note(Fault, "plugin", "correct that, then run: "+argv.Join("xfer-adapterd", "config", "check", c.Path), "%s does not start: %v", h.Name, err)
 		} else {
 			x.note(OK, "plugin", "", "%s starts", h.Name)
 		}

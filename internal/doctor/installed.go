@@ -27,7 +27,7 @@ func (x *exam) services(ctx context.Context) {
 		x.note(OK, check, "", "none is installed")
 	}
 	for _, s := range services {
-		if x.Name != "" && s.Name != x.Name {
+		if x.installed[s.Name] = s; x.Name != "" && s.Name != x.Name {
 			continue
 		}
 		x.privacy(s)
@@ -36,6 +36,8 @@ func (x *exam) services(ctx context.Context) {
 			x.note(Fault, check, x.reinstall(s), "%q runs %s, which is gone", s.Name, s.Executable)
 		case s.WorkDirGone:
 			x.note(Fault, check, x.reinstall(s), "%q works in %s, which is gone", s.Name, s.WorkDir)
+		case s.Failure != "":
+			x.note(Fault, check, "correct that, then run: "+x.Dir.Command("service", "restart", "--name", s.Name), "%q has stopped: %s", s.Name, s.Failure)
 		case !s.Running:
 			x.note(Fault, check, x.Dir.Command("service", "restart", "--name", s.Name), "%q is installed and %s; its log is %s", s.Name, s.State, s.LogFile)
 		default:

@@ -15,7 +15,11 @@ func (x *exam) links() {
 		}
 		switch {
 		case s.State != courier.StateUp && s.Waiting > 0:
-			x.note(Warning, check, fix, "mail waits for the link %s (%d): %s", name, s.Waiting, cmp.Or(s.Error, "it is not running"))
+			level := Warning // The end that is only called cannot tell an outage from a laptop that is asleep.
+			if s.Connects() {
+				level = Fault
+			}
+			x.note(level, check, fix, "mail waits for the link %s (%d): %s", name, s.Waiting, cmp.Or(s.Error, "it is not running"))
 		case s.Error != "":
 			x.note(Warning, check, fix, "the link %s is down: %s", name, s.Error)
 		case s.GaveUp > 0:

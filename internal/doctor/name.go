@@ -7,6 +7,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
@@ -28,11 +29,16 @@ func (x *exam) name(ctx context.Context, name string) {
 		x.note(OK, "daemon", "", "%q runs as pid %d, with %d pending", name, s.PID, s.Pending)
 	case s.Unreachable != "":
 		x.note(Fault, "daemon", "restart it, or run doctor outside the sandbox", "%q does not answer: %s", name, s.Unreachable)
+	case x.owed(s) > 0:
+		x.note(Fault, "daemon", x.start(name), "%q is down, and has %s", name, inert.Count(x.owed(s), "open task"))
 	case x.Name != "":
-		x.note(Warning, "daemon", x.Dir.Command("up", "--name", name), "%q is not running", name)
+		x.note(Warning, "daemon", x.start(name), "%q is not running", name)
+	}
+	if s.Paused && x.owed(s) > 0 {
+		x.note(Warning, "daemon", x.Dir.Command("resume", name), "%q is paused, and has %s", name, inert.Count(x.owed(s), "open task"))
 	}
 	if s.ConfigError != "" {
-		x.note(Fault, "config", "edit the file, then send the daemon SIGHUP", "%q rejected its last reload: %s", name, s.ConfigError)
+		x.note(Fault, "config", "correct that, then run: "+x.Dir.Command("reload", name), "%q rejected its last reload: %s", name, s.ConfigError)
 	}
 	for _, path := range []string{x.Dir.Socket(name), s.Inbox, identity.KeyPath(x.Dir, name)} {
 		if info, err := os.Stat(path); err == nil && info.Mode().Perm()&0o077 != 0 {
@@ -40,6 +46,7 @@ func (x *exam) name(ctx context.Context, name string) {
 		}
 	}
 	x.mail(s)
+	x.handlers(s)
 	if s.Mesh != "" {
 		x.mesh(ctx, s)
 	}
@@ -53,17 +60,11 @@ func (x *exam) mail(s view.Status) {
 	if s.Damaged > 0 {
 		x.note(Warning, "inbox", take, "%q has %d damaged lines to set aside", s.Name, s.Damaged)
 	}
-	for _, h := range s.Handlers {
-		if h.State == "failing" {
-			x.note(Fault, "plugin", "mend it; the daemon keeps trying", "%q: %s does not start: %s", s.Name, h.Name, h.LastError)
-		}
-		if h.Warning != "" {
-			x.note(Warning, "usage", "change or remove daily_tokens, then run: "+x.Dir.Command("reload", "--name", s.Name), "%q: %s", s.Name, h.Warning)
-		}
-		if h.Dead > 0 {
-			x.note(Warning, "handlers", x.Dir.Command("handlers", "retry", "--all", "--handler", h.Name, "--name", s.Name),
-				"%q: %s has %d dead Handoffs; its last error: %s", s.Name, h.Name, h.Dead, h.LastError)
-		}
+	save := take + " >> " + argv.Join(s.Name+"-taken.jsonl")
+	if s.InboxFull {
+		x.note(Fault, "inbox", save, "%q refuses mail, since %d of its %d bytes are pending; take some, or raise max_pending_mib and reload", s.Name, s.InboxBytes, s.InboxLimit)
+	} else if s.InboxBytes > s.InboxLimit/5*4 {
+		x.note(Warning, "inbox", save, "%q is nearly full: %d of its %d bytes are pending", s.Name, s.InboxBytes, s.InboxLimit)
 	}
 	lost := 0
 	for _, kept := range s.Outbox {
@@ -72,7 +73,7 @@ func (x *exam) mail(s view.Status) {
 		}
 	}
 	if waiting := len(s.Outbox) - lost; waiting > 0 && !s.Running && s.Unreachable == "" {
-		x.note(Warning, "outbox", x.Dir.Command("up", "--name", s.Name), "%q is not running, so %d Handoffs are stranded in its outbox", s.Name, waiting)
+		x.note(Warning, "outbox", x.start(s.Name), "%q is not running, so %d Handoffs are stranded in its outbox", s.Name, waiting)
 	}
 	if lost > 0 {
 		x.note(Warning, "outbox", x.Dir.Command("status", "--name", s.Name), "%q gave up on sending %d Handoffs in the last week", s.Name, lost)

@@ -24,6 +24,8 @@ type Terms struct {
 	AttachedSize, BackgroundSize, PatchSize int
 	// Usage is what the task has used so far, in a message from its receiver.
 	Usage Usage
+	// AnsweredBy is who gave the answer that a reply passes back from a forwarded task.
+	AnsweredBy string
 }
 
 const termsOpen, termsClose = "<!-- xfer:task ", " -->"
@@ -50,6 +52,9 @@ func (t *Terms) line(id string) string {
 	if t.Usage != (Usage{}) {
 		words = append(words, fmt.Sprintf("usage=%d,%d,%.6f", t.Usage.InputTokens, t.Usage.OutputTokens, t.Usage.CostUSD))
 	}
+	if t.AnsweredBy != "" {
+		words = append(words, "by="+url.QueryEscape(t.AnsweredBy))
+	}
 	if t.AttachedSize > 0 {
 		words = append(words, "files="+strconv.Itoa(t.AttachedSize))
 	}
@@ -71,6 +76,7 @@ func parseTerms(line string) (id string, t Terms, ok bool) {
 	}
 	values, err := url.ParseQuery(strings.ReplaceAll(words, " ", "&"))
 	t = Terms{Status: values.Get("status"), Ended: values.Get("ended"), Thread: values.Get("thread"), Urgent: values.Get("urgent") == "1"}
+	t.AnsweredBy = values.Get("by")
 	t.Deadline, _ = time.Parse(time.RFC3339, values.Get("deadline")) // most have none
 	if u := new(Usage); values.Has("usage") {
 		if _, err := fmt.Sscanf(values.Get("usage"), "%d,%d,%f", &u.InputTokens, &u.OutputTokens, &u.CostUSD); err == nil && u.valid() {

@@ -92,7 +92,7 @@ func (g *Gate) Attach(caller *Peer, pid int) error {
 	case err != nil || a.PID == pid:
 		return err
 	case ok:
-		return handoff.Refusef("pid %d (%s) is already attached to %q; run detach from there, or end that process", a.PID, a.Command, g.Name)
+		return handoff.Refusef("pid %d (%s) is already attached to %q; run detach from there, or end that process; to have several scripts answer its tasks at once, start it with up --run SCRIPT --jobs N", a.PID, a.Command, g.Name)
 	}
 	data, err := wire.Encode(Attachment{Name: g.Name, PID: pid, Command: root.command, Start: root.start, Boot: boot})
 	if err != nil {

@@ -172,6 +172,14 @@ func (l *Ledger) Owed(name string) (count int, latest int64, err error) {
 	return count, latest, err
 }
 
+// CountOpen counts the open tasks that name is to do, whether or not it has begun them.
+func (l *Ledger) CountOpen(name string) (count int, err error) {
+	err = l.read(func(tx *tx) {
+		count = int(tx.number(`SELECT count(*) FROM tasks WHERE open = 1 AND receiver = ?`, handoff.Address{Name: name}))
+	})
+	return count, err
+}
+
 // OwesAnAsk reports whether one of the tasks that [Ledger.Owed] counts came from ask.
 func (l *Ledger) OwesAnAsk(name string) (bool, error) {
 	tasks, err := l.list(`WHERE open = 1 AND receiver = ? AND state IN ('taken', 'working') AND verb = 'ask' LIMIT 1`, handoff.Address{Name: name})

@@ -37,6 +37,8 @@ type Draft struct {
 	Attachments []handoff.Attachment
 	// Background is the block of a task that is being passed on.
 	Background string
+	// AnsweredBy is who gave the answer, in a reply that passes back that of a forwarded task.
+	AnsweredBy string
 	// Cwd is where the sender works, if that is not where the name's holder does.
 	Cwd string
 

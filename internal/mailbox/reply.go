@@ -85,7 +85,7 @@ func (m *Mailbox) reply(ctx context.Context, status task.State, msg message) (Se
 		if e.Kind == handoff.Task {
 			status = cmp.Or(status, task.Done)
 		}
-		msg.terms = &handoff.Terms{Status: string(status), Thread: cmp.Or(e.Thread, e.ID), Usage: msg.about.Usage}
+		msg.terms = &handoff.Terms{Status: string(status), Thread: cmp.Or(e.Thread, e.ID), Usage: msg.about.Usage, AnsweredBy: msg.AnsweredBy}
 	}
 	if !msg.claimOnly {
 		m.keepIfOnMesh(&msg.Draft)

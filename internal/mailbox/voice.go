@@ -121,7 +121,8 @@ func (v *voice) startLoan(insist bool) (err error) {
 	}
 	v.loan, err = local.Borrow(v.dir, v.name, local.LoanOptions{Insist: insist, Accept: v.accept, Yield: func() { v.endLoan(true) }})
 	if errors.Is(err, registry.ErrInUse) {
-		return fmt.Errorf("%w, so it cannot be borrowed; if that daemon is yours, first run: %s", err, v.dir.Command("attach", "--name", v.name))
+		return fmt.Errorf("%w, so it cannot be borrowed; to have a script answer its tasks, make that its worker with: %s; or, if that daemon is yours, first run: %s",
+			err, v.dir.Command("up", v.name, "--run", "SCRIPT"), v.dir.Command("attach", "--name", v.name))
 	}
 	if err == nil && !v.dir.Known(v.name) {
 		if err = v.dir.SaveSettings(registry.Settings{Name: v.name, Borrowed: true}); err != nil {

@@ -39,9 +39,9 @@ var ErrTaskPending = errors.New("a task for you is pending")
 // Wait returns once w's tasks are settled, or with ctx's error. Either way it returns
 // them as they then are. It does not poll.
 func (m *Mailbox) Wait(ctx context.Context, w Wait) ([]task.Task, error) {
-	// A wait by a worker or by the shell's name does not end when a new task arrives.
+	// A wait by a worker, by a plugin or by the shell's name does not end when a new task arrives.
 	hasWorker := m.hasHandlers() && m.dir.Settings(m.name).Answers
-	run := &waiter{m: m, Wait: w, endsForTasks: m.name != registry.Shell && !hasWorker}
+	run := &waiter{m: m, Wait: w, endsForTasks: m.name != registry.Shell && !hasWorker && m.daemon == nil}
 	seen := map[task.Key]bool{}
 	for _, id := range w.IDs {
 		t, err := m.Task(id)

@@ -29,6 +29,8 @@ type Member struct {
 	Append func(*store.Record) (duplicate bool, err error)
 	// Excludes returns why the name would not do a task, or "" if it would.
 	Excludes func(*store.Record) string
+	// Holds reports whether a handler is at work on the task at a place, or has finished with it.
+	Holds func(task.Place) bool
 	// Ready returns an error while the name cannot work at all. That is [ErrStarting]
 	// if it does not know yet.
 	Ready func() error
@@ -53,6 +55,9 @@ type Member struct {
 
 // ErrStarting means that a member's handlers have yet to start.
 var ErrStarting = errors.New("its handlers are starting")
+
+// ErrDraining means that a member begins nothing new. It keeps the tasks that it has begun.
+var ErrDraining = errors.New("it is about to stop")
 
 // Serve takes tasks until ctx ends. While the name is in no group, it watches nothing.
 func (m *Member) Serve(ctx context.Context) {
@@ -182,7 +187,9 @@ func (m *Member) follow(t task.Task) error {
 	}
 	g, _ := m.Ledger.Dir.Group(t.Group)
 	othersCan := slices.ContainsFunc(g.Besides(m.Name), func(name string) bool { return m.available(name, t) })
-	if err := m.Ready(); err != nil && !errors.Is(err, ErrStarting) && othersCan && !returnedBy(t, m.Name) {
+	err := m.Ready()
+	keeps := err == nil || errors.Is(err, ErrStarting) || (errors.Is(err, ErrDraining) && t.State != task.Delivered)
+	if !keeps && othersCan && !returnedBy(t, m.Name) && !m.Holds(t.Place) {
 		return m.Ledger.LoseLease(t, task.LostLease{Why: "gave it back, since " + inert.Short(err.Error(), 300), Returned: true})
 	}
 	return nil

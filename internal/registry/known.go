@@ -38,6 +38,8 @@ type Settings struct {
 	Agent bool `json:"agent,omitempty"`
 	// RunsCommand says that the holder ran a program, as "up -- COMMAND" does.
 	RunsCommand bool `json:"runs_command,omitempty"`
+	// StartCommand is a shell line that starts the daemon with the handlers that it last had, if there is one.
+	StartCommand string `json:"start_command,omitempty"`
 	// Borrowed says that only commands have held the name, and never a daemon.
 	Borrowed bool `json:"borrowed,omitempty"`
 }
@@ -106,4 +108,9 @@ func AwaitStart(appeared func() bool) bool {
 		}
 	}
 	return false
+}
+
+// StartCommand returns a shell line that starts the daemon of name, as it last ran if that is known.
+func (d Dir) StartCommand(name string) string {
+	return cmp.Or(d.Settings(name).StartCommand, d.Command("up", "--name", name))
 }

@@ -30,6 +30,7 @@ const (
 	CanTasks    = "tasks"    // stores its replies for a name that is down
 	CanLinks    = "links"    // labels what comes over a link
 	CanLedger   = "ledger"   // keeps tasks in the SQLite ledger
+	CanDrain    = "drain"    // knows xfer-drain
 	Borrowed    = "borrowed" // is a command, and gives way to xfer-yield
 )
 

@@ -97,6 +97,7 @@ func (launchd) parse(file []byte) (s Spec) {
 		Dict struct {
 			Items []struct { // keys and values in turn
 				Text    string   `xml:",chardata"`
+				Keys    []string `xml:"key"`
 				Strings []string `xml:"string"`
 			} `xml:",any"`
 		} `xml:"dict"`
@@ -109,6 +110,10 @@ func (launchd) parse(file []byte) (s Spec) {
 		case "ProgramArguments":
 			if len(value.Strings) > 0 {
 				s.Executable, s.Args = value.Strings[0], value.Strings[1:]
+			}
+		case "EnvironmentVariables":
+			for i, key := range value.Keys[:min(len(value.Keys), len(value.Strings))] {
+				s.Env = append(s.Env, key+"="+value.Strings[i])
 			}
 		case "WorkingDirectory":
 			s.WorkDir = value.Text

@@ -34,7 +34,7 @@ type Manager struct {
 
 // A driver is what differs between managers.
 type driver interface {
-	// parse reads the name, the command and the paths back from a service file.
+	// parse reads the name, the command, the environment and the paths back from a service file.
 	parse(file []byte) Spec
 	// enable makes the manager run file at every login.
 	enable(ctx context.Context, label, file string) error
@@ -171,9 +171,12 @@ type Status struct {
 	Running   bool   `json:"running"`
 	State     string `json:"state,omitempty"` // the manager's own word
 	PID       int    `json:"pid,omitempty"`
+	// Failure is the last line of the log, if the service has stopped with an error.
+	Failure string `json:"failure,omitempty"`
 
 	Executable string   `json:"executable,omitempty"`
 	Args       []string `json:"-"`
+	Env        []string `json:"-"`
 	WorkDir    string   `json:"work_dir,omitempty"`
 	LogFile    string   `json:"log_file,omitempty"`
 	// With either of these gone, the next start fails. Installing again mends it.
@@ -191,14 +194,19 @@ func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 	if err != nil {
 		return s, err
 	}
-	s.Installed = true
+	s.Installed, s.Env = true, spec.Env
 	s.Executable, s.Args, s.WorkDir, s.LogFile = spec.Executable, spec.Args, filepath.Clean(spec.WorkDir), spec.LogFile
 	_, err = exec.LookPath(s.Executable)
 	s.ExecutableGone = err != nil
 	_, err = os.Stat(s.WorkDir)
 	s.WorkDirGone = err != nil
 	s.State, s.PID, err = m.driver.state(ctx, label(name))
-	s.Running = s.PID != 0
+	var last strings.Builder
+	if s.Running = s.PID != 0; !s.Running && copyTail(&last, s.LogFile, 1, 0) == nil {
+		if text, failed := strings.CutPrefix(last.String(), "❌"); failed || strings.HasPrefix(text, `{"error":`) {
+			s.Failure = strings.TrimSpace(text)
+		}
+	}
 	return s, err
 }
 

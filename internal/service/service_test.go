@@ -134,7 +134,7 @@ func TestLaunchd_LifecycleAgainstAStandIn(t *testing.T) {
 	}
 	want := Status{Name: hostile, Manager: "launchd", Unit: label(hostile), File: home + "/Library/LaunchAgents/" + label(hostile) + ".plist",
 		Installed: true, Running: true, State: "running", PID: 4242,
-		Executable: spec.Executable, Args: spec.Args, WorkDir: spec.WorkDir, LogFile: spec.LogFile, ExecutableGone: true}
+		Executable: spec.Executable, Args: spec.Args, Env: spec.Env, WorkDir: spec.WorkDir, LogFile: spec.LogFile, ExecutableGone: true}
 	if list, err := m.List(ctx); err != nil || !reflect.DeepEqual(list, []Status{want}) {
 		t.Errorf("List = %+v, %v\nwant %+v", list, err, want)
 	}

@@ -5,6 +5,7 @@ package service
 import (
 	"crypto/sha256"
 	"fmt"
+	"os"
 	"strings"
 )
 
@@ -13,14 +14,31 @@ type Spec struct {
 	Name       string
 	Executable string
 	Args       []string
-	WorkDir    string
-	Env        []string // KEY=value
-	LogFile    string   // stdout and stderr are appended to it
+	// Reload has the arguments with which Executable reloads the service. If it is nil, SIGHUP does.
+	Reload  []string
+	WorkDir string
+	Env     []string // KEY=value
+	LogFile string   // stdout and stderr are appended to it
 }
 
 // stopSeconds is how long a manager waits between SIGTERM and SIGKILL. The
 // daemon may spend 10 seconds draining its plugins.
 const stopSeconds = 20
+
+// exitConfig is EX_CONFIG of sysexits.h. The unit tells systemd not to restart after it.
+const exitConfig = 78
+
+// GiveUpStatus returns the exit status with which this process tells its service manager not
+// to start it again. If it is not a service, that is the usual 1.
+func GiveUpStatus() int {
+	switch {
+	case os.Getenv("NOTIFY_SOCKET") != "":
+		return exitConfig
+	case strings.HasPrefix(os.Getenv("XPC_SERVICE_NAME"), labelPrefix): // launchd restarts after any other.
+		return 0
+	}
+	return 1
+}
 
 // Render returns the service file for spec in the format "systemd" or
 // "launchd". It works on any system.

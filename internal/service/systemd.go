@@ -11,8 +11,7 @@ import (
 )
 
 // KillMode=mixed sends SIGTERM to the daemon alone, so that its plugins are
-// still there to be drained. The reload uses the shell's own kill, because a
-// minimal system has no /bin/kill. Without OOMPolicy=continue, a handler that runs
+// still there to be drained. Without OOMPolicy=continue, a handler that runs
 // out of memory would stop the daemon and every other handler.
 const unitFormat = `# Written by "xfer-adapterd service install", which replaces it. To add to it:
 #   systemctl --user edit %[1]s
@@ -24,11 +23,12 @@ StartLimitIntervalSec=0
 [Service]
 Type=notify
 ExecStart=%[3]s
-ExecReload=/bin/sh -c "kill -HUP ${MAINPID}"
+ExecReload=%[8]s
 WorkingDirectory=%[4]s
 %[5]sStandardOutput=append:%[6]s
 StandardError=inherit
 Restart=on-failure
+RestartPreventExitStatus=%[9]d
 RestartSec=1
 TimeoutStartSec=60
 TimeoutStopSec=%[7]d
@@ -52,18 +52,26 @@ func renderUnit(s Spec) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	start := unitArg(s.Executable)
-	if strings.ContainsAny(start, `'\$`) {
-		start = viaShell + start
-	}
-	for _, arg := range s.Args {
-		start += " " + unitArg(arg)
+	reload := `/bin/sh -c "kill -HUP ${MAINPID}"` // A minimal system has no /bin/kill.
+	if s.Reload != nil {
+		reload = unitCommand(s.Executable, s.Reload)
 	}
 	var env strings.Builder
 	for _, variable := range s.Env {
 		fmt.Fprintf(&env, "Environment=%s\n", unitWord(variable))
 	}
-	return fmt.Appendf(nil, unitFormat, label(s.Name), unitWord(s.Name), start, workDir, env.String(), logFile, stopSeconds), nil
+	return fmt.Appendf(nil, unitFormat, label(s.Name), unitWord(s.Name), unitCommand(s.Executable, s.Args), workDir, env.String(), logFile, stopSeconds, reload, exitConfig), nil
+}
+
+func unitCommand(program string, args []string) string {
+	line := unitArg(program)
+	if strings.ContainsAny(line, `'\$`) {
+		line = viaShell + line
+	}
+	for _, arg := range args {
+		line += " " + unitArg(arg)
+	}
+	return line
 }
 
 // unitWord quotes s. systemd knows every escape that Go writes, and expands
@@ -99,6 +107,9 @@ func (systemd) parse(file []byte) (s Spec) {
 			s.Name, _ = cutWord(value)
 		case "ExecStart":
 			s.Executable, s.Args = splitCommand(strings.TrimPrefix(value, viaShell))
+		case "Environment":
+			variable, _ := cutWord(value)
+			s.Env = append(s.Env, variable)
 		case "WorkingDirectory":
 			s.WorkDir = value
 		case "StandardOutput":

@@ -129,7 +129,7 @@ func (b *batch) makeRoom(size int64) error {
 		w.pending, b.counted = stored+b.size, true
 	}
 	if w.pending+size > b.limit {
-		return full(b.limit)
+		return w.refuse(size, b.limit)
 	}
 	w.pending += size
 	b.size += size

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"maps"
 	"slices"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
 // A DeadJob is a Handoff that one handler has given up on.
@@ -12,6 +14,8 @@ type DeadJob struct {
 	ID       string `json:"id"`
 	Attempts int    `json:"attempts"`
 	Summary  string `json:"summary"`
+
+	From handoff.Address `json:"-"`
 
 	pos Pos
 	end int64
@@ -33,7 +37,7 @@ func (in *Inbox) DeadJobs() ([]DeadJob, error) {
 			if e, err := in.At(job.Pos); err != nil {
 				return nil, err
 			} else if e != nil {
-				all = append(all, DeadJob{Handler: name, ID: e.ID, Attempts: int(job.Attempts), Summary: e.Summary, pos: e.Pos, end: e.End})
+				all = append(all, DeadJob{Handler: name, ID: e.ID, Attempts: int(job.Attempts), Summary: e.Summary, From: e.Origin(), pos: e.Pos, end: e.End})
 			}
 		}
 	}

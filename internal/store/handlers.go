@@ -16,7 +16,7 @@ type Job struct {
 	Interrupted bool
 	// Revived says that a person asked for the job to be tried again.
 	Revived bool
-	// Passed says that the job was only passed over for an urgent task, and has not been tried.
+	// Passed says that the job was only passed over, for an urgent task or a guard, and has not been tried.
 	Passed bool
 	Due    int64 // Unix milliseconds
 }

@@ -36,6 +36,7 @@ const (
 	checkpointFile = "checkpoint.json"
 	handlersFile   = "handlers.json"
 	guestFile      = "guest.json"
+	refusedFile    = "refused.json"
 	idFile         = "id"
 	indexFile      = "index"
 	packFolder     = "packed"

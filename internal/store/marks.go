@@ -26,10 +26,10 @@ const (
 	Done    Op = "done"
 	Failed  Op = "failed" // and will be tried again at Due
 	Asked   Op = "asked"  // a question, and goes on at its answer
-	Passed  Op = "passed" // over for an urgent task, and keeps its place
+	Passed  Op = "passed" // over for an urgent task or a guard, and keeps its place
 	Dead    Op = "dead"
 	Skipped Op = "skipped" // by the rule in Note
-	Revived Op = "revived" // a person asked for a dead one to be retried
+	Revived Op = "revived" // a dead or skipped one is to be tried again
 )
 
 // A Mark is a reader's note about the line from Offset to End of one segment.
@@ -71,23 +71,35 @@ func readMarks(p *part, offset int64, visit func(Mark)) (int64, error) {
 }
 
 // History returns every reader's marks on the record at pos, oldest first.
-func (in *Inbox) History(pos Pos) (marks []Mark, err error) {
-	for _, suffix := range []string{handledSuffix, takenSuffix} {
-		p, err := in.openMarks(pos.Segment, suffix)
-		if p != nil {
-			err = grep(p.from(0), fmt.Appendf(nil, `{"offset":%d,`, pos.Offset), func(text []byte) {
-				if m, ok := parseMark(text); ok && m.Offset == pos.Offset {
-					marks = append(marks, m)
-				}
-			})
-			p.close()
-		}
-		if err != nil {
-			return nil, err
-		}
+func (in *Inbox) History(pos Pos) ([]Mark, error) {
+	handled, err := in.marksOn(pos, handledSuffix)
+	if err != nil {
+		return nil, err
 	}
+	taken, err := in.marksOn(pos, takenSuffix)
+	marks := append(handled, taken...)
 	slices.SortStableFunc(marks, func(a, b Mark) int { return a.At.Compare(b.At.Time) })
-	return marks, nil
+	return marks, err
+}
+
+// HandlerMarks returns one handler's marks on the record at pos, in the order in which they were written.
+func (in *Inbox) HandlerMarks(handler string, pos Pos) ([]Mark, error) {
+	marks, err := in.marksOn(pos, handledSuffix)
+	return slices.DeleteFunc(marks, func(m Mark) bool { return m.Handler != handler }), err
+}
+
+func (in *Inbox) marksOn(pos Pos, suffix string) (marks []Mark, err error) {
+	p, err := in.openMarks(pos.Segment, suffix)
+	if p == nil {
+		return nil, err
+	}
+	defer p.close()
+	err = grep(p.from(0), fmt.Appendf(nil, `{"offset":%d,`, pos.Offset), func(text []byte) {
+		if m, ok := parseMark(text); ok && m.Offset == pos.Offset {
+			marks = append(marks, m)
+		}
+	})
+	return marks, err
 }
 
 // A Journal appends marks. A mark survives the end of the process at once,

@@ -38,12 +38,13 @@ type Record struct {
 	Kind    handoff.Kind  `json:"kind"`
 	Sender  handoff.Label `json:"sender"`
 	ReplyTo string        `json:"reply_to,omitempty"`
-	// Status, Thread, Deadline and Urgent repeat the document's terms. Deadline is by this machine's clock.
-	Status   string `json:"status,omitempty"`
-	Thread   string `json:"thread,omitempty"`
-	Deadline Time   `json:"deadline,omitzero"`
-	Urgent   bool   `json:"urgent,omitempty"`
-	Hops     int    `json:"hops,omitempty"`
+	// The keys from Status to AnsweredBy repeat the document's terms. Deadline is by this machine's clock.
+	Status     string `json:"status,omitempty"`
+	Thread     string `json:"thread,omitempty"`
+	Deadline   Time   `json:"deadline,omitzero"`
+	Urgent     bool   `json:"urgent,omitempty"`
+	AnsweredBy string `json:"answered_by,omitempty"`
+	Hops       int    `json:"hops,omitempty"`
 	// Group is set on a task from a group's pool, and Turn on a member's copy of it.
 	// They come from the queue, and never from a sender.
 	Group string `json:"group,omitempty"`
@@ -88,7 +89,7 @@ func (r *Record) Terms() (handoff.Terms, bool) { return handoff.TermsOf(r.ID, r.
 // ReadTerms copies the terms into r's own keys.
 func (r *Record) ReadTerms() {
 	terms, _ := r.Terms()
-	r.Status, r.Thread, r.Deadline, r.Urgent = terms.Status, terms.Thread, Time{terms.Deadline}, terms.Urgent
+	r.Status, r.Thread, r.Deadline, r.Urgent, r.AnsweredBy = terms.Status, terms.Thread, Time{terms.Deadline}, terms.Urgent, terms.AnsweredBy
 }
 
 // Origin returns the address that r claims to come from, where a reply goes.

@@ -13,7 +13,6 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
-	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
@@ -240,8 +239,4 @@ func (w *Writer) Close() error {
 	w.closed = true
 	w.publish(nil, w.end)
 	return err
-}
-
-func full(limit int64) error {
-	return &handoff.Refusal{Reason: fmt.Sprintf("the Inbox is full: the limit is %d bytes pending, until some is taken", limit), Temporary: true}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/charmbracelet/x/term"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
@@ -52,7 +53,13 @@ func Run(ctx context.Context, o Options) error {
 			return nil // and so Watch cannot fail
 		})
 	}()
-	if _, err := program.Run(); !errors.Is(err, tea.ErrInterrupted) {
+	go func() { // A terminal can close with no SIGHUP, as after disown.
+		for retry.Sleep(ctx, time.Second) && OnTerminal() {
+			continue
+		}
+		stop()
+	}()
+	if _, err := program.Run(); !errors.Is(err, tea.ErrInterrupted) && ctx.Err() == nil {
 		return err
 	}
 	return nil

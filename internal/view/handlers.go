@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/control"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
@@ -15,7 +17,7 @@ import (
 // A Handler is the state of one of the handlers that the daemon last ran with.
 type Handler struct {
 	Name string `json:"name"`
-	// State is idle, busy, failing (its plugin does not start) or stopped.
+	// State is idle, busy, failing (it cannot run) or stopped.
 	State string `json:"state"`
 	PID   int    `json:"pid,omitempty"`
 	// Backlog counts the Handoffs that it has still to finish.
@@ -24,6 +26,22 @@ type Handler struct {
 	LastError string `json:"last_error,omitempty"`
 	// Warning says that it has reached its daily_tokens, or that they cannot be counted.
 	Warning string `json:"warning,omitempty"`
+	// Attempts are those in flight, oldest first.
+	Attempts []Attempt `json:"attempts,omitempty"`
+}
+
+// An Attempt is a handler's attempt at the Handoff ID.
+type Attempt struct {
+	ID         string     `json:"id"`
+	Number     int        `json:"attempt"`
+	StartedAt  store.Time `json:"started_at"`
+	AgeSeconds float64    `json:"age_seconds"`
+}
+
+// ClosedTask returns the task of a dead job in m's Inbox, and whether that is closed.
+func ClosedTask(m *mailbox.Mailbox, job store.DeadJob) (task.Task, bool) {
+	t, _ := m.Ledger().Get(task.Key{ID: job.ID, From: job.From})
+	return t, t.Closed()
 }
 
 // Handlers returns the handlers of name, in order.
@@ -37,6 +55,11 @@ func handlers(inbox *store.Inbox, live []wire.HandlerStatus) ([]Handler, error) 
 	if err != nil {
 		return nil, err
 	}
+	for _, s := range live { // A handler that was removed is listed while it finishes.
+		if subscriptions[s.Name] == nil && subscriptions != nil {
+			subscriptions[s.Name] = store.Subscription{}
+		}
+	}
 	all := []Handler{}
 	for _, name := range slices.Sorted(maps.Keys(subscriptions)) {
 		progress, err := inbox.Progress(name)
@@ -49,6 +72,9 @@ func handlers(inbox *store.Inbox, live []wire.HandlerStatus) ([]Handler, error) 
 		}
 		if i := slices.IndexFunc(live, func(s wire.HandlerStatus) bool { return s.Name == name }); i >= 0 {
 			h.State, h.PID, h.Warning, h.LastError = live[i].State, live[i].PID, live[i].Warning, cmp.Or(live[i].Error, h.LastError)
+			for _, a := range live[i].Attempts {
+				h.Attempts = append(h.Attempts, Attempt{a.ID, a.Number, at(a.StartedAt), time.Since(a.StartedAt).Round(time.Millisecond).Seconds()})
+			}
 		}
 		all = append(all, h)
 	}

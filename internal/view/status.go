@@ -3,6 +3,7 @@
 package view
 
 import (
+	"cmp"
 	"errors"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/control"
@@ -15,9 +16,10 @@ import (
 
 // A Status is the state of one name.
 type Status struct {
-	Name    string `json:"name"`
-	Running bool   `json:"running"`
-	Paused  bool   `json:"paused,omitempty"`
+	Name     string `json:"name"`
+	Running  bool   `json:"running"`
+	Paused   bool   `json:"paused,omitempty"`
+	Draining bool   `json:"draining,omitempty"`
 	// Unreachable says why a daemon that may be running could not be asked.
 	Unreachable string     `json:"unreachable,omitempty"`
 	PID         int        `json:"pid,omitempty"`
@@ -32,6 +34,10 @@ type Status struct {
 	Pending       int        `json:"pending"`
 	OldestPending store.Time `json:"oldest_pending,omitzero"`
 	Damaged       int        `json:"damaged"`
+	// InboxBytes is how many bytes are pending. InboxFull says that mail is being refused for that.
+	InboxBytes int64 `json:"inbox_bytes"`
+	InboxLimit int64 `json:"inbox_limit"`
+	InboxFull  bool  `json:"inbox_full,omitempty"`
 
 	Handlers []Handler `json:"handlers"`
 	// Outbox holds what waits, and what was given up on in the last week.
@@ -66,7 +72,7 @@ func StatusOf(dir registry.Dir, name string) (Status, error) {
 		s.Unreachable = err.Error()
 	}
 	s.PID, s.StartedAt, s.Config, s.ConfigError, s.Mesh = live.PID, at(live.StartedAt), live.Config, live.ConfigError, live.Mesh
-	s.Version = live.Version
+	s.Version, s.Draining = live.Version, live.Draining
 	if a, ok := identity.Attached(dir, name); ok {
 		s.Attached = &Attached{PID: a.PID, Command: a.Command}
 	}
@@ -76,6 +82,10 @@ func StatusOf(dir registry.Dir, name string) (Status, error) {
 		return s, err
 	}
 	s.Pending, s.OldestPending, s.Damaged = count.Pending, count.Oldest, count.Damaged
+	s.InboxLimit = cmp.Or(dir.Settings(name).MaxPending, store.DefaultMaxPending)
+	if s.InboxBytes, s.InboxFull, err = inbox.Fill(s.InboxLimit); err != nil {
+		return s, err
+	}
 	if s.Handlers, err = handlers(inbox, live.Handlers); err != nil {
 		return s, err
 	}

@@ -47,6 +47,8 @@ type Status struct {
 	// ConfigError says why the last reload was rejected.
 	ConfigError string          `json:"config_error,omitempty"`
 	Handlers    []HandlerStatus `json:"handlers,omitempty"`
+	// Draining says that it begins no new attempt.
+	Draining bool `json:"draining,omitempty"`
 	// Mesh is "connected", or the reason why not; empty off the Mesh.
 	Mesh string `json:"mesh,omitempty"`
 }
@@ -63,6 +65,15 @@ type HandlerStatus struct {
 	Error string `json:"error,omitempty"`
 	// Warning says that it has reached its daily_tokens, or that they cannot be counted.
 	Warning string `json:"warning,omitempty"`
+	// Attempts are those in flight, oldest first.
+	Attempts []Attempt `json:"attempts,omitempty"`
+}
+
+// An Attempt is a handler's attempt at the Handoff ID.
+type Attempt struct {
+	ID        string    `json:"id"`
+	Number    int       `json:"attempt"`
+	StartedAt time.Time `json:"started_at"`
 }
 
 // Refuse returns the answer that carries r.

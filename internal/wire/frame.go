@@ -27,6 +27,7 @@ const (
 	TypeStatus  = "xfer-status"  // describe your state
 	TypeReload  = "xfer-reload"  // read your config again
 	TypeStop    = "xfer-stop"    // stop, as at SIGTERM
+	TypeDrain   = "xfer-drain"   // begin no attempt before Until; with no Until, stop when all have ended
 	TypeRefresh = "xfer-refresh" // your description or handlers' marks changed on disk
 	TypeWatch   = "xfer-watch"   // keep this connection open, however long it is silent
 	TypeYield   = "xfer-yield"   // to a command that has borrowed a name: give it back
@@ -53,7 +54,7 @@ type Frame struct {
 
 	To     string    `json:"to,omitempty"`     // intent, confirm, sign
 	Digest string    `json:"digest,omitempty"` // intent, confirm, sign
-	Until  time.Time `json:"until,omitzero"`   // refresh
+	Until  time.Time `json:"until,omitzero"`   // refresh, drain
 	PID    int       `json:"pid,omitempty"`    // attach
 	// ASCII makes the line hold no other characters. pi-xfer decodes each read by
 	// itself, and so damages a character that falls across two.

@@ -117,6 +117,7 @@ func TestThePromptOpensWithOurWordsAndFencesTheSenders(t *testing.T) {
 
 func TestANotificationStartsNoAgent(t *testing.T) {
 	r := newRig(t, "")
+	r.AllMail = true
 	if result, err := r.Handle(t.Context(), sdk.Handoff{Sender: sdktest.Verified("lead")}); err != nil || result != (sdk.Result{Disposition: sdk.Leave}) {
 		t.Errorf("Handle = %+v, %v", result, err)
 	}
@@ -128,6 +129,7 @@ func TestANotificationStartsNoAgent(t *testing.T) {
 // Only a handler with verified = false gets such a task.
 func TestAnUnverifiedTaskIsMarkedAndJoinsNoThread(t *testing.T) {
 	r := newRig(t, "")
+	r.AllMail = true
 	first, second := inThread("t", true, "say apple"), inThread("t", false, "recall")
 	first.Sender, second.Sender = sdktest.Unverified("lead"), sdktest.Unverified("lead")
 	r.ask(first)

@@ -13,7 +13,6 @@ import (
 
 	acp "github.com/coder/acp-go-sdk"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
@@ -99,7 +98,7 @@ func (c tool) describe() string {
 	for _, key := range keys {
 		text := string(input[key])
 		_ = json.Unmarshal(input[key], &text) // Anything but a string stays as JSON.
-		if !handoff.IsPlain(key) {
+		if key == "" || strings.Trim(strings.ToLower(key), "abcdefghijklmnopqrstuvwxyz0123456789_.-") != "" {
 			key = strconv.Quote(key)
 		}
 		lines = append(lines, fmt.Sprintf("%s: %q", key, text)) // An empty argument can matter too.

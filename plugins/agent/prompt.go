@@ -13,9 +13,7 @@ import (
 	acp "github.com/coder/acp-go-sdk"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/attach"
-	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -64,15 +62,8 @@ func (p *prompt) write(h sdk.Handoff) error {
 			return err
 		}
 		body := h.Body
-		if terms, _ := handoff.TermsOf(h.ID, h.Document); terms.PatchSize > 0 || terms.BackgroundSize > 0 {
-			record, _ := store.ParseRecord(h.Record) // The daemon has read it already.
-			changes := record.Parts().DescribePatch()
-			if background, _ := record.Background(); h.Dir == "" { // Nothing has merged that work.
-				changes += background.DescribeWork()
-			}
-			if changes != "" {
-				body = strings.TrimSuffix(body, "\n") + "\n\n" + changes
-			}
+		if changes := h.Changes(); changes != "" {
+			body = strings.TrimSuffix(body, "\n") + "\n\n" + changes
 		}
 		if err := p.quote("TASK", "What the sender wrote", sdk.Update{Summary: h.Summary, Body: body, Attachments: h.Attachments}); err != nil {
 			return err
@@ -121,8 +112,7 @@ func (p *prompt) quotePosts(lead, label, what string, posts []sdk.Post) error {
 	}
 	var all []string
 	for _, post := range posts {
-		heading := handoff.Post{Task: post.Task, Subject: post.Subject, From: post.From, Unverified: post.Unverified, Status: string(post.Status)}.Heading()
-		all = append(all, heading+"\n"+strings.TrimSuffix(post.Text, "\n"))
+		all = append(all, post.Heading()+"\n"+strings.TrimSuffix(post.Text, "\n"))
 	}
 	p.text.WriteString("\n" + lead + "\n")
 	return p.quote(label, what, sdk.Update{Body: strings.Join(all, "\n\n")})

@@ -13,7 +13,6 @@ import (
 	acp "github.com/coder/acp-go-sdk"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -23,7 +22,7 @@ const maxTools = 1000
 // Tests lower these limits, since the race detector is slow on so much text.
 var (
 	// maxAnswer leaves room in a reply for its stamps.
-	maxAnswer = pluginrpc.MaxDocument - 64<<10
+	maxAnswer = sdk.MaxDocument - 64<<10
 	// maxLine bounds one message from the agent.
 	maxLine = 32 << 20
 )

@@ -23,8 +23,6 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/capture"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/childout"
-	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
-	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/plugins/internal/launch"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -104,8 +102,8 @@ func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 	readStdout := logLines(log, hclog.Debug, "stdout", &outTail)
 	if s.Reply {
 		readStdout = func(stdout io.Reader) {
-			capture.Lines(outTail.Add)(io.TeeReader(io.LimitReader(stdout, pluginrpc.MaxDocument+1), &reply))
-			if reply.Len() > pluginrpc.MaxDocument {
+			capture.Lines(outTail.Add)(io.TeeReader(io.LimitReader(stdout, sdk.MaxDocument+1), &reply))
+			if reply.Len() > sdk.MaxDocument {
 				abort(errLongReply)
 			}
 		}
@@ -160,7 +158,7 @@ func (s *handler) input(h sdk.Handoff) []byte {
 	case "body":
 		return []byte(h.Body)
 	}
-	return slices.Concat(store.ShownLine(h.Record), []byte("\n"))
+	return slices.Concat(h.JSON(), []byte("\n"))
 }
 
 // answersOf returns the answers of the tasks that h waited for, one after another.

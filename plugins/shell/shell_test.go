@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -20,7 +21,9 @@ func start(t *testing.T, script, keys string) (plugin *sdktest.Plugin, dir strin
 	t.Helper()
 	dir = t.TempDir()
 	command, _ := json.Marshal([]string{"sh", "-c", script})
-	return sdktest.Start(t, New(), sdk.Config{Dir: dir, JSON: fmt.Appendf(nil, `{"command": %s %s}`, command, keys)}), dir
+	started := sdktest.Start(t, New(), sdk.Config{Dir: dir, JSON: fmt.Appendf(nil, `{"command": %s %s}`, command, keys)})
+	started.AllMail = true
+	return started, dir
 }
 
 func reply(t *testing.T, plugin *sdktest.Plugin, h sdk.Handoff) string {
@@ -41,7 +44,7 @@ func TestStdinAndReply(t *testing.T) {
 	h := sdktest.Handoff(sdk.Handoff{Document: "kind: task\n" + body, Body: body})
 	for _, c := range []struct{ script, keys, want string }{
 		{"cat", "", body},
-		{"cat", `, "stdin": "record"`, string(h.Record) + "\n"},
+		{"cat", `, "stdin": "record"`, strings.TrimSuffix(string(h.Record), "}") + `,"body":` + strconv.Quote(h.Body) + "}\n"},
 		{"cat", `, "stdin": "document"`, h.Document},
 		{"cat", `, "stdin": "Body"`, body},
 		{"true", "", ""},
@@ -136,6 +139,7 @@ func TestPathsAreRelativeToTheConfigFile(t *testing.T) {
 		t.Fatal(err)
 	}
 	plugin := sdktest.Start(t, New(), sdk.Config{Dir: dir, JSON: []byte(`{"command": "'./my run' '$HOME'", "dir": "work", "reply": true}`)})
+	plugin.AllMail = true
 	if got := reply(t, plugin, sdk.Handoff{}); got != "work $HOME\n" {
 		t.Errorf("reply = %q", got)
 	}

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -47,8 +46,8 @@ var formats = map[string]format{
 	},
 }
 
-// record is h's Inbox line. If h has attachments, they are moved from its document to a key
-// of their own, in base64, which any receiver can read.
+// record is h's Inbox line. If h has attachments, it is the printed record, with each
+// file's content in base64, which any receiver can read.
 func record(h sdk.Handoff) []byte {
 	if len(h.Attachments) == 0 {
 		return h.Record
@@ -58,20 +57,17 @@ func record(h sdk.Handoff) []byte {
 		Size int64  `json:"size"`
 		Data []byte `json:"base64"`
 	}
-	var posted struct {
-		store.Record
-		Attachments []file `json:"attachments"`
-	}
-	posted.Record, _ = store.ParseRecord(h.Record) // The daemon has read it already.
-	parts := posted.Parts()
-	posted.Document = new(parts.Text + parts.Background + parts.Patch)
+	var files []file
 	for _, a := range h.Attachments {
 		data, err := os.ReadFile(a.Path)
 		if err != nil {
 			return h.Record
 		}
-		posted.Attachments = append(posted.Attachments, file{a.Name, a.Size, data})
+		files = append(files, file{a.Name, a.Size, data})
 	}
+	posted := map[string]json.RawMessage{}
+	_ = json.Unmarshal(h.JSON(), &posted) // It is an object.
+	posted["attachments"], _ = json.Marshal(files)
 	body, _ := json.Marshal(posted)
 	return body
 }

@@ -29,7 +29,6 @@ import (
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
-	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 	"github.com/xferadapterd/xfer-adapterd/internal/secret"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
@@ -104,11 +103,11 @@ func (w *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 }
 
 func (w *handler) readReply(ctx context.Context, body io.Reader) (sdk.Result, error) {
-	text, err := io.ReadAll(io.LimitReader(body, pluginrpc.MaxDocument+1))
+	text, err := io.ReadAll(io.LimitReader(body, sdk.MaxDocument+1))
 	switch {
 	case err != nil:
 		return sdk.Result{}, w.networkError(ctx, err)
-	case len(text) > pluginrpc.MaxDocument:
+	case len(text) > sdk.MaxDocument:
 		return sdk.Result{}, sdk.Permanent(fmt.Errorf("POST to %s: the answer is over 16 MiB, the limit for a reply", w.name))
 	case !utf8.Valid(text):
 		return sdk.Result{}, sdk.Permanent(fmt.Errorf("POST to %s: the answer is not UTF-8, and a reply must be", w.name))

@@ -30,7 +30,8 @@ func Conformance(t *testing.T, newHandler func() sdk.Handler, config sdk.Config)
 	for name, check := range checks() {
 		t.Run(name, func(t *testing.T) {
 			p := Start(t, newHandler(), config)
-			p.Timeout = 2 * time.Minute // Speed is not on trial.
+			p.Timeout, p.AllMail = 2*time.Minute, true // Speed is not on trial.
+			p.Answer = func(context.Context, Sent) sdk.Outcome { return sdk.Outcome{Summary: "A sample reply"} }
 			if err := check(t.Context(), p, t.TempDir()); err != nil {
 				t.Error(err)
 			}
@@ -57,7 +58,7 @@ func checks() map[string]check {
 	}
 }
 
-func task(summary, document string) sdk.Handoff {
+func sampleTask(summary, document string) sdk.Handoff {
 	return sdk.Handoff{Kind: sdk.Task, Sender: Verified("lead"), Summary: summary, Document: document}
 }
 
@@ -73,8 +74,8 @@ func checkVariety(ctx context.Context, p *Plugin, _ string) error {
 	var errs []error
 	for _, h := range []sdk.Handoff{
 		{},
-		task("a task", "# Title\n\nText.\n"),
-		task("交接🙂", "\uFEFF交接🙂\r\n\x00\u2028"),
+		sampleTask("a task", "# Title\n\nText.\n"),
+		sampleTask("交接🙂", "\uFEFF交接🙂\r\n\x00\u2028"),
 		{Summary: "an unverified task", Kind: sdk.Task, Sender: Unverified("lead"), Document: "text"},
 		{Summary: "a reply", Sender: Verified("lead"), ReplyTo: "earlier"},
 		{Summary: "an unread document", Sender: Verified("lead"), DocumentError: "no such file"},
@@ -85,11 +86,11 @@ func checkVariety(ctx context.Context, p *Plugin, _ string) error {
 }
 
 func checkLargest(ctx context.Context, p *Plugin, _ string) error {
-	return settle(ctx, p, task("the largest document", strings.Repeat("x", pluginrpc.MaxDocument)))
+	return settle(ctx, p, sampleTask("the largest document", strings.Repeat("x", pluginrpc.MaxDocument)))
 }
 
 func checkRedelivery(ctx context.Context, p *Plugin, _ string) error {
-	h := Handoff(task("comes twice", "text"))
+	h := Handoff(sampleTask("comes twice", "text"))
 	_, first := p.Handle(ctx, h)
 	h.Attempt++
 	_, second := p.Handle(ctx, h)
@@ -103,7 +104,7 @@ func checkConcurrent(ctx context.Context, p *Plugin, _ string) error {
 	const calls = 8
 	results := make(chan error)
 	for i := range calls {
-		go func() { results <- settle(ctx, p, task(fmt.Sprint("concurrent ", i), "text")) }()
+		go func() { results <- settle(ctx, p, sampleTask(fmt.Sprint("concurrent ", i), "text")) }()
 	}
 	var errs []error
 	for range calls {
@@ -117,7 +118,7 @@ func checkTextStaysData(ctx context.Context, p *Plugin, dir string) error {
 	var errs []error
 	for _, format := range []string{"$(touch %q)", "'$(touch %q)'", "\x1b[2J\r\ntouch %q\n"} {
 		text := fmt.Sprintf(format, marker)
-		h := task(text, text)
+		h := sampleTask(text, text)
 		h.ID = text
 		errs = append(errs, settle(ctx, p, h))
 		h.Sender = Unverified(text)
@@ -131,7 +132,7 @@ func checkTextStaysData(ctx context.Context, p *Plugin, dir string) error {
 
 func checkDocumentNotLogged(ctx context.Context, p *Plugin, _ string) error {
 	const document = "this-document-is-private"
-	_, err := p.Handle(ctx, task("a private document", document))
+	_, err := p.Handle(ctx, sampleTask("a private document", document))
 	if strings.Contains(fmt.Sprint(p.Log(), err), document) {
 		return errors.New("the document is in the log or in the error")
 	}

@@ -1,18 +1,19 @@
 package sdktest
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// Sent is a Handoff that a plugin sent with [sdk.Send] or [sdk.Forward].
+// Sent is a Handoff that a plugin sent with [sdk.Send], [sdk.Ask] or [sdk.Forward].
 type Sent struct {
 	// ID is what the call returned.
 	ID   string
@@ -21,6 +22,9 @@ type Sent struct {
 	// Summary and Document are, for a forward, the original's summary and body.
 	Summary, Document string
 	Forwarded         bool
+	// Re and Deadline are those of the [sdk.Message].
+	Re       string
+	Deadline time.Time
 }
 
 // Sent returns what the plugin has sent so far, in order. As in the daemon, a
@@ -75,19 +79,50 @@ type fakeActions struct {
 }
 
 func (a fakeActions) Send(_ context.Context, m sdk.Message, attach []string) (string, error) {
-	files := map[string][]byte{}
-	for _, path := range attach {
-		data, err := os.ReadFile(path)
-		if err != nil {
-			return "", sdk.Permanent(err)
-		}
-		files[filepath.Base(path)] = data
+	files, err := readFiles(attach)
+	if err != nil {
+		return "", err
 	}
-	id, err := a.record(m.Key, Sent{To: m.To, Kind: m.Kind, Summary: m.Summary, Document: m.Document})
+	id, err := a.record(m.Key, Sent{To: m.To, Kind: m.Kind, Summary: m.Summary, Document: m.Document, Re: m.Re, Deadline: m.Deadline})
 	a.p.mu.Lock()
 	defer a.p.mu.Unlock()
 	a.p.attached[id] = files
 	return id, err
+}
+
+func (a fakeActions) Wait(ctx context.Context, id string) (sdk.Outcome, error) {
+	a.p.mu.Lock()
+	o, known := a.p.outcomes[id]
+	i := slices.IndexFunc(a.p.sent, func(s Sent) bool { return s.ID == id })
+	sent := a.p.sent
+	a.p.mu.Unlock()
+	switch {
+	case known:
+		return o, nil
+	case i < 0:
+		return o, sdk.Permanent(fmt.Errorf("the plugin has asked no task %q", id))
+	}
+	asked := sent[i]
+	if !asked.Deadline.IsZero() {
+		var stop func()
+		ctx, stop = context.WithDeadline(ctx, asked.Deadline)
+		defer stop()
+	}
+	if a.p.Answer != nil {
+		o = a.p.Answer(ctx, asked)
+	} else {
+		<-ctx.Done()
+	}
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		o = sdk.Outcome{Status: sdk.Expired, Summary: "Task " + id + " is expired"}
+	} else if ctx.Err() != nil {
+		return o, ctx.Err()
+	}
+	o.From, o.Status = cmp.Or(o.From, asked.To), cmp.Or(o.Status, sdk.Done)
+	a.p.mu.Lock()
+	defer a.p.mu.Unlock()
+	a.p.outcomes[id] = o
+	return o, nil
 }
 
 func (a fakeActions) Forward(_ context.Context, to string) (string, error) {

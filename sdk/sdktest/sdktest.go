@@ -7,8 +7,8 @@
 //		…
 //	}
 //
-// Nothing that the plugin sends goes anywhere: [Plugin.Sent] and
-// [Plugin.Progress] return it. [Conformance] checks what every plugin should
+// Nothing that the plugin sends goes anywhere: [Plugin.Sent], [Plugin.Replies]
+// and [Plugin.Progress] return it. [Conformance] checks what every plugin should
 // do.
 package sdktest
 
@@ -38,11 +38,23 @@ type Plugin struct {
 	// Approve stands for the owner, and decides each call of [sdk.Approve]. If it is nil, all are refused.
 	Approve func(ctx context.Context, text string) bool
 
+	// Answer stands for the names that the plugin asks, and gives the outcome of each [sdk.Ask].
+	// It is called once for each task. Its Status is [sdk.Done] if empty. If Answer is nil,
+	// nobody answers, and the call waits until the task ends or expires.
+	Answer func(ctx context.Context, task Sent) sdk.Outcome
+	// AllMail stands for a handler whose rules give a [sdk.Worker] notifications and unverified mail too.
+	AllMail bool
+
+	t      testing.TB
+	role   pluginproc.Role
 	handle func(context.Context, sdk.Handoff, time.Duration) (sdk.Result, error)
 
 	mu         sync.Mutex // guards the rest
 	log        strings.Builder
+	tasks      map[string]*task // by ticket
+	replies    []Reply
 	sent       []Sent
+	outcomes   map[string]sdk.Outcome // by the id of a Sent
 	notes      []string
 	refused    map[string]error
 	attached   map[string]map[string][]byte
@@ -72,30 +84,17 @@ func StartCommand(t testing.TB, config sdk.Config, program string, args ...strin
 	t.Helper()
 	p, log := newPlugin(t)
 	process, err := pluginproc.Start(t.Context(), pluginproc.Options{
-		Command: append([]string{program}, args...),
-		Config:  complete(t, config),
-		Log:     log,
+		Command:    append([]string{program}, args...),
+		Config:     complete(t, config),
+		Log:        log,
+		ReplyLater: p.replyLater,
 	})
 	if err != nil {
 		t.Fatalf("%s: %v", program, err)
 	}
 	t.Cleanup(process.Stop)
-	p.handle = process.Handle
+	p.handle, p.role = process.Handle, process.Role()
 	return p
-}
-
-// Handle makes one attempt at h, and returns what the daemon would see: an error
-// keeps its text, and its marks such as that of [sdk.Permanent], but not its
-// type. If h has no Record, it is first completed by [Handoff]. Ending ctx is
-// like cancelling the task.
-func (p *Plugin) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
-	if h.Record == nil {
-		h = Handoff(h)
-	}
-	call, withdraw := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer withdraw(nil)
-	defer context.AfterFunc(ctx, func() { withdraw(pluginproc.ErrWithdrawn) })()
-	return p.handle(pluginproc.WithActions(call, fakeActions{p, h}), h, p.Timeout)
 }
 
 // Log returns what the plugin has logged so far at the default level, info.
@@ -106,7 +105,10 @@ func (p *Plugin) Log() string {
 }
 
 func newPlugin(t testing.TB) (*Plugin, hclog.Logger) {
-	p := &Plugin{Timeout: 30 * time.Second, refused: map[string]error{}, attached: map[string]map[string][]byte{}}
+	p := &Plugin{
+		Timeout: 30 * time.Second, t: t, tasks: map[string]*task{}, outcomes: map[string]sdk.Outcome{},
+		refused: map[string]error{}, attached: map[string]map[string][]byte{},
+	}
 	t.Cleanup(func() {
 		if log := p.Log(); t.Failed() && log != "" {
 			t.Logf("the plugin's log:\n%s", log)
@@ -151,13 +153,15 @@ func serve(t testing.TB, h sdk.Handler, config sdk.Config) (*Plugin, error) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { conn.Close() })
-	service, err := pluginproc.Listen(dir)
+	service, err := pluginproc.Listen(dir, p.replyLater)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(service.Close)
 	client := pluginproc.Client{RPC: pluginrpc.NewHandlerClient(conn), Service: service}
-	p.handle = client.Handle
-	_, err = client.Configure(t.Context(), config, hclog.Info)
+	p.handle = func(ctx context.Context, h sdk.Handoff, timeout time.Duration) (sdk.Result, error) {
+		return handleInProcess(ctx, client, h, timeout)
+	}
+	p.role, err = client.Configure(t.Context(), config, hclog.Info)
 	return p, err
 }

@@ -27,9 +27,10 @@ const progressPause = 500 * time.Millisecond
 
 // actions are what a plugin may do during one round of an attempt at e.
 type actions struct {
-	w    *worker
-	e    *store.Entry
-	note func(string)
+	w     *worker
+	e     *store.Entry
+	note  func(string)
+	files *scratch
 	// round ends when the plugin has returned.
 	round context.Context
 	// counted is true once the plugin has reported tokens.
@@ -46,20 +47,23 @@ type actions struct {
 func (w *worker) handle(ctx context.Context, job store.Job, e *store.Entry) error {
 	r := &run{Handler: w.Handler, e: e, files: &scratch{stateDir: w.StateDir}, stopping: func() bool { return w.d.abort.Err() != nil }}
 	r.saves, r.talk = w.d.isOwnTask(e) && w.role().Answers, w.converse(ctx, e, r.files)
-	r.note = func(text string) {
-		if err := w.progress(ctx, e, text); err != nil {
-			w.log.Debug("a note of progress was dropped", "id", inert.Line(e.ID), "error", inert.Line(err.Error()))
-		}
-	}
+	r.note = w.noter(ctx, e)
 	r.call = func(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
-		return w.call(ctx, &actions{w: w, e: e, note: r.note}, h, r.saves && (w.Git != "" || w.Check != nil || w.takes(sdk.Correction)))
+		return w.call(ctx, &actions{w: w, e: e, note: r.note, files: r.files}, h, r.saves && (w.Git != "" || w.Check != nil || w.takes(sdk.Correction)))
+	}
+	if len(w.guards) > 0 {
+		r.vet = w.vet
 	}
 	first := Handoff(e, int(job.Attempts))
-	first.OutDir = w.outDir(e)
+	first.OutDir, first.Ticket = w.outDir(e), w.ticket(e)
 	defer w.clearOut(e, false)
 	switch result, err := r.do(ctx, w.d.mailbox.Workspace(), first); {
 	case err != nil:
 		return err
+	case result.Disposition == sdk.Later && first.Ticket != "":
+		return w.leaveForLater(ctx, job, e)
+	case w.IsGuard && (asks(result) || result.Disposition == sdk.Later):
+		return w.checkLater()
 	case w.takes(sdk.Answer) && r.talk.commandAsked():
 		return r.talk.ask(nil)
 	case w.takes(sdk.Answer) && r.talk != nil && asks(result):
@@ -69,9 +73,26 @@ func (w *worker) handle(ctx context.Context, job store.Job, e *store.Entry) erro
 	}
 }
 
+// noter returns a function that sets the note of progress on e.
+func (w *worker) noter(ctx context.Context, e *store.Entry) func(string) {
+	return func(text string) {
+		if err := w.progress(ctx, e, text); err != nil {
+			w.log.Debug("a note of progress was dropped", "id", inert.Line(e.ID), "error", inert.Line(err.Error()))
+		}
+	}
+}
+
 // call runs the plugin for one round. If holds is true, a closing reply that the plugin's
 // command sends by itself becomes the round's result.
 func (w *worker) call(ctx context.Context, a *actions, h sdk.Handoff, holds bool) (result sdk.Result, err error) {
+	if w.IsGuard { // The attempts of the handlers that it guards call it too.
+		select {
+		case w.judging <- struct{}{}:
+			defer func() { <-w.judging }()
+		case <-ctx.Done():
+			return result, ctx.Err()
+		}
+	}
 	round, end := context.WithCancel(ctx)
 	a.round = round
 	defer a.reporting.Wait()
@@ -113,11 +134,35 @@ func (w *worker) draft(e *store.Entry, to handoff.Address, key string) mailbox.D
 
 func (a *actions) Send(ctx context.Context, m sdk.Message, paths []string) (_ string, err error) {
 	d := a.w.draft(a.e, a.w.d.mailbox.Address(m.To), m.Key)
-	d.Summary, d.Document = m.Summary, m.Document
+	d.Summary, d.Document, d.Re = m.Summary, m.Document, m.Re
 	if d.Attachments, err = attach.Read(paths...); err != nil {
 		return "", sdk.Permanent(err)
 	}
-	return sent(d, a.w.d.sendFor(ctx, a.e, handoff.Kind(m.Kind), d, mailbox.AskOptions{}))
+	return sent(d, a.w.d.sendFor(ctx, a.e, handoff.Kind(m.Kind), d, mailbox.AskOptions{Deadline: m.Deadline}))
+}
+
+// Wait takes the reply from the Inbox. The ledger still finds it for a repeated attempt.
+func (a *actions) Wait(ctx context.Context, id string) (o sdk.Outcome, err error) {
+	m := a.w.d.mailbox
+	if t, _ := m.Task(id); t.Exists() && !t.Settled() {
+		_ = a.Progress(fmt.Sprintf("it waits for %s to answer %s", inert.Short(t.To.String(), 64), t.ID)) // It never fails.
+	}
+	_, err = m.Wait(ctx, mailbox.Wait{IDs: []string{id}, Deliver: func(t task.Task, reply *store.Entry) (err error) {
+		if o = (sdk.Outcome{ID: t.ID, From: t.To.String(), Status: sdk.Status(t.State), Summary: t.Ending()}); reply == nil {
+			return nil
+		}
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		o.Summary, o.Body = reply.Summary, reply.Body()
+		o.Attachments, err = a.files.save(&reply.Record)
+		return err
+	}})
+	if pluginproc.Withdrawn(ctx) || pluginproc.Withdrawn(a.round) { // Either may end first.
+		if t, _, err := m.Cancel(a.w.d.abort, id, false); err != nil && !t.Closed() {
+			a.w.log.Warn("a task that the plugin asked could not be cancelled", "id", inert.Line(id), "error", inert.Line(err.Error()))
+		}
+	}
+	return o, err
 }
 
 func (a *actions) Forward(ctx context.Context, to string) (string, error) {

@@ -56,9 +56,9 @@ func (d *Dispatcher) claims(e *store.Entry, last store.Mark) bool {
 	case last.Op == store.Skipped:
 		return false
 	case other != nil && other.active.Err() == nil: // One that only watches the mail claims nothing.
-		return other.role().Answers || strings.HasPrefix(last.Note, repliedNote) || d.forwarded(last.Handler, e)
+		return other.role().Answers || strings.HasPrefix(last.Note, repliedNote) || last.Note == laterNote || d.forwarded(last.Handler, e)
 	case last.Op == store.Started: // A removed handler finishes the attempts that it has in flight.
-		return other != nil && other.busy.Load() > 0
+		return other != nil && other.lane.inFlight()[e.Pos].working
 	}
 	return last.Op == store.Done || last.Op == store.Dead // The new handler may be this one, renamed.
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"container/heap"
 	"context"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -29,8 +28,11 @@ const (
 // The attempt is counted before it is made, so that a Handoff that brings down
 // the daemon itself still runs out of attempts.
 //
-// mayYield says that the job comes from the backlog, and so gives way to an urgent task.
-func (w *worker) begin(job *store.Job, e *store.Entry, mayYield bool) bool {
+// isNew says that the job comes from the backlog, and so gives way to an urgent task.
+func (w *worker) begin(job *store.Job, e *store.Entry, isNew bool) bool {
+	if w.d.ledger.Dir.AwaitResume(w.active, w.d.name) != nil {
+		return false
+	}
 	if e.Line == nil {
 		w.mark(e, store.Mark{Op: store.Skipped, Note: "the record is damaged or gone"})
 		return false
@@ -42,12 +44,20 @@ func (w *worker) begin(job *store.Job, e *store.Entry, mayYield bool) bool {
 		w.bury(*job, e, why)
 		return false
 	}
-	if !w.awaitReady(*job, e) || (mayYield && w.yields(e)) {
-		return false
+	for w.awaitReady(*job, e) && w.passesGuards(*job, e, isNew) && (!isNew || !w.yields(e)) {
+		w.d.beginning.Lock()
+		if !w.d.Draining() {
+			defer w.d.beginning.Unlock()
+			return w.start(job, e)
+		}
+		w.d.beginning.Unlock()
 	}
-	w.d.beginning.Lock()
-	defer w.d.beginning.Unlock()
-	if w.active.Err() != nil || (job.Attempts == 0 && w.subscription.Adopted(e.Pos) && w.skipsAdopted(e)) {
+	return false
+}
+
+// start makes the last check of job, and counts its attempt. The caller holds d.beginning.
+func (w *worker) start(job *store.Job, e *store.Entry) bool {
+	if w.active.Err() != nil || (job.Attempts == 0 && !job.Revived && w.subscription.Adopted(e.Pos) && w.skipsAdopted(e)) {
 		return false
 	}
 	if job.Interrupted {
@@ -57,7 +67,7 @@ func (w *worker) begin(job *store.Job, e *store.Entry, mayYield bool) bool {
 	if !w.mark(e, store.Mark{Op: store.Started, Attempt: int(job.Attempts)}) {
 		return false
 	}
-	w.busy.Add(1)
+	w.lane.begin(e, int(job.Attempts))
 	return true
 }
 
@@ -80,10 +90,15 @@ func (w *worker) exhausted(job store.Job) string {
 	return ""
 }
 
-// awaitReady waits until the name is not paused, the handler has tokens left, and its plugin
-// runs. It reports false if e is not to be attempted now, or the worker is to stop.
+// awaitReady waits until the name is neither paused nor draining, the handler has tokens left, and
+// its plugin runs. It reports false if e is not to be attempted now, or the worker is to stop.
 func (w *worker) awaitReady(job store.Job, e *store.Entry) bool {
 	for {
+		for w.d.Draining() {
+			if !retry.Sleep(w.active, drainPause) {
+				return false
+			}
+		}
 		_, knewRole := w.Runner.Role()
 		if w.d.ledger.Dir.AwaitResume(w.active, w.d.name) != nil || w.skips(job, e) {
 			return false
@@ -121,13 +136,13 @@ func (w *worker) skips(job store.Job, e *store.Entry) bool {
 		if (role.Consume || role.Worker) && !w.d.hasAgent() { // It has done its job, and nobody else would take it.
 			w.consume(e)
 		}
-	case w.readsInRound(e):
+	case w.readsInRound(e), !job.Revived && w.seesInRound(e):
 		why = "it is part of its task's conversation"
 	case t.Withdrawn():
 		if why = "the task is " + string(t.State); job.Attempts > 0 || t.Stage == task.Asking {
 			w.sendLateWork(e)
 		}
-	case t.Closed() && role.Worker && !job.Revived:
+	case t.Closed() && (role.Worker || w.IsGuard || len(w.guards) > 0) && !job.Revived:
 		why = "the task is closed"
 	case why == "":
 		return t.Stage == task.Asking && t.State.Open() && w.staysParked(e, t)
@@ -159,14 +174,14 @@ func (w *worker) attempt(job store.Job, e *store.Entry, inThread place) {
 	for tries, again := 1, true; again; tries++ {
 		again = w.try(&job, e, tries, inThread)
 		w.d.beginning.Lock()
-		w.busy.Add(-1)
+		w.lane.rest(e.Pos)
 		w.d.beginning.Unlock()
 		again = again && w.begin(&job, e, false)
 	}
 }
 
 func (w *worker) try(job *store.Job, e *store.Entry, tries int, inThread place) (again bool) {
-	ctx, end := w.d.beginTask(e)
+	ctx, end := w.d.beginTask(e, w.IsGuard)
 	defer end()
 	err := inThread.await(ctx)
 	if err == nil {
@@ -180,7 +195,7 @@ func (w *worker) try(job *store.Job, e *store.Entry, tries int, inThread place) 
 		return w.pause(ctx, *job, e, err, tries)
 	case w.d.abort.Err() != nil:
 		w.log.Warn("the stop cut an attempt short", "id", inert.Line(e.ID), "attempt", job.Attempts)
-	case errors.Is(context.Cause(ctx), pluginproc.ErrWithdrawn):
+	case pluginproc.Withdrawn(ctx):
 		w.sendLateWork(e)
 		w.mark(e, store.Mark{Op: store.Skipped, Attempt: int(job.Attempts), Note: "stopped, since the task was withdrawn"})
 	case w.RunsOnce && pluginproc.Crashed(err): // The command or the agent has not failed.
@@ -206,6 +221,7 @@ func (w *worker) pause(ctx context.Context, job store.Job, e *store.Entry, err e
 		w.log.Warn("the plugin is not ready; its Handoffs wait", "error", inert.Line(err.Error()))
 	}
 	w.paused.Store(&err)
+	w.lane.rest(e.Pos)
 	w.d.changed()
 	resume := func() {
 		w.paused.CompareAndSwap(&err, nil)
@@ -252,6 +268,9 @@ func posts(all []handoff.Post) (converted []sdk.Post) {
 // succeed records that the handler is done with e.
 func (w *worker) succeed(job store.Job, e *store.Entry, note string) {
 	w.mark(e, store.Mark{Op: store.Done, Attempt: int(job.Attempts), Note: note})
+	if job.Revived && w.IsGuard {
+		w.reviveGuarded(e)
+	}
 	w.log.Debug("done", "id", inert.Line(e.ID), "attempt", job.Attempts)
 }
 
@@ -292,7 +311,13 @@ func backoff(base time.Duration, attempts int, jitter float64) time.Duration {
 	return delay - time.Duration(float64(delay)*jitter/4)
 }
 
-func (w *worker) mark(e *store.Entry, m store.Mark) bool { return w.write(w.handled, e, m) }
+func (w *worker) mark(e *store.Entry, m store.Mark) bool {
+	written := w.write(w.handled, e, m)
+	if written && (m.Op == store.Done || m.Op == store.Dead || m.Op == store.Skipped) {
+		w.announce(e.Pos)
+	}
+	return written
+}
 
 // write syncs only the marks that end a job. If a power cut loses another,
 // that costs one more attempt.

@@ -13,11 +13,31 @@ import (
 // A handler's progress is the furthest record that it has marked. So before it jumps ahead,
 // it marks each record on the way as passed, and those stay open across a restart.
 
+// A passedJob is a Handoff that was passed over, for an urgent task or a guard.
+type passedJob struct {
+	pos    store.Pos
+	urgent bool
+}
+
+// keepPlace adds job to w.passed, which has the urgent ones first, and is otherwise in the order of the Inbox.
+func (w *worker) keepPlace(job passedJob) {
+	i, _ := slices.BinarySearchFunc(w.passed, job, func(a, b passedJob) int {
+		switch {
+		case a.urgent == b.urgent:
+			return a.pos.Compare(b.pos)
+		case a.urgent:
+			return -1
+		}
+		return 1
+	})
+	w.passed = slices.Insert(w.passed, i, job)
+}
+
 // pickNew returns the next such Handoff, or nil.
 func (w *worker) pickNew() (job store.Job, entry *store.Entry, err error) {
 	if len(w.passed) > 0 && !w.jumping {
-		if entry, err = w.entryAt(w.passed[0]); entry != nil {
-			w.passed = w.passed[1:]
+		if entry, err = w.entryAt(w.passed[0].pos); entry != nil {
+			w.passed, job.Passed = w.passed[1:], true
 		}
 	} else if entry, err = w.peek(); entry != nil {
 		w.next, w.jumping = entry.Next(), false
@@ -25,8 +45,8 @@ func (w *worker) pickNew() (job store.Job, entry *store.Entry, err error) {
 	if entry == nil {
 		return job, nil, err
 	}
-	w.retriedLast = false
-	return store.Job{Pos: entry.Pos}, entry, nil
+	w.retriedLast, job.Pos = false, entry.Pos
+	return job, entry, nil
 }
 
 // peek returns the first record from w.next on that is the handler's business, or nil.
@@ -68,7 +88,7 @@ func (w *worker) yields(e *store.Entry) bool {
 		return false
 	}
 	w.mark(e, store.Mark{Op: store.Passed})
-	w.passed = slices.Insert(w.passed, 0, e.Pos)
+	w.keepPlace(passedJob{pos: e.Pos})
 	w.persist(w.active, "read the Inbox", func() error {
 		for {
 			entry, err := w.peek()
@@ -76,7 +96,8 @@ func (w *worker) yields(e *store.Entry) bool {
 				w.jumping = entry != nil
 				return err
 			}
-			w.passed, w.next = append(w.passed, entry.Pos), entry.Next()
+			w.keepPlace(passedJob{pos: entry.Pos})
+			w.next = entry.Next()
 		}
 	})
 	return true

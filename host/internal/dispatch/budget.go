@@ -24,9 +24,9 @@ func (w *worker) loadSpending() error {
 		return nil
 	}
 	spent, err := w.d.ledger.Spending(w.d.name, w.Name)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.spent = spent
+	w.lane.mu.Lock()
+	defer w.lane.mu.Unlock()
+	w.lane.spent = spent
 	return err
 }
 
@@ -38,11 +38,11 @@ func (a *actions) ReportUsage(u sdk.Usage) error {
 		return err
 	}
 	a.counted = a.counted || used.Tokens() > 0
-	w.mu.Lock()
-	if spent.Day != w.spent.Day || spent.Tokens > w.spent.Tokens { // Another attempt may have been quicker.
-		w.spent = spent
+	w.lane.mu.Lock()
+	if spent.Day != w.lane.spent.Day || spent.Tokens > w.lane.spent.Tokens { // Another attempt may have been quicker.
+		w.lane.spent = spent
 	}
-	w.mu.Unlock()
+	w.lane.mu.Unlock()
 	if why := w.overBudget(); why != "" {
 		return w.d.ledger.SetDelay(w.d.name, why, tomorrow())
 	}
@@ -60,9 +60,9 @@ func (w *worker) noteCounted(counted bool) {
 
 // overBudget returns why the handler begins nothing more today, or "".
 func (w *worker) overBudget() string {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if used := w.spent.On(time.Now()); w.DailyTokens > 0 && used >= w.DailyTokens {
+	w.lane.mu.Lock()
+	defer w.lane.mu.Unlock()
+	if used := w.lane.spent.On(time.Now()); w.DailyTokens > 0 && used >= w.DailyTokens {
 		return fmt.Sprintf("the handler %s has used %d tokens today, and its daily_tokens is %d, so it waits until tomorrow", w.Name, used, w.DailyTokens)
 	}
 	return ""

@@ -214,6 +214,9 @@ func (c *conversation) addEarlier(h *sdk.Handoff, kind sdk.UpdateKind, m task.Me
 	if c.earlierSize += len(u.Body); c.earlierSize > maxNews && len(u.Body) > keptEarlier {
 		u.Body = u.Body[:keptEarlier] + "\n(The rest of this message is left out, since the conversation is too long.)\n"
 	}
+	if len(c.w.guards) > 0 && c.e.Turn > 1 && c.earlierSize <= maxNews { // The guards will see it.
+		u.Record = e.ShownLine()
+	}
 	if u.Body = strings.Clone(u.Body); kind != sdk.Question {
 		u.Attachments, err = c.files.save(&e.Record)
 	}
@@ -238,35 +241,51 @@ func (c *conversation) news(kind sdk.UpdateKind, m task.Message, midAttempt bool
 	return u, err
 }
 
+// An update is a message from the asker of a task that a worker has. The zero value is none.
+type update struct {
+	task.Message
+	about task.Task
+	// asked is the task's record.
+	asked *store.Entry
+	heard bool
+}
+
+// updateIn returns the update that e is.
+func (w *worker) updateIn(e *store.Entry) (u update) {
+	if _, verified := e.Sender.Proven(); !verified || e.ReplyTo == "" || e.Kind != handoff.Notification || !w.role().Answers {
+		return update{}
+	}
+	l := w.d.ledger
+	_ = l.Sync(w.d.name) // If this fails, the handler's rules decide.
+	if u.about, _ = l.Get(task.Key{ID: e.ReplyTo, From: e.Origin()}); u.about.To != (handoff.Address{Name: w.d.name}) {
+		return update{}
+	}
+	if u.asked, _ = l.Record(u.about.ID, u.about.From, w.d.name); u.asked == nil || w.excludes(&u.asked.Record) != "" {
+		return update{}
+	}
+	u.Message, u.heard, _ = l.UpdateOf(u.about, e.ID)
+	return u
+}
+
 // readsInRound reports whether e is a correction or an answer that the plugin gets in a round
 // of its task, and so not as a Handoff of its own.
 //
 // If the worker will never read e, this also tells a sender who cannot know that yet: one
 // on another machine, or one whose task was still held.
 func (w *worker) readsInRound(e *store.Entry) bool {
-	if _, verified := e.Sender.Proven(); !verified || e.ReplyTo == "" || e.Kind != handoff.Notification || !w.role().Answers {
+	u := w.updateIn(e)
+	if u.asked == nil {
 		return false
 	}
-	l := w.d.ledger
-	_ = l.Sync(w.d.name) // If this fails, the handler's rules decide.
-	t, _ := l.Get(task.Key{ID: e.ReplyTo, From: e.Origin()})
-	if t.To != (handoff.Address{Name: w.d.name}) {
-		return false
-	}
-	asked, _ := l.Record(t.ID, t.From, w.d.name)
-	if asked == nil || w.excludes(&asked.Record) != "" {
-		return false
-	}
-	m, heard, _ := l.UpdateOf(t, e.ID)
-	wasHeld := m.ID != "" && m.Place == task.Place{} // The ledger knew of it before it arrived.
-	if w.takes(sdk.UpdateKind(m.Update)) && (heard || (t.State.Open() && t.Stage != task.Closing)) {
+	t, wasHeld := u.about, u.ID != "" && u.Place == task.Place{} // The ledger knew of it before it arrived.
+	if w.takes(sdk.UpdateKind(u.Update)) && (u.heard || (t.State.Open() && t.Stage != task.Closing)) {
 		if wasHeld && !w.d.hasAgent() { // A round reads the copy that was held with the task.
 			w.consume(e)
 		}
 		return true
 	}
-	if (wasHeld || !t.From.Here()) && t.State != task.Cancelled && w.excludes(&e.Record) != "" && !w.d.hasAgent() && !w.d.forwarded(w.Name, asked) {
-		w.sayUnread(asked, e)
+	if (wasHeld || !t.From.Here()) && t.State != task.Cancelled && w.excludes(&e.Record) != "" && !w.d.hasAgent() && !w.d.forwarded(w.Name, u.asked) {
+		w.sayUnread(u.asked, e)
 	}
 	return false
 }

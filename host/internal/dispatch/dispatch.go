@@ -7,12 +7,13 @@
 package dispatch
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -20,6 +21,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/check"
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
@@ -48,15 +50,21 @@ type Handler struct {
 	StateDir string
 	// Commands runs its Setup and its Check.
 	Commands check.Runner
+	// Files changes when a file does that its plugin reads only as it starts, such as its program.
+	Files string
 }
 
 // role returns the handler's settings as they apply. They change once its plugin
 // has started and has said that it answers tasks.
 func (h Handler) role() config.Handler {
+	role := h.Handler
 	if said, _ := h.Runner.Role(); said.Worker {
-		return h.AsWorker()
+		role = h.AsWorker()
 	}
-	return h.Handler
+	if h.IsGuard { // It may refuse a task, but doing it is for the handlers that it guards.
+		role.Answers, role.Worker = false, false
+	}
+	return role
 }
 
 // takes reports whether h gives its plugin a further round for an update of a kind.
@@ -86,6 +94,8 @@ type Dispatcher struct {
 	// while an attempt stops counting as busy. So a handler and its renamed successor
 	// cannot both run one task.
 	beginning sync.Mutex
+	// drainsUntil is changed only under beginning.
+	drainsUntil atomic.Pointer[time.Time]
 
 	mu       sync.Mutex
 	workers  map[string]*worker // the latest of each name, retired or not
@@ -97,50 +107,6 @@ func New(m *mailbox.Mailbox, tail *store.Writer, log hclog.Logger, changed func(
 	d := &Dispatcher{inbox: m.Inbox(), tail: tail, mailbox: m, ledger: m.Ledger(), name: m.Name(), log: log, changed: changed, freed: make(chan struct{}, 1), workers: map[string]*worker{}}
 	d.abort, d.cancel = context.WithCancel(context.Background())
 	return d
-}
-
-// Set replaces the handlers. Attempts in flight finish under the old settings,
-// and then each handler goes on under the new. One whose Runner is the same as
-// before is left alone.
-func (d *Dispatcher) Set(handlers []Handler) error {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	var names []string
-	for _, h := range handlers {
-		names = append(names, h.Name)
-	}
-	open, err := d.openTasksFor(names)
-	if err != nil {
-		return err
-	}
-	subscriptions, err := d.tail.Subscribe(names, open)
-	if err != nil {
-		return err
-	}
-	d.handlers = handlers
-	for name, w := range d.workers {
-		if !slices.ContainsFunc(handlers, func(h Handler) bool { return h.Name == name && h.Runner == w.Runner }) {
-			w.retire()
-		}
-	}
-	for _, h := range handlers {
-		previous := d.workers[h.Name]
-		if previous != nil && previous.Runner == h.Runner {
-			continue
-		}
-		w := newWorker(d, h, subscriptions[h.Name])
-		d.workers[h.Name] = w
-		d.running.Go(func() {
-			defer close(w.done)
-			if previous != nil {
-				w.busy.Add(1) // the attempts that it waits for are this handler's
-				<-previous.done
-				w.busy.Add(-1)
-			}
-			w.run()
-		})
-	}
-	return nil
 }
 
 // IgnoresCorrections reports whether the name has a worker, and no handler that answers
@@ -182,6 +148,19 @@ func (d *Dispatcher) HasFreeSlot() bool {
 	})
 }
 
+// Holds reports whether a handler is at work on the task at a place, or has finished with it.
+// Its reply may still be on the way.
+func (d *Dispatcher) Holds(place task.Place) bool {
+	return slices.ContainsFunc(d.all(), func(w *worker) bool {
+		if !w.role().Answers {
+			return false
+		}
+		working := w.lane.inFlight()[store.Pos(place)].working // An attempt writes its mark before it ends.
+		marks, _ := d.inbox.HandlerMarks(w.Name, store.Pos(place))
+		return working || slices.ContainsFunc(marks, func(m store.Mark) bool { return m.Op == store.Done || m.Op == store.Dead })
+	})
+}
+
 // Freed yields a value when [Dispatcher.HasFreeSlot] may have become true.
 func (d *Dispatcher) Freed() <-chan struct{} { return d.freed }
 
@@ -195,8 +174,11 @@ func (d *Dispatcher) Handlers() []Handler {
 // Ready returns an error if the name has handlers that answer tasks, and none of them can
 // run. It returns [pool.ErrStarting] until that is known.
 func (d *Dispatcher) Ready() (err error) {
+	if d.Draining() {
+		return pool.ErrDraining
+	}
 	for _, w := range d.current() {
-		switch trouble := cmp.Or(w.trouble.Load(), w.paused.Load()); {
+		switch trouble := w.obstacle(); {
 		case !w.started.Load():
 			err = pool.ErrStarting
 		case !w.role().Answers:
@@ -226,46 +208,55 @@ func (d *Dispatcher) Unhandled(r *store.Record) string {
 // Refresh makes the workers look for dead Handoffs that were revived.
 func (d *Dispatcher) Refresh() {
 	for _, w := range d.current() {
-		w.revived.Store(true)
-		w.wakeUp()
+		w.refresh()
 	}
 }
 
-// Status describes the handlers, in order of name.
+// Status describes the handlers, in order of name. One that was removed is among them
+// until its attempts have ended.
 func (d *Dispatcher) Status() []wire.HandlerStatus {
 	var all []wire.HandlerStatus
-	for _, w := range d.current() {
-		all = append(all, w.status())
+	for _, w := range d.all() {
+		if s := w.status(); w.active.Err() == nil || len(s.Attempts) > 0 {
+			all = append(all, s)
+		}
 	}
 	slices.SortFunc(all, func(a, b wire.HandlerStatus) int { return strings.Compare(a.Name, b.Name) })
 	return all
 }
 
-func (d *Dispatcher) current() []*worker {
+// all returns the latest worker of each handler, including those that were removed.
+func (d *Dispatcher) all() []*worker {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	var workers []*worker
-	for _, w := range d.workers {
-		if w.active.Err() == nil {
-			workers = append(workers, w)
-		}
-	}
-	return workers
+	return slices.Collect(maps.Values(d.workers))
+}
+
+func (d *Dispatcher) current() []*worker {
+	return slices.DeleteFunc(d.all(), func(w *worker) bool { return w.active.Err() != nil })
 }
 
 // Finish returns once every handler that can run has made a first attempt at
 // every Handoff, or ctx ends. The workers then stop.
 func (d *Dispatcher) Finish(ctx context.Context) {
-	workers := d.current()
-	for _, w := range workers {
-		w.finishing.Store(true)
-		w.wakeUp()
+	var finishing sync.WaitGroup
+	for _, w := range d.current() {
+		finishing.Go(func() {
+			for _, g := range w.guards {
+				awaitClose(ctx, g.attempted)
+			}
+			w.finishing.Store(true)
+			w.wakeUp()
+			awaitClose(ctx, w.done)
+		})
 	}
-	for _, w := range workers {
-		select {
-		case <-w.done:
-		case <-ctx.Done():
-		}
+	finishing.Wait()
+}
+
+func awaitClose(ctx context.Context, c <-chan struct{}) {
+	select {
+	case <-c:
+	case <-ctx.Done():
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/attach"
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
@@ -67,9 +68,10 @@ func (w *worker) outDir(e *store.Entry) string {
 }
 
 // attachOut adds the files of e's outDir to d. It fails, and leaves d as it is, if they do not fit.
-func (w *worker) attachOut(e *store.Entry, d *mailbox.Draft) (err error) {
+func (w *worker) attachOut(e *store.Entry, d *mailbox.Draft) error {
 	with := *d
-	if with.Attachments, err = attach.ReadFolder(w.outDir(e)); len(with.Attachments) > 0 {
+	files, err := attach.ReadFolder(w.outDir(e))
+	if with.Attachments = slices.Concat(d.Attachments, files); err == nil && len(with.Attachments) > 0 {
 		err = with.CheckSize()
 	}
 	if err != nil {

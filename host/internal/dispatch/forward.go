@@ -178,6 +178,9 @@ func (w *worker) relayAnswer(original, copied task.Task, e *store.Entry) (did st
 	draft := w.draft(e, original.From, "relay")
 	passOn(&draft, e)
 	draft.Summary, draft.Hops = cmp.Or(strings.TrimSpace(e.Summary), "Re: "+original.ID), e.Hops+1
+	if e.Sender.Method != handoff.ByLedger {
+		draft.AnsweredBy = inert.Short(cmp.Or(e.AnsweredBy, e.Origin().String()), 200)
+	}
 	_, err = w.d.mailbox.ReplyClaiming(w.d.abort, asked, status, draft)
 	return fmt.Sprintf("passed back to %s as %s", original.From, draft.ID), err
 }

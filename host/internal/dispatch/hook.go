@@ -25,7 +25,6 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
-	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -86,7 +85,7 @@ func (k *Hook) Handle(ctx context.Context, h sdk.Handoff, _ time.Duration) (sdk.
 
 	// Stdin is a file, so that what the line starts in the background can
 	// still read it, and cannot hold the attempt open.
-	record, err := k.copy("record-*.json", store.ShownLine(h.Record))
+	record, err := k.copy("record-*.json", h.JSON())
 	if err != nil {
 		return sdk.Result{}, err
 	}

@@ -113,7 +113,7 @@ func (w *worker) sendLateWork(e *store.Entry) {
 // if the daemon stopped first.
 func (w *worker) giveUp(e *store.Entry, cause string) bool {
 	summary := fmt.Sprintf("The handler %s gave up: %s", w.Name, inert.Short(cause, maxNote))
-	if !w.role().Answers { // somebody else may yet do it
+	if !w.role().Answers && !w.IsGuard { // somebody else may yet do it
 		w.d.remark(e, "%s", summary)
 		return true
 	}
@@ -125,7 +125,7 @@ func (w *worker) conclude(e *store.Entry, status task.State, d mailbox.Draft) er
 	replies := func(other *worker) bool {
 		return other.role().Worker && other.excludes(&e.Record) == ""
 	}
-	if !w.role().Worker && slices.ContainsFunc(w.d.current(), replies) { // the task is that handler's to close
+	if refuses := w.IsGuard && status == task.Failed; !refuses && !w.role().Worker && slices.ContainsFunc(w.d.current(), replies) { // the task is that handler's to close
 		return nil
 	}
 	d.ID, d.Keep = w.idFor(e, string(status)), keepTime
@@ -146,7 +146,7 @@ func (w *worker) noteLeft(e *store.Entry, disposition sdk.Disposition) {
 	answers := func(other *worker) bool {
 		return other.Name != w.Name && other.role().Answers && other.excludes(&e.Record) == ""
 	}
-	if e.Kind != handoff.Task || slices.ContainsFunc(w.d.current(), answers) || w.d.hasAgent() || w.d.forwarded(w.Name, e) {
+	if e.Kind != handoff.Task || w.IsGuard || slices.ContainsFunc(w.d.current(), answers) || w.d.hasAgent() || w.d.forwarded(w.Name, e) {
 		return
 	}
 	why := "ran, but has neither reply = true nor consume = true"

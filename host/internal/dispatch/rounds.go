@@ -22,6 +22,8 @@ type run struct {
 	// call runs the plugin for one round. note tells the asker what is happening.
 	call func(context.Context, sdk.Handoff) (sdk.Result, error)
 	note func(text string)
+	// vet, if set, has the handler's guards look at the news of a round.
+	vet func(ctx context.Context, e *store.Entry, h sdk.Handoff, isFirstRound bool) (refusal *sdk.Reply, err error)
 	// saves is true if the work in the checkout is saved for the asker.
 	saves bool
 	// stopping reports whether the daemon is stopping.
@@ -39,7 +41,7 @@ func (h Handler) Try(ctx context.Context, e *store.Entry) (sdk.Result, error) {
 		return h.Runner.Handle(ctx, round, h.Timeout)
 	}
 	first := Handoff(e, 1)
-	first.OutDir = filepath.Join(h.StateDir, "out")
+	first.OutDir, first.Ticket = filepath.Join(h.StateDir, "out"), "sample"
 	return r.do(ctx, workspace.Workspace{}, first)
 }
 
@@ -115,7 +117,12 @@ func (r *run) rounds(ctx context.Context, h sdk.Handoff) (result sdk.Result, err
 	if len(r.conflicts()) > 0 && h.Round == 1 {
 		h.Updates = append(h.Updates, sdk.Update{Kind: sdk.Conflict, Body: strings.Join(showPaths(r.conflicts()), "\n") + "\n"})
 	}
-	for fixes := 0; ; h.Round++ {
+	for fixes, first := 0, h.Round; ; h.Round++ {
+		if r.vet != nil {
+			if refusal, err := r.vet(ctx, r.e, h, h.Round == first); refusal != nil || err != nil {
+				return sdk.Result{Reply: refusal}, err
+			}
+		}
 		if result, err = r.round(ctx, h); err != nil {
 			return result, err
 		}
@@ -206,7 +213,7 @@ func (r *run) isDone(result sdk.Result) bool {
 	if result.Reply != nil {
 		return result.Reply.Status == "" || result.Reply.Status == sdk.Done
 	}
-	return result.Disposition != sdk.Leave
+	return result.Disposition != sdk.Leave && result.Disposition != sdk.Later
 }
 
 // failed turns the result of the last round into one that reports a failed check.

@@ -11,8 +11,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
 // This file is what a handler's attempts do to the task that they work on.
@@ -72,37 +72,49 @@ func (d *Dispatcher) remark(e *store.Entry, format string, args ...any) {
 	}
 }
 
-// beginTask records that a handler has begun e. If e is a task, the context that it
-// returns ends with pluginproc.ErrWithdrawn when the task is withdrawn.
-func (d *Dispatcher) beginTask(e *store.Entry) (context.Context, context.CancelFunc) {
+// beginTask records that a handler has begun e. If e is a task, the context that it returns
+// ends when the task is withdrawn, with the cause [sdk.ErrCancelled] or [sdk.ErrExpired].
+//
+// A task that only a guard has begun does not count as taken.
+func (d *Dispatcher) beginTask(e *store.Entry, byGuard bool) (context.Context, context.CancelFunc) {
 	if !d.isOwnTask(e) {
 		return context.WithCancel(d.abort)
 	}
 	ctx, end := context.WithCancelCause(d.abort)
-	// Whoever withdraws a task that has begun puts a notice in our Inbox, so we watch that grow.
-	_, grown := d.tail.Tail()
-	t, _ := d.ledger.Begin(e) // If this fails, the task only looks as if it had not begun.
-	if t.Withdrawn() {
-		end(pluginproc.ErrWithdrawn)
+	endIfWithdrawn := func(t task.Task) {
+		if t.State == task.Expired {
+			end(sdk.ErrExpired)
+		} else if t.Withdrawn() {
+			end(sdk.ErrCancelled)
+		}
 	}
-	var overdue <-chan time.Time
+	// Whoever withdraws a task that was taken puts a notice in our Inbox, so we watch that grow.
+	_, grown := d.tail.Tail()
+	var overdue, tick <-chan time.Time
+	if byGuard {
+		tick = time.Tick(time.Second)
+	} else {
+		t, _ := d.ledger.Begin(e) // If this fails, the task only looks as if it had not begun.
+		endIfWithdrawn(t)
+	}
 	if !e.Deadline.IsZero() {
 		overdue = time.After(time.Until(e.Deadline.Time) + 2*time.Millisecond)
 	}
 	go func() {
-		for !t.Withdrawn() {
+		for {
 			select {
 			case <-ctx.Done():
 				return
+			case <-tick:
 			case <-overdue:
 				_ = d.ledger.Sync(d.name)
 			case <-grown:
 				time.Sleep(50 * time.Millisecond) // A long attempt need not read its task at every append.
 			}
 			_, grown = d.tail.Tail()
-			t, _ = d.ledger.TaskOf(e)
+			t, _ := d.ledger.TaskOf(e)
+			endIfWithdrawn(t)
 		}
-		end(pluginproc.ErrWithdrawn)
 	}()
 	return ctx, func() { end(nil) }
 }

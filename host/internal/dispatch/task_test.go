@@ -10,11 +10,11 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
-	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
 func TestAnAttemptEndsAtItsTasksDeadline(t *testing.T) {
@@ -35,10 +35,10 @@ func TestAnAttemptEndsAtItsTasksDeadline(t *testing.T) {
 	found, err := worker.Find(h.ID)
 	expect.OK(t, err)
 
-	ctx, end := New(worker, tail, hclog.NewNullLogger(), func() {}).beginTask(found[0])
+	ctx, end := New(worker, tail, hclog.NewNullLogger(), func() {}).beginTask(found[0], false)
 	defer end()
 	<-ctx.Done()
-	if late := time.Since(deadline); !errors.Is(context.Cause(ctx), pluginproc.ErrWithdrawn) || late < 0 {
+	if late := time.Since(deadline); !errors.Is(context.Cause(ctx), sdk.ErrExpired) || late < 0 {
 		t.Errorf("the attempt ended %v after the deadline, with %v", late, context.Cause(ctx))
 	}
 }

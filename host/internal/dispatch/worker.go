@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -14,88 +15,119 @@ import (
 	"github.com/hashicorp/go-hclog"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
-	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
 // A worker is one handler's reader of the Inbox. Its loop chooses what to try
 // and begins each attempt; the attempts end in goroutines of their own.
 type worker struct {
 	Handler
-	d   *Dispatcher
-	log hclog.Logger
+	d    *Dispatcher
+	log  hclog.Logger
+	lane *lane
+	// guards are the workers of its Guards. guarded counts the workers that have this one
+	// among theirs, and so may still call its plugin. judging has a token for each call of a guard.
+	guards  []*worker
+	guarded sync.WaitGroup
+	judging chan struct{}
 
-	active    context.Context // ended to start no more attempts
-	retire    context.CancelFunc
-	done      chan struct{}
+	active context.Context // ended to start no more attempts
+	retire context.CancelFunc
+	// These are closed in turn: when the loop has ended, when its attempts have, and when the Runner is closed.
+	stopped, attempted, done chan struct{}
+
 	wake      chan struct{}
 	started   atomic.Bool // whether the Runner has been asked once if it is ready
 	revived   atomic.Bool
 	finishing atomic.Bool
-	slots     chan struct{}         // one token for each attempt in flight
-	busy      atomic.Int32          // the attempts that have begun and not ended
 	trouble   atomic.Pointer[error] // why the Runner is not ready
 	paused    atomic.Pointer[error] // why the plugin says that it is not ready
 	stuck     atomic.Pointer[error] // why the ledger cannot be read, or a reply cannot be stored
-
 	// idleAt is set while the loop has a free slot and nothing to do. It is where the Inbox ended then.
 	idleAt atomic.Pointer[store.Pos]
 
-	// These belong to the loop.
 	subscription store.Subscription
-	next         store.Pos // of the first Handoff that was never tried
-	retriedLast  bool
-	// passed has the Handoffs before next that gave way to the urgent task there, in order.
-	// jumping is true until that task has been picked.
-	passed  []store.Pos
+	// These belong to the loop.
+	next        store.Pos // of the first Handoff that was never tried
+	retriedLast bool
+	// passed has the Handoffs before next that have not been tried, in the order in which they will be.
+	// jumping is true until the urgent task at next has been picked.
+	passed  []passedJob
 	jumping bool
+	// inherited has the jobs that an earlier worker of the lane still had when the marks were last read.
+	inherited map[store.Pos]flight
 
 	mu      sync.Mutex
 	waiting jobHeap
-	threads threadQueues
 	// parked has the jobs whose tasks wait for an answer. parking is nudged when one is added.
 	parked  map[task.Key]store.Job
 	parking chan struct{}
-	spent   ledger.Spending
+	// unjudged has the jobs that wait for a guard, and judged those of them that are ready.
+	unjudged map[store.Pos]*unjudged
+	judged   []store.Pos
 
 	marking           sync.Mutex
 	handled, consumed *store.Journal
 }
 
-func newWorker(d *Dispatcher, h Handler, subscription store.Subscription) *worker {
+// newWorker returns the worker that takes over from previous, which may be nil.
+func newWorker(d *Dispatcher, h Handler, guards []*worker, subscription store.Subscription, previous *worker) *worker {
 	w := &worker{
-		Handler: h, d: d, log: d.log.Named(h.Name), subscription: subscription,
-		done: make(chan struct{}), wake: make(chan struct{}, 1), slots: make(chan struct{}, h.Concurrency),
-		parked: map[task.Key]store.Job{}, parking: make(chan struct{}, 1),
-		handled: d.inbox.Journal(), consumed: d.inbox.Journal(),
+		Handler: h, d: d, log: d.log.Named(h.Name), subscription: subscription, guards: guards, judging: make(chan struct{}, h.Concurrency),
+		stopped: make(chan struct{}), attempted: make(chan struct{}), done: make(chan struct{}), wake: make(chan struct{}, 1),
+		parked: map[task.Key]store.Job{}, parking: make(chan struct{}, 1), unjudged: map[store.Pos]*unjudged{},
+		handled: d.inbox.Journal(), consumed: d.inbox.Journal(), lane: &lane{flights: map[store.Pos]flight{}},
+	}
+	if previous != nil {
+		w.lane = previous.lane
 	}
 	w.active, w.retire = context.WithCancel(d.abort)
+	w.lane.latest.Store(w)
 	return w
 }
 
-// excludes returns the rule that keeps r from this handler, or "".
+// excludes returns the rule that keeps r from this handler, or "". The rules of its guards count too.
 func (w *worker) excludes(r *store.Record) string {
-	return w.role().Rule.Excludes(r.Kind, r.Sender, time.Now())
+	rule := w.role().Rule.Excludes(r.Kind, r.Sender, time.Now())
+	for _, g := range w.guards {
+		if theirs := g.excludes(r); rule == "" && theirs != "" {
+			rule = fmt.Sprintf("the guard %s, which has %s", g.Name, theirs)
+		}
+	}
+	return rule
 }
 
-func (w *worker) run() {
+// run works until w is retired, lets its attempts end, and closes its Runner.
+func (w *worker) run(isFirst bool) {
 	var attempts sync.WaitGroup
-	defer func() {
-		attempts.Wait()
-		w.Runner.Close()
-		if err := errors.Join(w.handled.Close(), w.consumed.Close()); err != nil {
-			w.log.Error("could not sync the handler's progress", "error", err)
-		}
-	}()
+	w.loop(&attempts, isFirst)
+	close(w.stopped)
+	attempts.Wait()
+	close(w.attempted)
+	for _, g := range w.guards {
+		defer g.guarded.Done()
+	}
+	w.guarded.Wait()
+	w.Runner.Close()
+	w.marking.Lock()
+	defer w.marking.Unlock()
+	if err := errors.Join(w.handled.Close(), w.consumed.Close()); err != nil {
+		w.log.Error("could not sync the handler's progress", "error", err)
+	}
+}
+
+func (w *worker) loop(attempts *sync.WaitGroup, isFirst bool) {
 	if !w.persist(w.active, "read the handler's progress", w.load) {
 		return
 	}
-	if w.Git != "" {
-		w.checkouts(w.d.mailbox.Workspace()).Recover()
+	if isFirst { // It clears up after the last daemon.
+		if w.removeScratch(); w.Git != "" {
+			w.checkouts(w.d.mailbox.Workspace()).Recover()
+		}
 	}
-	w.removeScratch()
 	background, stop := context.WithCancel(w.active)
 	defer stop()
 	attempts.Go(func() { w.watchParked(background) })
@@ -103,38 +135,46 @@ func (w *worker) run() {
 	w.tryReady() // so that the first Handoff finds the plugin running
 	w.started.Store(true)
 	w.d.changed()
-	for {
-		select {
-		case w.slots <- struct{}{}:
-		case <-w.active.Done():
-			return
-		}
+	for w.awaitSlot() {
 		job, entry, ok := w.await()
-		if !ok || w.d.ledger.Dir.AwaitResume(w.active, w.d.name) != nil {
+		if !ok {
 			return
 		}
 		if !w.begin(&job, entry, !w.retriedLast) {
-			<-w.slots
 			continue
 		}
 		inThread := place{leave: func() {}}
-		if w.Git != "" {
-			inThread = w.threads.join(entry)
+		if w.Git != "" || w.takes(sdk.Correction) {
+			inThread = w.lane.threads.join(entry)
 		}
 		attempts.Go(func() {
+			defer w.lane.end(entry.Pos)
 			w.attempt(job, entry, inThread)
-			<-w.slots
 		})
 	}
 }
 
+// awaitSlot reports false if the worker is to stop.
+func (w *worker) awaitSlot() bool {
+	for len(w.lane.inFlight()) >= w.Concurrency && w.active.Err() == nil {
+		select {
+		case <-w.wake:
+		case <-w.active.Done():
+		}
+	}
+	return w.active.Err() == nil
+}
+
 func (w *worker) load() error {
+	w.inherited = w.lane.inFlight() // It comes first, so that the marks of any other job are final.
 	progress, err := w.d.inbox.Progress(w.Name)
 	w.next, w.waiting, w.passed = progress.Next, nil, nil
 	for _, job := range progress.Waiting {
-		if job.Passed {
-			w.passed = append(w.passed, job.Pos)
-		} else {
+		switch _, inFlight := w.inherited[job.Pos]; {
+		case inFlight:
+		case job.Passed:
+			w.passed = append(w.passed, passedJob{pos: job.Pos})
+		default:
 			w.waiting = append(w.waiting, job)
 		}
 	}
@@ -142,33 +182,51 @@ func (w *worker) load() error {
 	return cmp.Or(err, w.loadSpending())
 }
 
-// loadRevived queues the jobs that have had no attempt since they were revived.
-func (w *worker) loadRevived() error {
-	progress, err := w.d.inbox.Progress(w.Name)
-	if err != nil {
-		return err
-	}
-	fresh := func(j store.Job) bool { return j.Attempts == 0 && !j.Passed }
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.waiting = slices.DeleteFunc(w.waiting, fresh)
-	parked := slices.Collect(maps.Values(w.parked))
-	for _, job := range progress.Waiting {
-		if fresh(job) && !slices.ContainsFunc(parked, func(p store.Job) bool { return p.Pos == job.Pos }) {
-			w.waiting = append(w.waiting, job)
+// refresh makes the loop look for jobs that were revived.
+func (w *worker) refresh() {
+	w.revived.Store(true)
+	w.wakeUp()
+}
+
+// loadMissing queues the jobs that were revived, and those that an earlier worker has left unfinished.
+func (w *worker) loadMissing() error {
+	inFlight, released := w.lane.inFlight(), map[store.Pos]bool{}
+	for pos := range w.inherited {
+		if _, ok := inFlight[pos]; !ok {
+			released[pos] = true
 		}
 	}
-	heap.Init(&w.waiting)
+	if !w.revived.Swap(false) && len(released) == 0 {
+		return nil
+	}
+	progress, err := w.d.inbox.Progress(w.Name)
+	if err != nil {
+		w.revived.Store(true)
+		return err
+	}
+	maps.DeleteFunc(w.inherited, func(pos store.Pos, _ flight) bool { return released[pos] })
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	known := map[store.Pos]bool{}
+	for _, job := range slices.AppendSeq(slices.Clone(w.waiting), maps.Values(w.parked)) {
+		known[job.Pos] = true
+	}
+	for _, job := range progress.Waiting {
+		_, busy := inFlight[job.Pos]
+		if wanted := released[job.Pos] || (job.Attempts == 0 && !job.Passed); wanted && !busy && !known[job.Pos] && w.unjudged[job.Pos] == nil {
+			heap.Push(&w.waiting, job)
+		}
+	}
 	return nil
 }
 
 // await returns the next job and its Handoff, or false when it is time to stop.
 func (w *worker) await() (job store.Job, entry *store.Entry, ok bool) {
 	for {
-		if w.revived.Swap(false) && !w.persist(w.active, "read the handler's progress", w.loadRevived) {
+		finishing := w.finishing.Load()
+		if w.queueJudged(); !w.persist(w.active, "read the handler's progress", w.loadMissing) {
 			return job, nil, false
 		}
-		finishing := w.finishing.Load()
 		end, grown := w.d.tail.Tail()
 		if !w.persist(w.active, "read the Inbox", func() (err error) {
 			job, entry, err = w.pick()
@@ -183,8 +241,10 @@ func (w *worker) await() (job store.Job, entry *store.Entry, ok bool) {
 			w.tryReady() // so that a plugin that was mended stops showing as failing
 			continue
 		}
-		w.idleAt.Store(&end)
-		retry.Nudge(w.d.freed)
+		if w.hasSpareSlot() {
+			w.idleAt.Store(&end)
+			retry.Nudge(w.d.freed)
+		}
 		select {
 		case <-grown:
 		case <-w.wake:
@@ -193,6 +253,14 @@ func (w *worker) await() (job store.Job, entry *store.Entry, ok bool) {
 		}
 		w.idleAt.Store(nil)
 	}
+}
+
+// hasSpareSlot reports whether a slot is left once each job that waits for a guard has one.
+func (w *worker) hasSpareSlot() bool {
+	busy := len(w.lane.inFlight())
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return busy+len(w.unjudged) < w.Concurrency
 }
 
 // pick takes retries that are due and new Handoffs by turns, so that neither
@@ -266,11 +334,20 @@ func (w *worker) persist(ctx context.Context, what string, step func() error) bo
 	return false
 }
 
+// obstacle returns why the plugin of w, or that of one of its guards, cannot run, or nil.
+func (w *worker) obstacle() *error {
+	trouble := cmp.Or(w.trouble.Load(), w.paused.Load())
+	for _, g := range w.guards {
+		trouble = cmp.Or(trouble, g.obstacle())
+	}
+	return trouble
+}
+
 func (w *worker) status() wire.HandlerStatus {
-	s := wire.HandlerStatus{Name: w.Name, State: "idle", PID: w.Runner.PID(), Warning: w.budgetWarning()}
+	s := wire.HandlerStatus{Name: w.Name, State: "idle", PID: w.Runner.PID(), Warning: w.budgetWarning(), Attempts: w.lane.attempts()}
 	if trouble := cmp.Or(w.trouble.Load(), w.paused.Load(), w.stuck.Load()); trouble != nil {
 		s.State, s.Error = "failing", (*trouble).Error()
-	} else if w.busy.Load() > 0 {
+	} else if len(s.Attempts) > 0 {
 		s.State = "busy"
 	}
 	return s

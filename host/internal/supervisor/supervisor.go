@@ -49,13 +49,14 @@ type Plugin struct {
 	notBefore  time.Time
 	startDelay retry.Backoff
 	crashDelay retry.Backoff
+	idleDelay  retry.Backoff
 }
 
 // A run is the life of one process.
 type run struct {
 	*pluginproc.Process
 	succeeded atomic.Bool
-	over      chan struct{} // closed once the process has ended and notBefore is set
+	over      chan struct{} // closed once the process takes no more calls, and notBefore is set
 }
 
 // New returns a Plugin that starts at the first [Plugin.Ready]. A relative program
@@ -69,6 +70,7 @@ func New(options pluginproc.Options, sha256 string) *Plugin {
 		options: options, sha256: sha256, starting: make(chan struct{}, 1),
 		startDelay: retry.Backoff{First: firstDelay, Last: maxStartDelay},
 		crashDelay: retry.Backoff{First: firstDelay, Last: maxCrashDelay},
+		idleDelay:  retry.Backoff{First: maxCrashDelay, Last: maxStartDelay},
 	}
 	p.closed, p.close = context.WithCancel(context.Background())
 	return p
@@ -126,16 +128,10 @@ func (p *Plugin) Close() {
 }
 
 func (p *Plugin) live() *run {
-	r := p.current.Load()
-	if r == nil {
-		return nil
-	}
-	select {
-	case <-r.Done():
-		return nil
-	default:
+	if r := p.current.Load(); r != nil && r.Usable() {
 		return r
 	}
+	return nil
 }
 
 func (p *Plugin) ready(ctx context.Context) (*run, error) {
@@ -199,19 +195,31 @@ func (p *Plugin) start(ctx context.Context) (*pluginproc.Process, error) {
 	return pluginproc.Start(ctx, options)
 }
 
+// watch waits for the end of a run, and then sees to the next.
 func (p *Plugin) watch(r *run) {
 	startedAt := time.Now()
 	p.options.Log.Debug("plugin started", "pid", r.PID())
+	select {
+	case <-r.Retired():
+	case <-p.closed.Done():
+	}
+	if r.succeeded.Load() || time.Since(startedAt) > healthyAge {
+		p.crashDelay.Reset()
+		p.idleDelay.Reset()
+	}
+	p.notBefore = time.Now().Add(p.crashDelay.Next())
+	// The plugin may have tasks to answer later, so it is started again even if no Handoff comes.
+	time.AfterFunc(p.idleDelay.Next(), func() {
+		for p.Ready(p.closed) != nil && p.closed.Err() == nil {
+			continue // Ready paces itself.
+		}
+	})
+	close(r.over)
 	select {
 	case <-r.Done():
 		p.options.Log.Warn("plugin ended", "pid", r.PID(), "error", r.Err())
 	case <-p.closed.Done():
 	}
-	if r.succeeded.Load() || time.Since(startedAt) > healthyAge {
-		p.crashDelay.Reset()
-	}
-	p.notBefore = time.Now().Add(p.crashDelay.Next())
-	close(r.over)
 	r.Stop()
 }
 

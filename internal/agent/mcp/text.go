@@ -92,7 +92,7 @@ func heading(e *store.Entry, clean func(string) string) string {
 	}
 	var lines []string
 	for _, field := range [][2]string{
-		{"id", e.ID}, {"from", e.Origin().String()}, {"received_at", e.ReceivedAt.String()}, {"reply_to", e.ReplyTo},
+		{"id", e.ID}, {"from", e.Origin().String()}, {"received_at", e.ReceivedAt.String()}, {"reply_to", e.ReplyTo}, {"answered_by", e.AnsweredBy},
 		{"status", e.Status}, {"deadline", deadline}, {"urgent", urgent}, {"summary", e.Summary}, {"integrity", e.Integrity}, {"document_error", e.DocumentError},
 	} {
 		if field[1] != "" {

@@ -28,7 +28,7 @@ func attachCommand(p *cli.Place) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return cli.Say("pid %d and its descendants now speak as %q", root, name)
+		return cli.Report(cli.Effect{Outcome: "attached", Name: name, PID: root}, "pid %d and its descendants now speak as %q", root, name)
 	}
 	return cmd
 }
@@ -44,7 +44,7 @@ func detachCommand(p *cli.Place) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return cli.Say("nothing is attached to %q now", name)
+			return cli.Report(cli.Effect{Outcome: "detached", Name: name}, "nothing is attached to %q now", name)
 		},
 	}
 }
@@ -55,7 +55,7 @@ func askDaemon(p *cli.Place, frame wire.Frame) (name string, err error) {
 		_, err = control.Call(dir, name, frame)
 	}
 	if errors.Is(err, control.ErrNoDaemon) {
-		err = fmt.Errorf("%w; start one with: %s", err, dir.Command("up", "--name", name))
+		err = fmt.Errorf("%w; start one with: %s", err, dir.StartCommand(name))
 	}
 	return name, err
 }

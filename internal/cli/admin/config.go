@@ -28,9 +28,9 @@ func configCommand(p *cli.Place) *cobra.Command {
 			return err
 		}
 		if c.Path == "" {
-			return cli.Say("there is no %s, so the defaults apply", config.DefaultPath())
+			return cli.Report(cli.Effect{Outcome: "valid", Count: new(0)}, "there is no %s, so the defaults apply", config.DefaultPath())
 		}
-		return cli.Say("%s is valid; handlers: %d", c.Path, len(c.Handlers))
+		return cli.Report(cli.Effect{Outcome: "valid", Path: c.Path, Count: new(len(c.Handlers))}, "%s is valid; handlers: %d", c.Path, len(c.Handlers))
 	}
 	return cli.Group("config", "check the config file", example, check)
 }

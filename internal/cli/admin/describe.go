@@ -33,7 +33,7 @@ func describeCommand(p *cli.Place) *cobra.Command {
 					return err
 				}
 			}
-			return cli.Say("%s", dir.Description(name))
+			return cli.Report(cli.Text{Text: dir.Description(name)}, "%s", dir.Description(name))
 		},
 	}
 }

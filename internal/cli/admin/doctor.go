@@ -21,7 +21,7 @@ func doctorCommand(p *cli.Place) *cobra.Command {
 		Example: "  xfer-adapterd doctor",
 		Args:    cli.Operands(0, 0),
 	}
-	asJSON, configFile := cli.JSONFlag(cmd), configFlag(cmd)
+	configFile := configFlag(cmd)
 	rebuild := cmd.Flags().Bool("rebuild", false, "first rebuild a damaged or missing ledger from the Inboxes")
 	m.Register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -49,13 +49,13 @@ func doctorCommand(p *cli.Place) *cobra.Command {
 			},
 		})
 		faulty := slices.ContainsFunc(findings, func(f doctor.Finding) bool { return f.Level == doctor.Fault })
-		return exitUnless(!faulty, printFindings(*asJSON, findings))
+		return exitUnless(!faulty, printFindings(findings))
 	}
 	return cmd
 }
 
-func printFindings(asJSON bool, findings []doctor.Finding) error {
-	if asJSON {
+func printFindings(findings []doctor.Finding) error {
+	if cli.JSON {
 		return cli.PrintJSON(findings...)
 	}
 	t := cli.NewTable(os.Stdout)

@@ -19,35 +19,49 @@ import (
 const stopTime = 30 * time.Second
 
 func downCommand(p *cli.Place) *cobra.Command {
-	return &cobra.Command{
+	cmd := &cobra.Command{
 		Use:   "down [NAME]",
 		Short: "stop a daemon, and wait until its name is free",
 		Long: `stop a daemon, and wait until its name is free
-
-Attempts in flight get ten seconds to end. The name keeps its Inbox, and still gets
-what ask, tell and reply send.`,
-		Example: "  xfer-adapterd down worker",
+Attempts in flight get ten seconds to end, and the next start takes them up again. With
+--drain they get as long as they need. The name keeps its Inbox, and still gets what ask,
+tell and reply send.`,
+		Example: "  xfer-adapterd down worker\n  xfer-adapterd down worker --drain",
 		Args:    cli.Operands(0, 1), ValidArgsFunction: p.CompleteName,
-		RunE: func(_ *cobra.Command, args []string) error {
-			dir, name, err := namedDaemon(p, args)
-			if err != nil {
-				return err
-			}
-			status, err := control.Status(dir, name)
-			switch {
-			case errors.Is(err, control.ErrNoDaemon) && dir.Known(name) && registry.IsDead(dir.Probe(name)):
-				return cli.Say("%q is already down", name)
-			case err != nil:
-				return fmt.Errorf("%w; see: %s", err, dir.Command("list"))
-			case status.Version == "":
-				return fmt.Errorf("the daemon %q is too old to be asked; stop it with: kill %d", name, status.PID)
-			}
-			if _, err := control.Call(dir, name, wire.Frame{Type: wire.TypeStop}); err != nil {
-				return err
-			}
-			return awaitStop(dir, name, status)
-		},
 	}
+	drains := cmd.Flags().Bool("drain", false, "begin nothing new, and stop when the attempts in flight have ended")
+	cmd.RunE = func(_ *cobra.Command, args []string) error {
+		dir, name, err := namedDaemon(p, args)
+		if err != nil {
+			return err
+		}
+		status, err := control.Status(dir, name)
+		switch {
+		case errors.Is(err, control.ErrNoDaemon) && dir.Known(name) && registry.IsDead(dir.Probe(name)):
+			return cli.Report(cli.Effect{Outcome: "unchanged", Name: name}, "%q is already down", name)
+		case err != nil:
+			return fmt.Errorf("%w; see: %s", err, dir.Command("list"))
+		case status.Version == "":
+			return fmt.Errorf("the daemon %q is too old to be asked; stop it with: kill %d", name, status.PID)
+		}
+		stop := wire.Frame{Type: wire.TypeStop}
+		if *drains {
+			if !dir.Metadata(name).Can(registry.CanDrain) {
+				return errCannotDrain(dir, name)
+			}
+			stop.Type = wire.TypeDrain
+		}
+		if _, err := control.Call(dir, name, stop); err != nil {
+			return err
+		}
+		if *drains && isHandlerOf(dir, name) { // It would be waiting for itself.
+			return cli.Report(cli.Effect{Outcome: "draining", Name: name}, "%q stops when its attempts have ended, this one included", name)
+		} else if *drains {
+			awaitAttempts(dir, name, status, "It stops then, even if you interrupt this. To stop it now: "+dir.Command("down", name), func() {})
+		}
+		return awaitStop(dir, name, status)
+	}
+	return cmd
 }
 
 func awaitStop(dir registry.Dir, name string, old wire.Status) error {
@@ -55,16 +69,22 @@ func awaitStop(dir registry.Dir, name string, old wire.Status) error {
 		now, err := control.Status(dir, name)
 		// The lock is the last thing that a daemon gives up.
 		if errors.Is(err, control.ErrNoDaemon) && !dir.Locked(name) || err == nil && !now.StartedAt.Equal(old.StartedAt) {
-			return cli.Say("stopped %q", name)
+			return cli.Report(cli.Effect{Outcome: "stopped", Name: name}, "stopped %q", name)
 		}
 	}
 	return fmt.Errorf("%q has not stopped cleanly after %v; if pid %d still runs: kill -9 %[3]d", name, stopTime, old.PID)
 }
 
+// reloadTime allows for a few plugins that take as long to start as they may.
+const reloadTime = 3 * time.Minute
+
 func reloadCommand(p *cli.Place) *cobra.Command {
 	return &cobra.Command{
-		Use:     "reload [NAME]",
-		Short:   "make a daemon read its config again; if that is bad, the old one stays",
+		Use:   "reload [NAME]",
+		Short: "make a daemon read its config again; if that is bad, the old one stays",
+		Long: `make a daemon read its config again; if that is bad, the old one stays
+It refuses whatever config check refuses. Handlers that have not changed are left alone,
+and attempts in flight finish under their old settings.`,
 		Example: "  xfer-adapterd reload worker",
 		Args:    cli.Operands(0, 1), ValidArgsFunction: p.CompleteName,
 		RunE: func(_ *cobra.Command, args []string) error {
@@ -78,10 +98,10 @@ func reloadCommand(p *cli.Place) *cobra.Command {
 			case status.Version == "":
 				return fmt.Errorf("the daemon %q is too old to be asked; reload it with: kill -HUP %d", name, status.PID)
 			}
-			if _, err := control.Call(dir, name, wire.Frame{Type: wire.TypeReload}); err != nil {
+			if _, err := control.CallWithin(dir, name, wire.Frame{Type: wire.TypeReload}, reloadTime); err != nil {
 				return err
 			}
-			return cli.Say("reloaded %q", name)
+			return cli.Report(cli.Effect{Outcome: "reloaded", Name: name}, "reloaded %q", name)
 		},
 	}
 }

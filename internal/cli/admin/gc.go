@@ -27,7 +27,7 @@ func gcCommand(p *cli.Place) *cobra.Command {
 		}
 		paths, err := dir.Collect(*dryRun)
 		for _, path := range paths {
-			err = errors.Join(err, cli.Say("%s %s", verb, path))
+			err = errors.Join(err, cli.Report(cli.Effect{Outcome: verb, Path: path}, "%s %s", verb, path))
 		}
 		if err == nil && len(paths) == 0 {
 			cli.Hint("Nothing is stale.")

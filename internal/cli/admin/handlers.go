@@ -28,7 +28,6 @@ func handlersListCommand(p *cli.Place) *cobra.Command {
 		Example: "  xfer-adapterd handlers list --dead",
 		Args:    cli.Operands(0, 0),
 	}
-	asJSON := cli.JSONFlag(cmd)
 	showDead := cmd.Flags().Bool("dead", false, "list the dead Handoffs instead")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		dir, name, err := p.Daemon()
@@ -37,7 +36,7 @@ func handlersListCommand(p *cli.Place) *cobra.Command {
 		}
 		if *showDead {
 			dead, err := store.Open(dir.Inbox(name)).DeadJobs()
-			return errors.Join(err, cli.PrintTable(*asJSON, dead, "HANDLER,ID,ATTEMPTS,SUMMARY", func(d store.DeadJob) []string {
+			return errors.Join(err, cli.PrintTable(cli.JSON, dead, "HANDLER,ID,ATTEMPTS,SUMMARY", func(d store.DeadJob) []string {
 				return []string{d.Handler, d.ID, strconv.Itoa(d.Attempts), inert.Short(d.Summary, 80)}
 			}))
 		}
@@ -45,7 +44,7 @@ func handlersListCommand(p *cli.Place) *cobra.Command {
 		if err == nil && len(handlers) == 0 {
 			cli.Hint("%q has not run with any handler.", name)
 		}
-		return errors.Join(err, printHandlers(*asJSON, handlers))
+		return errors.Join(err, printHandlers(cli.JSON, handlers))
 	}
 	return cmd
 }
@@ -63,12 +62,17 @@ func handlersRetryCommand(p *cli.Place) *cobra.Command {
 		Example: `  xfer-adapterd handlers retry mjuohs00-k3x9q1
   xfer-adapterd handlers retry --all --handler review`,
 	}
-	return onDead(p, cmd, (*store.Inbox).Revive, func(m *mailbox.Mailbox, count int) error {
+	return onDead(p, cmd, (*store.Inbox).Revive, func(m *mailbox.Mailbox, jobs []store.DeadJob) error {
 		running, err := control.Refresh(m.Dir(), m.Name())
 		if err == nil && !running {
 			cli.Warn("the daemon %q is down; it retries them when it starts", m.Name())
 		}
-		return errors.Join(cli.Say("%d revived", count), err)
+		for _, job := range jobs {
+			if t, closed := view.ClosedTask(m, job); closed {
+				cli.Warn("the task %s stays %s however this ends, and wait still gives that; to ask it again: %s", t.ID, t.State, m.Dir().Command("retry", t.ID))
+			}
+		}
+		return errors.Join(cli.Report(cli.Effect{Outcome: "revived", Count: new(len(jobs))}, "%d revived", len(jobs)), err)
 	})
 }
 
@@ -79,11 +83,13 @@ func handlersDropCommand(p *cli.Place) *cobra.Command {
 		Example: `  xfer-adapterd handlers drop mjuohs00-k3x9q1
   xfer-adapterd handlers drop --all --handler review`,
 	}
-	return onDead(p, cmd, (*store.Inbox).Drop, func(_ *mailbox.Mailbox, count int) error { return cli.Say("%d dropped", count) })
+	return onDead(p, cmd, (*store.Inbox).Drop, func(_ *mailbox.Mailbox, jobs []store.DeadJob) error {
+		return cli.Report(cli.Effect{Outcome: "dropped", Count: new(len(jobs))}, "%d dropped", len(jobs))
+	})
 }
 
 // onDead completes a command that applies verb to some of the dead Handoffs.
-func onDead(p *cli.Place, cmd *cobra.Command, verb func(*store.Inbox, []store.DeadJob) error, then func(*mailbox.Mailbox, int) error) *cobra.Command {
+func onDead(p *cli.Place, cmd *cobra.Command, verb func(*store.Inbox, []store.DeadJob) error, then func(*mailbox.Mailbox, []store.DeadJob) error) *cobra.Command {
 	all := cmd.Flags().Bool("all", false, cmd.Name()+" every dead Handoff")
 	only := cmd.Flags().String("handler", "", cmd.Name()+" only for the handler with this `NAME`")
 	cmd.ValidArgsFunction = p.CompleteID
@@ -105,7 +111,7 @@ func onDead(p *cli.Place, cmd *cobra.Command, verb func(*store.Inbox, []store.De
 		if *only != "" && len(jobs) == 0 {
 			cli.Hint("No handler called %q has a dead Handoff; handlers list shows their names.", *only)
 		}
-		return then(m, len(jobs))
+		return then(m, jobs)
 	}
 	return cmd
 }

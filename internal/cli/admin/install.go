@@ -133,7 +133,7 @@ func installInto(user hosts.User, options hosts.IntoOptions, dryRun bool) error 
 		return err
 	}
 	plan, err := user.InstallInto(options)
-	if err != nil || dryRun {
+	if err != nil || dryRun || cli.JSON {
 		return carryOut(plan, err, dryRun)
 	}
 	if err := plan.Apply(); err != nil {
@@ -194,7 +194,7 @@ func carryOut(plan *hosts.Plan, err error, dryRun bool) error {
 	if err != nil {
 		return err
 	}
-	_, err = fmt.Print(plan, plan.ByHand)
+	err = printPlan(plan)
 	if dryRun {
 		cli.Hint("This was a dry run: nothing was changed.")
 		return err
@@ -205,6 +205,20 @@ func carryOut(plan *hosts.Plan, err error, dryRun bool) error {
 		cli.Hint("There was nothing to change.")
 	}
 	printNotes(plan)
+	return err
+}
+
+func printPlan(plan *hosts.Plan) (err error) {
+	if !cli.JSON {
+		_, err = fmt.Print(plan, plan.ByHand)
+		return err
+	}
+	for _, change := range plan.Changes {
+		err = cmp.Or(err, cli.PrintJSON(cli.Effect{Outcome: change.Action(), Name: change.What, Path: change.Path}))
+	}
+	if plan.ByHand != "" {
+		cli.Show(plan.ByHand)
+	}
 	return err
 }
 

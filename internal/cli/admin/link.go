@@ -46,7 +46,6 @@ func completeLinks(p *cli.Place) cobra.CompletionFunc {
 
 func linkListCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "show each link, its state and its waiting mail", Example: "  xfer-adapterd link list", Args: cli.Operands(0, 0)}
-	asJSON := cli.JSONFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		dir, err := p.Dir()
 		if err != nil {
@@ -56,10 +55,10 @@ func linkListCommand(p *cli.Place) *cobra.Command {
 		for _, name := range dir.Links() {
 			links = append(links, courier.StatusOf(upgrade.Open(dir), name))
 		}
-		if len(links) == 0 && !*asJSON {
+		if len(links) == 0 && !cli.JSON {
 			cli.Hint("There is no link. To add one: %s", dir.Command("link", "add", "NAME", "--ssh", "USER@HOST"))
 		}
-		return cli.PrintTable(*asJSON, links, "LINK,STATE,WAITING,VIA,NOTE", func(s courier.Status) []string {
+		return cli.PrintTable(cli.JSON, links, "LINK,STATE,WAITING,VIA,NOTE", func(s courier.Status) []string {
 			via := cmp.Or(s.Command, "opened by the other machine")
 			if s.SSH != "" {
 				via = "ssh " + s.SSH
@@ -82,11 +81,11 @@ func linkDownCommand(p *cli.Place) *cobra.Command {
 		case err != nil:
 			return err
 		case !wasHeld:
-			return cli.Say("the link %s was not running", name)
+			return cli.Report(cli.Effect{Outcome: "unchanged", Name: name}, "the link %s was not running", name)
 		case !before.Connects():
 			defer cli.Hint("The other machine opens this link, and will connect again unless it is stopped there.")
 		}
-		return cli.Say("stopped the link %s", name)
+		return cli.Report(cli.Effect{Outcome: "stopped", Name: name}, "stopped the link %s", name)
 	})
 }
 
@@ -113,6 +112,6 @@ func linkRemoveCommand(p *cli.Place) *cobra.Command {
 				cli.Hint("Its service is still installed; run: xfer-adapterd service uninstall --link %s", name)
 			}
 		}
-		return cli.Say("removed the link %s", name)
+		return cli.Report(cli.Effect{Outcome: "removed", Name: name}, "removed the link %s", name)
 	})
 }

@@ -126,9 +126,9 @@ func sayLinkIsUp(dir registry.Dir, name string) error {
 	}
 	switch {
 	case len(names) == 0:
-		return cli.Say("✅ the link %s is up, and has no name to reach yet; start one there with: xfer-adapterd up --name NAME", name)
+		return cli.Report(cli.Effect{Outcome: "up", Name: name, Count: new(0)}, "✅ the link %s is up, and has no name to reach yet; start one there with: xfer-adapterd up --name NAME", name)
 	case len(names) > shown:
 		list = append(list, fmt.Sprintf("and %d more", len(names)-shown))
 	}
-	return cli.Say("✅ the link %s is up, and reaches %s", name, strings.Join(list, ", "))
+	return cli.Report(cli.Effect{Outcome: "up", Name: name, Count: new(len(names))}, "✅ the link %s is up, and reaches %s", name, strings.Join(list, ", "))
 }

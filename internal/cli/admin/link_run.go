@@ -40,6 +40,8 @@ func linkUpCommand(p *cli.Place) *cobra.Command {
 	background := cmd.Flags().Bool("background", false, "give way to any other process that wants the link")
 	cmd.Flags().Lookup("background").Hidden = true // It is how a sender starts the link.
 	return withLink(p, cmd, func(dir registry.Dir, name string) error {
+		log.asJSON = log.asJSON || cli.JSON
+		cli.JSON = log.asJSON // An error is a line of the log too.
 		logger, err := log.logger(durable.BoundedLog{Writer: os.Stderr, Path: courier.LogFile(dir, name)})
 		if err != nil {
 			return err

@@ -77,5 +77,5 @@ func installLink(ctx context.Context, m *service.Manager, spec service.Spec, dir
 	if linger := m.LingerHint(ctx); linger != "" {
 		defer cli.Hint("%s", linger)
 	}
-	return cli.Say("✅ the link %s runs under %s as pid %d; its log is %s", name, m.Format(), status.PID, spec.LogFile)
+	return cli.Report(cli.Effect{Outcome: "installed", Name: spec.Name, PID: status.PID, Path: spec.LogFile}, "✅ the link %s runs under %s as pid %d; its log is %s", name, m.Format(), status.PID, spec.LogFile)
 }

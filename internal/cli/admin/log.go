@@ -33,7 +33,6 @@ func logCommand(p *cli.Place) *cobra.Command {
 			return complete(cmd, args, prefix)
 		},
 	}
-	asJSON := cli.JSONFlag(cmd)
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on printing events as they happen")
 	cmd.Flags().IntVarP(&q.Last, "lines", "n", 50, "begin with the last `N` events; with --since, all of them unless this is given")
 	cmd.Flags().Var((*pastFlag)(&q.Since), "since", "only events from then on: a time, or a duration ago such as 2h")
@@ -53,7 +52,7 @@ func logCommand(p *cli.Place) *cobra.Command {
 		if q.Names = names; p.NameFlag != "" {
 			q.Names = append(names, p.NameFlag)
 		}
-		printer := &logPrinter{dir: dir, json: *asJSON, width: 16, unseen: slices.Clone(q.Names)}
+		printer := &logPrinter{dir: dir, width: 16, unseen: slices.Clone(q.Names)}
 		if *follow {
 			return view.Follow(cmd.Context(), dir, q, printer.print)
 		}
@@ -66,8 +65,7 @@ func logCommand(p *cli.Place) *cobra.Command {
 }
 
 type logPrinter struct {
-	dir  registry.Dir
-	json bool
+	dir registry.Dir
 	// unseen are the names that were asked for, until the past has been printed.
 	unseen []string
 	// warned is the last warning, which is not repeated.
@@ -82,7 +80,7 @@ func (l *logPrinter) print(u view.Update) error {
 		cli.Warn("%s", l.warned)
 	}
 	l.warnOfUnknownNames(u.Events)
-	if l.json {
+	if cli.JSON {
 		return cli.PrintJSON(u.Events...)
 	}
 	for _, e := range u.Events {

@@ -65,7 +65,6 @@ func meshListCommand() *cobra.Command {
 		Example: "  xfer-adapterd mesh list",
 		Args:    cli.Operands(0, 0),
 	}
-	asJSON := cli.JSONFlag(cmd)
 	m.Register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, err := meshClient(m)
@@ -73,7 +72,7 @@ func meshListCommand() *cobra.Command {
 			return err
 		}
 		peers, err := c.List(cmd.Context())
-		return errors.Join(err, cli.PrintTable(*asJSON, peers, "NAME,DELIVERY,POOL,DESCRIPTION", func(p mesh.Peer) []string {
+		return errors.Join(err, cli.PrintTable(cli.JSON, peers, "NAME,DELIVERY,POOL,DESCRIPTION", func(p mesh.Peer) []string {
 			return []string{p.Name, p.Mark() + " " + p.Verdict, p.Pool, p.Description}
 		}))
 	}
@@ -88,7 +87,6 @@ func meshStatusCommand(p *cli.Place) *cobra.Command {
 		Example: "  xfer-adapterd mesh status --name worker",
 		Args:    cli.Operands(0, 0),
 	}
-	asJSON := cli.JSONFlag(cmd)
 	m.Register(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		c, dir, name, err := meshNode(p, m)
@@ -100,7 +98,7 @@ func meshStatusCommand(p *cli.Place) *cobra.Command {
 			r.Problem += "; the daemon says: " + live.Mesh
 		}
 		switch {
-		case *asJSON:
+		case cli.JSON:
 			err = cli.PrintJSON(r)
 		case r.Reachable:
 			err = cli.Say("%q can be reached on the Mesh (%s)", name, r.Verdict)
@@ -129,9 +127,9 @@ func meshDownCommand(p *cli.Place) *cobra.Command {
 			case err != nil:
 				return err
 			case actor == "":
-				return cli.Say(`no mesh node "%s"; nothing to destroy`, name)
+				return cli.Report(cli.Effect{Outcome: "unchanged", Name: name}, `no mesh node "%s"; nothing to destroy`, name)
 			}
-			return cli.Say(`🛑 mesh node "%s" destroyed (actor %s)`, name, actor)
+			return cli.Report(cli.Effect{Outcome: "removed", Name: name, ID: actor}, `🛑 mesh node "%s" destroyed (actor %s)`, name, actor)
 		},
 	}
 	m.Register(cmd)
@@ -164,7 +162,7 @@ func meshKeyCommand(p *cli.Place) *cobra.Command {
 				return fmt.Errorf("the key of %q: %w", name, err)
 			}
 			defer cli.Hint("Receivers pin it for %q under [mesh.trust]. The private key is %s", name, identity.KeyPath(dir, name))
-			return cli.Say("%s", key.Public())
+			return cli.Report(cli.Text{Text: key.Public().String()}, "%s", key.Public())
 		},
 	}
 }

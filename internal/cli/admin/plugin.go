@@ -43,7 +43,7 @@ func pluginCommand() *cobra.Command {
 			RunE: func(_ *cobra.Command, args []string) error {
 				paths, err := scaffold.Write(args[0])
 				for _, path := range paths {
-					err = errors.Join(err, cli.Say("wrote %s", path))
+					err = errors.Join(err, cli.Report(cli.Effect{Outcome: "created", Path: path}, "wrote %s", path))
 				}
 				if err == nil {
 					cli.Hint("Next: cd %s && go test && go build; its adapterd.toml shows how to run it.", argv.Join(args[0]))

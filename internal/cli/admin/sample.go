@@ -3,8 +3,6 @@ package admin
 import (
 	"bytes"
 	"cmp"
-	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -17,13 +15,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/control"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
-	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
-	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
 func handlersTestCommand(p *cli.Place) *cobra.Command {
@@ -52,6 +48,7 @@ would send, are printed and not sent. Nothing in the Inbox is marked.`,
 		if err != nil {
 			return err
 		}
+		log.asJSON = log.asJSON || cli.JSON
 		if options.Logger, err = log.logger(os.Stderr); err != nil {
 			return err
 		}
@@ -91,55 +88,6 @@ func storedRecord(p *cli.Place, options *host.Options, id string) ([]byte, error
 	status, _ := control.Status(m.Dir(), m.Name()) // If it is down, the default file will do.
 	options.Name, options.ConfigFile = m.Name(), cmp.Or(options.ConfigFile, status.Config)
 	return found[0].Line, nil
-}
-
-// printedActions show what a plugin would have done.
-type printedActions struct{}
-
-func (printedActions) Send(_ context.Context, m sdk.Message, attach []string) (string, error) {
-	what := string(m.Kind)
-	if len(attach) > 0 {
-		what += " with " + inert.Count(len(attach), "attachment")
-	}
-	return handoff.NewID(), cli.Say("would send %s a %s: %s", inert.Line(m.To), what, inert.Short(m.Summary, 200))
-}
-
-func (printedActions) Forward(_ context.Context, to string) (string, error) {
-	return handoff.NewID(), cli.Say("would forward it to %s", inert.Line(to))
-}
-
-func (printedActions) Progress(note string) error {
-	cli.Hint("progress: %s", note)
-	return nil
-}
-
-func (printedActions) Transcribe(sdk.RemarkKind, string) error { return nil }
-
-func (printedActions) ReportUsage(u sdk.Usage) error {
-	cli.Hint("usage: %v", handoff.Usage(u))
-	return nil
-}
-
-func (printedActions) Approve(_ context.Context, text string) (bool, error) {
-	return false, cli.Say("would wait for approval, which a test refuses: %s", text)
-}
-
-func printResult(result sdk.Result, err error) error {
-	switch {
-	case sdk.IsPermanent(err):
-		return fmt.Errorf("%w (permanent: the Handoff would be dead)", err)
-	case sdk.IsNotReady(err):
-		return fmt.Errorf("%w (not ready: the Handoff would wait)", err)
-	case err != nil:
-		return err
-	case result.Reply == nil && result.Disposition == sdk.Leave:
-		return cli.Say("done, with no reply, and left pending for inbox take")
-	case result.Reply == nil:
-		return cli.Say("done")
-	}
-	reply := result.Reply
-	_, err = fmt.Printf("%s, with this reply: %s\n%s\n", cmp.Or(reply.Status, sdk.Done), inert.Line(reply.Summary), inert.Text(reply.Document))
-	return err
 }
 
 // A sample is the made-up Handoff of handlers test.

@@ -2,9 +2,11 @@ package admin
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/signal"
+	"strings"
 	"syscall"
 	"time"
 
@@ -19,19 +21,13 @@ import (
 func serviceCommand(p *cli.Place) *cobra.Command {
 	return cli.Group("service", "run a name's daemon, or a link, under systemd or launchd", "  xfer-adapterd service install --name worker",
 		serviceInstallCommand(p), servicePrintCommand(p), serviceStatusCommand(p), serviceLogsCommand(p),
-		withService(p, &cobra.Command{Use: "restart", Short: "restart the service", Example: "  xfer-adapterd service restart --name worker"},
-			func(ctx context.Context, m *service.Manager, name string) error {
-				if err := m.Restart(ctx, name); err != nil {
-					return err
-				}
-				return cli.Say("restarted %q", name)
-			}),
+		serviceRestartCommand(p),
 		withService(p, &cobra.Command{Use: "uninstall", Short: "stop and remove the service; its Inbox stays", Example: "  xfer-adapterd service uninstall --name worker"},
 			func(ctx context.Context, m *service.Manager, name string) error {
 				if err := m.Uninstall(ctx, name); err != nil {
 					return err
 				}
-				return cli.Say("uninstalled %q; its Inbox stays", name)
+				return cli.Report(cli.Effect{Outcome: "uninstalled", Name: name}, "uninstalled %q; its Inbox stays", name)
 			}),
 	)
 }
@@ -76,6 +72,7 @@ func withService(p *cli.Place, cmd *cobra.Command, act func(context.Context, *se
 
 func serviceInstallCommand(p *cli.Place) *cobra.Command {
 	var f serviceFlags
+	var now bool
 	cmd := &cobra.Command{
 		Use:     "install [NAME]",
 		Short:   "install and start the service, or bring it up to date",
@@ -94,10 +91,14 @@ func serviceInstallCommand(p *cli.Place) *cobra.Command {
 			if *f.link != "" {
 				return installLink(ctx, m, spec, dir, *f.link)
 			}
-			if s, _ := m.Status(ctx, spec.Name); !s.Running && dir.Probe(spec.Name) == nil {
+			s, _ := m.Status(ctx, spec.Name)
+			if !s.Running && dir.Probe(spec.Name) == nil {
 				return fmt.Errorf("the name %q is already in use by pid %d; stop that first, or choose another with --name", spec.Name, dir.Metadata(spec.Name).PID)
 			}
 			warnOfPrivacy(m.Format(), spec, *f.config)
+			if err := drainService(s, now); err != nil {
+				return err
+			}
 			if err := m.Install(ctx, spec); err != nil {
 				return err
 			}
@@ -108,10 +109,11 @@ func serviceInstallCommand(p *cli.Place) *cobra.Command {
 			if linger := m.LingerHint(ctx); linger != "" {
 				defer cli.Hint("%s", linger)
 			}
-			return cli.Say("✅ %q runs under %s as pid %d; its log is %s", spec.Name, m.Format(), status.PID, spec.LogFile)
+			return cli.Report(cli.Effect{Outcome: "installed", Name: spec.Name, PID: status.PID, Path: spec.LogFile}, "✅ %q runs under %s as pid %d; its log is %s", spec.Name, m.Format(), status.PID, spec.LogFile)
 		},
 	}
 	f.register(cmd)
+	nowFlag(cmd, &now)
 	return cmd
 }
 
@@ -131,7 +133,9 @@ func servicePrintCommand(p *cli.Place) *cobra.Command {
 			return err
 		}
 		text, err := service.Render(*format, spec)
-		if err == nil {
+		if err == nil && cli.JSON {
+			err = cli.PrintJSON(cli.Text{Text: string(text)})
+		} else if err == nil {
 			_, err = os.Stdout.Write(text)
 		}
 		return err
@@ -141,12 +145,11 @@ func servicePrintCommand(p *cli.Place) *cobra.Command {
 
 func serviceStatusCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{Use: "status", Short: "say whether the service runs; exit 1 if not", Example: "  xfer-adapterd service status --name worker"}
-	asJSON := cli.JSONFlag(cmd)
 	return withService(p, cmd, func(ctx context.Context, m *service.Manager, name string) error {
 		s, err := m.Status(ctx, name)
 		switch {
 		case err != nil:
-		case *asJSON:
+		case cli.JSON:
 			err = cli.PrintJSON(s)
 		case !s.Installed:
 			err = fmt.Errorf("no service is installed for %q; see xfer-adapterd service install --help", name)
@@ -154,6 +157,9 @@ func serviceStatusCommand(p *cli.Place) *cobra.Command {
 			err = cli.Say("%q is running as pid %d (%s)", name, s.PID, s.File)
 		default:
 			err = cli.Say("%q is not running: %s (%s); see xfer-adapterd service logs", name, s.State, s.File)
+			if s.Failure != "" {
+				err = errors.Join(err, cli.Say("its log ends: %s", s.Failure))
+			}
 		}
 		return exitUnless(s.Running, err)
 	})
@@ -166,6 +172,16 @@ func serviceLogsCommand(p *cli.Place) *cobra.Command {
 	return withService(p, cmd, func(ctx context.Context, m *service.Manager, name string) error {
 		ctx, stop := signal.NotifyContext(ctx, syscall.SIGINT, syscall.SIGTERM)
 		defer stop()
+		if cli.JSON {
+			return m.Logs(ctx, name, jsonLines{}, *lines, *follow)
+		}
 		return m.Logs(ctx, name, os.Stdout, *lines, *follow)
 	})
+}
+
+// jsonLines prints each line that is written to it as JSON.
+type jsonLines struct{}
+
+func (jsonLines) Write(line []byte) (int, error) {
+	return len(line), cli.PrintJSON(cli.Text{Text: strings.TrimSuffix(string(line), "\n")})
 }

@@ -56,7 +56,7 @@ func (f *serviceFlags) spec(cmd *cobra.Command, p *cli.Place, operands []string)
 	if err != nil {
 		return spec, dir, err
 	}
-	options.Worker = worker
+	options.Worker, options.OtherEnvironment = worker, true
 	if err := host.CheckConfig(cmd.Context(), options); err != nil {
 		return spec, dir, err
 	}
@@ -79,6 +79,7 @@ func (f *serviceFlags) spec(cmd *cobra.Command, p *cli.Place, operands []string)
 			spec.Env = append(spec.Env, name+"="+value)
 		}
 	}
+	spec.Reload = []string{"reload", "--name", spec.Name, "--dir", string(dir)}
 	spec.Args, err = f.upArgs(spec.Name, dir)
 	return spec, dir, err
 }

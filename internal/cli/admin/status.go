@@ -12,6 +12,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
 	"github.com/xferadapterd/xfer-adapterd/internal/courier"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/link"
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
@@ -24,11 +25,10 @@ func statusCommand(p *cli.Place) *cobra.Command {
 		Example: "  xfer-adapterd status worker",
 		Args:    cli.Operands(0, 1), ValidArgsFunction: p.CompleteName,
 	}
-	asJSON := cli.JSONFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		dir, name, err := namedDaemon(p, args)
 		if a := handoff.ParseAddress(name, dir.IsLink); dir.IsLink(string(a.Route)) {
-			return farStatus(dir, a, *asJSON)
+			return farStatus(dir, a)
 		}
 		if err != nil {
 			return err
@@ -37,7 +37,7 @@ func statusCommand(p *cli.Place) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if *asJSON {
+		if cli.JSON {
 			return exitUnless(s.Running, cli.PrintJSON(s))
 		}
 		return exitUnless(s.Running, printStatus(dir, s))
@@ -46,7 +46,7 @@ func statusCommand(p *cli.Place) *cobra.Command {
 }
 
 // farStatus says whether a name across a link runs. A link tells nothing more.
-func farStatus(dir registry.Dir, a handoff.Address, asJSON bool) error {
+func farStatus(dir registry.Dir, a handoff.Address) error {
 	s, state := view.Status{Name: a.String()}, "down; start it on its machine"
 	names, up := courier.Names(dir, string(a.Route))
 	switch i := slices.IndexFunc(names, func(n link.Name) bool { return n.Name == a.Name }); {
@@ -57,7 +57,7 @@ func farStatus(dir registry.Dir, a handoff.Address, asJSON bool) error {
 	case names[i].Running:
 		s.Running, state = true, "running, across the link "+string(a.Route)
 	}
-	if asJSON {
+	if cli.JSON {
 		return exitUnless(s.Running, cli.PrintJSON(s))
 	}
 	t := cli.NewTable(os.Stdout)
@@ -85,10 +85,13 @@ func printStatus(dir registry.Dir, s view.Status) error {
 	case s.Unreachable != "":
 		row("daemon", "%s", s.Unreachable)
 	default:
-		row("daemon", "down; start it with: %s", dir.Command("up", "--name", s.Name))
+		row("daemon", "down; start it with: %s", dir.StartCommand(s.Name))
 	}
 	if s.Paused {
 		row("paused", "its mail waits for: %s", dir.Command("resume", s.Name))
+	}
+	if s.Draining {
+		row("draining", "it begins nothing new, and is about to stop")
 	}
 	row("config", "%s", s.Config)
 	row("reload failed", "%s", s.ConfigError)
@@ -101,6 +104,14 @@ func printStatus(dir registry.Dir, s view.Status) error {
 		row("pending", "%d, the oldest %s old", s.Pending, cli.Age(s.OldestPending.Time))
 	} else {
 		row("pending", "0")
+	}
+	if s.InboxFull {
+		row("full", "%d of %d bytes are pending, so mail is refused; see: %s", s.InboxBytes, s.InboxLimit, dir.Command("doctor"))
+	}
+	for _, h := range s.Handlers {
+		for _, a := range h.Attempts {
+			row("working on", "%s, for %s (attempt %d by %s)", inert.Short(a.ID, 40), cli.Age(a.StartedAt.Time), a.Number, h.Name)
+		}
 	}
 	if s.Damaged > 0 {
 		row("damaged", "%d lines; inbox take sets them aside", s.Damaged)

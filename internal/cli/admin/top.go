@@ -24,6 +24,9 @@ a task, p pauses or resumes a name, a answers a question put to you, and q quits
 			if err != nil {
 				return err
 			}
+			if cli.JSON {
+				return fmt.Errorf("top draws a screen; for the same events as JSON: %s", caller.Dir.Command("log", "-f", "--json"))
+			}
 			if !top.OnTerminal() {
 				return fmt.Errorf("top needs a terminal; for the same events as lines: %s", caller.Dir.Command("log", "-f"))
 			}

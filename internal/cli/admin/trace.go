@@ -16,7 +16,6 @@ func traceCommand(p *cli.Place) *cobra.Command {
 		Example: "  xfer-adapterd trace mjuohs00-k3x9q1",
 		Args:    cli.Operands(1, 1), ValidArgsFunction: p.CompleteID,
 	}
-	asJSON := cli.JSONFlag(cmd)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		m, err := p.Mailbox()
 		if asker, readErr := p.Reader(); readErr == nil { // a shell that asked is no daemon
@@ -31,7 +30,7 @@ func traceCommand(p *cli.Place) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return cli.PrintTable(*asJSON, events, "TIME,EVENT,HANDLER,DETAIL", func(e view.Step) []string {
+		return cli.PrintTable(cli.JSON, events, "TIME,EVENT,HANDLER,DETAIL", func(e view.Step) []string {
 			when, handler := "now", e.Handler
 			if !e.At.IsZero() {
 				when = e.At.Local().Format("Jan 02 15:04:05.000")

@@ -6,23 +6,28 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
 
 	systemd "github.com/coreos/go-systemd/v22/daemon"
+	"github.com/hashicorp/go-hclog"
 	"github.com/spf13/cobra"
 
 	"github.com/xferadapterd/xfer-adapterd/host"
+	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 	"github.com/xferadapterd/xfer-adapterd/internal/child/foreground"
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
+	"github.com/xferadapterd/xfer-adapterd/internal/service"
 )
 
 type upFlags struct {
 	config          *string
 	host, onHandoff string
 	once, useMesh   bool
+	dryRun          bool
 	worker          workerFlags
 	mesh            cli.MeshFlags
 	log             logFlags
@@ -47,6 +52,8 @@ the command, and the log to NAME.state/daemon.log.`,
   xfer-adapterd up lead -- claude`,
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			f.log.asJSON = f.log.asJSON || cli.JSON
+			cli.JSON = f.log.asJSON && !f.dryRun // Its stdout and stderr are both the log.
 			dash := cmd.ArgsLenAtDash()
 			if dash < 0 {
 				dash = len(args)
@@ -64,6 +71,8 @@ the command, and the log to NAME.state/daemon.log.`,
 	cmd.Flags().StringVar(&f.onHandoff, "on-handoff", "", "a shell `LINE` to run once for each Handoff, with the record on stdin")
 	cmd.Flags().BoolVar(&f.once, "once", false, "exit after the first Handoff")
 	cmd.Flags().BoolVar(&f.useMesh, "mesh", false, "hold the name on the Mesh too")
+	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "only check the flags and the config, as a service would find them")
+	cmd.Flags().Lookup("dry-run").Hidden = true // It is how service restart checks.
 	f.mesh.Register(cmd)
 	f.log.register(cmd)
 	return cmd
@@ -74,10 +83,14 @@ func (f *upFlags) up(p *cli.Place, worker *host.Worker, command []string) error 
 	if err != nil {
 		return err
 	}
+	options.Host, options.OnHandoff, options.Once, options.Worker = f.host, f.onHandoff, f.once, worker
+	if f.dryRun {
+		options.OtherEnvironment = true
+		return host.CheckConfig(context.Background(), options)
+	}
 	// Under a service manager, stderr is this file. A start that fails adds to it too.
 	logFile := dir.Log(p.GivenName())
 	durable.TrimLog(logFile)
-	options.Host, options.OnHandoff, options.Once, options.Worker = f.host, f.onHandoff, f.once, worker
 	if f.useMesh {
 		options.Mesh = new(host.MeshOptions(meshSource(f.mesh)))
 	}
@@ -91,7 +104,27 @@ func (f *upFlags) up(p *cli.Place, worker *host.Worker, command []string) error 
 		return err
 	}
 	defer f.log.queue.flush()
+	if options.Name, err = host.ResolveName(options); err != nil { // Another start would fail in the same way.
+		return &cli.Exit{Status: service.GiveUpStatus(), Err: err}
+	}
+	options.StartCommand = f.startCommand(p, dir, options.Name)
 	return f.serve(dir, options)
+}
+
+// startCommand returns the shell line that runs this command again, or "" if it may hold a token.
+func (f *upFlags) startCommand(p *cli.Place, dir registry.Dir, name string) string {
+	cwd, err := os.Getwd()
+	if err != nil || f.mesh.Token+f.mesh.Engine != "" {
+		return ""
+	}
+	words := slices.Concat([]string{"xfer-adapterd"}, os.Args[1:])
+	if p.NameFlag == "" {
+		words = append(words, "--name", name)
+	}
+	if usual, _ := registry.Default(); p.DirFlag == "" && dir != usual {
+		words = append(words, "--dir", string(dir))
+	}
+	return argv.Join("cd", cwd) + " && " + argv.Join(words...)
 }
 
 // serve runs a daemon until a signal stops it.
@@ -162,6 +195,11 @@ func reloadOn(signals <-chan os.Signal, d *host.Daemon) {
 }
 
 func (f *upFlags) printBanner(dir registry.Dir, name string, joined bool) {
+	if f.log.asJSON {
+		hclog.New(&hclog.LoggerOptions{JSONFormat: true, Output: os.Stdout}).
+			Info("xfer-adapterd is up", "name", name, "socket", dir.Socket(name), "inbox", dir.Inbox(name), "mesh", joined)
+		return
+	}
 	suffix := ""
 	if joined { // pi-xfer's skill takes this as proof of the join
 		suffix = " [mesh]"

@@ -15,7 +15,12 @@ func versionCommand() *cobra.Command {
 		Example: "  xfer-adapterd version",
 		Args:    cli.Operands(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return cli.Say("xfer-adapterd %s %s/%s", cmd.Root().Version, runtime.GOOS, runtime.GOARCH)
+			v := struct {
+				Version string `json:"version"`
+				OS      string `json:"os"`
+				Arch    string `json:"arch"`
+			}{cmd.Root().Version, runtime.GOOS, runtime.GOARCH}
+			return cli.Report(v, "xfer-adapterd %s %s/%s", v.Version, v.OS, v.Arch)
 		},
 	}
 }

@@ -22,7 +22,6 @@ func whoamiCommand(p *cli.Place) *cobra.Command {
 		Example: "  xfer-adapterd whoami",
 		Args:    cli.Operands(0, 0),
 	}
-	asJSON := cli.JSONFlag(cmd)
 	cmd.RunE = func(*cobra.Command, []string) error {
 		caller, err := p.Caller()
 		if err != nil {
@@ -32,7 +31,7 @@ func whoamiCommand(p *cli.Place) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if *asJSON {
+		if cli.JSON {
 			return cli.PrintJSON(proof)
 		}
 		how := "holds the name"
@@ -63,7 +62,7 @@ func findProof(caller *identity.Caller) (identity.Proof, error) {
 	}
 	switch err := dir.Probe(name); {
 	case registry.IsDead(err):
-		return identity.Proof{}, fmt.Errorf("nobody holds %q, so it cannot be proven; start it with: %s", name, dir.Command("up", "--name", name))
+		return identity.Proof{}, fmt.Errorf("nobody holds %q, so it cannot be proven; start it with: %s", name, dir.StartCommand(name))
 	case err != nil:
 		return identity.Proof{}, control.Blocked(name, err)
 	case proven:

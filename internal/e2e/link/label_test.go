@@ -40,7 +40,7 @@ func TestALinksNamesAreNeverLocalOnes(t *testing.T) {
 	expect.Eventually(t, "both handlers", func() bool {
 		return strings.Contains(w.box.Read("near"), "by-local") && strings.Contains(w.box.Read("far"), "by-link")
 	})
-	if all := w.box.Read("near") + w.box.Read("far"); strings.Count(all, "by-") != 2 {
+	if all := w.box.Read("near") + w.box.Read("far"); strings.Count(all, `"body":"by-`) != 2 {
 		t.Errorf("the handlers got:\n%s", all)
 	}
 

@@ -72,7 +72,7 @@ func TestALogThatNobodyReadsStallsNothing(t *testing.T) {
 	cmd.Stderr = w
 	daemon := b.Start(cmd)
 	w.Close()
-	daemon.Await("inbox: ")
+	daemon.Await(`"inbox":`)
 
 	for _, id := range []string{"first", "second", "third"} {
 		send(t, b, "a", id)

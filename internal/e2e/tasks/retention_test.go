@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
@@ -17,7 +18,7 @@ import (
 func (b bed) age(days int) {
 	then := time.Now().AddDate(0, 0, -days)
 	expect.OK(b.t, filepath.WalkDir(string(b.Dir), func(path string, _ fs.DirEntry, err error) error {
-		return cmp.Or(err, os.Chtimes(path, then, then))
+		return durable.IgnoreMissing(cmp.Or(err, os.Chtimes(path, then, then))) // Retention may just have deleted it.
 	}))
 }
 

@@ -22,9 +22,11 @@ import (
 // errDisconnected means that a call failed for want of a connection.
 var errDisconnected = errors.New("the connection to the plugin failed")
 
-// ErrWithdrawn is the cause with which to end an attempt's context when its task is
-// cancelled or expires. Handle then gives the plugin time to stop.
-var ErrWithdrawn = errors.New("the task was withdrawn")
+// Withdrawn reports whether the context of an attempt has ended because its task has. Its
+// cause is then [sdk.ErrCancelled] or [sdk.ErrExpired].
+func Withdrawn(ctx context.Context) bool {
+	return errors.Is(context.Cause(ctx), sdk.ErrCancelled) || errors.Is(context.Cause(ctx), sdk.ErrExpired)
+}
 
 // A Client makes the protocol's calls in the terms of package sdk. The text of
 // its errors is bounded and inert.
@@ -32,6 +34,12 @@ type Client struct {
 	RPC pluginrpc.HandlerClient
 	// Service answers the plugin's own calls.
 	Service *Service
+	// Grace is how long a call may outlast its timeout, or its task. The default is 3 s.
+	Grace time.Duration
+	// Overdue, if set, is called for a call that is not seen to end that soon after its task. The
+	// call is given up when Overdue returns. running is false if the plugin has no Cancel, and so
+	// the call may well have returned. returned is closed if it returns after all.
+	Overdue func(running bool, returned <-chan struct{})
 }
 
 // A Role is what a plugin says of itself when it is configured.
@@ -53,7 +61,7 @@ func (c Client) Configure(ctx context.Context, config sdk.Config, level hclog.Le
 	}
 	resp, err := c.RPC.Configure(ctx, &pluginrpc.ConfigureRequest{
 		Handler: config.Handler, Dir: config.Dir, Inbox: config.Inbox, ConfigJson: table, LogLevel: level.String(),
-		StateDir: config.StateDir, DaemonSocket: c.Service.socket,
+		StateDir: config.StateDir, DaemonSocket: c.Service.socket, CheckOnly: config.CheckOnly,
 	})
 	switch {
 	case status.Code(err) == codes.Unimplemented:
@@ -70,20 +78,34 @@ func (c Client) Configure(ctx context.Context, config sdk.Config, level hclog.Le
 	return role, nil
 }
 
+// WithLimit returns the context for a call of Handle, and a timer that calls expire if that
+// outlasts its timeout and the grace. The caller must pause the timer in the end.
+func (c Client) WithLimit(ctx context.Context, timeout time.Duration, expire func()) (context.Context, *pluginrpc.Timer) {
+	if timeout <= 0 {
+		return ctx, nil
+	}
+	timer := pluginrpc.NewTimer(timeout+cmp.Or(c.Grace, defaultGrace), expire)
+	return context.WithValue(ctx, timerKey{}, timer), timer
+}
+
 // Handle makes one attempt. It tells the plugin the timeout, where 0 is none,
-// and leaves enforcing it to the caller. See [WithActions] for ctx.
+// and leaves enforcing it to [Client.WithLimit]. See [WithActions] for ctx.
 func (c Client) Handle(ctx context.Context, h sdk.Handoff, timeout time.Duration) (sdk.Result, error) {
-	token, end := c.Service.begin(ctx)
+	token, end := c.Service.begin(ctx, h.Round)
 	defer end()
 	call, hangUp := context.WithCancel(context.WithoutCancel(ctx))
-	defer hangUp()
-	defer context.AfterFunc(ctx, func() {
-		if errors.Is(context.Cause(ctx), ErrWithdrawn) {
-			c.cancel(call, token)
+	supervised := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		defer close(supervised)
+		defer hangUp()
+		if Withdrawn(ctx) {
+			c.cancel(call, hangUp, &pluginrpc.CancelRequest{Token: token, Expired: errors.Is(context.Cause(ctx), sdk.ErrExpired)})
 		}
-		hangUp()
-	})()
+	})
 	resp, err := c.RPC.Handle(call, &pluginrpc.HandleRequest{Handoff: encode(&h), TimeoutMs: pluginrpc.Millis(timeout), Token: token})
+	if hangUp(); !stop() {
+		<-supervised
+	}
 	if err != nil || ctx.Err() != nil {
 		return sdk.Result{}, callError(ctx, err)
 	}
@@ -101,28 +123,38 @@ func (c Client) Handle(ctx context.Context, h sdk.Handoff, timeout time.Duration
 	if err := resp.Check(); err != nil {
 		return sdk.Result{}, sdk.Permanent(err)
 	}
-	result := sdk.Result{Disposition: sdk.Disposition(resp.GetDisposition())}
-	if reply := resp.GetReply(); reply != nil {
-		result.Reply = &sdk.Reply{Summary: reply.GetSummary(), Document: reply.GetDocument(), Status: sdk.Status(reply.GetStatus())}
-	}
-	return result, nil
+	return sdk.Result{Disposition: sdk.Disposition(resp.GetDisposition()), Reply: decodeReply(resp.GetReply())}, nil
 }
 
-// cancel asks the plugin to end a call, and waits a while for that to return.
-func (c Client) cancel(call context.Context, token string) {
-	call, stop := context.WithTimeout(call, defaultGrace)
+func decodeReply(r *pluginrpc.Reply) *sdk.Reply {
+	if r == nil {
+		return nil
+	}
+	return &sdk.Reply{Summary: r.GetSummary(), Document: r.GetDocument(), Status: sdk.Status(r.GetStatus())}
+}
+
+// cancel asks the plugin to end a call, and waits for that. call ends when the call has returned.
+func (c Client) cancel(call context.Context, hangUp func(), req *pluginrpc.CancelRequest) {
+	grace, stop := context.WithTimeout(context.WithoutCancel(call), cmp.Or(c.Grace, defaultGrace))
 	defer stop()
-	if _, err := c.RPC.Cancel(call, &pluginrpc.CancelRequest{Token: token}); err == nil {
-		<-call.Done()
+	returned, running := call.Done(), true
+	unlink := context.AfterFunc(call, stop)
+	// The request can overtake the call that it is about, and then fails.
+	for _, err := c.RPC.Cancel(grace, req); err != nil && grace.Err() == nil; _, err = c.RPC.Cancel(grace, req) {
+		if status.Code(err) == codes.Unimplemented && unlink() {
+			returned, running = nil, false
+			hangUp()
+			break
+		}
+		time.Sleep(10 * time.Millisecond)
+	}
+	if <-grace.Done(); errors.Is(grace.Err(), context.DeadlineExceeded) && c.Overdue != nil {
+		c.Overdue(running, returned)
 	}
 }
 
 func encode(h *sdk.Handoff) *pluginrpc.Handoff {
 	text := pluginrpc.Text
-	var deadline int64
-	if !h.Deadline.IsZero() {
-		deadline = h.Deadline.UnixMilli()
-	}
 	return &pluginrpc.Handoff{
 		Id:               text(h.ID),
 		To:               text(h.To),
@@ -138,7 +170,7 @@ func encode(h *sdk.Handoff) *pluginrpc.Handoff {
 		Record:           h.Record,
 		Stamps:           text(strings.TrimSuffix(h.Document, h.Body)),
 		Thread:           text(h.Thread),
-		DeadlineUnixMs:   deadline,
+		DeadlineUnixMs:   pluginrpc.UnixMilli(h.Deadline),
 		Status:           text(string(h.Status)),
 		Hops:             int32(h.Hops),
 		Dir:              text(h.Dir),
@@ -147,6 +179,7 @@ func encode(h *sdk.Handoff) *pluginrpc.Handoff {
 		Earlier:          encodeUpdates(h.Earlier),
 		Attachments:      encodeAttachments(h.Attachments),
 		OutDir:           text(h.OutDir),
+		Ticket:           text(h.Ticket),
 		Urgent:           h.Urgent,
 		After:            encodePosts(h.After),
 		History:          encodePosts(h.History),

@@ -68,7 +68,7 @@ func misbehave(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
 	case "env":
 		reply = "\n" + strings.Join(os.Environ(), "\n") + "\n"
 	case "socket dir":
-		reply = os.Getenv("PLUGIN_UNIX_SOCKET_DIR")
+		reply = socketDir
 	case "stdin":
 		data, _ := io.ReadAll(os.Stdin)
 		reply = fmt.Sprint(len(data))
@@ -92,3 +92,6 @@ func actAsDaemon() {
 	}
 	<-p.Done()
 }
+
+// socketDir is read early, since the SDK unsets the variables of the protocol.
+var socketDir = os.Getenv("PLUGIN_UNIX_SOCKET_DIR")

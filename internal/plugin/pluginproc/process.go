@@ -7,10 +7,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/hashicorp/go-hclog"
@@ -29,7 +31,10 @@ const (
 	exitTime = time.Second
 )
 
-var errStopped = errors.New("the plugin was stopped")
+var (
+	errStopped = errors.New("the plugin was stopped")
+	errRetired = errors.New("the plugin was killed, because a call was not seen to end with its task, or its socket was deleted")
+)
 
 // Options say what to run.
 type Options struct {
@@ -42,9 +47,11 @@ type Options struct {
 	// Log receives the plugin's output, with Secrets masked.
 	Log     hclog.Logger
 	Secrets secret.Mask
+	// ReplyLater answers the plugin's call of that name. If it is nil, that call fails.
+	ReplyLater ReplyLater
 	// StartTimeout covers the handshake and Configure. The default is 30 s.
 	StartTimeout time.Duration
-	// Grace is how long a call may outlast its timeout. The default is 3 s.
+	// Grace is how long a call may outlast its timeout, or its task. The default is 3 s.
 	Grace time.Duration
 }
 
@@ -53,8 +60,14 @@ type Process struct {
 	child  *child
 	host   *plugin.Client
 	client Client
-	grace  time.Duration
 	role   Role
+
+	// retired ends when the process is to get no new call.
+	retired context.Context
+	retire  context.CancelFunc
+	mu      sync.Mutex
+	// calls counts the calls in flight, apart from those that are overdue.
+	calls int
 }
 
 // Start runs a plugin and configures it. ctx bounds only the start. After an
@@ -74,7 +87,7 @@ func Start(ctx context.Context, opts Options) (*Process, error) {
 		c.end(fmt.Errorf("the plugin was not ready after %v and was killed; it must call sdk.Serve promptly (%s)", timeout, notAPlugin))
 	}).Stop()
 
-	err := p.connect()
+	err := p.connect(opts.ReplyLater)
 	if c.cmd.Process == nil {
 		c.end(err)
 		os.RemoveAll(c.socketDir)
@@ -100,7 +113,8 @@ func newProcess(opts Options, startTimeout time.Duration) *Process {
 	c.cmd.Dir = opts.Dir
 	c.ended, c.end = context.WithCancelCause(context.Background())
 	c.out = &output{log: opts.Log, secrets: opts.Secrets, onFlood: func() { c.end(errFlood) }}
-	return &Process{child: c, grace: cmp.Or(opts.Grace, defaultGrace), host: plugin.NewClient(&plugin.ClientConfig{
+	retired, retire := context.WithCancel(c.ended)
+	return &Process{child: c, retired: retired, retire: retire, client: Client{Grace: opts.Grace}, host: plugin.NewClient(&plugin.ClientConfig{
 		HandshakeConfig:  pluginrpc.Handshake(),
 		Plugins:          pluginrpc.Plugins(nil),
 		AllowedProtocols: []plugin.Protocol{plugin.ProtocolGRPC},
@@ -119,7 +133,7 @@ func newProcess(opts Options, startTimeout time.Duration) *Process {
 	})}
 }
 
-func (p *Process) connect() error {
+func (p *Process) connect(later ReplyLater) error {
 	conn, err := p.host.Client()
 	if err != nil {
 		return err
@@ -129,7 +143,7 @@ func (p *Process) connect() error {
 		return err
 	}
 	p.client.RPC = rpc.(pluginrpc.HandlerClient)
-	if p.client.Service, err = Listen(p.child.socketDir); err != nil {
+	if p.client.Service, err = Listen(p.child.socketDir, later); err != nil {
 		return err
 	}
 	context.AfterFunc(p.child.ended, p.client.Service.Close)
@@ -163,21 +177,35 @@ func Environment(extra []string) []string {
 
 // Handle makes one attempt at h. A timeout of 0 is none. A plugin that outlasts
 // the timeout and the grace is killed, which fails its other calls too.
+//
+// If the task is withdrawn, Handle returns only once the plugin's call has returned, or
+// the plugin is dead. A call that outlasts the grace retires the process.
 func (p *Process) Handle(ctx context.Context, h sdk.Handoff, timeout time.Duration) (sdk.Result, error) {
 	c := p.child
 	call, cancel := context.WithCancel(ctx)
 	defer cancel()
 	// A child that left the group could keep a dead plugin's socket open.
 	defer context.AfterFunc(c.ended, cancel)()
-	if timeout > 0 {
-		timer := pluginrpc.NewTimer(timeout+p.grace, func() {
-			c.end(fmt.Errorf("timed out after %v: the plugin did not answer and was killed", timeout))
-		})
-		defer timer.Pause()
-		call = context.WithValue(call, timerKey{}, timer)
+	call, timer := p.client.WithLimit(call, timeout, func() {
+		c.end(fmt.Errorf("timed out after %v: the plugin did not answer and was killed", timeout))
+	})
+	defer timer.Pause()
+	p.count(1)
+	leave := sync.OnceFunc(func() { p.count(-1) })
+	defer leave()
+	client := p.client
+	client.Overdue = func(running bool, returned <-chan struct{}) {
+		if !running { // Its timeout must not cost the other calls their work.
+			timer.Pause()
+		}
+		p.retire()
+		leave()
+		select {
+		case <-returned:
+		case <-c.gone:
+		}
 	}
-
-	result, err := p.client.Handle(call, h, timeout)
+	result, err := client.Handle(call, h, timeout)
 	switch {
 	case errors.Is(err, errDisconnected):
 		p.fail(err)
@@ -188,6 +216,28 @@ func (p *Process) Handle(ctx context.Context, h sdk.Handoff, timeout time.Durati
 	c.out.answered()
 	return result, err
 }
+
+// count changes the number of calls in flight. A retired process is killed when it has none.
+func (p *Process) count(change int) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.calls += change; p.calls == 0 && p.retired.Err() != nil {
+		p.child.end(errRetired)
+	}
+}
+
+// Usable reports whether the process can take a new call. It cannot if it has ended, if one
+// of its calls is overdue, or if a cleaner of old files has deleted its sockets.
+func (p *Process) Usable() bool {
+	if _, err := os.Stat(p.client.Service.socket); errors.Is(err, fs.ErrNotExist) {
+		p.retire()
+		p.count(0)
+	}
+	return p.child.ended.Err() == nil && p.retired.Err() == nil
+}
+
+// Retired is closed once the process is known to take no new call.
+func (p *Process) Retired() <-chan struct{} { return p.retired.Done() }
 
 // fail ends the plugin because of err. If the connection broke, the plugin first
 // gets time to exit, since its exit status says more than err does.
@@ -208,7 +258,7 @@ func (p *Process) Role() Role { return p.role }
 // had not killed it.
 func Crashed(err error) bool {
 	_, ok := errors.AsType[*exitError](err)
-	return ok
+	return ok || errors.Is(err, errRetired) // A call can begin just as the process is retired.
 }
 
 // PID returns the plugin's process id.

@@ -22,7 +22,7 @@ import (
 const maxNote = 200 // characters
 
 // Actions carry out what a plugin asks for during one attempt. None is running once the
-// attempt has returned. Only Approve may overlap with another call.
+// attempt has returned. Only Approve and Wait may overlap with another call.
 type Actions interface {
 	// Send gets a Message whose Kind and Key are set, and the paths of files to attach.
 	// Over all attempts at the Handoff it must send each pair of To and Key once.
@@ -35,7 +35,12 @@ type Actions interface {
 	Transcribe(kind sdk.RemarkKind, text string) error
 	ReportUsage(u sdk.Usage) error
 	Approve(ctx context.Context, text string) (granted bool, err error)
+	// Wait gets the id of a task that Send asked.
+	Wait(ctx context.Context, id string) (sdk.Outcome, error)
 }
+
+// ReplyLater closes the task that a ticket names. It gets a reply that can be sent, and the paths of files to attach.
+type ReplyLater func(ticket string, r sdk.Reply, attach []string) error
 
 // timerKey is the key, in an attempt's context, of the Timer that kills a late plugin.
 type timerKey struct{}
@@ -56,6 +61,7 @@ type Service struct {
 	pluginrpc.UnimplementedDaemonServer
 	socket   string
 	server   *grpc.Server
+	later    ReplyLater
 	attempts sync.Map // of *attempt, by token
 }
 
@@ -63,6 +69,7 @@ type Service struct {
 type attempt struct {
 	ctx     context.Context
 	actions Actions
+	round   int
 
 	// running is read-locked during any action, and guards ended.
 	running sync.RWMutex
@@ -72,9 +79,9 @@ type attempt struct {
 	sent map[string]int // how many Messages with no key went to each address
 }
 
-// Listen starts a Service in dir. The caller must close it.
-func Listen(dir string) (*Service, error) {
-	s := &Service{socket: filepath.Join(dir, "xfer-daemon")}
+// Listen starts a Service in dir. later may be nil. The caller must close the Service.
+func Listen(dir string, later ReplyLater) (*Service, error) {
+	s := &Service{socket: filepath.Join(dir, "xfer-daemon"), later: later}
 	listener, err := net.Listen("unix", s.socket)
 	if err != nil {
 		return nil, err
@@ -89,13 +96,13 @@ func Listen(dir string) (*Service, error) {
 func (s *Service) Close() { s.server.Stop() }
 
 // begin lets calls with the token use the Actions of ctx, until end is called.
-func (s *Service) begin(ctx context.Context) (token string, end func()) {
+func (s *Service) begin(ctx context.Context, round int) (token string, end func()) {
 	actions, ok := ctx.Value(actionsKey{}).(Actions)
 	if !ok {
 		return "", func() {}
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	a := &attempt{ctx: ctx, actions: actions, sent: map[string]int{}}
+	a := &attempt{ctx: ctx, actions: actions, round: round, sent: map[string]int{}}
 	token = rand.Text()
 	s.attempts.Store(token, a)
 	return token, func() {
@@ -123,6 +130,10 @@ func (s *Service) during(token string, action func(*attempt) error) *pluginrpc.F
 			err = action(a)
 		}
 	}
+	return failureOf(err)
+}
+
+func failureOf(err error) *pluginrpc.Failure {
 	if err == nil {
 		return nil
 	}
@@ -158,9 +169,12 @@ func (s *Service) Send(_ context.Context, req *pluginrpc.SendRequest) (*pluginrp
 		m := sdk.Message{
 			To: req.GetTo(), Kind: cmp.Or(sdk.Kind(req.GetKind()), sdk.Notification),
 			Summary: req.GetSummary(), Document: req.GetDocument(), Key: "key " + req.GetKey(),
+			Re: req.GetRe(), Deadline: pluginrpc.Time(req.GetDeadlineUnixMs()),
 		}
 		if req.GetKey() == "" {
-			m.Key = "number " + strconv.Itoa(a.sent[m.To])
+			if m.Key = "number " + strconv.Itoa(a.sent[m.To]); a.round > 1 {
+				m.Key += " of round " + strconv.Itoa(a.round)
+			}
 		}
 		if resp.Id, err = a.actions.Send(a.ctx, m, req.GetAttach()); err != nil {
 			return fmt.Errorf("send to %s: %w", m.To, err)
@@ -225,13 +239,53 @@ func (s *Service) Approve(call context.Context, req *pluginrpc.ApproveRequest) (
 		if text := req.GetText(); strings.TrimSpace(text) == "" || len(text) > pluginrpc.MaxSummary {
 			return sdk.Permanent(fmt.Errorf("a request for approval needs a text of up to 64 KiB, and this one has %d bytes", len(text)))
 		}
-		timer, _ := a.ctx.Value(timerKey{}).(*pluginrpc.Timer)
-		defer timer.Pause()()
-		ctx, cancel := context.WithCancel(a.ctx)
-		defer cancel()
-		defer context.AfterFunc(call, cancel)()
+		ctx, done := a.wait(call)
+		defer done()
 		resp.Granted, err = a.actions.Approve(ctx, req.GetText())
 		return err
 	})
 	return resp, nil
+}
+
+// wait stops the attempt's timer until done is called. Its context ends with the attempt or with call.
+func (a *attempt) wait(call context.Context) (ctx context.Context, done func()) {
+	timer, _ := a.ctx.Value(timerKey{}).(*pluginrpc.Timer)
+	resume := timer.Pause()
+	ctx, cancel := context.WithCancel(a.ctx)
+	stop := context.AfterFunc(call, cancel)
+	return ctx, func() {
+		stop()
+		cancel()
+		resume()
+	}
+}
+
+// Wait implements the protocol's call.
+func (s *Service) Wait(call context.Context, req *pluginrpc.WaitRequest) (*pluginrpc.WaitResponse, error) {
+	resp := new(pluginrpc.WaitResponse)
+	resp.Failure = s.during(req.GetToken(), func(a *attempt) error {
+		ctx, done := a.wait(call)
+		defer done()
+		o, err := a.actions.Wait(ctx, req.GetId())
+		resp.Reply = &pluginrpc.Reply{Summary: pluginrpc.Text(o.Summary), Document: pluginrpc.Text(o.Body), Status: string(o.Status)}
+		resp.From, resp.Attachments = pluginrpc.Text(o.From), encodeAttachments(o.Attachments)
+		return err
+	})
+	return resp, nil
+}
+
+// ReplyLater implements the protocol's call.
+func (s *Service) ReplyLater(_ context.Context, req *pluginrpc.ReplyLaterRequest) (*pluginrpc.ProgressResponse, error) {
+	reply := cmp.Or(decodeReply(req.GetReply()), new(sdk.Reply))
+	err := sdk.Permanent(req.GetReply().Check())
+	switch {
+	case err != nil:
+	case s.later == nil:
+		err = sdk.Permanent(errors.New("no daemon is running this plugin, so it has no task to answer"))
+	case reply.Status == sdk.NeedsInput:
+		err = sdk.Permanent(errors.New("a later reply must close its task, and so cannot ask a question"))
+	default:
+		err = s.later(req.GetTicket(), *reply, req.GetAttach())
+	}
+	return &pluginrpc.ProgressResponse{Failure: failureOf(err)}, nil
 }

@@ -39,7 +39,10 @@ type ConfigureRequest struct {
 	// A private directory for this handler's files, which outlives the plugin.
 	StateDir string `protobuf:"bytes,6,opt,name=state_dir,json=stateDir,proto3" json:"state_dir,omitempty"`
 	// The path of the Unix socket on which the Daemon service listens, without TLS.
-	DaemonSocket  string `protobuf:"bytes,7,opt,name=daemon_socket,json=daemonSocket,proto3" json:"daemon_socket,omitempty"`
+	DaemonSocket string `protobuf:"bytes,7,opt,name=daemon_socket,json=daemonSocket,proto3" json:"daemon_socket,omitempty"`
+	// The plugin was started only to check its config, and will get no Handoff.
+	// Another process of the same handler may be running.
+	CheckOnly     bool `protobuf:"varint,8,opt,name=check_only,json=checkOnly,proto3" json:"check_only,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -121,6 +124,13 @@ func (x *ConfigureRequest) GetDaemonSocket() string {
 		return x.DaemonSocket
 	}
 	return ""
+}
+
+func (x *ConfigureRequest) GetCheckOnly() bool {
+	if x != nil {
+		return x.CheckOnly
+	}
+	return false
 }
 
 type ConfigureResponse struct {
@@ -254,7 +264,9 @@ func (x *HandleRequest) GetToken() string {
 type CancelRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// That of the HandleRequest.
-	Token         string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	Token string `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// The task's deadline has passed. Otherwise it was cancelled.
+	Expired       bool `protobuf:"varint,2,opt,name=expired,proto3" json:"expired,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -294,6 +306,13 @@ func (x *CancelRequest) GetToken() string {
 		return x.Token
 	}
 	return ""
+}
+
+func (x *CancelRequest) GetExpired() bool {
+	if x != nil {
+		return x.Expired
+	}
+	return false
 }
 
 type CancelResponse struct {
@@ -379,7 +398,9 @@ type Handoff struct {
 	// The answers of the tasks that this one waited for.
 	After []*Post `protobuf:"bytes,25,rep,name=after,proto3" json:"after,omitempty"`
 	// The thread so far, if the task is a retry or the thread was with another worker.
-	History       []*Post `protobuf:"bytes,26,rep,name=history,proto3" json:"history,omitempty"`
+	History []*Post `protobuf:"bytes,26,rep,name=history,proto3" json:"history,omitempty"`
+	// Names a task from a verified sender in ReplyLater.
+	Ticket        string `protobuf:"bytes,27,opt,name=ticket,proto3" json:"ticket,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -594,6 +615,13 @@ func (x *Handoff) GetHistory() []*Post {
 		return x.History
 	}
 	return nil
+}
+
+func (x *Handoff) GetTicket() string {
+	if x != nil {
+		return x.Ticket
+	}
+	return ""
 }
 
 // A Post is something that was said in an earlier task, as the Handoff's sender reports it.
@@ -897,7 +925,8 @@ type HandleResponse struct {
 	Reply   *Reply   `protobuf:"bytes,1,opt,name=reply,proto3" json:"reply,omitempty"`
 	Failure *Failure `protobuf:"bytes,2,opt,name=failure,proto3" json:"failure,omitempty"`
 	// After a success, "consume" marks the Handoff taken and "leave" keeps it
-	// pending. If empty, the handler's consume key decides.
+	// pending. "later" keeps a task open for ReplyLater. If empty, the handler's
+	// consume key decides.
 	Disposition   string `protobuf:"bytes,3,opt,name=disposition,proto3" json:"disposition,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1105,9 +1134,13 @@ type SendRequest struct {
 	// the key is the number of such sends to that address in this attempt.
 	Key string `protobuf:"bytes,6,opt,name=key,proto3" json:"key,omitempty"`
 	// The absolute paths of files to attach.
-	Attach        []string `protobuf:"bytes,7,rep,name=attach,proto3" json:"attach,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
+	Attach []string `protobuf:"bytes,7,rep,name=attach,proto3" json:"attach,omitempty"`
+	// The id of an earlier task that this follows up, if any.
+	Re string `protobuf:"bytes,8,opt,name=re,proto3" json:"re,omitempty"`
+	// When a task expires. If 0, it expires with the task that is being handled.
+	DeadlineUnixMs int64 `protobuf:"varint,9,opt,name=deadline_unix_ms,json=deadlineUnixMs,proto3" json:"deadline_unix_ms,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
 }
 
 func (x *SendRequest) Reset() {
@@ -1189,6 +1222,206 @@ func (x *SendRequest) GetAttach() []string {
 	return nil
 }
 
+func (x *SendRequest) GetRe() string {
+	if x != nil {
+		return x.Re
+	}
+	return ""
+}
+
+func (x *SendRequest) GetDeadlineUnixMs() int64 {
+	if x != nil {
+		return x.DeadlineUnixMs
+	}
+	return 0
+}
+
+type WaitRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
+	// The id that Send returned.
+	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitRequest) Reset() {
+	*x = WaitRequest{}
+	mi := &file_handler_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitRequest) ProtoMessage() {}
+
+func (x *WaitRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_handler_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitRequest.ProtoReflect.Descriptor instead.
+func (*WaitRequest) Descriptor() ([]byte, []int) {
+	return file_handler_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *WaitRequest) GetToken() string {
+	if x != nil {
+		return x.Token
+	}
+	return ""
+}
+
+func (x *WaitRequest) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+type WaitResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Its status may also be "cancelled" or "expired".
+	Reply *Reply `protobuf:"bytes,1,opt,name=reply,proto3" json:"reply,omitempty"`
+	// Who had the task. For a group it is the member.
+	From          string        `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	Attachments   []*Attachment `protobuf:"bytes,3,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	Failure       *Failure      `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WaitResponse) Reset() {
+	*x = WaitResponse{}
+	mi := &file_handler_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WaitResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WaitResponse) ProtoMessage() {}
+
+func (x *WaitResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_handler_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WaitResponse.ProtoReflect.Descriptor instead.
+func (*WaitResponse) Descriptor() ([]byte, []int) {
+	return file_handler_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *WaitResponse) GetReply() *Reply {
+	if x != nil {
+		return x.Reply
+	}
+	return nil
+}
+
+func (x *WaitResponse) GetFrom() string {
+	if x != nil {
+		return x.From
+	}
+	return ""
+}
+
+func (x *WaitResponse) GetAttachments() []*Attachment {
+	if x != nil {
+		return x.Attachments
+	}
+	return nil
+}
+
+func (x *WaitResponse) GetFailure() *Failure {
+	if x != nil {
+		return x.Failure
+	}
+	return nil
+}
+
+type ReplyLaterRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// That of the Handoff.
+	Ticket string `protobuf:"bytes,1,opt,name=ticket,proto3" json:"ticket,omitempty"`
+	// Its status must not be "needs-input".
+	Reply *Reply `protobuf:"bytes,2,opt,name=reply,proto3" json:"reply,omitempty"`
+	// The absolute paths of files to attach.
+	Attach        []string `protobuf:"bytes,3,rep,name=attach,proto3" json:"attach,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplyLaterRequest) Reset() {
+	*x = ReplyLaterRequest{}
+	mi := &file_handler_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplyLaterRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplyLaterRequest) ProtoMessage() {}
+
+func (x *ReplyLaterRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_handler_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplyLaterRequest.ProtoReflect.Descriptor instead.
+func (*ReplyLaterRequest) Descriptor() ([]byte, []int) {
+	return file_handler_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *ReplyLaterRequest) GetTicket() string {
+	if x != nil {
+		return x.Ticket
+	}
+	return ""
+}
+
+func (x *ReplyLaterRequest) GetReply() *Reply {
+	if x != nil {
+		return x.Reply
+	}
+	return nil
+}
+
+func (x *ReplyLaterRequest) GetAttach() []string {
+	if x != nil {
+		return x.Attach
+	}
+	return nil
+}
+
 type ForwardRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
@@ -1200,7 +1433,7 @@ type ForwardRequest struct {
 
 func (x *ForwardRequest) Reset() {
 	*x = ForwardRequest{}
-	mi := &file_handler_proto_msgTypes[14]
+	mi := &file_handler_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1212,7 +1445,7 @@ func (x *ForwardRequest) String() string {
 func (*ForwardRequest) ProtoMessage() {}
 
 func (x *ForwardRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[14]
+	mi := &file_handler_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1225,7 +1458,7 @@ func (x *ForwardRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForwardRequest.ProtoReflect.Descriptor instead.
 func (*ForwardRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{14}
+	return file_handler_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ForwardRequest) GetToken() string {
@@ -1253,7 +1486,7 @@ type SendResponse struct {
 
 func (x *SendResponse) Reset() {
 	*x = SendResponse{}
-	mi := &file_handler_proto_msgTypes[15]
+	mi := &file_handler_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1265,7 +1498,7 @@ func (x *SendResponse) String() string {
 func (*SendResponse) ProtoMessage() {}
 
 func (x *SendResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[15]
+	mi := &file_handler_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1278,7 +1511,7 @@ func (x *SendResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SendResponse.ProtoReflect.Descriptor instead.
 func (*SendResponse) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{15}
+	return file_handler_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *SendResponse) GetId() string {
@@ -1306,7 +1539,7 @@ type ProgressRequest struct {
 
 func (x *ProgressRequest) Reset() {
 	*x = ProgressRequest{}
-	mi := &file_handler_proto_msgTypes[16]
+	mi := &file_handler_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1318,7 +1551,7 @@ func (x *ProgressRequest) String() string {
 func (*ProgressRequest) ProtoMessage() {}
 
 func (x *ProgressRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[16]
+	mi := &file_handler_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1331,7 +1564,7 @@ func (x *ProgressRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgressRequest.ProtoReflect.Descriptor instead.
 func (*ProgressRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{16}
+	return file_handler_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ProgressRequest) GetToken() string {
@@ -1357,7 +1590,7 @@ type ProgressResponse struct {
 
 func (x *ProgressResponse) Reset() {
 	*x = ProgressResponse{}
-	mi := &file_handler_proto_msgTypes[17]
+	mi := &file_handler_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1369,7 +1602,7 @@ func (x *ProgressResponse) String() string {
 func (*ProgressResponse) ProtoMessage() {}
 
 func (x *ProgressResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[17]
+	mi := &file_handler_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1382,7 +1615,7 @@ func (x *ProgressResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProgressResponse.ProtoReflect.Descriptor instead.
 func (*ProgressResponse) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{17}
+	return file_handler_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ProgressResponse) GetFailure() *Failure {
@@ -1405,7 +1638,7 @@ type TranscribeRequest struct {
 
 func (x *TranscribeRequest) Reset() {
 	*x = TranscribeRequest{}
-	mi := &file_handler_proto_msgTypes[18]
+	mi := &file_handler_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1417,7 +1650,7 @@ func (x *TranscribeRequest) String() string {
 func (*TranscribeRequest) ProtoMessage() {}
 
 func (x *TranscribeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[18]
+	mi := &file_handler_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1430,7 +1663,7 @@ func (x *TranscribeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TranscribeRequest.ProtoReflect.Descriptor instead.
 func (*TranscribeRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{18}
+	return file_handler_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *TranscribeRequest) GetToken() string {
@@ -1467,7 +1700,7 @@ type UsageRequest struct {
 
 func (x *UsageRequest) Reset() {
 	*x = UsageRequest{}
-	mi := &file_handler_proto_msgTypes[19]
+	mi := &file_handler_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1479,7 +1712,7 @@ func (x *UsageRequest) String() string {
 func (*UsageRequest) ProtoMessage() {}
 
 func (x *UsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[19]
+	mi := &file_handler_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1492,7 +1725,7 @@ func (x *UsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UsageRequest.ProtoReflect.Descriptor instead.
 func (*UsageRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{19}
+	return file_handler_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *UsageRequest) GetToken() string {
@@ -1534,7 +1767,7 @@ type ApproveRequest struct {
 
 func (x *ApproveRequest) Reset() {
 	*x = ApproveRequest{}
-	mi := &file_handler_proto_msgTypes[20]
+	mi := &file_handler_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1546,7 +1779,7 @@ func (x *ApproveRequest) String() string {
 func (*ApproveRequest) ProtoMessage() {}
 
 func (x *ApproveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[20]
+	mi := &file_handler_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1559,7 +1792,7 @@ func (x *ApproveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApproveRequest.ProtoReflect.Descriptor instead.
 func (*ApproveRequest) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{20}
+	return file_handler_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ApproveRequest) GetToken() string {
@@ -1586,7 +1819,7 @@ type ApproveResponse struct {
 
 func (x *ApproveResponse) Reset() {
 	*x = ApproveResponse{}
-	mi := &file_handler_proto_msgTypes[21]
+	mi := &file_handler_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1598,7 +1831,7 @@ func (x *ApproveResponse) String() string {
 func (*ApproveResponse) ProtoMessage() {}
 
 func (x *ApproveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_handler_proto_msgTypes[21]
+	mi := &file_handler_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1611,7 +1844,7 @@ func (x *ApproveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ApproveResponse.ProtoReflect.Descriptor instead.
 func (*ApproveResponse) Descriptor() ([]byte, []int) {
-	return file_handler_proto_rawDescGZIP(), []int{21}
+	return file_handler_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ApproveResponse) GetGranted() bool {
@@ -1632,7 +1865,7 @@ var File_handler_proto protoreflect.FileDescriptor
 
 const file_handler_proto_rawDesc = "" +
 	"\n" +
-	"\rhandler.proto\x12\x0fxfer.handler.v1\"\xd4\x01\n" +
+	"\rhandler.proto\x12\x0fxfer.handler.v1\"\xf3\x01\n" +
 	"\x10ConfigureRequest\x12\x18\n" +
 	"\ahandler\x18\x01 \x01(\tR\ahandler\x12\x10\n" +
 	"\x03dir\x18\x02 \x01(\tR\x03dir\x12\x14\n" +
@@ -1641,7 +1874,9 @@ const file_handler_proto_rawDesc = "" +
 	"configJson\x12\x1b\n" +
 	"\tlog_level\x18\x05 \x01(\tR\blogLevel\x12\x1b\n" +
 	"\tstate_dir\x18\x06 \x01(\tR\bstateDir\x12#\n" +
-	"\rdaemon_socket\x18\a \x01(\tR\fdaemonSocket\"Y\n" +
+	"\rdaemon_socket\x18\a \x01(\tR\fdaemonSocket\x12\x1d\n" +
+	"\n" +
+	"check_only\x18\b \x01(\bR\tcheckOnly\"Y\n" +
 	"\x11ConfigureResponse\x12\x14\n" +
 	"\x05error\x18\x01 \x01(\tR\x05error\x12\x16\n" +
 	"\x06worker\x18\x02 \x01(\bR\x06worker\x12\x16\n" +
@@ -1650,10 +1885,11 @@ const file_handler_proto_rawDesc = "" +
 	"\ahandoff\x18\x01 \x01(\v2\x18.xfer.handler.v1.HandoffR\ahandoff\x12\x1d\n" +
 	"\n" +
 	"timeout_ms\x18\x02 \x01(\x03R\ttimeoutMs\x12\x14\n" +
-	"\x05token\x18\x03 \x01(\tR\x05token\"%\n" +
+	"\x05token\x18\x03 \x01(\tR\x05token\"?\n" +
 	"\rCancelRequest\x12\x14\n" +
-	"\x05token\x18\x01 \x01(\tR\x05token\"\x10\n" +
-	"\x0eCancelResponse\"\xc7\x06\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x18\n" +
+	"\aexpired\x18\x02 \x01(\bR\aexpired\"\x10\n" +
+	"\x0eCancelResponse\"\xdf\x06\n" +
 	"\aHandoff\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
@@ -1681,7 +1917,8 @@ const file_handler_proto_rawDesc = "" +
 	"\aout_dir\x18\x17 \x01(\tR\x06outDir\x12\x16\n" +
 	"\x06urgent\x18\x18 \x01(\bR\x06urgent\x12+\n" +
 	"\x05after\x18\x19 \x03(\v2\x15.xfer.handler.v1.PostR\x05after\x12/\n" +
-	"\ahistory\x18\x1a \x03(\v2\x15.xfer.handler.v1.PostR\ahistory\"\x94\x01\n" +
+	"\ahistory\x18\x1a \x03(\v2\x15.xfer.handler.v1.PostR\ahistory\x12\x16\n" +
+	"\x06ticket\x18\x1b \x01(\tR\x06ticket\"\x94\x01\n" +
 	"\x04Post\x12\x12\n" +
 	"\x04task\x18\x01 \x01(\tR\x04task\x12\x18\n" +
 	"\asubject\x18\x02 \x01(\tR\asubject\x12\x12\n" +
@@ -1718,7 +1955,7 @@ const file_handler_proto_rawDesc = "" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x1c\n" +
 	"\tpermanent\x18\x02 \x01(\bR\tpermanent\x12$\n" +
 	"\x0eretry_after_ms\x18\x03 \x01(\x03R\fretryAfterMs\x12\x1b\n" +
-	"\tnot_ready\x18\x04 \x01(\bR\bnotReady\"\xa7\x01\n" +
+	"\tnot_ready\x18\x04 \x01(\bR\bnotReady\"\xe1\x01\n" +
 	"\vSendRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
@@ -1726,7 +1963,21 @@ const file_handler_proto_rawDesc = "" +
 	"\asummary\x18\x04 \x01(\tR\asummary\x12\x1a\n" +
 	"\bdocument\x18\x05 \x01(\tR\bdocument\x12\x10\n" +
 	"\x03key\x18\x06 \x01(\tR\x03key\x12\x16\n" +
-	"\x06attach\x18\a \x03(\tR\x06attach\"6\n" +
+	"\x06attach\x18\a \x03(\tR\x06attach\x12\x0e\n" +
+	"\x02re\x18\b \x01(\tR\x02re\x12(\n" +
+	"\x10deadline_unix_ms\x18\t \x01(\x03R\x0edeadlineUnixMs\"3\n" +
+	"\vWaitRequest\x12\x14\n" +
+	"\x05token\x18\x01 \x01(\tR\x05token\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\"\xc3\x01\n" +
+	"\fWaitResponse\x12,\n" +
+	"\x05reply\x18\x01 \x01(\v2\x16.xfer.handler.v1.ReplyR\x05reply\x12\x12\n" +
+	"\x04from\x18\x02 \x01(\tR\x04from\x12=\n" +
+	"\vattachments\x18\x03 \x03(\v2\x1b.xfer.handler.v1.AttachmentR\vattachments\x122\n" +
+	"\afailure\x18\x04 \x01(\v2\x18.xfer.handler.v1.FailureR\afailure\"q\n" +
+	"\x11ReplyLaterRequest\x12\x16\n" +
+	"\x06ticket\x18\x01 \x01(\tR\x06ticket\x12,\n" +
+	"\x05reply\x18\x02 \x01(\v2\x16.xfer.handler.v1.ReplyR\x05reply\x12\x16\n" +
+	"\x06attach\x18\x03 \x03(\tR\x06attach\"6\n" +
 	"\x0eForwardRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\"R\n" +
@@ -1756,7 +2007,7 @@ const file_handler_proto_rawDesc = "" +
 	"\aHandler\x12R\n" +
 	"\tConfigure\x12!.xfer.handler.v1.ConfigureRequest\x1a\".xfer.handler.v1.ConfigureResponse\x12I\n" +
 	"\x06Handle\x12\x1e.xfer.handler.v1.HandleRequest\x1a\x1f.xfer.handler.v1.HandleResponse\x12I\n" +
-	"\x06Cancel\x12\x1e.xfer.handler.v1.CancelRequest\x1a\x1f.xfer.handler.v1.CancelResponse2\xdd\x03\n" +
+	"\x06Cancel\x12\x1e.xfer.handler.v1.CancelRequest\x1a\x1f.xfer.handler.v1.CancelResponse2\xf7\x04\n" +
 	"\x06Daemon\x12C\n" +
 	"\x04Send\x12\x1c.xfer.handler.v1.SendRequest\x1a\x1d.xfer.handler.v1.SendResponse\x12I\n" +
 	"\aForward\x12\x1f.xfer.handler.v1.ForwardRequest\x1a\x1d.xfer.handler.v1.SendResponse\x12O\n" +
@@ -1764,7 +2015,10 @@ const file_handler_proto_rawDesc = "" +
 	"\n" +
 	"Transcribe\x12\".xfer.handler.v1.TranscribeRequest\x1a!.xfer.handler.v1.ProgressResponse\x12O\n" +
 	"\vReportUsage\x12\x1d.xfer.handler.v1.UsageRequest\x1a!.xfer.handler.v1.ProgressResponse\x12L\n" +
-	"\aApprove\x12\x1f.xfer.handler.v1.ApproveRequest\x1a .xfer.handler.v1.ApproveResponseBBZ@github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpcb\x06proto3"
+	"\aApprove\x12\x1f.xfer.handler.v1.ApproveRequest\x1a .xfer.handler.v1.ApproveResponse\x12C\n" +
+	"\x04Wait\x12\x1c.xfer.handler.v1.WaitRequest\x1a\x1d.xfer.handler.v1.WaitResponse\x12S\n" +
+	"\n" +
+	"ReplyLater\x12\".xfer.handler.v1.ReplyLaterRequest\x1a!.xfer.handler.v1.ProgressResponseBBZ@github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpcb\x06proto3"
 
 var (
 	file_handler_proto_rawDescOnce sync.Once
@@ -1778,7 +2032,7 @@ func file_handler_proto_rawDescGZIP() []byte {
 	return file_handler_proto_rawDescData
 }
 
-var file_handler_proto_msgTypes = make([]protoimpl.MessageInfo, 22)
+var file_handler_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_handler_proto_goTypes = []any{
 	(*ConfigureRequest)(nil),  // 0: xfer.handler.v1.ConfigureRequest
 	(*ConfigureResponse)(nil), // 1: xfer.handler.v1.ConfigureResponse
@@ -1794,14 +2048,17 @@ var file_handler_proto_goTypes = []any{
 	(*Reply)(nil),             // 11: xfer.handler.v1.Reply
 	(*Failure)(nil),           // 12: xfer.handler.v1.Failure
 	(*SendRequest)(nil),       // 13: xfer.handler.v1.SendRequest
-	(*ForwardRequest)(nil),    // 14: xfer.handler.v1.ForwardRequest
-	(*SendResponse)(nil),      // 15: xfer.handler.v1.SendResponse
-	(*ProgressRequest)(nil),   // 16: xfer.handler.v1.ProgressRequest
-	(*ProgressResponse)(nil),  // 17: xfer.handler.v1.ProgressResponse
-	(*TranscribeRequest)(nil), // 18: xfer.handler.v1.TranscribeRequest
-	(*UsageRequest)(nil),      // 19: xfer.handler.v1.UsageRequest
-	(*ApproveRequest)(nil),    // 20: xfer.handler.v1.ApproveRequest
-	(*ApproveResponse)(nil),   // 21: xfer.handler.v1.ApproveResponse
+	(*WaitRequest)(nil),       // 14: xfer.handler.v1.WaitRequest
+	(*WaitResponse)(nil),      // 15: xfer.handler.v1.WaitResponse
+	(*ReplyLaterRequest)(nil), // 16: xfer.handler.v1.ReplyLaterRequest
+	(*ForwardRequest)(nil),    // 17: xfer.handler.v1.ForwardRequest
+	(*SendResponse)(nil),      // 18: xfer.handler.v1.SendResponse
+	(*ProgressRequest)(nil),   // 19: xfer.handler.v1.ProgressRequest
+	(*ProgressResponse)(nil),  // 20: xfer.handler.v1.ProgressResponse
+	(*TranscribeRequest)(nil), // 21: xfer.handler.v1.TranscribeRequest
+	(*UsageRequest)(nil),      // 22: xfer.handler.v1.UsageRequest
+	(*ApproveRequest)(nil),    // 23: xfer.handler.v1.ApproveRequest
+	(*ApproveResponse)(nil),   // 24: xfer.handler.v1.ApproveResponse
 }
 var file_handler_proto_depIdxs = []int32{
 	5,  // 0: xfer.handler.v1.HandleRequest.handoff:type_name -> xfer.handler.v1.Handoff
@@ -1814,32 +2071,40 @@ var file_handler_proto_depIdxs = []int32{
 	8,  // 7: xfer.handler.v1.Update.attachments:type_name -> xfer.handler.v1.Attachment
 	11, // 8: xfer.handler.v1.HandleResponse.reply:type_name -> xfer.handler.v1.Reply
 	12, // 9: xfer.handler.v1.HandleResponse.failure:type_name -> xfer.handler.v1.Failure
-	12, // 10: xfer.handler.v1.SendResponse.failure:type_name -> xfer.handler.v1.Failure
-	12, // 11: xfer.handler.v1.ProgressResponse.failure:type_name -> xfer.handler.v1.Failure
-	12, // 12: xfer.handler.v1.ApproveResponse.failure:type_name -> xfer.handler.v1.Failure
-	0,  // 13: xfer.handler.v1.Handler.Configure:input_type -> xfer.handler.v1.ConfigureRequest
-	2,  // 14: xfer.handler.v1.Handler.Handle:input_type -> xfer.handler.v1.HandleRequest
-	3,  // 15: xfer.handler.v1.Handler.Cancel:input_type -> xfer.handler.v1.CancelRequest
-	13, // 16: xfer.handler.v1.Daemon.Send:input_type -> xfer.handler.v1.SendRequest
-	14, // 17: xfer.handler.v1.Daemon.Forward:input_type -> xfer.handler.v1.ForwardRequest
-	16, // 18: xfer.handler.v1.Daemon.Progress:input_type -> xfer.handler.v1.ProgressRequest
-	18, // 19: xfer.handler.v1.Daemon.Transcribe:input_type -> xfer.handler.v1.TranscribeRequest
-	19, // 20: xfer.handler.v1.Daemon.ReportUsage:input_type -> xfer.handler.v1.UsageRequest
-	20, // 21: xfer.handler.v1.Daemon.Approve:input_type -> xfer.handler.v1.ApproveRequest
-	1,  // 22: xfer.handler.v1.Handler.Configure:output_type -> xfer.handler.v1.ConfigureResponse
-	10, // 23: xfer.handler.v1.Handler.Handle:output_type -> xfer.handler.v1.HandleResponse
-	4,  // 24: xfer.handler.v1.Handler.Cancel:output_type -> xfer.handler.v1.CancelResponse
-	15, // 25: xfer.handler.v1.Daemon.Send:output_type -> xfer.handler.v1.SendResponse
-	15, // 26: xfer.handler.v1.Daemon.Forward:output_type -> xfer.handler.v1.SendResponse
-	17, // 27: xfer.handler.v1.Daemon.Progress:output_type -> xfer.handler.v1.ProgressResponse
-	17, // 28: xfer.handler.v1.Daemon.Transcribe:output_type -> xfer.handler.v1.ProgressResponse
-	17, // 29: xfer.handler.v1.Daemon.ReportUsage:output_type -> xfer.handler.v1.ProgressResponse
-	21, // 30: xfer.handler.v1.Daemon.Approve:output_type -> xfer.handler.v1.ApproveResponse
-	22, // [22:31] is the sub-list for method output_type
-	13, // [13:22] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	11, // 10: xfer.handler.v1.WaitResponse.reply:type_name -> xfer.handler.v1.Reply
+	8,  // 11: xfer.handler.v1.WaitResponse.attachments:type_name -> xfer.handler.v1.Attachment
+	12, // 12: xfer.handler.v1.WaitResponse.failure:type_name -> xfer.handler.v1.Failure
+	11, // 13: xfer.handler.v1.ReplyLaterRequest.reply:type_name -> xfer.handler.v1.Reply
+	12, // 14: xfer.handler.v1.SendResponse.failure:type_name -> xfer.handler.v1.Failure
+	12, // 15: xfer.handler.v1.ProgressResponse.failure:type_name -> xfer.handler.v1.Failure
+	12, // 16: xfer.handler.v1.ApproveResponse.failure:type_name -> xfer.handler.v1.Failure
+	0,  // 17: xfer.handler.v1.Handler.Configure:input_type -> xfer.handler.v1.ConfigureRequest
+	2,  // 18: xfer.handler.v1.Handler.Handle:input_type -> xfer.handler.v1.HandleRequest
+	3,  // 19: xfer.handler.v1.Handler.Cancel:input_type -> xfer.handler.v1.CancelRequest
+	13, // 20: xfer.handler.v1.Daemon.Send:input_type -> xfer.handler.v1.SendRequest
+	17, // 21: xfer.handler.v1.Daemon.Forward:input_type -> xfer.handler.v1.ForwardRequest
+	19, // 22: xfer.handler.v1.Daemon.Progress:input_type -> xfer.handler.v1.ProgressRequest
+	21, // 23: xfer.handler.v1.Daemon.Transcribe:input_type -> xfer.handler.v1.TranscribeRequest
+	22, // 24: xfer.handler.v1.Daemon.ReportUsage:input_type -> xfer.handler.v1.UsageRequest
+	23, // 25: xfer.handler.v1.Daemon.Approve:input_type -> xfer.handler.v1.ApproveRequest
+	14, // 26: xfer.handler.v1.Daemon.Wait:input_type -> xfer.handler.v1.WaitRequest
+	16, // 27: xfer.handler.v1.Daemon.ReplyLater:input_type -> xfer.handler.v1.ReplyLaterRequest
+	1,  // 28: xfer.handler.v1.Handler.Configure:output_type -> xfer.handler.v1.ConfigureResponse
+	10, // 29: xfer.handler.v1.Handler.Handle:output_type -> xfer.handler.v1.HandleResponse
+	4,  // 30: xfer.handler.v1.Handler.Cancel:output_type -> xfer.handler.v1.CancelResponse
+	18, // 31: xfer.handler.v1.Daemon.Send:output_type -> xfer.handler.v1.SendResponse
+	18, // 32: xfer.handler.v1.Daemon.Forward:output_type -> xfer.handler.v1.SendResponse
+	20, // 33: xfer.handler.v1.Daemon.Progress:output_type -> xfer.handler.v1.ProgressResponse
+	20, // 34: xfer.handler.v1.Daemon.Transcribe:output_type -> xfer.handler.v1.ProgressResponse
+	20, // 35: xfer.handler.v1.Daemon.ReportUsage:output_type -> xfer.handler.v1.ProgressResponse
+	24, // 36: xfer.handler.v1.Daemon.Approve:output_type -> xfer.handler.v1.ApproveResponse
+	15, // 37: xfer.handler.v1.Daemon.Wait:output_type -> xfer.handler.v1.WaitResponse
+	20, // 38: xfer.handler.v1.Daemon.ReplyLater:output_type -> xfer.handler.v1.ProgressResponse
+	28, // [28:39] is the sub-list for method output_type
+	17, // [17:28] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_handler_proto_init() }
@@ -1853,7 +2118,7 @@ func file_handler_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_handler_proto_rawDesc), len(file_handler_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   22,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

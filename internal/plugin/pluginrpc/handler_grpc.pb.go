@@ -40,8 +40,10 @@ type HandlerClient interface {
 	// Handoff may come again even after a success.
 	Handle(ctx context.Context, in *HandleRequest, opts ...grpc.CallOption) (*HandleResponse, error)
 	// Cancel asks the plugin to end a Handle call whose task was cancelled or has
-	// expired. The daemon then waits three seconds for that call to return. If
-	// Cancel is unimplemented, the daemon cancels the call itself.
+	// expired. If that call has not returned three seconds later, the plugin is
+	// killed once it has no other call. If Cancel is unimplemented, the daemon
+	// cancels the call itself. It then cannot see the call return, and so kills the
+	// plugin in the same way.
 	Cancel(ctx context.Context, in *CancelRequest, opts ...grpc.CallOption) (*CancelResponse, error)
 }
 
@@ -96,8 +98,10 @@ type HandlerServer interface {
 	// Handoff may come again even after a success.
 	Handle(context.Context, *HandleRequest) (*HandleResponse, error)
 	// Cancel asks the plugin to end a Handle call whose task was cancelled or has
-	// expired. The daemon then waits three seconds for that call to return. If
-	// Cancel is unimplemented, the daemon cancels the call itself.
+	// expired. If that call has not returned three seconds later, the plugin is
+	// killed once it has no other call. If Cancel is unimplemented, the daemon
+	// cancels the call itself. It then cannot see the call return, and so kills the
+	// plugin in the same way.
 	Cancel(context.Context, *CancelRequest) (*CancelResponse, error)
 	mustEmbedUnimplementedHandlerServer()
 }
@@ -224,6 +228,8 @@ const (
 	Daemon_Transcribe_FullMethodName  = "/xfer.handler.v1.Daemon/Transcribe"
 	Daemon_ReportUsage_FullMethodName = "/xfer.handler.v1.Daemon/ReportUsage"
 	Daemon_Approve_FullMethodName     = "/xfer.handler.v1.Daemon/Approve"
+	Daemon_Wait_FullMethodName        = "/xfer.handler.v1.Daemon/Wait"
+	Daemon_ReplyLater_FullMethodName  = "/xfer.handler.v1.Daemon/ReplyLater"
 )
 
 // DaemonClient is the client API for Daemon service.
@@ -231,8 +237,9 @@ const (
 // For semantics around ctx use and closing/ending streaming RPCs, please refer to https://pkg.go.dev/google.golang.org/grpc/?tab=doc#ClientConn.NewStream.
 //
 // Daemon is served by the daemon, at ConfigureRequest.daemon_socket. A plugin may
-// call it during Handle, with that request's token. Each call reports its
-// failure in the response, in a form that Handle can pass on.
+// call ReplyLater at any time, and the rest during Handle, with that request's
+// token. Each call reports its failure in the response, in a form that Handle can
+// pass on.
 type DaemonClient interface {
 	// Send sends a new Handoff as the daemon's name. It returns once the Handoff
 	// is in the daemon's outbox.
@@ -250,6 +257,11 @@ type DaemonClient interface {
 	// Approve waits until the daemon's owner grants or refuses a request. That
 	// time does not count towards HandleRequest.timeout_ms.
 	Approve(ctx context.Context, in *ApproveRequest, opts ...grpc.CallOption) (*ApproveResponse, error)
+	// Wait waits until a task that Send asked is closed or needs input. That time
+	// does not count towards HandleRequest.timeout_ms either.
+	Wait(ctx context.Context, in *WaitRequest, opts ...grpc.CallOption) (*WaitResponse, error)
+	// ReplyLater closes a task for which Handle returned the disposition "later".
+	ReplyLater(ctx context.Context, in *ReplyLaterRequest, opts ...grpc.CallOption) (*ProgressResponse, error)
 }
 
 type daemonClient struct {
@@ -320,13 +332,34 @@ func (c *daemonClient) Approve(ctx context.Context, in *ApproveRequest, opts ...
 	return out, nil
 }
 
+func (c *daemonClient) Wait(ctx context.Context, in *WaitRequest, opts ...grpc.CallOption) (*WaitResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(WaitResponse)
+	err := c.cc.Invoke(ctx, Daemon_Wait_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *daemonClient) ReplyLater(ctx context.Context, in *ReplyLaterRequest, opts ...grpc.CallOption) (*ProgressResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ProgressResponse)
+	err := c.cc.Invoke(ctx, Daemon_ReplyLater_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 // DaemonServer is the server API for Daemon service.
 // All implementations must embed UnimplementedDaemonServer
 // for forward compatibility.
 //
 // Daemon is served by the daemon, at ConfigureRequest.daemon_socket. A plugin may
-// call it during Handle, with that request's token. Each call reports its
-// failure in the response, in a form that Handle can pass on.
+// call ReplyLater at any time, and the rest during Handle, with that request's
+// token. Each call reports its failure in the response, in a form that Handle can
+// pass on.
 type DaemonServer interface {
 	// Send sends a new Handoff as the daemon's name. It returns once the Handoff
 	// is in the daemon's outbox.
@@ -344,6 +377,11 @@ type DaemonServer interface {
 	// Approve waits until the daemon's owner grants or refuses a request. That
 	// time does not count towards HandleRequest.timeout_ms.
 	Approve(context.Context, *ApproveRequest) (*ApproveResponse, error)
+	// Wait waits until a task that Send asked is closed or needs input. That time
+	// does not count towards HandleRequest.timeout_ms either.
+	Wait(context.Context, *WaitRequest) (*WaitResponse, error)
+	// ReplyLater closes a task for which Handle returned the disposition "later".
+	ReplyLater(context.Context, *ReplyLaterRequest) (*ProgressResponse, error)
 	mustEmbedUnimplementedDaemonServer()
 }
 
@@ -371,6 +409,12 @@ func (UnimplementedDaemonServer) ReportUsage(context.Context, *UsageRequest) (*P
 }
 func (UnimplementedDaemonServer) Approve(context.Context, *ApproveRequest) (*ApproveResponse, error) {
 	return nil, status.Error(codes.Unimplemented, "method Approve not implemented")
+}
+func (UnimplementedDaemonServer) Wait(context.Context, *WaitRequest) (*WaitResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method Wait not implemented")
+}
+func (UnimplementedDaemonServer) ReplyLater(context.Context, *ReplyLaterRequest) (*ProgressResponse, error) {
+	return nil, status.Error(codes.Unimplemented, "method ReplyLater not implemented")
 }
 func (UnimplementedDaemonServer) mustEmbedUnimplementedDaemonServer() {}
 func (UnimplementedDaemonServer) testEmbeddedByValue()                {}
@@ -501,6 +545,42 @@ func _Daemon_Approve_Handler(srv interface{}, ctx context.Context, dec func(inte
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Daemon_Wait_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(WaitRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DaemonServer).Wait(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Daemon_Wait_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DaemonServer).Wait(ctx, req.(*WaitRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Daemon_ReplyLater_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ReplyLaterRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(DaemonServer).ReplyLater(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Daemon_ReplyLater_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(DaemonServer).ReplyLater(ctx, req.(*ReplyLaterRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 // Daemon_ServiceDesc is the grpc.ServiceDesc for Daemon service.
 // It's only intended for direct use with grpc.RegisterService,
 // and not to be introspected or modified (even as a copy)
@@ -531,6 +611,14 @@ var Daemon_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Approve",
 			Handler:    _Daemon_Approve_Handler,
+		},
+		{
+			MethodName: "Wait",
+			Handler:    _Daemon_Wait_Handler,
+		},
+		{
+			MethodName: "ReplyLater",
+			Handler:    _Daemon_ReplyLater_Handler,
 		},
 	},
 	Streams:  []grpc.StreamDesc{},

@@ -88,6 +88,8 @@ func DialOptions() []grpc.DialOption {
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponse)),
 		grpc.WithStaticStreamWindowSize(window),
 		grpc.WithStaticConnWindowSize(window),
+		// A connection must outlive its socket's file, which a cleaner of old files may delete.
+		grpc.WithIdleTimeout(0),
 	}
 }
 
@@ -115,6 +117,22 @@ func IsProtocolVar(pair string) bool {
 // Text makes s fit for a protobuf string, which must be valid UTF-8.
 func Text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
 
+// UnixMilli returns t as the protocol has it, where 0 is no time.
+func UnixMilli(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
+}
+
+// Time is the inverse of [UnixMilli].
+func Time(millis int64) time.Time {
+	if millis == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(millis).UTC()
+}
+
 // Millis rounds d up, so that a short time does not become "none".
 func Millis(d time.Duration) int64 {
 	if d%time.Millisecond > 0 {
@@ -125,14 +143,21 @@ func Millis(d time.Duration) int64 {
 
 // Check reports what the daemon cannot act on in a successful response.
 func (r *HandleResponse) Check() error {
-	reply := r.GetReply()
-	if !slices.Contains([]string{"", "consume", "leave"}, r.GetDisposition()) {
-		return fmt.Errorf(`the disposition %.40q is not "consume" or "leave"`, r.GetDisposition())
+	switch disposition := r.GetDisposition(); {
+	case !slices.Contains([]string{"", "consume", "leave", "later"}, disposition):
+		return fmt.Errorf(`the disposition %.40q is not "consume", "leave" or "later"`, disposition)
+	case disposition == "later" && r.GetReply() != nil:
+		return errors.New(`a result cannot have both a reply and the disposition "later"`)
 	}
-	if !slices.Contains([]string{"", "done", "failed", "declined", "needs-input"}, reply.GetStatus()) {
-		return fmt.Errorf(`the reply's status %.40q is not "done", "failed", "declined" or "needs-input"`, reply.GetStatus())
+	return r.GetReply().Check()
+}
+
+// Check reports why r cannot be sent.
+func (r *Reply) Check() error {
+	if !slices.Contains([]string{"", "done", "failed", "declined", "needs-input"}, r.GetStatus()) {
+		return fmt.Errorf(`the reply's status %.40q is not "done", "failed", "declined" or "needs-input"`, r.GetStatus())
 	}
-	return checkText("reply", reply.GetSummary(), reply.GetDocument())
+	return checkText("reply", r.GetSummary(), r.GetDocument())
 }
 
 // Check reports why r cannot be sent as a Handoff.

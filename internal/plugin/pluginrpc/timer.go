@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// A Timer counts down the time of a Handle call, apart from its waits for an approval.
+// A Timer counts down the time of a Handle call, apart from its waits for an approval or an answer.
 // Each end of the protocol has one. A nil Timer never fires.
 type Timer struct {
 	mu       sync.Mutex

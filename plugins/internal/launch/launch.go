@@ -16,7 +16,6 @@ import (
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
-	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -38,7 +37,7 @@ type Program struct {
 // Locate checks the keys and finds the program. A missing program or directory
 // may appear later, so those errors are marked with [sdk.RetryAfter].
 func (c Config) Locate(handler sdk.Config) (p Program, err error) {
-	p.Env = slices.DeleteFunc(os.Environ(), pluginrpc.IsProtocolVar)
+	p.Env = os.Environ()
 	for _, key := range slices.Sorted(maps.Keys(c.Env)) {
 		if key == "" || strings.ContainsAny(key, "=\x00") || strings.Contains(c.Env[key], "\x00") {
 			return p, fmt.Errorf(`env: %q cannot be set; write env = { NAME = "value" }, with no NUL character`, key)

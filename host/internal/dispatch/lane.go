@@ -1,0 +1,73 @@
+package dispatch
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/internal/wire"
+)
+
+// A lane is what one handler keeps across reloads. When its settings change, a new worker
+// takes over at once, and the old one only finishes its attempts. Those still count
+// towards the concurrency, and the new worker leaves their Handoffs alone.
+type lane struct {
+	// latest is the worker that begins the attempts.
+	latest  atomic.Pointer[worker]
+	threads threadQueues
+
+	mu      sync.Mutex
+	flights map[store.Pos]flight
+	spent   ledger.Spending
+}
+
+// A flight is a job that has one of the handler's slots.
+type flight struct {
+	wire.Attempt
+	// working is false between attempts, as while the plugin is not ready.
+	working bool
+}
+
+func (l *lane) begin(e *store.Entry, attempt int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.flights[e.Pos] = flight{wire.Attempt{ID: e.ID, Number: attempt, StartedAt: time.Now()}, true}
+}
+
+// rest records that the attempt at pos is over, though its job keeps the slot.
+func (l *lane) rest(pos store.Pos) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.flights[pos] = flight{}
+}
+
+// end frees the slot of the job at pos.
+func (l *lane) end(pos store.Pos) {
+	l.mu.Lock()
+	delete(l.flights, pos)
+	l.mu.Unlock()
+	l.latest.Load().wakeUp()
+}
+
+// inFlight returns a copy of the flights. Only the latest worker's loop adds to them.
+func (l *lane) inFlight() map[store.Pos]flight {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.flights)
+}
+
+// attempts returns those that are being made, oldest first.
+func (l *lane) attempts() (all []wire.Attempt) {
+	for _, f := range l.inFlight() {
+		if f.working {
+			all = append(all, f.Attempt)
+		}
+	}
+	slices.SortFunc(all, func(a, b wire.Attempt) int { return cmp.Compare(a.StartedAt.UnixNano(), b.StartedAt.UnixNano()) })
+	return all
+}

@@ -1,0 +1,102 @@
+package dispatch
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"slices"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
+	"github.com/xferadapterd/xfer-adapterd/internal/store"
+	"github.com/xferadapterd/xfer-adapterd/sdk"
+)
+
+// This file shows a handler's guards each correction and each answer before the handler gets
+// it. Such a message need not be in the Inbox yet, so the attempt calls the guards itself.
+
+// vet shows the guards what the asker has said for the round h of the task e. If one of them
+// refuses any of it, vet returns the reply that must end the task.
+func (w *worker) vet(ctx context.Context, e *store.Entry, h sdk.Handoff, isFirstRound bool) (*sdk.Reply, error) {
+	seen := h
+	seen.Round, seen.Dir, seen.After, seen.History = 1, "", nil, nil
+	for i, u := range slices.Concat(h.Earlier, h.Updates) {
+		if u.Kind != sdk.Correction && u.Kind != sdk.Answer {
+			continue
+		}
+		// The message takes the place of the task's own text, so that the simplest guard reads it.
+		seen.Summary, seen.Document, seen.Body, seen.Attachments, seen.Record = u.Summary, u.Body, u.Body, u.Attachments, u.Record
+		seen.Round, seen.Updates, seen.Earlier = seen.Round+1, []sdk.Update{u}, h.Earlier[:min(i, len(h.Earlier))]
+		// What another member of a pool has heard is new to this one's guards.
+		if i < len(h.Earlier) && (!isFirstRound || e.Turn <= 1) {
+			continue
+		}
+		if refusal, err := w.askGuards(ctx, e, seen); refusal != nil || err != nil {
+			return refusal, err
+		}
+	}
+	return nil, nil
+}
+
+func (w *worker) askGuards(ctx context.Context, e *store.Entry, h sdk.Handoff) (*sdk.Reply, error) {
+	for _, g := range w.guards {
+		if refusal, err := g.askGuards(ctx, e, h); refusal != nil || err != nil {
+			return refusal, err
+		}
+		result, err := g.judge(ctx, e, h)
+		switch refusal := result.Reply; {
+		case err != nil && ctx.Err() != nil:
+			return nil, ctx.Err()
+		case err != nil:
+			return nil, sdk.Permanent(fmt.Errorf("its guard %s did not pass your message %q: %w", g.Name, inert.Short(h.Summary, 60), err))
+		case result.Disposition == sdk.Later:
+			return nil, g.checkLater()
+		case refusal != nil:
+			if refusal.Status != sdk.Declined { // The work is not done, whatever the guard says.
+				refusal.Status = sdk.Failed
+			}
+			return refusal, nil
+		}
+	}
+	return nil, nil
+}
+
+// judge has the guard w make its attempts at one round of the task e.
+func (w *worker) judge(ctx context.Context, e *store.Entry, h sdk.Handoff) (result sdk.Result, err error) {
+	h.OutDir, h.Ticket, h.Attempt = w.outDir(e), "", 1
+	files := &scratch{stateDir: w.StateDir}
+	defer files.remove()
+	defer w.clearOut(e, true)
+	for tries := 1; ; tries++ {
+		if err = sdk.NotReady(cmp.Or(w.Runner.Ready(ctx), os.MkdirAll(h.OutDir, 0o700))); err == nil {
+			result, err = w.call(ctx, &actions{w: w, e: e, files: files, note: w.noter(ctx, e)}, h, true)
+		}
+		asked, asksForRetry := sdk.RetryDelay(err)
+		delay := backoff(w.Backoff, tries, rand.Float64())
+		switch {
+		case err == nil, sdk.IsPermanent(err):
+			return result, err
+		case sdk.IsNotReady(err):
+			w.d.remark(e, "it waits for the guard %s, which is not ready: %s", w.Name, inert.Short(err.Error(), maxNote))
+			delay = min(delay, maxPause)
+		case h.Attempt >= w.MaxAttempts, w.RunsOnce && !asksForRetry && !pluginproc.Crashed(err):
+			return result, err
+		default:
+			h.Attempt++
+		}
+		if !retry.Sleep(ctx, max(delay, min(asked, maxRetryAfter))) {
+			return result, ctx.Err()
+		}
+	}
+}
+
+// seesInRound reports whether the guard w gets e through vet, and so not as a Handoff of its own.
+func (w *worker) seesInRound(e *store.Entry) bool {
+	return w.IsGuard && slices.ContainsFunc(w.d.guardedBy(w), func(other *worker) bool {
+		u := other.updateIn(e)
+		return other.takes(sdk.UpdateKind(u.Update)) || other.seesInRound(e)
+	})
+}

@@ -1,0 +1,79 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/cli"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/sdk"
+)
+
+// A sampleEvent is the JSON of handlers test: something that the plugin would have done, or its result.
+type sampleEvent struct {
+	Event    string `json:"event"`
+	To       string `json:"to,omitempty"`
+	Status   string `json:"status,omitempty"`
+	Summary  string `json:"summary,omitempty"`
+	Document string `json:"document,omitempty"`
+}
+
+// printedActions show what a plugin would have done.
+type printedActions struct{}
+
+func (printedActions) Send(_ context.Context, m sdk.Message, attach []string) (string, error) {
+	what := string(m.Kind)
+	if len(attach) > 0 {
+		what += " with " + inert.Count(len(attach), "attachment")
+	}
+	event := sampleEvent{Event: "send", To: m.To, Summary: m.Summary, Document: m.Document}
+	return handoff.NewID(), cli.Report(event, "would send %s a %s: %s", m.To, what, inert.Short(m.Summary, 200))
+}
+
+func (printedActions) Wait(_ context.Context, id string) (sdk.Outcome, error) {
+	o := sdk.Outcome{ID: id, From: "tester", Status: sdk.Done, Summary: "A sample reply", Body: "This is a sample, from xfer-adapterd handlers test.\n"}
+	return o, cli.Report(sampleEvent{Event: "wait"}, "would wait for its reply, and gets a sample one")
+}
+
+func (printedActions) Forward(_ context.Context, to string) (string, error) {
+	return handoff.NewID(), cli.Report(sampleEvent{Event: "forward", To: to}, "would forward it to %s", to)
+}
+
+func (printedActions) Progress(note string) error {
+	cli.Hint("progress: %s", note)
+	return nil
+}
+
+func (printedActions) Transcribe(sdk.RemarkKind, string) error { return nil }
+
+func (printedActions) ReportUsage(u sdk.Usage) error {
+	cli.Hint("usage: %v", handoff.Usage(u))
+	return nil
+}
+
+func (printedActions) Approve(_ context.Context, text string) (bool, error) {
+	return false, cli.Report(sampleEvent{Event: "approve", Summary: text}, "would wait for approval, which a test refuses: %s", text)
+}
+
+func printResult(result sdk.Result, err error) error {
+	switch reply := result.Reply; {
+	case sdk.IsPermanent(err):
+		return fmt.Errorf("%w (permanent: the Handoff would be dead)", err)
+	case sdk.IsNotReady(err):
+		return fmt.Errorf("%w (not ready: the Handoff would wait)", err)
+	case err != nil:
+		return err
+	case reply != nil && cli.JSON:
+		return cli.PrintJSON(sampleEvent{Event: "reply", Status: string(cmp.Or(reply.Status, sdk.Done)), Summary: reply.Summary, Document: reply.Document})
+	case reply != nil:
+		_, err = fmt.Printf("%s, with this reply: %s\n%s\n", cmp.Or(reply.Status, sdk.Done), inert.Line(reply.Summary), inert.Text(reply.Document))
+		return err
+	case result.Disposition == sdk.Leave:
+		return cli.Report(sampleEvent{Event: "leave"}, "done, with no reply, and left pending for inbox take")
+	case result.Disposition == sdk.Later:
+		return cli.Report(sampleEvent{Event: "later"}, "done for now, and left open for a later reply")
+	}
+	return cli.Report(sampleEvent{Event: "done"}, "done")
+}

@@ -1,0 +1,75 @@
+package doctor
+
+import (
+	"slices"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
+	"github.com/xferadapterd/xfer-adapterd/internal/view"
+)
+
+// This file looks for tasks that nobody is there to do.
+
+// owed counts the open tasks that only a name's handlers would do. Those of an agent
+// do not count, since it is normal for an agent to be away.
+func (x *exam) owed(s view.Status) int {
+	settings := x.Dir.Settings(s.Name)
+	hasBacklog := slices.ContainsFunc(s.Handlers, func(h view.Handler) bool { return h.Backlog > 0 })
+	if settings.Agent || settings.RunsCommand || (!settings.Answers && !hasBacklog) {
+		return 0
+	}
+	count, _ := x.ledger.CountOpen(s.Name) // The ledger has a check of its own.
+	return count
+}
+
+// start returns the line that starts the daemon of name again.
+func (x *exam) start(name string) string {
+	if x.installed[name].Installed {
+		return x.Dir.Command("service", "restart", "--name", name)
+	}
+	return x.Dir.StartCommand(name)
+}
+
+func (x *exam) handlers(s view.Status) {
+	m := mailbox.Open(x.Dir, s.Name)
+	dead, _ := m.Inbox().DeadJobs() // They have been counted, so they can be read.
+	for _, h := range s.Handlers {
+		if h.State == "failing" {
+			x.note(Fault, "plugin", "correct that, then run: "+x.Dir.Command("reload", s.Name), "%q: %s cannot run: %s", s.Name, h.Name, h.LastError)
+		}
+		if h.Warning != "" {
+			x.note(Warning, "usage", "change or remove daily_tokens, then run: "+x.Dir.Command("reload", "--name", s.Name), "%q: %s", s.Name, h.Warning)
+		}
+		// A task that has failed is its asker's to deal with. Nobody has been told of the others.
+		untold := 0
+		for _, job := range dead {
+			if _, closed := view.ClosedTask(m, job); job.Handler == h.Name && !closed {
+				untold++
+			}
+		}
+		if untold > 0 {
+			x.note(Warning, "handlers", x.Dir.Command("handlers", "retry", "--all", "--handler", h.Name, "--name", s.Name),
+				"%q: %s has %d dead Handoffs; its last error: %s", s.Name, h.Name, untold, h.LastError)
+		}
+	}
+}
+
+// groups looks for pools whose tasks wait for workers that are all down.
+func (x *exam) groups() {
+	groups, _ := x.Dir.Groups() // A group that cannot be read has no tasks to count.
+	for _, g := range groups {
+		state, _ := view.GroupOf(mailbox.Open(x.Dir, ""), g)
+		if state.Waiting == 0 || len(state.Running) > 0 || (x.Name != "" && !g.Has(x.Name)) {
+			continue
+		}
+		waiting := inert.Count(state.Waiting, "waiting task")
+		switch worker := slices.IndexFunc(g.Members, func(name string) bool { return x.Dir.Settings(name).Answers }); {
+		case len(g.Members) == 0:
+			x.note(Fault, "group", x.Dir.Command("group", "add", g.Name, "NAME"), "@%s has %s, and no member", g.Name, waiting)
+		case worker >= 0:
+			x.note(Fault, "group", x.start(g.Members[worker]), "@%s has %s, and all its members are down", g.Name, waiting)
+		default:
+			x.note(Warning, "group", "start one of them", "@%s has %s, and all its members are down", g.Name, waiting)
+		}
+	}
+}

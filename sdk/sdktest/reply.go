@@ -1,0 +1,118 @@
+package sdktest
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/attach"
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/sdk"
+)
+
+// A Reply is what the asker of a task gets.
+type Reply struct {
+	// Task is the ID of the task.
+	Task string
+	// Reply has its defaults filled in.
+	sdk.Reply
+	// Files are its attachments, by name.
+	Files map[string][]byte
+}
+
+// Replies returns the replies that the daemon would have sent so far, in order. Those are
+// only for tasks from verified senders, and include the ones that the plugin gave later.
+func (p *Plugin) Replies() []Reply {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return slices.Clone(p.replies)
+}
+
+// A task is one from a verified sender.
+type task struct {
+	// last is its latest round, and question is the one with which that ended, if any.
+	last     sdk.Handoff
+	question []sdk.Update
+	closed   bool
+}
+
+// open returns the task that h is, or nil, and gives h what the daemon gives a task.
+func (p *Plugin) open(h *sdk.Handoff) *task {
+	if _, verified := h.Sender.Verified(); !verified || h.Kind != sdk.Task {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	h.Ticket = fmt.Sprintf("%.8x", sha256.Sum256(h.Record))
+	t := cmp.Or(p.tasks[h.Ticket], new(task))
+	if h.OutDir = cmp.Or(h.OutDir, t.last.OutDir); h.OutDir == "" {
+		h.OutDir = p.t.TempDir()
+	}
+	t.last, p.tasks[h.Ticket] = *h, t
+	return t
+}
+
+// endRound sends the reply of a round, if it has one.
+func (p *Plugin) endRound(t *task, reply *sdk.Reply) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if t.question = nil; reply == nil {
+		return nil
+	}
+	if reply.Status == sdk.NeedsInput {
+		t.question = []sdk.Update{{Kind: sdk.Question, Summary: reply.Summary, Body: reply.Document}}
+	}
+	return p.reply(t, *reply, nil)
+}
+
+func (p *Plugin) replyLater(ticket string, reply sdk.Reply, attach []string) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.tasks[ticket] == nil {
+		return sdk.Permanent(errors.New("no task of this handler has that ticket"))
+	}
+	return p.reply(p.tasks[ticket], reply, attach)
+}
+
+// reply records a reply, with the files at paths and those in the task's OutDir. The caller holds p.mu.
+func (p *Plugin) reply(t *task, reply sdk.Reply, paths []string) error {
+	if t.closed {
+		return nil
+	}
+	entries, _ := os.ReadDir(t.last.OutDir) // A folder that was removed has no files.
+	for _, entry := range entries {
+		paths = append(paths, filepath.Join(t.last.OutDir, entry.Name()))
+	}
+	files, err := readFiles(paths)
+	if err != nil {
+		return err
+	}
+	reply.Summary, reply.Status = cmp.Or(reply.Summary, "Re: "+t.last.Summary), cmp.Or(reply.Status, sdk.Done)
+	t.closed, p.replies = reply.Status != sdk.NeedsInput, append(p.replies, Reply{t.last.ID, reply, files})
+	return nil
+}
+
+// readFiles reads attachments, and refuses what the daemon would.
+func readFiles(paths []string) (map[string][]byte, error) {
+	attachments, err := attach.Read(paths...)
+	if err != nil {
+		return nil, sdk.Permanent(err)
+	}
+	files := map[string][]byte{}
+	for _, a := range attachments {
+		var content bytes.Buffer
+		if _, err := a.WriteTo(&content); err != nil {
+			return nil, err
+		}
+		files[a.Name] = content.Bytes()
+	}
+	if err := handoff.CheckAttachments(attachments); err != nil {
+		return nil, sdk.Permanent(err)
+	}
+	return files, nil
+}
