@@ -29,6 +29,10 @@ func TestMain(m *testing.M) {
 		sdk.Serve(new(actor))
 		return
 	}
+	if len(os.Args) == 2 && os.Args[1] == "talker" {
+		sdk.Serve(new(talker))
+		return
+	}
 	standin.Main()
 	testbed.Main(m)
 }
@@ -52,7 +56,7 @@ func start(t *testing.T, config string) *bed {
 	return b
 }
 
-// configure writes the config, in which PROBE, ACTOR and STAND_IN stand for the
+// configure writes the config, in which PROBE, ACTOR, TALKER and STAND_IN stand for the
 // commands of those programs.
 func (b *bed) configure(config string) {
 	self, err := os.Executable()
@@ -60,6 +64,7 @@ func (b *bed) configure(config string) {
 	b.Write("adapterd.toml", strings.NewReplacer(
 		"PROBE", fmt.Sprintf(`[%q, "probe"]`, self),
 		"ACTOR", fmt.Sprintf(`[%q, "actor"]`, self),
+		"TALKER", fmt.Sprintf(`[%q, "talker"]`, self),
 		"STAND_IN", fmt.Sprintf(`[%q, %q]`, self, standin.Command()[1]),
 	).Replace(config))
 }
