@@ -1,4 +1,4 @@
-// Package manual runs the commands of the README and the guide as they are printed.
+// Package manual runs the commands of the README and of some pages of the manual as they are printed.
 package manual
 
 import (
@@ -19,20 +19,24 @@ import (
 func TestMain(m *testing.M) { testbed.Main(m) }
 
 var (
-	block     = regexp.MustCompile("(?s)```sh\n(.*?)```")
+	block     = regexp.MustCompile("(?s)```(sh|\\w+ file=[\\w.]+)\n(.*?)```")
 	command   = regexp.MustCompile(`(?s)[^\n]*<<'END'\n.*?\nEND\n|[^\n]+\n`)
-	startsUp  = regexp.MustCompile(`^xfer up --name (\w+) .*&\n`)
+	startsUp  = regexp.MustCompile(`^xfer up (?:--name )?(\w+) .*&\n`)
 	printsOut = regexp.MustCompile(`# prints: (.*)`)
 )
 
 // follow types each shell block of a page. Every command must succeed, and print
-// what its comment says.
+// what its comment says. A block that names a file is saved as that file.
 func follow(t *testing.T, b *testbed.Bed, page string) {
 	text, err := os.ReadFile(filepath.Join("../../..", page))
 	expect.OK(t, err)
 	s, checked := b.Shell(b.Program("sh")), 0
 	for _, found := range block.FindAllStringSubmatch(string(text), -1) {
-		for _, line := range command.FindAllString(found[1], -1) {
+		if _, file, ok := strings.Cut(found[1], " file="); ok {
+			s.Do(0, fmt.Sprintf("cp %s %s", b.Write("block", found[2]), file))
+			continue
+		}
+		for _, line := range command.FindAllString(found[2], -1) {
 			if strings.HasPrefix(line, "go install ") { // scripts/check-installs runs that
 				continue
 			}
@@ -42,7 +46,7 @@ func follow(t *testing.T, b *testbed.Bed, page string) {
 			}
 			s.Do(0, line, wants...)
 			if up := startsUp.FindStringSubmatch(line); up != nil { // a person types more slowly than a daemon starts
-				s.Await(fmt.Sprintf("inbox: %s\n", b.Dir.Inbox(up[1])))
+				expect.Eventually(t, up[1]+" to run", func() bool { return b.Try("", "status", up[1]).Status == 0 })
 				pid := b.Dir.Metadata(up[1]).PID
 				t.Cleanup(func() {
 					if b.Dir.Metadata(up[1]).PID == pid {
@@ -74,13 +78,55 @@ func TestGuide(t *testing.T) {
 	// ssh reads the real user's config whatever HOME says, so this stands in for an entry there.
 	b.Write("bin/ssh", fmt.Sprintf("#!/bin/sh\nfor word; do shift; [ \"$word\" = box ] && word=%s; set -- \"$@\" \"$word\"; done\nexec %s -F %s \"$@\"\n",
 		sshtest.Host, testbed.Need(t, "ssh"), config))
+	withTools(t, b)
+	t.Cleanup(func() { b.Try("", "link", "down", "box") })
+	follow(t, b, "docs/guide.md")
+}
+
+// withTools puts our programs, Go and the bed's own bin on the PATH.
+func withTools(t *testing.T, b *testbed.Bed) {
 	goEnv, err := exec.Command("go", "env", "GOMODCACHE", "GOCACHE").Output()
 	expect.OK(t, err)
 	caches := strings.Split(string(goEnv), "\n")
 	b.Env = append(b.Env, "PATH="+b.Path("bin")+":"+filepath.Dir(b.Binary)+":"+os.Getenv("PATH"),
 		"GOMODCACHE="+caches[0], "GOCACHE="+caches[1], "GOPROXY=off", "CGO_ENABLED=0")
-	t.Cleanup(func() { b.Try("", "link", "down", "box") })
-	follow(t, b, "docs/guide.md")
+}
+
+func TestTheFirstPluginIsBuiltFromItsPageAlone(t *testing.T) {
+	t.Parallel()
+	b := testbed.New(t)
+	withTools(t, b)
+	follow(t, b, "docs/plugins.md")
+	for _, file := range []string{"checker/main.go", "checker/main_test.go"} {
+		if example, _ := os.ReadFile("../../../examples/" + file); string(example) != b.Read(file) {
+			t.Errorf("the page and examples/%s differ", file)
+		}
+	}
+}
+
+func TestRecipes(t *testing.T) {
+	t.Parallel()
+	testbed.Need(t, "sqlite3")
+	testbed.Need(t, "jq")
+	b := testbed.New(t)
+	withTools(t, b)
+	follow(t, b, "docs/recipes.md")
+
+	// The backup is taken again while tasks come and go, and each of its open tasks must then end.
+	worker := b.Up("dev", "--run", "wc -w")
+	asking := b.Start(b.Program("sh", "-c", "until [ -e enough ]; do xfer ask dev Count -q; xfer ask dev Count --wait 1m --raw; done"))
+	asking.Await("0\n")
+	expect.OK(t, b.Program("sh", "backup.sh").Run())
+	b.Write("enough", "")
+	asking.Wait()
+	worker.Stop()
+	expect.OK(t, b.Program("sh", "-c", "rm -r .pi/xfer/* && tar -xf xfer-backup.tar -C .pi/xfer").Run())
+	b.Up("dev", "--run", "wc -w")
+	expect.Eventually(t, "the open tasks to end", func() bool { return b.Run("tasks", "--json") == "" })
+	if closed := b.Run("tasks", "--closed", "--json"); strings.Count(closed, `"state":"done"`) < 4 {
+		t.Errorf("the backup has lost tasks:\n%s", closed)
+	}
+	b.Run("doctor")
 }
 
 var link = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
