@@ -127,7 +127,12 @@ func (s *setup) checkWorker(c *config.Config) error {
 	}
 	if b, ok := s.builtin(h); ok {
 		if err := b.New().(sdk.Configurer).Configure(s.pluginConfig(h)); err != nil {
-			return fmt.Errorf("--%w", err) // The error begins with a key, and the flag has the same name.
+			// The error begins with a key. Its flag has the same name, except for the command.
+			flag := map[bool]string{true: "agent", false: "run"}[s.options.Worker.Agent != ""]
+			if rest, ok := strings.CutPrefix(err.Error(), "command:"); ok {
+				return fmt.Errorf("--%s:%s", flag, rest)
+			}
+			return fmt.Errorf("--%w", err)
 		}
 	}
 	return nil

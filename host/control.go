@@ -2,6 +2,7 @@ package host
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"os"
 	"time"
@@ -139,6 +140,15 @@ func (d *Daemon) beginDrain(_ *identity.Peer, f *wire.Frame, _ *wire.Answer) err
 	d.dispatcher.Drain(time.Now().AddDate(100, 0, 0))
 	retry.Nudge(d.drain)
 	return nil
+}
+
+func (d *Daemon) stopWhenDrained(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-d.drain:
+		d.dispatcher.AwaitIdle(ctx)
+		d.options.Stop()
+	}
 }
 
 func (d *Daemon) checkStop() error {

@@ -177,6 +177,7 @@ func (d *Daemon) Run(ctx context.Context, ready func()) (err error) {
 	member.HasFreeSlot, member.Freed, member.Holds = d.dispatcher.HasFreeSlot, d.dispatcher.Freed(), d.dispatcher.Holds
 	keeping.Go(func() { member.Serve(ctx) })
 	keeping.Go(func() { d.keepLedger(ctx) })
+	keeping.Go(func() { d.stopWhenDrained(ctx) })
 	leave, err := d.joinMesh(ctx)
 	if err != nil {
 		return err
@@ -189,9 +190,6 @@ func (d *Daemon) Run(ctx context.Context, ready func()) (err error) {
 	case err = <-lost: // nil when ctx ends
 	case <-d.stored:
 		d.dispatcher.Finish(ctx)
-	case <-d.drain:
-		d.dispatcher.AwaitIdle(ctx)
-		d.options.Stop()
 	}
 	return err
 }

@@ -50,9 +50,13 @@ func Send(ctx context.Context, m Message, attach ...string) (id string, err erro
 	if err != nil {
 		return "", err
 	}
+	return a.send(ctx, m, attach, false)
+}
+
+func (a attempt) send(ctx context.Context, m Message, attach []string, awaited bool) (id string, err error) {
 	req := &pluginrpc.SendRequest{
 		Token: a.token, To: pluginrpc.Text(m.To), Kind: string(m.Kind), Summary: m.Summary, Document: m.Document, Key: pluginrpc.Text(m.Key),
-		Re: pluginrpc.Text(m.Re), DeadlineUnixMs: pluginrpc.UnixMilli(m.Deadline),
+		Re: pluginrpc.Text(m.Re), DeadlineUnixMs: pluginrpc.UnixMilli(m.Deadline), Awaited: awaited,
 	}
 	if req.Attach, err = absolute(attach); err != nil {
 		return "", err

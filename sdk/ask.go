@@ -24,11 +24,13 @@ type Outcome struct {
 // Ask sends m as a task, as [Send] does, and waits until that is closed or needs input.
 // A task that fails is an Outcome, and not an error. m.To must not be the daemon's own name.
 //
-// The wait does not count towards the handler's timeout. To limit it, set m.Deadline.
-// If the task that is being handled is cancelled meanwhile, so is this one.
+// If m.Re is a task that needs input, m is the answer, and Ask waits for that same task again.
 //
-// A repeated attempt does not ask twice: it waits for the same task, or gets its
-// Outcome at once. To ask one address from several goroutines, give each Message a Key.
+// The wait does not count towards the handler's timeout. To limit it, set m.Deadline.
+// If the task is still open when the one that is being handled ends, it is cancelled.
+//
+// A repeated attempt does not ask twice: each call gets the Outcome that it got before,
+// or goes on waiting. To ask one address from several goroutines, give each Message a Key.
 func Ask(ctx context.Context, m Message, attach ...string) (Outcome, error) {
 	a, err := attemptOf(ctx)
 	if err != nil {
@@ -38,16 +40,16 @@ func Ask(ctx context.Context, m Message, attach ...string) (Outcome, error) {
 		return Outcome{}, Permanent(fmt.Errorf("%q would be waiting for itself; ask another name", a.name))
 	}
 	m.Kind, m.Deadline = Task, cmp.Or(m.Deadline, a.deadline)
-	id, err := Send(ctx, m, attach...)
+	id, err := a.send(ctx, m, attach, true)
 	if err != nil {
 		return Outcome{}, err
 	}
 	call, done := a.wait(ctx)
 	defer done()
-	resp, err := a.daemon.Wait(call, &pluginrpc.WaitRequest{Token: a.token, Id: id})
+	resp, err := a.daemon.Wait(call, &pluginrpc.WaitRequest{Token: a.token, Id: id, Re: pluginrpc.Text(m.Re)})
 	reply := resp.GetReply()
 	return Outcome{
-		ID: id, From: resp.GetFrom(), Status: Status(reply.GetStatus()), Summary: reply.GetSummary(), Body: reply.GetDocument(),
+		ID: resp.GetTask(), From: resp.GetFrom(), Status: Status(reply.GetStatus()), Summary: reply.GetSummary(), Body: reply.GetDocument(),
 		Attachments: decodeAttachments(resp.GetAttachments()),
 	}, outcome(ctx, resp.GetFailure(), err)
 }

@@ -59,11 +59,14 @@ func (x *exam) groups() {
 	groups, _ := x.Dir.Groups() // A group that cannot be read has no tasks to count.
 	for _, g := range groups {
 		state, _ := view.GroupOf(mailbox.Open(x.Dir, ""), g)
-		if state.Waiting == 0 || len(state.Running) > 0 || (x.Name != "" && !g.Has(x.Name)) {
+		isActive := func(name string) bool { return !slices.Contains(state.Paused, name) }
+		if state.Waiting == 0 || slices.ContainsFunc(state.Running, isActive) || (x.Name != "" && !g.Has(x.Name)) {
 			continue
 		}
 		waiting := inert.Count(state.Waiting, "waiting task")
 		switch worker := slices.IndexFunc(g.Members, func(name string) bool { return x.Dir.Settings(name).Answers }); {
+		case len(state.Running) > 0:
+			x.note(Warning, "group", x.Dir.Command("resume", "@"+g.Name), "@%s has %s, and its running members are paused", g.Name, waiting)
 		case len(g.Members) == 0:
 			x.note(Fault, "group", x.Dir.Command("group", "add", g.Name, "NAME"), "@%s has %s, and no member", g.Name, waiting)
 		case worker >= 0:

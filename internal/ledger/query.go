@@ -95,7 +95,7 @@ const later = `FROM tasks later WHERE (later.root = ifnull(work.root, work.n) OR
 // neither applied nor landed, if that task is done or cancelled.
 const withWork = `SELECT n FROM tasks WHERE state IN ('done', 'cancelled') AND asker LIKE '%@' AND n IN (
 	SELECT ifnull((SELECT later.n ` + later + ` ORDER BY later.sequence = 0 DESC, later.sequence DESC LIMIT 1), work.n)
-	FROM tasks work INDEXED BY tasks_by_work WHERE unapplied AND forward_of IS NULL)`
+	FROM tasks work INDEXED BY tasks_by_work WHERE unapplied AND (forward_of IS NULL OR forwarded_by LIKE '%` + task.AskedSuffix + `'))`
 
 // A Row is the part of a task that a listing shows.
 type Row struct {

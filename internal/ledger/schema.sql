@@ -29,7 +29,7 @@ CREATE TABLE tasks (
   urgent        INTEGER NOT NULL DEFAULT 0,
   once_key      TEXT,          -- a hash of ask --key; content is a hash of what was asked with it
   content       TEXT NOT NULL,
-  forward_of    INTEGER,       -- the task that the handler forwarded_by passed on as this one
+  forward_of    INTEGER,       -- the task that the handler forwarded_by passed on as this one, or asked this one for
   forwarded_by  TEXT NOT NULL,
 
   -- How far it has come.

@@ -77,7 +77,7 @@ func (m *Mailbox) toRetry(id string) (task.Task, error) {
 	case t.ID != asked.ID && t.State == task.Done:
 		return t, fmt.Errorf("%s was already asked again as %s, which is done; to ask once more: %s", asked.ID, t.ID, m.dir.Command("retry", t.ID))
 	case t.ForwardOf != 0:
-		return t, fmt.Errorf("%s is a copy that the handler %s has passed on; retry the task that it came from", t.ID, t.ForwardedBy)
+		return t, fmt.Errorf("the handler %s asked %s for another task; retry the task that it came from", strings.TrimSuffix(t.ForwardedBy, task.AskedSuffix), t.ID)
 	}
 	_, cause, err := m.ledger.ToWaitFor(t)
 	if err == nil && cause.Exists() {

@@ -30,7 +30,9 @@ type Post struct {
 	Guess   bool         `json:"guess,omitempty"`
 	Summary string       `json:"summary"`
 	// Document has no stamps.
-	Document    string               `json:"document,omitempty"`
+	Document string `json:"document,omitempty"`
+	// Body is the document as its sender gave it. Unlike Document, it lists no files.
+	Body        string               `json:"body,omitempty"`
 	Attachments []handoff.Attachment `json:"attachments,omitempty"`
 	Sender      *handoff.Label       `json:"sender,omitempty"`
 }
@@ -57,7 +59,7 @@ func postOf(l *ledger.Ledger, p ledger.Post) Post {
 	} else if mail := l.Copy(p.Task, p.Message); mail != nil {
 		document = mail.Document
 	}
-	row.Document = handoff.Body(p.ID, handoff.Shown(p.ID, document))
+	row.Document, row.Body = handoff.Body(p.ID, handoff.Shown(p.ID, document)), handoff.Body(p.ID, document)
 	files, _ := handoff.ParseAttachments(handoff.Split(p.ID, document).Attachments) // Document reports any damage.
 	for _, a := range files {
 		row.Attachments = append(row.Attachments, handoff.Attachment{Name: strings.Clone(a.Name), Size: a.Size}) // The content need not stay in memory.

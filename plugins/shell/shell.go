@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -116,6 +117,8 @@ func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 		return sdk.Result{}, sdk.Permanent(errLongReply)
 	case err != nil && ctx.Err() != nil:
 		return sdk.Result{}, fmt.Errorf("%s was killed: %w%s", name, ctx.Err(), lastOutput)
+	case cmd.Process == nil && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)): // No task could run.
+		return sdk.Result{}, sdk.NotReady(fmt.Errorf("%s cannot be started: %w", name, err))
 	case err != nil:
 		return sdk.Result{}, s.classify(fmt.Errorf("%s: %w%s", name, err, lastOutput), cmd.ProcessState.ExitCode())
 	case s.Reply && !utf8.ValidString(reply.String()):

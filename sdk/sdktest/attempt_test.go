@@ -71,8 +71,13 @@ func TestAQuestionItsAnswerAndALaterReply(t *testing.T) {
 	if r := plugin.Replies(); len(r) != 2 || r[1].Summary != "Ready" || string(r[1].Files["draft"]) != "text" {
 		t.Errorf("replies = %+v", r)
 	}
-	if err := w.daemon.Reply(t.Context(), "made up", sdk.Reply{}); !sdk.IsPermanent(err) {
-		t.Errorf("a wrong ticket gave %v", err)
+	_, err = plugin.Handle(t.Context(), task("b"))
+	expect.OK(t, err)
+	plugin.Cancel("b")
+	for _, ticket := range []string{"made up", last.Ticket} {
+		if err := w.daemon.Reply(t.Context(), ticket, sdk.Reply{}); !sdk.IsPermanent(err) {
+			t.Errorf("the ticket %q gave %v", ticket, err)
+		}
 	}
 }
 

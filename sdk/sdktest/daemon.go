@@ -78,8 +78,8 @@ type fakeActions struct {
 	handoff sdk.Handoff
 }
 
-func (a fakeActions) Send(_ context.Context, m sdk.Message, attach []string) (string, error) {
-	files, err := readFiles(attach)
+func (a fakeActions) Send(_ context.Context, m pluginproc.Message) (string, error) {
+	files, err := readFiles(m.Attach)
 	if err != nil {
 		return "", err
 	}
@@ -90,7 +90,7 @@ func (a fakeActions) Send(_ context.Context, m sdk.Message, attach []string) (st
 	return id, err
 }
 
-func (a fakeActions) Wait(ctx context.Context, id string) (sdk.Outcome, error) {
+func (a fakeActions) Wait(ctx context.Context, id, re string) (sdk.Outcome, error) {
 	a.p.mu.Lock()
 	o, known := a.p.outcomes[id]
 	i := slices.IndexFunc(a.p.sent, func(s Sent) bool { return s.ID == id })
@@ -121,7 +121,10 @@ func (a fakeActions) Wait(ctx context.Context, id string) (sdk.Outcome, error) {
 	o.From, o.Status = cmp.Or(o.From, asked.To), cmp.Or(o.Status, sdk.Done)
 	a.p.mu.Lock()
 	defer a.p.mu.Unlock()
-	a.p.outcomes[id] = o
+	if o.ID = id; a.p.asking[re] { // The message was the answer to that task's question.
+		o.ID = re
+	}
+	a.p.outcomes[id], a.p.asking[o.ID] = o, o.Status == sdk.NeedsInput
 	return o, nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/attach"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
@@ -39,6 +40,8 @@ type task struct {
 	last     sdk.Handoff
 	question []sdk.Update
 	closed   bool
+	// cancelled is true if the test has cancelled it.
+	cancelled bool
 }
 
 // open returns the task that h is, or nil, and gives h what the daemon gives a task.
@@ -73,10 +76,25 @@ func (p *Plugin) endRound(t *task, reply *sdk.Reply) error {
 func (p *Plugin) replyLater(ticket string, reply sdk.Reply, attach []string) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.tasks[ticket] == nil {
+	switch t := p.tasks[ticket]; {
+	case t == nil:
 		return sdk.Permanent(errors.New("no task of this handler has that ticket"))
+	case !t.closed && t.cancelled:
+		return sdk.Permanent(fmt.Errorf("the task %s is cancelled", t.last.ID))
+	case !t.closed && !t.last.Deadline.IsZero() && time.Now().After(t.last.Deadline):
+		return sdk.Permanent(fmt.Errorf("the task %s is expired", t.last.ID))
+	default:
+		return p.reply(t, reply, attach)
 	}
-	return p.reply(p.tasks[ticket], reply, attach)
+}
+
+// Cancel cancels the task with an id, which the plugin has left for a later reply.
+func (p *Plugin) Cancel(id string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, t := range p.tasks {
+		t.cancelled = t.cancelled || t.last.ID == id
+	}
 }
 
 // reply records a reply, with the files at paths and those in the task's OutDir. The caller holds p.mu.

@@ -39,7 +39,7 @@ type Plugin struct {
 	Approve func(ctx context.Context, text string) bool
 
 	// Answer stands for the names that the plugin asks, and gives the outcome of each [sdk.Ask].
-	// It is called once for each task. Its Status is [sdk.Done] if empty. If Answer is nil,
+	// It is called once for each task, and for each answer to a question. Its Status is [sdk.Done] if empty. If Answer is nil,
 	// nobody answers, and the call waits until the task ends or expires.
 	Answer func(ctx context.Context, task Sent) sdk.Outcome
 	// AllMail stands for a handler whose rules give a [sdk.Worker] notifications and unverified mail too.
@@ -55,6 +55,7 @@ type Plugin struct {
 	replies    []Reply
 	sent       []Sent
 	outcomes   map[string]sdk.Outcome // by the id of a Sent
+	asking     map[string]bool        // whether the task with an id needs input
 	notes      []string
 	refused    map[string]error
 	attached   map[string]map[string][]byte
@@ -106,7 +107,7 @@ func (p *Plugin) Log() string {
 
 func newPlugin(t testing.TB) (*Plugin, hclog.Logger) {
 	p := &Plugin{
-		Timeout: 30 * time.Second, t: t, tasks: map[string]*task{}, outcomes: map[string]sdk.Outcome{},
+		Timeout: 30 * time.Second, t: t, tasks: map[string]*task{}, outcomes: map[string]sdk.Outcome{}, asking: map[string]bool{},
 		refused: map[string]error{}, attached: map[string]map[string][]byte{},
 	}
 	t.Cleanup(func() {

@@ -1,11 +1,14 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/attach"
@@ -33,6 +36,12 @@ type actions struct {
 	files *scratch
 	// round ends when the plugin has returned.
 	round context.Context
+	// vets is true for a guard's look at a correction or an answer. refused is set if the
+	// guard has tried to do what it cannot then, and so has not passed that message.
+	vets    bool
+	refused error
+	// stoppedWaiting is true if the daemon stopped while the plugin waited for an answer.
+	stoppedWaiting atomic.Bool
 	// counted is true once the plugin has reported tokens.
 	counted bool
 
@@ -60,10 +69,13 @@ func (w *worker) handle(ctx context.Context, job store.Job, e *store.Entry) erro
 	switch result, err := r.do(ctx, w.d.mailbox.Workspace(), first); {
 	case err != nil:
 		return err
+	case r.refused:
+		return w.finish(job, e, result)
+	case w.IsGuard && !w.stillGuards():
+		w.mark(e, store.Mark{Op: store.Skipped, Note: "it is no longer a guard, so its verdict is dropped"})
+		return nil
 	case result.Disposition == sdk.Later && first.Ticket != "":
 		return w.leaveForLater(ctx, job, e)
-	case w.IsGuard && (asks(result) || result.Disposition == sdk.Later):
-		return w.checkLater()
 	case w.takes(sdk.Answer) && r.talk.commandAsked():
 		return r.talk.ask(nil)
 	case w.takes(sdk.Answer) && r.talk != nil && asks(result):
@@ -103,10 +115,16 @@ func (w *worker) call(ctx context.Context, a *actions, h sdk.Handoff, holds bool
 			return result, err
 		}
 	}
+	questions := w.guardQuestions(a.e)
 	result, err = w.Runner.Handle(pluginproc.WithActions(ctx, a), h, w.Timeout)
 	held := release()
-	if err != nil {
+	switch err = cmp.Or(err, a.refused); {
+	case err != nil && a.stoppedWaiting.Load():
+		return result, errStoppedWaiting
+	case err != nil:
 		return result, err
+	case w.IsGuard && (asks(result) || result.Disposition == sdk.Later || w.guardQuestions(a.e) > questions):
+		return result, w.checkLater()
 	}
 	if w.noteCounted(a.counted); held == nil {
 		return result, nil
@@ -132,40 +150,24 @@ func (w *worker) draft(e *store.Entry, to handoff.Address, key string) mailbox.D
 	return mailbox.Draft{ID: w.idFor(e, string(handoff.Netstrings(to.String(), key))), To: to, Keep: keepTime, Verbatim: true}
 }
 
-func (a *actions) Send(ctx context.Context, m sdk.Message, paths []string) (_ string, err error) {
+func (a *actions) Send(ctx context.Context, m pluginproc.Message) (_ string, err error) {
 	d := a.w.draft(a.e, a.w.d.mailbox.Address(m.To), m.Key)
 	d.Summary, d.Document, d.Re = m.Summary, m.Document, m.Re
-	if d.Attachments, err = attach.Read(paths...); err != nil {
+	if d.Attachments, err = attach.Read(m.Attach...); err != nil {
 		return "", sdk.Permanent(err)
 	}
-	return sent(d, a.w.d.sendFor(ctx, a.e, handoff.Kind(m.Kind), d, mailbox.AskOptions{Deadline: m.Deadline}))
-}
-
-// Wait takes the reply from the Inbox. The ledger still finds it for a repeated attempt.
-func (a *actions) Wait(ctx context.Context, id string) (o sdk.Outcome, err error) {
-	m := a.w.d.mailbox
-	if t, _ := m.Task(id); t.Exists() && !t.Settled() {
-		_ = a.Progress(fmt.Sprintf("it waits for %s to answer %s", inert.Short(t.To.String(), 64), t.ID)) // It never fails.
+	o := mailbox.AskOptions{Deadline: m.Deadline}
+	if m.Awaited {
+		return sent(d, a.w.ask(ctx, a.e, d, o))
 	}
-	_, err = m.Wait(ctx, mailbox.Wait{IDs: []string{id}, Deliver: func(t task.Task, reply *store.Entry) (err error) {
-		if o = (sdk.Outcome{ID: t.ID, From: t.To.String(), Status: sdk.Status(t.State), Summary: t.Ending()}); reply == nil {
-			return nil
-		}
-		a.mu.Lock()
-		defer a.mu.Unlock()
-		o.Summary, o.Body = reply.Summary, reply.Body()
-		o.Attachments, err = a.files.save(&reply.Record)
-		return err
-	}})
-	if pluginproc.Withdrawn(ctx) || pluginproc.Withdrawn(a.round) { // Either may end first.
-		if t, _, err := m.Cancel(a.w.d.abort, id, false); err != nil && !t.Closed() {
-			a.w.log.Warn("a task that the plugin asked could not be cancelled", "id", inert.Line(id), "error", inert.Line(err.Error()))
-		}
-	}
-	return o, err
+	return sent(d, a.w.d.sendFor(ctx, a.e, handoff.Kind(m.Kind), d, o))
 }
 
 func (a *actions) Forward(ctx context.Context, to string) (string, error) {
+	if a.vets {
+		a.refused = sdk.Permanent(errors.New("it would forward a task that has begun"))
+		return "", a.refused
+	}
 	d := a.w.draft(a.e, a.w.d.mailbox.Address(to), "forward")
 	return sent(d, a.w.forward(ctx, a.e, d))
 }

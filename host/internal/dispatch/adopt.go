@@ -53,10 +53,12 @@ func (d *Dispatcher) claims(e *store.Entry, last store.Mark) bool {
 	other := d.workers[last.Handler]
 	d.mu.Unlock()
 	switch {
-	case last.Op == store.Skipped:
+	case last.Op == store.Skipped, last.Note == passedNote:
 		return false
 	case other != nil && other.active.Err() == nil: // One that only watches the mail claims nothing.
 		return other.role().Answers || strings.HasPrefix(last.Note, repliedNote) || last.Note == laterNote || d.forwarded(last.Handler, e)
+	case other != nil && other.IsGuard: // A guard that was removed has no say.
+		return false
 	case last.Op == store.Started: // A removed handler finishes the attempts that it has in flight.
 		return other != nil && other.lane.inFlight()[e.Pos].working
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"container/heap"
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"time"
@@ -193,6 +194,8 @@ func (w *worker) try(job *store.Job, e *store.Entry, tries int, inThread place) 
 	case sdk.IsNotReady(err):
 		job.Attempts--
 		return w.pause(ctx, *job, e, err, tries)
+	case errors.Is(err, errStoppedWaiting):
+		w.mark(e, store.Mark{Op: store.Failed, Attempt: int(job.Attempts) - 1, Due: store.Now(), Note: err.Error()})
 	case w.d.abort.Err() != nil:
 		w.log.Warn("the stop cut an attempt short", "id", inert.Line(e.ID), "attempt", job.Attempts)
 	case pluginproc.Withdrawn(ctx):
@@ -311,9 +314,14 @@ func backoff(base time.Duration, attempts int, jitter float64) time.Duration {
 	return delay - time.Duration(float64(delay)*jitter/4)
 }
 
+// mark records a step of the job e. If the job ends with it, mark also tells whoever that concerns.
 func (w *worker) mark(e *store.Entry, m store.Mark) bool {
+	ends := m.Op == store.Done || m.Op == store.Dead || m.Op == store.Skipped
+	if ends {
+		w.cancelAsked(e)
+	}
 	written := w.write(w.handled, e, m)
-	if written && (m.Op == store.Done || m.Op == store.Dead || m.Op == store.Skipped) {
+	if written && ends {
 		w.announce(e.Pos)
 	}
 	return written

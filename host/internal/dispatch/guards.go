@@ -15,6 +15,9 @@ import (
 // handler that it guards begins a Handoff only when it finds the guard's mark of success.
 // Until then it sets the job aside, and goes on with others. vet.go has the later rounds.
 
+// passedNote is the note of a guard's success.
+const passedNote = "passed as a guard"
+
 // An unjudged job waits for a guard.
 type unjudged struct {
 	store.Job
@@ -53,9 +56,6 @@ func (w *worker) passesGuards(job store.Job, e *store.Entry, isNew bool) bool {
 	if w.skips(job, e) { // A guard may have closed the task.
 		return false
 	}
-	if t, _ := w.d.ledger.TaskOf(e); refusal == "" && isNew && t.State == task.NeedsInput && t.Stage != task.Asking {
-		refusal = "a guard has asked a question about it"
-	}
 	if refusal != "" {
 		w.mark(e, store.Mark{Op: store.Skipped, Note: refusal})
 	}
@@ -73,26 +73,84 @@ func (w *worker) verdict(e *store.Entry) (waitsFor, refusal string, _ error) {
 		if len(marks) > 0 {
 			last = marks[len(marks)-1]
 		}
-		wasTried := slices.ContainsFunc(marks, func(m store.Mark) bool { return m.Op != store.Skipped && m.Op != store.Passed })
 		switch {
-		case last.Op == store.Done && last.Note == "" && !w.d.forwarded(g.Name, e):
+		case last.Op == store.Done && (last.Note == "" || last.Note == passedNote) && !w.d.forwarded(g.Name, e):
 			continue
 		case last.Op == store.Done:
 			return "", fmt.Sprintf("its guard %s has answered it, or passed it on", g.Name), nil
-		case last.Op == store.Dead, last.Op == store.Skipped && wasTried:
+		case last.Op == store.Dead, last.Op == store.Skipped && wasTried(marks):
 			return "", fmt.Sprintf("its guard %s did not pass it: %s", g.Name, last.Note), nil
 		case last.Op == store.Skipped, len(marks) == 0 && !g.subscription.Covers(e.Pos):
-			g.revive(e, "the handler "+w.Name+" waits for it") // It may be from before the guard was added.
+			g.demand(e) // It may be from before the guard was added.
 		}
 		waitsFor = cmp.Or(waitsFor, g.Name)
 	}
 	return waitsFor, "", nil
 }
 
-// revive gives w a job that it has skipped, or has never had.
+func wasTried(marks []store.Mark) bool {
+	return slices.ContainsFunc(marks, func(m store.Mark) bool { return m.Op != store.Skipped && m.Op != store.Passed })
+}
+
+// demand asks the guard w to judge a Handoff that it has skipped, or has never had.
+func (w *worker) demand(e *store.Entry) {
+	w.mu.Lock()
+	w.demanded = append(w.demanded, &store.Entry{Pos: e.Pos, End: e.End})
+	w.mu.Unlock()
+	w.wakeUp()
+}
+
+// reviveDemanded revives those jobs once the loop has come that far. A mark any further
+// ahead would count as progress, and the records before it would be lost at a restart.
+func (w *worker) reviveDemanded() error {
+	w.mu.Lock()
+	demanded := w.demanded
+	w.demanded = nil
+	w.mu.Unlock()
+	var failed error
+	next, _ := w.subscription.Seek(w.next)
+	demanded = slices.DeleteFunc(demanded, func(e *store.Entry) bool {
+		if e.Pos.Compare(next) >= 0 {
+			return false
+		}
+		marks, err := w.d.inbox.HandlerMarks(w.Name, e.Pos)
+		if failed = cmp.Or(failed, err); err == nil && !wasTried(marks) {
+			w.revive(e, "a handler that it guards waits for it")
+		}
+		return err == nil
+	})
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.demanded = append(demanded, w.demanded...)
+	return failed
+}
+
+// revive gives w again a job that is behind it.
 func (w *worker) revive(e *store.Entry, why string) {
 	w.mark(e, store.Mark{Op: store.Revived, Note: why})
 	w.lane.latest.Load().refresh()
+}
+
+// stillGuards reports whether the present config has w's name among a handler's guards.
+func (w *worker) stillGuards() bool {
+	return slices.ContainsFunc(w.d.Handlers(), func(h Handler) bool { return slices.Contains(h.Guards, w.Name) })
+}
+
+// guardQuestions counts the questions in the task e, if w is a guard. Its command could ask one with "xfer reply".
+func (w *worker) guardQuestions(e *store.Entry) int {
+	if !w.IsGuard || !w.d.isOwnTask(e) {
+		return 0
+	}
+	t, _ := w.d.ledger.TaskOf(e)
+	messages, _ := w.d.ledger.Messages(t, false)
+	messages = slices.DeleteFunc(messages, func(m task.Message) bool { return m.Status != task.NeedsInput })
+	for _, other := range w.d.all() { // A handler's question can arrive at any time, so it does not count.
+		for round := 1; round <= t.Round+1 && len(messages) > 0; round++ {
+			id := other.questionID(e, round)
+			messages = slices.DeleteFunc(messages, func(m task.Message) bool { return m.ID == id })
+		}
+	}
+	return len(messages)
 }
 
 // guardedBy returns the workers that have w among their guards.

@@ -50,6 +50,9 @@ func (w *worker) finish(job store.Job, e *store.Entry, result sdk.Result) (err e
 	if err != nil || (consume && !w.consume(e)) {
 		return err
 	}
+	if w.IsGuard {
+		note = cmp.Or(note, passedNote)
+	}
 	w.succeed(job, e, note)
 	return nil
 }
@@ -113,7 +116,7 @@ func (w *worker) sendLateWork(e *store.Entry) {
 // if the daemon stopped first.
 func (w *worker) giveUp(e *store.Entry, cause string) bool {
 	summary := fmt.Sprintf("The handler %s gave up: %s", w.Name, inert.Short(cause, maxNote))
-	if !w.role().Answers && !w.IsGuard { // somebody else may yet do it
+	if !w.role().Answers && (!w.IsGuard || !w.stillGuards()) { // somebody else may yet do it
 		w.d.remark(e, "%s", summary)
 		return true
 	}

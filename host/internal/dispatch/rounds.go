@@ -9,6 +9,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/check"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/patch"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
@@ -24,6 +25,8 @@ type run struct {
 	note func(text string)
 	// vet, if set, has the handler's guards look at the news of a round.
 	vet func(ctx context.Context, e *store.Entry, h sdk.Handoff, isFirstRound bool) (refusal *sdk.Reply, err error)
+	// refused is true if the result is a guard's refusal.
+	refused bool
 	// saves is true if the work in the checkout is saved for the asker.
 	saves bool
 	// stopping reports whether the daemon is stopping.
@@ -73,6 +76,9 @@ func (r *run) do(ctx context.Context, w workspace.Workspace, h sdk.Handoff) (res
 		}
 	}
 	if r.Git != "" {
+		if _, err := patch.Locate(r.Git); err != nil { // No task could run, so this one waits with the rest.
+			return result, sdk.NotReady(err)
+		}
 		waiting := func() { r.note("it waits for its thread's checkout, which another task is using") }
 		if r.job, err = r.checkouts(w).Take(ctx, r.e, r.saves, waiting); err != nil {
 			return result, permanent(err)
@@ -120,6 +126,7 @@ func (r *run) rounds(ctx context.Context, h sdk.Handoff) (result sdk.Result, err
 	for fixes, first := 0, h.Round; ; h.Round++ {
 		if r.vet != nil {
 			if refusal, err := r.vet(ctx, r.e, h, h.Round == first); refusal != nil || err != nil {
+				r.refused = true
 				return sdk.Result{Reply: refusal}, err
 			}
 		}

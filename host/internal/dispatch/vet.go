@@ -1,8 +1,10 @@
 package dispatch
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -28,7 +30,8 @@ func (w *worker) vet(ctx context.Context, e *store.Entry, h sdk.Handoff, isFirst
 			continue
 		}
 		// The message takes the place of the task's own text, so that the simplest guard reads it.
-		seen.Summary, seen.Document, seen.Body, seen.Attachments, seen.Record = u.Summary, u.Body, u.Body, u.Attachments, u.Record
+		seen.Summary, seen.Document, seen.Body, seen.Attachments, seen.Record = u.Summary, u.Body, u.Body, u.Attachments, asTask(u.Record, e.ID)
+		u.Record = seen.Record
 		seen.Round, seen.Updates, seen.Earlier = seen.Round+1, []sdk.Update{u}, h.Earlier[:min(i, len(h.Earlier))]
 		// What another member of a pool has heard is new to this one's guards.
 		if i < len(h.Earlier) && (!isFirstRound || e.Turn <= 1) {
@@ -41,6 +44,16 @@ func (w *worker) vet(ctx context.Context, e *store.Entry, h sdk.Handoff, isFirst
 	return nil, nil
 }
 
+// asTask gives the record of a message the id and the kind of its task, so that a guard's command can
+// treat every round alike.
+func asTask(record []byte, id string) []byte {
+	var keys map[string]json.RawMessage
+	_ = json.Unmarshal(record, &keys) // We encoded it.
+	quoted, _ := json.Marshal(id)
+	record = bytes.Replace(record, append([]byte(`"id":`), keys["id"]...), append([]byte(`"id":`), quoted...), 1)
+	return bytes.Replace(record, []byte(`"kind":"notification"`), []byte(`"kind":"task"`), 1)
+}
+
 func (w *worker) askGuards(ctx context.Context, e *store.Entry, h sdk.Handoff) (*sdk.Reply, error) {
 	for _, g := range w.guards {
 		if refusal, err := g.askGuards(ctx, e, h); refusal != nil || err != nil {
@@ -50,10 +63,10 @@ func (w *worker) askGuards(ctx context.Context, e *store.Entry, h sdk.Handoff) (
 		switch refusal := result.Reply; {
 		case err != nil && ctx.Err() != nil:
 			return nil, ctx.Err()
+		case sdk.IsNotReady(err) && !sdk.IsPermanent(err): // The task waits, as for its own plugin, and so a reload can mend that.
+			return nil, fmt.Errorf("its guard %s cannot run: %w", g.Name, err)
 		case err != nil:
 			return nil, sdk.Permanent(fmt.Errorf("its guard %s did not pass your message %q: %w", g.Name, inert.Short(h.Summary, 60), err))
-		case result.Disposition == sdk.Later:
-			return nil, g.checkLater()
 		case refusal != nil:
 			if refusal.Status != sdk.Declined { // The work is not done, whatever the guard says.
 				refusal.Status = sdk.Failed
@@ -70,24 +83,17 @@ func (w *worker) judge(ctx context.Context, e *store.Entry, h sdk.Handoff) (resu
 	files := &scratch{stateDir: w.StateDir}
 	defer files.remove()
 	defer w.clearOut(e, true)
-	for tries := 1; ; tries++ {
-		if err = sdk.NotReady(cmp.Or(w.Runner.Ready(ctx), os.MkdirAll(h.OutDir, 0o700))); err == nil {
-			result, err = w.call(ctx, &actions{w: w, e: e, files: files, note: w.noter(ctx, e)}, h, true)
+	for ; ; h.Attempt++ {
+		if err := cmp.Or(w.Runner.Ready(ctx), os.MkdirAll(h.OutDir, 0o700)); err != nil {
+			return result, sdk.NotReady(err)
 		}
+		result, err = w.call(ctx, &actions{w: w, e: e, files: files, note: w.noter(ctx, e), vets: true}, h, true)
 		asked, asksForRetry := sdk.RetryDelay(err)
-		delay := backoff(w.Backoff, tries, rand.Float64())
-		switch {
-		case err == nil, sdk.IsPermanent(err):
+		isFinal := h.Attempt >= w.MaxAttempts || (w.RunsOnce && !asksForRetry && !pluginproc.Crashed(err))
+		if err == nil || sdk.IsPermanent(err) || sdk.IsNotReady(err) || isFinal {
 			return result, err
-		case sdk.IsNotReady(err):
-			w.d.remark(e, "it waits for the guard %s, which is not ready: %s", w.Name, inert.Short(err.Error(), maxNote))
-			delay = min(delay, maxPause)
-		case h.Attempt >= w.MaxAttempts, w.RunsOnce && !asksForRetry && !pluginproc.Crashed(err):
-			return result, err
-		default:
-			h.Attempt++
 		}
-		if !retry.Sleep(ctx, max(delay, min(asked, maxRetryAfter))) {
+		if !retry.Sleep(ctx, max(backoff(w.Backoff, h.Attempt, rand.Float64()), min(asked, maxRetryAfter))) {
 			return result, ctx.Err()
 		}
 	}

@@ -68,6 +68,8 @@ type worker struct {
 	// unjudged has the jobs that wait for a guard, and judged those of them that are ready.
 	unjudged map[store.Pos]*unjudged
 	judged   []store.Pos
+	// demanded has the Handoffs that the handlers behind this guard wait for, and that it would not come to.
+	demanded []*store.Entry
 
 	marking           sync.Mutex
 	handled, consumed *store.Journal
@@ -190,6 +192,9 @@ func (w *worker) refresh() {
 
 // loadMissing queues the jobs that were revived, and those that an earlier worker has left unfinished.
 func (w *worker) loadMissing() error {
+	if err := w.reviveDemanded(); err != nil {
+		return err
+	}
 	inFlight, released := w.lane.inFlight(), map[store.Pos]bool{}
 	for pos := range w.inherited {
 		if _, ok := inFlight[pos]; !ok {

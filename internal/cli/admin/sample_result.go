@@ -8,6 +8,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginproc"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -23,16 +24,16 @@ type sampleEvent struct {
 // printedActions show what a plugin would have done.
 type printedActions struct{}
 
-func (printedActions) Send(_ context.Context, m sdk.Message, attach []string) (string, error) {
+func (printedActions) Send(_ context.Context, m pluginproc.Message) (string, error) {
 	what := string(m.Kind)
-	if len(attach) > 0 {
-		what += " with " + inert.Count(len(attach), "attachment")
+	if len(m.Attach) > 0 {
+		what += " with " + inert.Count(len(m.Attach), "attachment")
 	}
 	event := sampleEvent{Event: "send", To: m.To, Summary: m.Summary, Document: m.Document}
 	return handoff.NewID(), cli.Report(event, "would send %s a %s: %s", m.To, what, inert.Short(m.Summary, 200))
 }
 
-func (printedActions) Wait(_ context.Context, id string) (sdk.Outcome, error) {
+func (printedActions) Wait(_ context.Context, id, _ string) (sdk.Outcome, error) {
 	o := sdk.Outcome{ID: id, From: "tester", Status: sdk.Done, Summary: "A sample reply", Body: "This is a sample, from xfer-adapterd handlers test.\n"}
 	return o, cli.Report(sampleEvent{Event: "wait"}, "would wait for its reply, and gets a sample one")
 }

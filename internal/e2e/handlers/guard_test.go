@@ -19,8 +19,10 @@ id=$(printf %s\\n "$record" | sed 's/^{"id":"\([^"]*\)".*/\1/')
 case $record in
 *forbidden*) [ -e lenient ] || { echo "that is forbidden" >&2; exit 1; } ;;
 *decline*) "$1" reply "$id" "No, thanks" --status declined ;;
+*doubt*) "$1" reply "$id" "Sure?" --status needs-input ;;
 *ponder*) until [ -e pondered ]; do sleep 0.02; done ;;
 esac
+case $record in *ponder-and-refuse*) exit 1 ;; esac
 `
 
 func guardConfig(b *bed, more string) string {
@@ -190,4 +192,100 @@ func (b *bed) prompts() (all string) {
 		all += b.Read(filepath.Base(path))
 	}
 	return all
+}
+
+func TestAGuardsCommandRefusesACorrectionAsItDoesATask(t *testing.T) {
+	b := startGuarded(t, standIn, "")
+	for word, want := range map[string]string{"decline": `"status":"declined"`, "doubt": "nor ask a question"} {
+		id := b.ask("do say NEEDS INPUT: which?")
+		b.wait(id, 5)
+		b.Run("tell", "worker", word+" this", "--re", id)
+		for _, id := range []string{id, b.ask(word + " this")} {
+			b.awaitClosed(id)
+			expect.Contains(t, b.wait(id, 4), want)
+		}
+	}
+	if prompts := b.prompts(); strings.Contains(prompts, "decline this") || strings.Contains(prompts, "doubt this") {
+		t.Errorf("the agent was told:\n%s", prompts)
+	}
+}
+
+func (b *bed) awaitClosed(id string) {
+	b.t.Helper()
+	expect.Eventually(b.t, id+" to close", func() bool { return !strings.Contains(b.Run("tasks", "--json"), id) })
+}
+
+func TestARefusalStandsThoughTheWorkerHasAskedAQuestion(t *testing.T) {
+	b := startGuarded(t, talking, "")
+	id := b.ask("hold")
+	b.awaitFile("holding", "\n")
+	b.Run("tell", "worker", "decline this", "--re", id)
+	b.Run("attach", "--name", "worker") // as the worker's own command would
+	b.Run("reply", id, "Which?", "--status", "needs-input", "--name", "worker")
+	b.Run("detach", "--name", "worker")
+	b.Write("go", "")
+	b.awaitTask(id, `"state":"declined"`)
+}
+
+func TestAGuardThatForwardsACorrectionHasNotPassedIt(t *testing.T) {
+	b := start(t, talking+"guards = 'act'\n[handlers.act]\nplugin = ACTOR\n")
+	b.Run("up", "helper", "--", "true")
+	id := b.ask("hold")
+	b.awaitFile("holding", "\n")
+	b.Run("tell", "worker", "forward helper", "--re", id)
+	b.Write("go", "")
+	expect.Contains(t, b.wait(id, 4), "did not pass your message")
+}
+
+func TestAReloadMendsTheGuardThatARoundWaitsFor(t *testing.T) {
+	b := start(t, talking+"backoff = '10ms'\nguards = 'act'\n[handlers.act]\nplugin = ACTOR\n")
+	id := b.ask("hold")
+	b.awaitFile("holding", "\n")
+	b.Run("tell", "worker", "need login", "--re", id)
+	b.Write("go", "")
+	b.awaitTask(id, "log in first")
+	b.reload(talking + "guards = 'act'\n[handlers.act]\nplugin = PROBE\n")
+	b.wait(id, 0)
+}
+
+func TestANewGuardKeepsItsBacklogAcrossARestart(t *testing.T) {
+	handler := jobConfig("v1", 1) + "kinds = ['task', 'notification']\n"
+	b := startJobs(t, handler)
+	b.Run("pause", "worker")
+	first, second := b.give("ponder"), b.give("second")
+	b.Run("tell", "worker", "a note")
+	b.reload(handler + guardConfig(b, "timeout = '1h'"))
+	b.Run("resume", "worker")
+	b.awaitFile("seen", "ponder")
+	note := b.next("worker", 3).ID
+	expect.Eventually(t, "the note to be set aside", func() bool { return strings.Contains(b.Run("trace", note, "--name", "worker"), "waits for the guard") })
+	b.daemon.Kill()
+	b.Write("pondered", "")
+	b.up()
+	b.wait(first, 0, second)
+	b.awaitFile("seen", "a note")
+}
+
+func TestRenamingAGuardAndItsHandlerStrandsNothing(t *testing.T) {
+	b := startGuarded(t, jobConfig("v1", 1), "")
+	first, second := b.give("hold"), b.give("second")
+	b.awaitRun("v1:hold")
+	b.settled("policy")
+	b.reload(strings.NewReplacer("handlers.job", "handlers.work", "'policy'", "'rules'", "handlers.policy", "handlers.rules").Replace(jobConfig("v2", 1) + guardConfig(b, "")))
+	b.wait(second, 0)
+	b.Write("hold", "")
+	b.wait(first, 0)
+	b.wantRuns("v1:hold v2:second")
+}
+
+func TestAGuardThatWasRemovedFailsNoTask(t *testing.T) {
+	b := startGuarded(t, jobConfig("v1", 1), "timeout = '1h'")
+	id := b.ask("ponder-and-refuse", "--file", b.Write("task.txt", "hold\n"))
+	b.awaitFile("seen", "ponder")
+	b.reload(jobConfig("v1", 1))
+	b.awaitRun("v1:hold")
+	b.Write("pondered", "")
+	b.daemon.Await("is dead")
+	b.Write("hold", "")
+	b.wait(id, 0)
 }

@@ -209,3 +209,17 @@ func TestAStopThatCutsAnAttemptShortSaysSo(t *testing.T) {
 	b.Run("down", "worker")
 	b.daemon.Await("the stop cut an attempt short: id=" + id)
 }
+
+func TestADrainStopsADaemonThatRunsOnce(t *testing.T) {
+	b := newBed(t)
+	b.Write("job.sh", job)
+	b.configure(jobConfig("v1", 1) + guardConfig(b, "timeout = '1h'"))
+	b.daemon = b.Up("worker", "--config", "adapterd.toml", "--once")
+	b.give("ponder")
+	b.awaitFile("seen", "ponder")
+	down := b.Start(b.Command("down", "worker", "--drain"))
+	down.Await("Waiting for")
+	if b.Write("pondered", ""); down.Wait() != 0 {
+		t.Errorf("down said:\n%s", down.Output())
+	}
+}

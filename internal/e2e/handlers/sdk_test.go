@@ -179,7 +179,7 @@ func TestAPluginAnswersLaterEvenAfterARestart(t *testing.T) {
 	b.Write("go", "content")
 	expect.Contains(t, b.wait(id, 0), `"body":"at last"`, `"attachments":[{"name":"go","size":7}]`)
 	expect.Contains(t, b.awaitFile("answered", "\n"), "<nil>; <nil>")
-	if replies := strings.Count(b.Run("thread", id, "--json"), "at last"); replies != 1 {
+	if replies := strings.Count(b.Run("thread", id, "--json"), `"body":"at last"`); replies != 1 {
 		t.Errorf("the asker got %d replies", replies)
 	}
 }
@@ -218,4 +218,36 @@ func TestTheExampleThatReturnsAFile(t *testing.T) {
 	if got := b.Read("results/matches.txt"); got != "a.log:2: reset \xff\n" {
 		t.Errorf("the file has %q", got)
 	}
+}
+
+func TestAPluginAnswersAQuestionAndARepeatedAttemptHearsTheSame(t *testing.T) {
+	b := start(t, talking+"backoff = '1ms'\n")
+	b.Up("helper", "--config", "adapterd.toml")
+	b.wait(b.ask("converse helper"), 0)
+	const want = "false needs-input Which?; true done It is blue; false done Re: pid; \n"
+	if got := b.Read("said"); got != want+want {
+		t.Errorf("its two attempts heard:\n%swant twice:\n%s", got, want)
+	}
+}
+
+func TestAStopDuringAWaitCostsNoAttemptAndACancelMeanwhileIsPassedOn(t *testing.T) {
+	b := start(t, talking+"max_attempts = 1\nconcurrency = 2\n")
+	b.Run("up", "helper", "--", "true")
+	kept, first := b.ask("ask helper"), b.next("helper", 1).ID
+	unwanted, second := b.ask("ask helper"), b.next("helper", 2).ID
+	b.awaitTask(kept, "it waits for helper")
+	b.awaitTask(unwanted, "it waits for helper")
+	b.Run("down", "worker")
+	b.Run("cancel", unwanted)
+	b.up()
+	b.awaitTask(second, `"state":"cancelled"`)
+	b.Run("reply", first, "Here", "--name", "helper")
+	b.wait(kept, 0)
+}
+
+func TestAskingAnUnknownNameAcrossALinkIsAnError(t *testing.T) {
+	b := start(t, talking+"max_attempts = 1\n")
+	b.Run("link", "add", "box", "--command", argv.Join(b.Binary, "link", "serve", "--peer", "here", "--dir", testbed.ShortDir(t)))
+	t.Cleanup(func() { b.Try("", "link", "down", "box") })
+	expect.Contains(t, b.wait(b.ask("ask nobody@box"), 4), "reaches no name")
 }

@@ -2,6 +2,7 @@ package handlers
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strconv"
@@ -14,7 +15,8 @@ import (
 // A talker is a worker that does what the first word of a task's summary says.
 type talker struct{ sdk.Config }
 
-func (p *talker) AnswersTasks() bool { return true }
+func (p *talker) AnswersTasks() bool       { return true }
+func (p *talker) Rounds() []sdk.UpdateKind { return []sdk.UpdateKind{sdk.Correction, sdk.Answer} }
 
 func (p *talker) Configure(c sdk.Config) error {
 	if p.Config = c; !c.CheckOnly {
@@ -51,6 +53,25 @@ func (p *talker) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error) 
 			o.Body += a.Name + "=" + string(data)
 		}
 		return sdk.Result{Reply: &sdk.Reply{Document: fmt.Sprint(o.From, " ", o.Status, ": ", o.Body)}}, err
+	case "converse": // It answers a question, asks a second task, and then fails once.
+		var said string
+		m := sdk.Message{To: rest, Summary: "colour"}
+		for _, next := range []string{"blue", "pid", ""} {
+			o, err := sdk.Ask(ctx, m)
+			if err != nil {
+				return sdk.Result{}, err
+			}
+			said += fmt.Sprint(o.ID == m.Re, " ", o.Status, " ", o.Summary, "; ")
+			m.Re, m.Summary = o.ID, next
+		}
+		if note("said", said); h.Attempt == 1 {
+			return sdk.Result{}, errors.New("stumbled")
+		}
+	case "colour":
+		if h.Round == 1 {
+			return sdk.Result{Reply: &sdk.Reply{Status: sdk.NeedsInput, Summary: "Which?"}}, nil
+		}
+		return sdk.Result{Reply: &sdk.Reply{Summary: "It is " + h.Updates[0].Summary}}, nil
 	case "later":
 		return sdk.Result{Disposition: sdk.Later}, os.WriteFile("ticket", []byte(h.Ticket), 0o600)
 	case "why":

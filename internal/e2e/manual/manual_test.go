@@ -116,17 +116,40 @@ func TestRecipes(t *testing.T) {
 	worker := b.Up("dev", "--run", "wc -w")
 	asking := b.Start(b.Program("sh", "-c", "until [ -e enough ]; do xfer ask dev Count -q; xfer ask dev Count --wait 1m --raw; done"))
 	asking.Await("0\n")
+	const state = ".pi/xfer/dev.state/handlers/worker/"
+	b.Write(state+"checkout-2/.git/config", "left out")
+	b.Write(state+"tickets/checkout-service.json", "kept")
 	expect.OK(t, b.Program("sh", "backup.sh").Run())
 	b.Write("enough", "")
 	asking.Wait()
 	worker.Stop()
 	expect.OK(t, b.Program("sh", "-c", "rm -r .pi/xfer/* && tar -xf xfer-backup.tar -C .pi/xfer").Run())
+	if got := b.Read(state+"checkout-2/.git/config") + b.Read(state+"tickets/checkout-service.json"); got != "kept" {
+		t.Errorf("of a checkout and a plugin's file, the backup has %q", got)
+	}
 	b.Up("dev", "--run", "wc -w")
 	expect.Eventually(t, "the open tasks to end", func() bool { return b.Run("tasks", "--json") == "" })
 	if closed := b.Run("tasks", "--closed", "--json"); strings.Count(closed, `"state":"done"`) < 4 {
 		t.Errorf("the backup has lost tasks:\n%s", closed)
 	}
 	b.Run("doctor")
+}
+
+func TestTheGuardOfTheManual(t *testing.T) {
+	t.Parallel()
+	testbed.Need(t, "jq")
+	b := testbed.New(t)
+	page, err := os.ReadFile("../../../docs/handlers.md")
+	expect.OK(t, err)
+	guard := regexp.MustCompile(`(?s)\[handlers.policy\].*?\n\n`).Find(page)
+	b.Up("w", "--config", b.Write("c.toml", string(guard)+"[handlers.work]\nplugin = 'shell'\nguards = 'policy'\nconfig = { command = 'echo to Production', reply = true }"))
+	first := strings.TrimSpace(b.Run("ask", "w", "Where to?", "-q"))
+	b.Run("wait", first, "--timeout", "1m")
+	for _, args := range [][]string{{"Wipe production"}, {"Go on", "--after", first}} {
+		if r := b.Try("", append([]string{"ask", "w", "--wait", "1m"}, args...)...); r.Status != 4 {
+			t.Errorf("ask %q: %+v", args, r)
+		}
+	}
 }
 
 var link = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)

@@ -2,6 +2,7 @@ package service
 
 import (
 	"encoding/json"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -123,4 +124,25 @@ func TestAScriptThatCannotReplyIsPointedToUpRun(t *testing.T) {
 	b := newBed(t)
 	b.Up("w")
 	expect.Contains(t, b.Try("", "reply", ask(b, "w"), "Done", "--name", "w").Stderr, "up w --run SCRIPT")
+}
+
+func TestTasksWaitWhileAWorkersCommandOrRepositoryIsGone(t *testing.T) {
+	for _, gone := range []string{"job", "repo"} {
+		t.Run(gone, func(t *testing.T) {
+			b := newBed(t)
+			expect.OK(t, os.Chmod(b.Write("job", "#!/bin/sh\n"), 0o700))
+			expect.OK(t, b.Program("sh", "-c", "git init -q repo && git -C repo -c user.name=T -c user.email=t@example.com commit -q --allow-empty -m First").Run())
+			b.Up("w", "--run", "./job", "--git", "repo")
+			b.Run("wait", ask(b, "w"), "--timeout", "1m")
+			expect.OK(t, os.Rename(b.Path(gone), b.Path("elsewhere")))
+			id := ask(b, "w")
+			expect.Eventually(t, "a fault", func() bool { return strings.Contains(b.Try("", "doctor").Stdout, "worker cannot run") })
+			if refusal := b.Try("", "reload", "w").Stderr; !strings.Contains(refusal, "--run: ") && !strings.Contains(refusal, "--git: ") {
+				t.Errorf("reload names no flag that was given: %s", refusal)
+			}
+			expect.OK(t, os.Rename(b.Path("elsewhere"), b.Path(gone)))
+			b.Run("reload", "w")
+			b.Run("wait", id, "--timeout", "1m")
+		})
+	}
 }

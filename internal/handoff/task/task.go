@@ -110,6 +110,7 @@ type Request struct {
 	// is a hash of what was asked under that key.
 	OnceKey, Content string
 	// ForwardOf is the Number of the task that the handler ForwardedBy passed on as this one.
+	// If the handler only asked this one in the course of that, its name has [AskedSuffix].
 	ForwardOf   int64
 	ForwardedBy string
 	// Peer is the id of the link to the other machine, if the task crosses one.
@@ -135,6 +136,9 @@ type Message struct {
 	// Place is set if the message is in an Inbox of this directory.
 	Place Place `json:"place,omitzero"`
 }
+
+// AskedSuffix ends the ForwardedBy of a task that a plugin has asked, and waits for.
+const AskedSuffix = ":ask"
 
 // An Update is a kind of message with which an asker says more about an open task.
 type Update string

@@ -24,9 +24,9 @@ const maxNote = 200 // characters
 // Actions carry out what a plugin asks for during one attempt. None is running once the
 // attempt has returned. Only Approve and Wait may overlap with another call.
 type Actions interface {
-	// Send gets a Message whose Kind and Key are set, and the paths of files to attach.
+	// Send gets a Message whose Kind and Key are set.
 	// Over all attempts at the Handoff it must send each pair of To and Key once.
-	Send(ctx context.Context, m sdk.Message, attach []string) (id string, err error)
+	Send(ctx context.Context, m Message) (id string, err error)
 	// Forward must send one copy to each address over all attempts.
 	Forward(ctx context.Context, to string) (id string, err error)
 	// Progress gets one short, inert line.
@@ -35,8 +35,17 @@ type Actions interface {
 	Transcribe(kind sdk.RemarkKind, text string) error
 	ReportUsage(u sdk.Usage) error
 	Approve(ctx context.Context, text string) (granted bool, err error)
-	// Wait gets the id of a task that Send asked.
-	Wait(ctx context.Context, id string) (sdk.Outcome, error)
+	// Wait gets the id that Send returned for an awaited Message, and that Message's Re.
+	Wait(ctx context.Context, id, re string) (sdk.Outcome, error)
+}
+
+// A Message is what a plugin sends.
+type Message struct {
+	sdk.Message
+	// Attach has the paths of its files.
+	Attach []string
+	// Awaited is true if it comes from [sdk.Ask].
+	Awaited bool
 }
 
 // ReplyLater closes the task that a ticket names. It gets a reply that can be sent, and the paths of files to attach.
@@ -176,7 +185,7 @@ func (s *Service) Send(_ context.Context, req *pluginrpc.SendRequest) (*pluginrp
 				m.Key += " of round " + strconv.Itoa(a.round)
 			}
 		}
-		if resp.Id, err = a.actions.Send(a.ctx, m, req.GetAttach()); err != nil {
+		if resp.Id, err = a.actions.Send(a.ctx, Message{m, req.GetAttach(), req.GetAwaited() && m.Kind == sdk.Task}); err != nil {
 			return fmt.Errorf("send to %s: %w", m.To, err)
 		}
 		if req.GetKey() == "" {
@@ -266,9 +275,9 @@ func (s *Service) Wait(call context.Context, req *pluginrpc.WaitRequest) (*plugi
 	resp.Failure = s.during(req.GetToken(), func(a *attempt) error {
 		ctx, done := a.wait(call)
 		defer done()
-		o, err := a.actions.Wait(ctx, req.GetId())
+		o, err := a.actions.Wait(ctx, req.GetId(), req.GetRe())
 		resp.Reply = &pluginrpc.Reply{Summary: pluginrpc.Text(o.Summary), Document: pluginrpc.Text(o.Body), Status: string(o.Status)}
-		resp.From, resp.Attachments = pluginrpc.Text(o.From), encodeAttachments(o.Attachments)
+		resp.Task, resp.From, resp.Attachments = pluginrpc.Text(o.ID), pluginrpc.Text(o.From), encodeAttachments(o.Attachments)
 		return err
 	})
 	return resp, nil

@@ -1137,10 +1137,14 @@ type SendRequest struct {
 	Attach []string `protobuf:"bytes,7,rep,name=attach,proto3" json:"attach,omitempty"`
 	// The id of an earlier task that this follows up, if any.
 	Re string `protobuf:"bytes,8,opt,name=re,proto3" json:"re,omitempty"`
-	// When a task expires. If 0, it expires with the task that is being handled.
+	// When a task expires; 0 is never.
 	DeadlineUnixMs int64 `protobuf:"varint,9,opt,name=deadline_unix_ms,json=deadlineUnixMs,proto3" json:"deadline_unix_ms,omitempty"`
-	unknownFields  protoimpl.UnknownFields
-	sizeCache      protoimpl.SizeCache
+	// The plugin will Wait for this task, which is then cancelled if it is still open
+	// when the plugin's own task ends. If re is a task that needs input, this
+	// message is the answer, and Wait gives what comes of that task.
+	Awaited       bool `protobuf:"varint,10,opt,name=awaited,proto3" json:"awaited,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *SendRequest) Reset() {
@@ -1236,11 +1240,19 @@ func (x *SendRequest) GetDeadlineUnixMs() int64 {
 	return 0
 }
 
+func (x *SendRequest) GetAwaited() bool {
+	if x != nil {
+		return x.Awaited
+	}
+	return false
+}
+
 type WaitRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Token string                 `protobuf:"bytes,1,opt,name=token,proto3" json:"token,omitempty"`
-	// The id that Send returned.
+	// The id that Send returned, and the re that it was given.
 	Id            string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Re            string `protobuf:"bytes,3,opt,name=re,proto3" json:"re,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1289,14 +1301,23 @@ func (x *WaitRequest) GetId() string {
 	return ""
 }
 
+func (x *WaitRequest) GetRe() string {
+	if x != nil {
+		return x.Re
+	}
+	return ""
+}
+
 type WaitResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Its status may also be "cancelled" or "expired".
 	Reply *Reply `protobuf:"bytes,1,opt,name=reply,proto3" json:"reply,omitempty"`
 	// Who had the task. For a group it is the member.
-	From          string        `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
-	Attachments   []*Attachment `protobuf:"bytes,3,rep,name=attachments,proto3" json:"attachments,omitempty"`
-	Failure       *Failure      `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	From        string        `protobuf:"bytes,2,opt,name=from,proto3" json:"from,omitempty"`
+	Attachments []*Attachment `protobuf:"bytes,3,rep,name=attachments,proto3" json:"attachments,omitempty"`
+	Failure     *Failure      `protobuf:"bytes,4,opt,name=failure,proto3" json:"failure,omitempty"`
+	// The id of the task.
+	Task          string `protobuf:"bytes,5,opt,name=task,proto3" json:"task,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1357,6 +1378,13 @@ func (x *WaitResponse) GetFailure() *Failure {
 		return x.Failure
 	}
 	return nil
+}
+
+func (x *WaitResponse) GetTask() string {
+	if x != nil {
+		return x.Task
+	}
+	return ""
 }
 
 type ReplyLaterRequest struct {
@@ -1955,7 +1983,7 @@ const file_handler_proto_rawDesc = "" +
 	"\amessage\x18\x01 \x01(\tR\amessage\x12\x1c\n" +
 	"\tpermanent\x18\x02 \x01(\bR\tpermanent\x12$\n" +
 	"\x0eretry_after_ms\x18\x03 \x01(\x03R\fretryAfterMs\x12\x1b\n" +
-	"\tnot_ready\x18\x04 \x01(\bR\bnotReady\"\xe1\x01\n" +
+	"\tnot_ready\x18\x04 \x01(\bR\bnotReady\"\xfb\x01\n" +
 	"\vSendRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x0e\n" +
 	"\x02to\x18\x02 \x01(\tR\x02to\x12\x12\n" +
@@ -1965,15 +1993,19 @@ const file_handler_proto_rawDesc = "" +
 	"\x03key\x18\x06 \x01(\tR\x03key\x12\x16\n" +
 	"\x06attach\x18\a \x03(\tR\x06attach\x12\x0e\n" +
 	"\x02re\x18\b \x01(\tR\x02re\x12(\n" +
-	"\x10deadline_unix_ms\x18\t \x01(\x03R\x0edeadlineUnixMs\"3\n" +
+	"\x10deadline_unix_ms\x18\t \x01(\x03R\x0edeadlineUnixMs\x12\x18\n" +
+	"\aawaited\x18\n" +
+	" \x01(\bR\aawaited\"C\n" +
 	"\vWaitRequest\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\tR\x05token\x12\x0e\n" +
-	"\x02id\x18\x02 \x01(\tR\x02id\"\xc3\x01\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x0e\n" +
+	"\x02re\x18\x03 \x01(\tR\x02re\"\xd7\x01\n" +
 	"\fWaitResponse\x12,\n" +
 	"\x05reply\x18\x01 \x01(\v2\x16.xfer.handler.v1.ReplyR\x05reply\x12\x12\n" +
 	"\x04from\x18\x02 \x01(\tR\x04from\x12=\n" +
 	"\vattachments\x18\x03 \x03(\v2\x1b.xfer.handler.v1.AttachmentR\vattachments\x122\n" +
-	"\afailure\x18\x04 \x01(\v2\x18.xfer.handler.v1.FailureR\afailure\"q\n" +
+	"\afailure\x18\x04 \x01(\v2\x18.xfer.handler.v1.FailureR\afailure\x12\x12\n" +
+	"\x04task\x18\x05 \x01(\tR\x04task\"q\n" +
 	"\x11ReplyLaterRequest\x12\x16\n" +
 	"\x06ticket\x18\x01 \x01(\tR\x06ticket\x12,\n" +
 	"\x05reply\x18\x02 \x01(\v2\x16.xfer.handler.v1.ReplyR\x05reply\x12\x16\n" +
