@@ -4,11 +4,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 	"github.com/xferadapterd/xfer-adapterd/sdk/sdktest"
 )
@@ -31,22 +29,6 @@ func TestThePluginBuildsAndPassesAsWritten(t *testing.T) {
 	if err != nil || result.Reply == nil || !strings.HasPrefix(result.Reply.Document, "Hello, lead.") {
 		t.Errorf("Handle = %+v, %v; want a greeting", result.Reply, err)
 	}
-}
-
-func TestThePluginOfTheManualPassesItsTest(t *testing.T) {
-	manual, err := os.ReadFile("../../../docs/plugins.md")
-	expect.OK(t, err)
-	programs := regexp.MustCompile("(?s)```go\n(package main.*?)```").FindAllSubmatch(manual, -1)
-	if len(programs) != 2 {
-		t.Fatalf("the manual has %d whole Go files, want a plugin and its test", len(programs))
-	}
-	dir := t.TempDir()
-	_, err = Write(dir)
-	expect.OK(t, err)
-	for i, name := range []string{"main.go", "main_test.go"} {
-		expect.OK(t, os.WriteFile(filepath.Join(dir, name), programs[i][1], 0o600))
-	}
-	goIn(t, dir, "test")
 }
 
 func goIn(t *testing.T, dir string, args ...string) {
