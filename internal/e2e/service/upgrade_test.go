@@ -1,6 +1,15 @@
 package service
 
-import "testing"
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/service/servicetest"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
+)
 
 // worker installs a service whose command notes each run in the file "runs". A task
 // whose document is "hold-N" then waits for a file of that name.
@@ -80,4 +89,33 @@ x service restart
 finished "$(give mended)"
 x doctor
 `)
+}
+
+func TestAnUpgradeFromTheLastReleaseCutsNoTaskShort(t *testing.T) {
+	t.Parallel()
+	released := filepath.Join(t.TempDir(), "released")
+	expect.OK(t, os.Symlink(testbed.V2.Binary(t), released))
+	servicetest.Run(t, functions+`
+mv /run/bin/xfer-adapterd /run/bin/new
+mv /run/bin/released /run/bin/xfer-adapterd
+`+strings.Replace(worker, "concurrency = 2,", `timeout = \"1h\", kinds = \"task\",`, 1)+`
+echo 'read -r record; case $record in *hold*) echo long >>runs; until [ -e hold ]; do sleep 0.05; done ;; *) echo next >>runs ;; esac' >job.sh
+long=$(give hold)
+next=$(give next)
+wait_for grep long runs
+first=$(pid)
+mv /run/bin/new /run/bin/xfer-adapterd
+fails x service restart 2>refusal
+grep 'too old to drain' refusal
+
+xfer-adapterd pause worker
+touch hold
+idle() { x status --json | grep '"state":"idle"'; }
+wait_for idle
+x service install --config adapterd.toml
+xfer-adapterd resume worker
+answers_as_other_than "$first"
+finished "$long" "$next"
+[ "$(xargs <runs)" = "long next" ]
+`, testbed.Build(t, "cmd/xfer-adapterd", false), released)
 }
