@@ -2,14 +2,18 @@ package mailbox
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
+	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
@@ -32,18 +36,25 @@ type HeldReply struct {
 }
 
 // HoldReplies holds the closing replies to the task e, until release is called. That
-// returns the last one, or nil.
-func (m *Mailbox) HoldReplies(e *store.Entry) (release func() *HeldReply, err error) {
+// returns the last one, or nil. If another handler holds them, it waits for its turn.
+func (m *Mailbox) HoldReplies(ctx context.Context, e *store.Entry) (release func() *HeldReply, err error) {
 	path := m.ledger.TaskPath(ledger.KeyOf(&e.Record), holdFile)
-	if err := cmp.Or(durable.MkdirAll(filepath.Dir(path)), durable.IgnoreMissing(os.Remove(path))); err != nil {
+	if err := durable.MkdirAll(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
-	lock, err := durable.LockFile(filepath.Join(filepath.Dir(path), holdLock))
+	lock, err := durable.TryLock(filepath.Join(filepath.Dir(path), holdLock))
+	for errors.Is(err, durable.ErrLocked) && retry.Sleep(ctx, 50*time.Millisecond) {
+		lock, err = durable.TryLock(filepath.Join(filepath.Dir(path), holdLock))
+	}
 	if err != nil {
+		return nil, cmp.Or(ctx.Err(), err)
+	}
+	if err := durable.IgnoreMissing(os.Remove(path)); err != nil {
+		lock.Remove()
 		return nil, err
 	}
 	return func() (held *HeldReply) {
-		lock.Remove()
+		defer lock.Remove()
 		data, _ := os.ReadFile(path)
 		_ = json.Unmarshal(data, &held) // Most commands send none.
 		os.Remove(path)

@@ -6,9 +6,11 @@ package workspace
 import (
 	"encoding/json"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
@@ -106,7 +108,8 @@ func (w Workspace) noteApplied(key task.Key, root, id string) error {
 // is none or it is gone.
 func (w Workspace) AppliedIn(e *store.Entry) string {
 	root := w.load(ledger.KeyOf(&e.Record), startFile).root
-	if _, err := os.Stat(root); err != nil {
+	// A handler's own checkout may hold another task's work by now.
+	if _, err := os.Stat(root); err != nil || (strings.HasPrefix(filepath.Base(root), "checkout") && durable.Exists(root+ledger.CheckoutLockSuffix)) {
 		return ""
 	}
 	return root

@@ -36,9 +36,9 @@ type actions struct {
 	files *scratch
 	// round ends when the plugin has returned.
 	round context.Context
-	// vets is true for a guard's look at a correction or an answer. refused is set if the
-	// guard has tried to do what it cannot then, and so has not passed that message.
-	vets    bool
+	// vets is the round, if a guard is looking at a correction or an answer. refused is set
+	// if the guard has tried to do what it cannot then, and so has not passed that message.
+	vets    int
 	refused error
 	// stoppedWaiting is true if the daemon stopped while the plugin waited for an answer.
 	stoppedWaiting atomic.Bool
@@ -111,7 +111,7 @@ func (w *worker) call(ctx context.Context, a *actions, h sdk.Handoff, holds bool
 	defer end()
 	release := func() *mailbox.HeldReply { return nil }
 	if holds {
-		if release, err = w.d.mailbox.HoldReplies(a.e); err != nil {
+		if release, err = w.d.mailbox.HoldReplies(ctx, a.e); err != nil {
 			return result, err
 		}
 	}
@@ -151,6 +151,9 @@ func (w *worker) draft(e *store.Entry, to handoff.Address, key string) mailbox.D
 }
 
 func (a *actions) Send(ctx context.Context, m pluginproc.Message) (_ string, err error) {
+	if a.vets > 0 { // Each message needs a verdict of its own, whatever key the guard gives.
+		m.Key += fmt.Sprint(" in vetting ", a.vets)
+	}
 	d := a.w.draft(a.e, a.w.d.mailbox.Address(m.To), m.Key)
 	d.Summary, d.Document, d.Re = m.Summary, m.Document, m.Re
 	if d.Attachments, err = attach.Read(m.Attach...); err != nil {
@@ -164,7 +167,7 @@ func (a *actions) Send(ctx context.Context, m pluginproc.Message) (_ string, err
 }
 
 func (a *actions) Forward(ctx context.Context, to string) (string, error) {
-	if a.vets {
+	if a.vets > 0 {
 		a.refused = sdk.Permanent(errors.New("it would forward a task that has begun"))
 		return "", a.refused
 	}

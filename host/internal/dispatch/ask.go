@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/courier"
@@ -47,9 +48,7 @@ func (w *worker) ask(ctx context.Context, e *store.Entry, d mailbox.Draft, o mai
 	if err != nil {
 		return err
 	}
-	if parent.Exists() {
-		o.ForwardOf, o.ForwardedBy = parent.Number, w.Name+task.AskedSuffix
-	}
+	o.ForwardOf, o.ForwardedBy = parent.Number, w.Name+task.AskedSuffix
 	return w.d.sendFor(ctx, e, handoff.Task, d, o)
 }
 
@@ -122,8 +121,23 @@ func (a *actions) outcome(o sdk.Outcome, reply *store.Entry, err error) (sdk.Out
 	return o, err
 }
 
+// isAwaited reports whether e is the answer to something that w's plugin has asked.
+// The plugin gets that from its call. For a guard, the answers to other plugins count too, or two
+// guards could ask about each other's for ever.
+func (w *worker) isAwaited(e *store.Entry) bool {
+	if e.ReplyTo == "" || e.Kind == handoff.Task || w.IsPlain() {
+		return false
+	}
+	t, _ := w.d.ledger.Get(w.d.own(e.ReplyTo))
+	asker, awaited := strings.CutSuffix(t.ForwardedBy, task.AskedSuffix)
+	return awaited && (asker == w.Name || w.IsGuard)
+}
+
 // cancelAsked cancels the open tasks that the plugin has asked for e, since nobody will wait for them.
 func (w *worker) cancelAsked(e *store.Entry) {
+	for _, g := range w.guards { // They may have asked about a correction.
+		g.cancelAsked(e)
+	}
 	if w.IsPlain() || !w.d.isOwnTask(e) {
 		return
 	}

@@ -137,6 +137,10 @@ func (w *worker) skips(job store.Job, e *store.Entry) bool {
 		if (role.Consume || role.Worker) && !w.d.hasAgent() { // It has done its job, and nobody else would take it.
 			w.consume(e)
 		}
+	case w.isAwaited(e):
+		why = "it is the answer to a plugin's own request"
+	case w.IsGuard && e.Sender.Method == handoff.ByLedger && !job.Revived: // If a handler wants it, that demands it.
+		why = "it is a notice of our own"
 	case w.readsInRound(e), !job.Revived && w.seesInRound(e):
 		why = "it is part of its task's conversation"
 	case t.Withdrawn():

@@ -16,6 +16,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
+	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
@@ -82,13 +83,13 @@ func (w *worker) sendReply(e *store.Entry, d mailbox.Draft, reply *sdk.Reply) er
 // A handler with no checkout of its own has work only if it has applied the task somewhere.
 // That may be unreadable, so it goes only with a reply that the handler itself gave.
 func (w *worker) addWork(e *store.Entry, d *mailbox.Draft, succeeded bool) (changed bool) {
-	if w.Git == "" {
+	saved := w.d.mailbox.Workspace().Saved(e)
+	if w.Git == "" && saved == (workspace.Saved{}) { // Otherwise the handler had git when the task began.
 		if succeeded {
 			d.Git = w.d.mailbox.Workspace().AppliedIn(e)
 		}
 		return false
 	}
-	saved := w.d.mailbox.Workspace().Saved(e)
 	if d.Patch = saved.Block; saved.Kept != "" {
 		d.Summary = inert.Short(d.Summary, 2*maxNote) + " (some work fits in no patch, and is kept in " + saved.Kept + ")"
 	}

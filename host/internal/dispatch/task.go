@@ -75,7 +75,8 @@ func (d *Dispatcher) remark(e *store.Entry, format string, args ...any) {
 // beginTask records that a handler has begun e. If e is a task, the context that it returns
 // ends when the task is withdrawn, with the cause [sdk.ErrCancelled] or [sdk.ErrExpired].
 //
-// A task that only a guard has begun does not count as taken.
+// A task that only a guard has begun does not count as taken. A guard is also stopped when
+// the task closes in any other way, since it may be waiting for an approval that nobody can give.
 func (d *Dispatcher) beginTask(e *store.Entry, byGuard bool) (context.Context, context.CancelFunc) {
 	if !d.isOwnTask(e) {
 		return context.WithCancel(d.abort)
@@ -84,7 +85,7 @@ func (d *Dispatcher) beginTask(e *store.Entry, byGuard bool) (context.Context, c
 	endIfWithdrawn := func(t task.Task) {
 		if t.State == task.Expired {
 			end(sdk.ErrExpired)
-		} else if t.Withdrawn() {
+		} else if t.Withdrawn() || (byGuard && t.Closed()) {
 			end(sdk.ErrCancelled)
 		}
 	}

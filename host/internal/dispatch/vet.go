@@ -62,13 +62,14 @@ func (w *worker) askGuards(ctx context.Context, e *store.Entry, h sdk.Handoff) (
 		result, err := g.judge(ctx, e, h)
 		switch refusal := result.Reply; {
 		case err != nil && ctx.Err() != nil:
-			return nil, ctx.Err()
+			return nil, err
 		case sdk.IsNotReady(err) && !sdk.IsPermanent(err): // The task waits, as for its own plugin, and so a reload can mend that.
 			return nil, fmt.Errorf("its guard %s cannot run: %w", g.Name, err)
 		case err != nil:
 			return nil, sdk.Permanent(fmt.Errorf("its guard %s did not pass your message %q: %w", g.Name, inert.Short(h.Summary, 60), err))
 		case refusal != nil:
-			if refusal.Status != sdk.Declined { // The work is not done, whatever the guard says.
+			// The work is not done, whatever the guard says. Nor may a pool offer it to another member.
+			if refusal.Status != sdk.Declined || e.Group != "" {
 				refusal.Status = sdk.Failed
 			}
 			return refusal, nil
@@ -87,10 +88,10 @@ func (w *worker) judge(ctx context.Context, e *store.Entry, h sdk.Handoff) (resu
 		if err := cmp.Or(w.Runner.Ready(ctx), os.MkdirAll(h.OutDir, 0o700)); err != nil {
 			return result, sdk.NotReady(err)
 		}
-		result, err = w.call(ctx, &actions{w: w, e: e, files: files, note: w.noter(ctx, e), vets: true}, h, true)
+		result, err = w.call(ctx, &actions{w: w, e: e, files: files, note: w.noter(ctx, e), vets: h.Round}, h, true)
 		asked, asksForRetry := sdk.RetryDelay(err)
 		isFinal := h.Attempt >= w.MaxAttempts || (w.RunsOnce && !asksForRetry && !pluginproc.Crashed(err))
-		if err == nil || sdk.IsPermanent(err) || sdk.IsNotReady(err) || isFinal {
+		if err == nil || sdk.IsPermanent(err) || sdk.IsNotReady(err) || isFinal || ctx.Err() != nil {
 			return result, err
 		}
 		if !retry.Sleep(ctx, max(backoff(w.Backoff, h.Attempt, rand.Float64()), min(asked, maxRetryAfter))) {

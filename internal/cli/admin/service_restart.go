@@ -50,8 +50,11 @@ func isDaemon(s service.Status) bool { return len(s.Args) > 0 && s.Args[0] == "u
 
 // checkService runs the service's own command line with --dry-run, where the service runs.
 func checkService(ctx context.Context, s service.Status) error {
+	if s.ExecutableGone || s.WorkDirGone {
+		return fmt.Errorf("%q was not restarted, since its program or its working folder is gone; xfer-adapterd doctor prints the line that installs it again", s.Name)
+	}
 	self, err := os.Executable()
-	if err != nil || !isDaemon(s) || s.WorkDirGone { // The manager reports a folder that is gone.
+	if err != nil || !isDaemon(s) {
 		return err
 	}
 	cmd := exec.CommandContext(ctx, self, append(slices.Clone(s.Args), "--dry-run")...)

@@ -289,3 +289,49 @@ func TestAGuardThatWasRemovedFailsNoTask(t *testing.T) {
 	b.Write("hold", "")
 	b.wait(id, 0)
 }
+
+const judged = talking + "max_attempts = 1\nguards = 'g'\n[handlers.g]\nplugin = TALKER\nconfig.judge = 'judge'\n"
+
+func TestAGuardThatAsksGetsAVerdictOnEachMessageAndNoMore(t *testing.T) {
+	b := start(t, judged)
+	b.Up("judge", "--run", "sh -c 'tee -a judged | grep -qv production'")
+	id := b.ask("hold")
+	b.awaitFile("holding", "\n")
+	b.Run("tell", "worker", "to production", "--re", id)
+	b.Write("go", "")
+	expect.Contains(t, b.wait(id, 4), `"declined"`)
+	if b.settled("g"); b.Read("judged") != "hold\nto production\n" {
+		t.Errorf("the judge was asked about:\n%s", b.Read("judged"))
+	}
+}
+
+func TestWhatAGuardAsksAboutACorrectionOutlivesAStopAndEndsWithTheTask(t *testing.T) {
+	b := start(t, judged)
+	b.Run("up", "judge", "--", "true")
+	id := b.ask("hold")
+	b.Run("reply", b.awaitAsked("judge"), "Fine", "--name", "judge")
+	b.awaitFile("holding", "\n")
+	b.Run("tell", "worker", "more", "--re", id)
+	b.Write("go", "")
+	asked := b.awaitAsked("judge")
+	b.awaitTask(id, "it waits for judge to answer "+asked)
+	b.Run("down", "worker")
+	b.up()
+	b.await("talk", "waiting again", func(h view.Handler) bool { return h.State == "busy" })
+	b.Run("cancel", id)
+	b.awaitTask(asked, `"state":"cancelled"`)
+}
+
+func TestAGuardThatWaitsIsStoppedWhenAnotherRefusesTheTask(t *testing.T) {
+	b := newBed(t)
+	b.Write("job.sh", job)
+	b.configure(jobConfig("v1", 1) + strings.Replace(guardConfig(b, "timeout = '1h'"), "['policy']", "['policy', 'g']", 1) + "[handlers.g]\nplugin = TALKER\nconfig.judge = 'owner'\n")
+	b.up()
+	id := b.give("ponder-and-refuse")
+	b.awaitTask(id, `"approval"`)
+	b.Write("pondered", "")
+	b.wait(id, 4)
+	if h := b.settled("g"); h.Dead > 0 {
+		t.Errorf("the guard has failed on something: %+v", h)
+	}
+}

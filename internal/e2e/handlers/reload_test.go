@@ -223,3 +223,21 @@ func TestADrainStopsADaemonThatRunsOnce(t *testing.T) {
 		t.Errorf("down said:\n%s", down.Output())
 	}
 }
+
+func TestATaskKeepsItsOwnWorkWhenItsHandlerLosesGit(t *testing.T) {
+	b := newBed(t)
+	b.Write("job.sh", `read -r what; touch "$what"; [ "$what" != asks ] || "$1" reply "$(sed 's/^{"id":"\([^"]*\)".*/\1/' "$XFER_RECORD")" Which --status needs-input`)
+	expect.OK(t, b.Program("sh", "-c", "git init -q repo && git -C repo -c user.name=T -c user.email=t@example.com commit -q --allow-empty -m First").Run())
+	config := fmt.Sprintf("[handlers.job]\nplugin = 'shell'\nconfig = { command = ['sh', %q, %q], reply = true }\n", b.Path("job.sh"), b.Binary)
+	b.configure(config + "git = 'repo'")
+	b.up()
+	id := b.give("asks")
+	b.wait(id, 5)
+	b.wait(b.give("private", "--name", "other"), 0, "--name", "other")
+	b.reload(config)
+	b.Run("tell", "worker", "answer", "--re", id)
+	b.awaitClosed(id)
+	if reply := b.wait(id, 0); !strings.Contains(reply, `"path":"asks"`) || strings.Contains(reply, "private") {
+		t.Errorf("the reply is %s", reply)
+	}
+}

@@ -13,16 +13,20 @@ import (
 )
 
 // A talker is a worker that does what the first word of a task's summary says.
-type talker struct{ sdk.Config }
+// With a Judge it is a guard instead, which asks that name about everything, or the owner if the Judge is "owner".
+type talker struct {
+	sdk.Config `json:"-"`
+	Judge      string `json:"judge"`
+}
 
-func (p *talker) AnswersTasks() bool       { return true }
+func (p *talker) AnswersTasks() bool       { return p.Judge == "" }
 func (p *talker) Rounds() []sdk.UpdateKind { return []sdk.UpdateKind{sdk.Correction, sdk.Answer} }
 
 func (p *talker) Configure(c sdk.Config) error {
 	if p.Config = c; !c.CheckOnly {
 		go p.answerSaved()
 	}
-	return nil
+	return c.Decode(p)
 }
 
 // answerSaved answers the task whose ticket is in the file "ticket", once the file "go" exists.
@@ -45,6 +49,16 @@ func note(file, text string) {
 }
 
 func (p *talker) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
+	if p.Judge == "owner" {
+		_, err := sdk.Approve(ctx, h.Summary)
+		return sdk.Result{}, err
+	} else if p.Judge != "" {
+		o, err := sdk.Ask(ctx, sdk.Message{To: p.Judge, Summary: "Judge this", Document: h.Summary + "\n", Key: "verdict"})
+		if o.Status != sdk.Done {
+			return sdk.Result{Reply: &sdk.Reply{Status: sdk.Declined}}, err
+		}
+		return sdk.Result{}, err
+	}
 	switch verb, rest, _ := strings.Cut(h.Summary, " "); verb {
 	case "ask":
 		o, err := sdk.Ask(ctx, sdk.Message{To: rest, Summary: "Help", Document: h.Body})

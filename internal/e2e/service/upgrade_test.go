@@ -75,6 +75,10 @@ grep shh refusal
 echo 'retension = "1d"' >adapterd.toml
 fails x service restart --now 2>refusal
 grep 'did you mean retention' refusal
+mv /run/bin/xfer-adapterd moved
+fails ./moved service restart --name worker 2>refusal
+grep 'is gone' refusal
+mv moved /run/bin/xfer-adapterd
 [ "$(pid)" = "$first" ]
 
 kill -9 "$first"
