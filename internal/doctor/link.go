@@ -15,7 +15,7 @@ func (x *exam) links() {
 		}
 		switch {
 		case s.State != courier.StateUp && s.Waiting > 0:
-			level := Warning // The end that is only called cannot tell an outage from a laptop that is asleep.
+			level := Warning // If the other machine opens the link, it may only be asleep.
 			if s.Connects() {
 				level = Fault
 			}

@@ -54,7 +54,7 @@ func (x *exam) handlers(s view.Status) {
 	}
 }
 
-// groups looks for pools whose tasks wait for workers that are all down.
+// groups looks for pools whose tasks wait because every member is down or paused.
 func (x *exam) groups() {
 	groups, _ := x.Dir.Groups() // A group that cannot be read has no tasks to count.
 	for _, g := range groups {

@@ -139,7 +139,7 @@ func (w *worker) skips(job store.Job, e *store.Entry) bool {
 		}
 	case w.isAwaited(e):
 		why = "it is the answer to a plugin's own request"
-	case w.IsGuard && e.Sender.Method == handoff.ByLedger && !job.Revived: // If a handler wants it, that demands it.
+	case w.IsGuard && e.Sender.Method == handoff.ByLedger && !job.Revived: // If a guarded handler wants the notice, it has the guard revive it.
 		why = "it is a notice of our own"
 	case w.readsInRound(e), !job.Revived && w.seesInRound(e):
 		why = "it is part of its task's conversation"

@@ -62,7 +62,8 @@ func (w *worker) passesGuards(job store.Job, e *store.Entry, isNew bool) bool {
 	return refusal == ""
 }
 
-// verdict returns a guard that has not finished with e, if any, and why one has refused e, if one has.
+// verdict reads the guards' marks on e. If a guard has refused e, refusal says why. Otherwise
+// waitsFor names a guard that has not finished with it. Both are empty if all have passed it.
 func (w *worker) verdict(e *store.Entry) (waitsFor, refusal string, _ error) {
 	for _, g := range w.guards {
 		marks, err := w.d.inbox.HandlerMarks(g.Name, e.Pos)
@@ -125,7 +126,7 @@ func (w *worker) reviveDemanded() error {
 	return failed
 }
 
-// revive gives w again a job that is behind it.
+// revive makes w try a Handoff that its loop has already gone past.
 func (w *worker) revive(e *store.Entry, why string) {
 	w.mark(e, store.Mark{Op: store.Revived, Note: why})
 	w.lane.latest.Load().refresh()
@@ -158,7 +159,7 @@ func (d *Dispatcher) guardedBy(w *worker) []*worker {
 	return slices.DeleteFunc(d.current(), func(other *worker) bool { return !slices.Contains(other.Guards, w.Name) })
 }
 
-// announce tells the handlers that w guards that it has finished with the record at pos.
+// announce tells each handler behind the guard w that w has finished with the record at pos.
 func (w *worker) announce(pos store.Pos) {
 	for _, other := range w.d.guardedBy(w) {
 		other.mu.Lock()

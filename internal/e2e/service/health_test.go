@@ -146,3 +146,18 @@ func TestTasksWaitWhileAWorkersCommandOrRepositoryIsGone(t *testing.T) {
 		})
 	}
 }
+
+func TestDoctorWarnsOfTasksThatWaitForAPausedWorker(t *testing.T) {
+	for _, to := range []string{"w", "@team"} {
+		t.Run(to, func(t *testing.T) {
+			b := newBed(t)
+			b.Up("w", "--run", "true")
+			b.Run("group", "add", "team", "w")
+			b.Run("pause", "w")
+			ask(b, to)
+			if warnings := findings(t, b, 0, doctor.Warning); len(warnings) != 1 || warnings[0].Fix != "xfer-adapterd resume "+to {
+				t.Errorf("the warnings are %+v", warnings)
+			}
+		})
+	}
+}
