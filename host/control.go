@@ -40,7 +40,7 @@ func (d *Daemon) handle(peer *identity.Peer, f *wire.Frame) (wire.Answer, error)
 		return wire.Answer{}, nil
 	}
 	if peer.Relays() {
-		return wire.Answer{}, handoff.Refusef("an SSH Link may carry only Handoffs")
+		return wire.Answer{}, handoff.Refusef("an SSH Link may carry only messages")
 	}
 	answer := wire.Answer{Type: wire.TypeOK, ID: f.ID}
 	err := do(d, peer, f, &answer)

@@ -292,7 +292,7 @@ func (d *Daemon) noteInheritance() {
 		return
 	}
 	if count, err := d.inbox.Count(); err == nil && count.Pending > 0 {
-		d.log.Warn("this name last ran in another directory, and you inherit its pending Handoffs; use --name to keep them apart",
+		d.log.Warn("this name last ran in another directory, and you inherit its pending messages; use --name to keep them apart",
 			"pending", count.Pending, "from", inert.Line(previous))
 	}
 }

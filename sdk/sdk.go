@@ -10,7 +10,7 @@
 // While it handles a Handoff, a plugin can [Ask] another name, [Send], [Forward]
 // and report [Progress]. It can also leave a task open, and answer it [Later]. To
 // take corrections and ask questions, implement [Conversation]. To take settings or keep files, implement [Configurer]. To
-// test a plugin, use package sdktest. "xfer-adapterd plugin new DIR" writes a
+// test a plugin, use package sdktest. "xfer plugin new DIR" writes a
 // plugin and its test.
 //
 // The logger from hclog.FromContext(ctx) writes to the daemon's log, and so do

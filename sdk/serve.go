@@ -30,7 +30,7 @@ func init() {
 func Serve(h Handler) {
 	if os.Getenv(pluginrpc.CookieKey) != pluginrpc.CookieValue {
 		fmt.Fprintf(os.Stderr, "This program is a plugin, which xfer-adapterd starts. Add to adapterd.toml:\n\n"+
-			"\t[handlers.mine]\n\tplugin = %q\n\nThen try it: xfer-adapterd handlers test mine\n", os.Args[0])
+			"\t[handlers.mine]\n\tplugin = %q\n\nThen try it: xfer handlers test mine\n", os.Args[0])
 		os.Exit(1)
 	}
 	stdout, stderr := os.Stdout, os.Stderr

@@ -3,5 +3,5 @@
 //
 //	go test ./internal/bench -bench . -benchtime 1x
 //
-// It needs Linux, node and redis-server. docs/performance.md has the results.
+// It needs Linux, node and redis-server. docs/internals/performance.md has the results.
 package bench

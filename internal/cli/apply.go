@@ -24,8 +24,8 @@ They are sent with --git. For a task that you asked, it takes the work of its wh
 thread, less what this checkout has applied. It touches no ignored file, and deletes none
 that is in no commit. It exits 1 if it skips such a file, or leaves a conflict.
 In a shell handler's command, ID can be left out.`,
-		Example: `  xfer-adapterd ask worker "Fix the failing test" --git --wait 1h
-  xfer-adapterd apply k3x9q1`,
+		Example: `  xfer ask worker "Fix the failing test" --git --wait 1h
+  xfer apply k3x9q1`,
 		Args: Operands(0, 1), ValidArgsFunction: p.completeTask,
 	}
 	anySender := cmd.Flags().Bool("any-sender", false, "apply them though their sender is not verified")

@@ -16,9 +16,9 @@ func approveCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "approve [REQUEST]",
 		Short: "show what workers' agents want to run, or grant one request",
-		Example: `  xfer-adapterd approve
-  xfer-adapterd approve h4d2m7qa
-  xfer-adapterd approve h4d2m7qa --deny`,
+		Example: `  xfer approve
+  xfer approve h4d2m7qa
+  xfer approve h4d2m7qa --deny`,
 		Args: Operands(0, 1),
 	}
 	deny := cmd.Flags().Bool("deny", false, "refuse the request")

@@ -23,9 +23,9 @@ func askCommand(p *Place) *cobra.Command {
 It prints the task's id, which wait, cancel and thread take. NAME may be NAME@LINK,
 NAME@mesh, or @GROUP for the first member that is free.
 ` + waitStatuses,
-		Example: `  xfer-adapterd ask reviewer "Check the token refresh" --file plan.md --deadline 30m
-  git diff | xfer-adapterd ask reviewer "Review this" --file - --wait 10m
-  xfer-adapterd ask dev "Add the command line" --after k3x9q1`,
+		Example: `  xfer ask reviewer "Check the token refresh" --file plan.md --deadline 30m
+  git diff | xfer ask reviewer "Review this" --file - --wait 10m
+  xfer ask dev "Add the command line" --after k3x9q1`,
 		Args: Operands(2, -1), Annotations: TakesWords, ValidArgsFunction: p.completeAddress,
 	}
 	f.register(cmd)

@@ -10,7 +10,7 @@ func cancelCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "cancel ID",
 		Short:   "withdraw a task that you asked, and stop its handler",
-		Example: "  xfer-adapterd cancel k3x9q1",
+		Example: "  xfer cancel k3x9q1",
 		Args:    Operands(1, 1), ValidArgsFunction: p.completeTask,
 	}
 	force := cmd.Flags().Bool("force", false, "cancel anybody's task, from a shell that proves no name")

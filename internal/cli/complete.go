@@ -81,7 +81,7 @@ func (p *Place) completeTask(*cobra.Command, []string, string) ([]string, cobra.
 func AddCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	cmd, _, _ := root.Find([]string{"completion"})
-	like := Group(cmd.Use, "print the completion script for a shell", "  source <(xfer-adapterd completion bash)")
+	like := Group(cmd.Use, "print the completion script for a shell", "  source <(xfer completion bash)")
 	cmd.Short, cmd.Example, cmd.Args, cmd.RunE = like.Short, like.Example, like.Args, like.RunE
 	cmd.PersistentPreRun = func(*cobra.Command, []string) {
 		if RunByShort() { // the script is for the program that was typed

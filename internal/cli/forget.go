@@ -15,8 +15,8 @@ func forgetCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "forget NAME… | --idle DUR",
 		Short: "remove names that are down, with their Inboxes",
-		Example: `  xfer-adapterd forget agent-old
-  xfer-adapterd forget --idle 24h`,
+		Example: `  xfer forget agent-old
+  xfer forget --idle 24h`,
 		ValidArgsFunction: p.completeKnown,
 	}
 	cmd.Flags().Var(durationFlag(&idle), "idle", "forget every name that is down, and has not been used for this long")

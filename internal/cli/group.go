@@ -18,8 +18,8 @@ import (
 
 func groupCommand(p *Place) *cobra.Command {
 	return Group("group", "keep groups of names, which ask and tell reach as @GROUP",
-		`  xfer-adapterd group add reviewers ann bob cy
-  xfer-adapterd ask @reviewers "Review the plan" --file plan.md`,
+		`  xfer group add reviewers ann bob cy
+  xfer ask @reviewers "Review the plan" --file plan.md`,
 		groupAddCommand(p), groupRemoveCommand(p), groupListCommand(p))
 }
 
@@ -27,7 +27,7 @@ func groupAddCommand(p *Place) *cobra.Command {
 	return &cobra.Command{
 		Use:     "add GROUP NAME…",
 		Short:   "put names in a group, and make the group if it is new",
-		Example: "  xfer-adapterd group add reviewers ann bob cy",
+		Example: "  xfer group add reviewers ann bob cy",
 		Args:    Operands(2, -1),
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 			if len(args) == 0 {
@@ -55,8 +55,8 @@ func groupRemoveCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "remove GROUP [NAME…]",
 		Short: "take names out of a group, or with none remove the group",
-		Example: `  xfer-adapterd group remove reviewers cy
-  xfer-adapterd group remove reviewers`,
+		Example: `  xfer group remove reviewers cy
+  xfer group remove reviewers`,
 		Args: Operands(1, -1), ValidArgsFunction: p.completeMembers,
 	}
 	force := cmd.Flags().Bool("force", false, "remove the group though tasks wait in it, and fail them")
@@ -81,7 +81,7 @@ func groupListCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list [GROUP]",
 		Short:   "show the groups, their members, and how many tasks wait",
-		Example: "  xfer-adapterd group list",
+		Example: "  xfer group list",
 		Args:    Operands(0, 1),
 		ValidArgsFunction: func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
 			return p.groupNames(""), cobra.ShellCompDirectiveNoFileComp

@@ -44,8 +44,8 @@ func hookCommand(p *Place) *cobra.Command {
 	}
 	cmd := &cobra.Command{
 		Use:     "hook --host HOST",
-		Short:   "tell an agent of pending Handoffs; its host runs this, with an event on stdin",
-		Example: `  echo '{"hook_event_name":"Stop"}' | xfer-adapterd hook --host claude`,
+		Short:   "tell an agent of pending messages; its host runs this, with an event on stdin",
+		Example: `  echo '{"hook_event_name":"Stop"}' | xfer hook --host claude`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			wake, err := f.run(cmd.Context(), p)
 			if err != nil || wake == "" {
@@ -57,8 +57,8 @@ func hookCommand(p *Place) *cobra.Command {
 	}
 	cmd.SetFlagErrorFunc(excuse)
 	cmd.Flags().StringVar(&f.host, "host", "", "the `HOST` that runs the hook: "+strings.Join(hosts.Names(), ", "))
-	cmd.Flags().Var(durationFlag(&f.wait), "wait", "wait this long for a Handoff, then exit 2 with the notice on stderr, which wakes the agent")
-	cmd.Flags().BoolVar(&f.anySender, "any-sender", false, "with --wait, wake for an unverified Handoff too")
+	cmd.Flags().Var(durationFlag(&f.wait), "wait", "wait this long for a message, then exit 2 with the notice on stderr, which wakes the agent")
+	cmd.Flags().BoolVar(&f.anySender, "any-sender", false, "with --wait, wake for an unverified message too")
 	return cmd
 }
 

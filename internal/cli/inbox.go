@@ -32,26 +32,26 @@ type inboxFlags struct {
 
 func inboxCommand(p *Place) *cobra.Command {
 	f := &inboxFlags{place: p}
-	cmd := Group("inbox", "read your mail: the tasks and other Handoffs that have arrived", "  xfer-adapterd inbox take",
+	cmd := Group("inbox", "read your mail: the tasks and other messages that have arrived", "  xfer inbox take",
 		f.withFilters(&cobra.Command{
-			Use: "list", Short: "print the pending Handoffs, and leave them pending",
-			Example: "  xfer-adapterd inbox list --verified", Args: Operands(0, 0), RunE: opening(f.open, f.list),
+			Use: "list", Short: "print the pending messages, and leave them pending",
+			Example: "  xfer inbox list --verified", Args: Operands(0, 0), RunE: opening(f.open, f.list),
 		}),
 		f.withFilters(&cobra.Command{
-			Use: "take", Short: "print the pending Handoffs, and mark each one taken once it is printed",
-			Example: "  xfer-adapterd inbox take --max 1 --from lead --wait 10m", Args: Operands(0, 0), RunE: opening(f.open, f.take),
+			Use: "take", Short: "print the pending messages, and mark each one taken once it is printed",
+			Example: "  xfer inbox take --max 1 --from lead --wait 10m", Args: Operands(0, 0), RunE: opening(f.open, f.take),
 		}),
 		f.withFilters(&cobra.Command{
-			Use: "watch", Short: "print a line for each Handoff as it arrives, and leave it pending",
-			Example: "  xfer-adapterd inbox watch --kind task", Args: Operands(0, 0), RunE: opening(f.open, f.watch),
+			Use: "watch", Short: "print a line for each message as it arrives, and leave it pending",
+			Example: "  xfer inbox watch --kind task", Args: Operands(0, 0), RunE: opening(f.open, f.watch),
 		}),
 		&cobra.Command{
-			Use: "show ID", Short: "print one Handoff, pending or taken",
-			Example: "  xfer-adapterd inbox show mjuohs00-k3x9q1", Args: Operands(1, 1), ValidArgsFunction: p.CompleteID, RunE: opening(f.open, f.show),
+			Use: "show ID", Short: "print one message, pending or taken",
+			Example: "  xfer inbox show mjuohs00-k3x9q1", Args: Operands(1, 1), ValidArgsFunction: p.CompleteID, RunE: opening(f.open, f.show),
 		},
 		&cobra.Command{
-			Use: "restore ID", Short: "make a taken Handoff pending again",
-			Example: "  xfer-adapterd inbox restore mjuohs00-k3x9q1", Args: Operands(1, 1), ValidArgsFunction: p.CompleteID, RunE: opening(f.open, f.restore),
+			Use: "restore ID", Short: "make a taken message pending again",
+			Example: "  xfer inbox restore mjuohs00-k3x9q1", Args: Operands(1, 1), ValidArgsFunction: p.CompleteID, RunE: opening(f.open, f.restore),
 		},
 	)
 	cmd.PersistentFlags().StringVar(&f.path, "inbox", "", "read the Inbox at `PATH`, and ask no daemon")
@@ -69,7 +69,7 @@ func (f *inboxFlags) withFilters(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().BoolVar(&f.query.Verified, "verified", false, "only from verified senders")
 	cmd.Flags().StringVar((*string)(&f.query.Kind), "kind", "", "only of this `KIND`: task or notification")
 	if cmd.Name() != "watch" {
-		cmd.Flags().IntVar(&f.query.Max, "max", 0, "at most `N` Handoffs")
+		cmd.Flags().IntVar(&f.query.Max, "max", 0, "at most `N` messages")
 		cmd.Flags().Var(durationFlag(&f.wait), "wait", "if there is none, wait this long for one; exit 3 if none comes")
 	}
 	CompleteFlag(cmd, "kind", completeKinds)

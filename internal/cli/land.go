@@ -24,8 +24,8 @@ Each task's work is merged and checked in a separate checkout, and becomes one c
 The tasks that it waited for land first. A conflict or a failed check changes nothing,
 and the tasks that do not build on that one still land. Your uncommitted changes stay
 as they are. It exits 1 if any task did not land.`,
-		Example: `  xfer-adapterd land k3x9q1 --check "go test ./..."
-  xfer-adapterd land k3x9q1 p7m2d8 --setup "npm ci" --check "npm test" --fix --wait 8h`,
+		Example: `  xfer land k3x9q1 --check "go test ./..."
+  xfer land k3x9q1 p7m2d8 --setup "npm ci" --check "npm test" --fix --wait 8h`,
 		Args: Operands(1, -1), ValidArgsFunction: p.completeTask,
 	}
 	cmd.Flags().Var(&o.Check, "check", "a `COMMAND` that must pass on the merged files (default: git config xfer.check)")

@@ -16,7 +16,7 @@ func listCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "list the names on this machine and across its links",
-		Example: "  xfer-adapterd list",
+		Example: "  xfer list",
 		Args:    Operands(0, 0),
 	}
 	down := cmd.Flags().Bool("down", false, "add the known names that are not running")

@@ -41,7 +41,7 @@ func (f *messageFlags) register(cmd *cobra.Command) {
 
 // registerRe adds the flag that ask and tell have, and reply does not.
 func (f *messageFlags) registerRe(cmd *cobra.Command, p *Place) {
-	cmd.Flags().StringVar(&f.re, "re", "", "the `ID` of the task or Handoff that this follows up")
+	cmd.Flags().StringVar(&f.re, "re", "", "the `ID` of the task or message that this follows up")
 	CompleteFlag(cmd, "re", p.completeTask)
 }
 

@@ -20,7 +20,7 @@ func pauseCommand(p *Place) *cobra.Command {
 
 What is already in hand goes on; cancel stops that. A pause lasts until resume,
 whatever restarts. NAME may be @GROUP, for all its members.`,
-		Example: "  xfer-adapterd pause reviewer",
+		Example: "  xfer pause reviewer",
 		Args:    Operands(1, -1), ValidArgsFunction: p.completeKnown,
 		RunE: func(_ *cobra.Command, names []string) error {
 			return p.forEach(names, "paused", func(m *mailbox.Mailbox) error { return m.Dir().SetPaused(m.Name(), true) })
@@ -32,7 +32,7 @@ func resumeCommand(p *Place) *cobra.Command {
 	return &cobra.Command{
 		Use:     "resume NAME…",
 		Short:   "end a pause, and let the mail that was stored have its effect",
-		Example: "  xfer-adapterd resume reviewer",
+		Example: "  xfer resume reviewer",
 		Args:    Operands(1, -1),
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 			dir, _ := p.Dir()

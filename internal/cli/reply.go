@@ -23,8 +23,8 @@ func replyCommand(p *Place) *cobra.Command {
 
 Put the summary in quotes. With more operands and no --file, they are read as
 ID FILE|- SUMMARY…, which only claims your name.`,
-		Example: `  xfer-adapterd reply k3x9q1 "Two things to fix" --file review.md
-  xfer-adapterd reply k3x9q1 "Which branch?" --status needs-input`,
+		Example: `  xfer reply k3x9q1 "Two things to fix" --file review.md
+  xfer reply k3x9q1 "Which branch?" --status needs-input`,
 		Args: Operands(2, -1), Annotations: TakesWords, ValidArgsFunction: p.CompleteID,
 	}
 	f.register(cmd)

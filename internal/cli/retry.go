@@ -20,8 +20,8 @@ func retryCommand(p *Place) *cobra.Command {
 		Long: `ask a task again, from its work so far; --to hands it over
 It prints the new task's id. A task that is still open is cancelled first. Tasks that
 wait for it now wait for the new one, and those that failed because of it are asked again.`,
-		Example: `  xfer-adapterd retry k3x9q1
-  xfer-adapterd retry k3x9q1 --to dev@build`,
+		Example: `  xfer retry k3x9q1
+  xfer retry k3x9q1 --to dev@build`,
 		Args: Operands(1, 1), ValidArgsFunction: p.completeTask,
 	}
 	to := cmd.Flags().String("to", "", "ask `NAME` this time")

@@ -94,7 +94,7 @@ func execute(root *cobra.Command, args []string) (*cobra.Command, error) {
 func Root() (*cobra.Command, *Place) {
 	p := new(Place)
 	root := Group("xfer-adapterd", "hand tasks between coding agents and scripts; xfer for short",
-		`  xfer-adapterd up --name worker
+		`  xfer up --name worker
   xfer ask worker "Review the plan" --file plan.md --wait 10m`)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.Version = Version()
@@ -156,7 +156,7 @@ func opening[T any](open func() (T, error), run func(*cobra.Command, T, []string
 func addHelp(root *cobra.Command) {
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})
-	help.Example = "  xfer-adapterd help inbox take"
+	help.Example = "  xfer help inbox take"
 	help.Args = func(_ *cobra.Command, args []string) error {
 		topic, rest, err := root.Find(args)
 		if len(rest) > 0 && topic.HasSubCommands() {

@@ -37,8 +37,8 @@ func sendCommand(p *Place) *cobra.Command {
 FILE is the Markdown document, or - for stdin. It prints the id and the outcome:
 "delivered" means on the receiver's disk, and "queued" in your own outbox. After
 a failure, "not-delivered" means that nothing arrived; "unknown" that it may have.`,
-		Example: `  xfer-adapterd send worker plan.md Review the plan --kind task
-  git diff | xfer-adapterd send worker - Check this --kind task --wait-reply 10m`,
+		Example: `  xfer send worker plan.md Review the plan --kind task
+  git diff | xfer send worker - Check this --kind task --wait-reply 10m`,
 		Args: Operands(3, -1), Annotations: TakesWords, ValidArgsFunction: p.completeTarget,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return f.Send(cmd, p, handoff.Local, nil, args)
@@ -52,7 +52,7 @@ a failure, "not-delivered" means that nothing arrived; "unknown" that it may hav
 func (f *SendFlags) Register(cmd *cobra.Command, p *Place) {
 	cmd.Flags().StringVar(&f.kind, "kind", "", "the `KIND`: task (expects one reply) or notification")
 	cmd.Flags().StringVar(&f.from, "from", "", "the `NAME` to claim (default: your own, else unknown)")
-	cmd.Flags().StringVar(&f.replyTo, "reply-to", "", "the `ID` of the Handoff that this answers")
+	cmd.Flags().StringVar(&f.replyTo, "reply-to", "", "the `ID` of the message that this answers")
 	cmd.Flags().Var(durationFlag(&f.waitReply), "wait-reply", "wait this long for the reply, then take and print it; exit 3 if none comes")
 	cmd.Flags().BoolVar(&f.anySender, "any-sender", false, "with --wait-reply, accept a reply that is not verified")
 	keepFlag(cmd, &f.keep)
@@ -140,6 +140,6 @@ func warnAbout(sent mailbox.Sent) {
 	}
 	warnEach(sent.Notes)
 	if label := sent.Label; label != nil && label.Verification != handoff.Verified {
-		Warn("it arrived %s: %s; see xfer-adapterd whoami", label.Verdict(), cmp.Or(label.Explain(), "the receiver gave no known reason"))
+		Warn("it arrived %s: %s; see xfer whoami", label.Verdict(), cmp.Or(label.Explain(), "the receiver gave no known reason"))
 	}
 }

@@ -25,8 +25,8 @@ func tasksCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tasks",
 		Short: "show what you have asked for and what you owe",
-		Example: `  xfer-adapterd tasks --everyone
-  xfer-adapterd tasks --since 8h`,
+		Example: `  xfer tasks --everyone
+  xfer tasks --since 8h`,
 		Args: Operands(0, 0),
 	}
 	cmd.Flags().BoolVar(&q.Closed, "closed", false, "show the closed tasks too")

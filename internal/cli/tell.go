@@ -11,9 +11,9 @@ func tellCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "tell NAME SUMMARY…",
 		Short: "send a name, running or not, something that needs no reply",
-		Example: `  xfer-adapterd tell reviewer "Main is green again"
-  xfer-adapterd tell @reviewers "The branch is frozen"
-  xfer-adapterd tell reviewer "Use release/2" --re k3x9q1`,
+		Example: `  xfer tell reviewer "Main is green again"
+  xfer tell @reviewers "The branch is frozen"
+  xfer tell reviewer "Use release/2" --re k3x9q1`,
 		Args: Operands(2, -1), Annotations: TakesWords, ValidArgsFunction: p.completeAddress,
 	}
 	f.register(cmd)

@@ -15,7 +15,7 @@ func threadCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "thread ID",
 		Short:   "show a task's conversation; -f to watch its agent work",
-		Example: "  xfer-adapterd thread k3x9q1 -f",
+		Example: "  xfer thread k3x9q1 -f",
 		Args:    Operands(1, 1), ValidArgsFunction: p.completeTask,
 	}
 	follow := cmd.Flags().BoolP("follow", "f", false, "also show what its agent says and does, and go on until the task is closed")

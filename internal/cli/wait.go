@@ -38,8 +38,8 @@ func waitCommand(p *Place) *cobra.Command {
 		Use:   "wait ID…",
 		Short: "wait for tasks that you asked, and print their replies",
 		Long:  "wait for tasks that you asked, and print their replies\n\nRun again, it prints the same.\n" + waitStatuses,
-		Example: `  xfer-adapterd wait k3x9q1 --timeout 10m
-  xfer-adapterd wait k3x9q1 --raw | git apply`,
+		Example: `  xfer wait k3x9q1 --timeout 10m
+  xfer wait k3x9q1 --raw | git apply`,
 		Args: Operands(1, -1), ValidArgsFunction: p.completeTask,
 		RunE: opening(p.Reader, func(cmd *cobra.Command, m *mailbox.Mailbox, ids []string) error {
 			return f.finish(f.wait(cmd.Context(), m, ids))
@@ -104,7 +104,7 @@ func (f *waitFlags) print(t task.Task, e *store.Entry) (err error) {
 		Show(heading(e) + quoted(e.Summary, e.ShownBody()))
 	}
 	if t.State == task.NeedsInput {
-		Hint("To answer: xfer-adapterd %s", argv.Join("tell", t.To.String(), "TEXT", "--re", t.ID, "--name", t.From.Name))
+		Hint("To answer: xfer %s", argv.Join("tell", t.To.String(), "TEXT", "--re", t.ID, "--name", t.From.Name))
 	}
 	return err
 }

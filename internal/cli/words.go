@@ -14,7 +14,7 @@ import (
 // TakesWords annotates a command whose operands end in free text.
 var TakesWords = map[string]string{"words": "yes"}
 
-const oneDocument = "a message has one document; join the files with: cat FILE… | xfer-adapterd … --file -"
+const oneDocument = "a message has one document; join the files with: cat FILE… | xfer … --file -"
 
 // A wordLine is the arguments of a command that takes free text, sorted out.
 type wordLine struct {

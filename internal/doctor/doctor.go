@@ -140,7 +140,7 @@ func (x *exam) config(ctx context.Context) {
 	c, err := config.Load(x.ConfigFile)
 	switch err := cmp.Or(err, x.ConfigError); {
 	case err != nil:
-		x.note(Fault, "config", "edit the file, then run xfer-adapterd config check", "%v", err)
+		x.note(Fault, "config", "edit the file, then run xfer config check", "%v", err)
 		return
 	case c.Path == "":
 		x.note(OK, "config", "", "there is no %s, so no handlers", config.DefaultPath())
@@ -156,7 +156,7 @@ func (x *exam) config(ctx context.Context) {
 			continue // The daemon may have that variable, and says whether the plugin works.
 		}
 		if err := x.StartHandler(ctx, h.Name); err != nil {
-			x.note(Fault, "plugin", "correct that, then run: "+argv.Join("xfer-adapterd", "config", "check", c.Path), "%s does not start: %v", h.Name, err)
+			x.note(Fault, "plugin", "correct that, then run: "+argv.Join("xfer", "config", "check", c.Path), "%s does not start: %v", h.Name, err)
 		} else {
 			x.note(OK, "plugin", "", "%s starts", h.Name)
 		}

@@ -51,9 +51,9 @@ func (x *exam) services(ctx context.Context) {
 func (x *exam) reinstall(s service.Status) string {
 	line := x.Dir.Command("service", "install", "--name", s.Name)
 	if len(s.Args) > 0 && s.Args[0] == "up" {
-		line = "xfer-adapterd service install " + argv.Join(s.Args[1:]...)
+		line = "xfer service install " + argv.Join(s.Args[1:]...)
 	} else if len(s.Args) > 2 && s.Args[0] == "link" {
-		return "xfer-adapterd service install --link " + argv.Join(s.Args[2:]...)
+		return "xfer service install --link " + argv.Join(s.Args[2:]...)
 	}
 	if s.WorkDirGone {
 		return line
@@ -65,7 +65,7 @@ func (x *exam) hosts() {
 	const check = "hooks"
 	installed := x.User.InstalledHosts()
 	if len(installed) == 0 {
-		x.note(OK, check, "", "no agent host is set up; xfer-adapterd install sets up those on this machine")
+		x.note(OK, check, "", "no agent host is set up; xfer install sets up those on this machine")
 	}
 	for _, host := range installed {
 		fault, warnings := x.User.Check(host)
@@ -88,7 +88,7 @@ func (x *exam) splitAgents() {
 		for _, tools := range seats {
 			sameAgent := hooks.Hooks == tools.Tools && !hooks.Shared || hooks.Host == tools.Host && hooks.Project == tools.Project && hooks.Hooks != tools.Tools
 			if hooks.Server.PID == 0 && tools.Hooks.PID == 0 && hooks != tools && sameAgent {
-				x.note(Warning, "hooks", "give both the same --name or XFER_NAME, or neither; xfer-adapterd install --host "+hooks.Host+" --name NAME does",
+				x.note(Warning, "hooks", "give both the same --name or XFER_NAME, or neither; xfer install --host "+hooks.Host+" --name NAME does",
 					"the %s agent in %s is %q to its hooks and %q to its tools, so its mail is not announced", hooks.Host, hooks.Project, hooks.Name, tools.Name)
 			}
 		}

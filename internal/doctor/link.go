@@ -11,7 +11,7 @@ func (x *exam) links() {
 	for _, name := range x.Dir.Links() {
 		s, fix := courier.StatusOf(x.ledger, name), x.Dir.Command("link", "add", name)
 		if !s.Connects() {
-			fix = "run xfer-adapterd link list on the other machine, which opens it"
+			fix = "run xfer link list on the other machine, which opens it"
 		}
 		switch {
 		case s.State != courier.StateUp && s.Waiting > 0:

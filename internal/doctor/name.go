@@ -73,10 +73,10 @@ func (x *exam) mail(s view.Status) {
 		}
 	}
 	if waiting := len(s.Outbox) - lost; waiting > 0 && !s.Running && s.Unreachable == "" {
-		x.note(Warning, "outbox", x.start(s.Name), "%q is not running, so %d Handoffs are stranded in its outbox", s.Name, waiting)
+		x.note(Warning, "outbox", x.start(s.Name), "%q is not running, so %d messages are stranded in its outbox", s.Name, waiting)
 	}
 	if lost > 0 {
-		x.note(Warning, "outbox", x.Dir.Command("status", "--name", s.Name), "%q gave up on sending %d Handoffs in the last week", s.Name, lost)
+		x.note(Warning, "outbox", x.Dir.Command("status", "--name", s.Name), "%q gave up on sending %d messages in the last week", s.Name, lost)
 	}
 }
 

@@ -49,7 +49,7 @@ func (x *exam) handlers(s view.Status) {
 		}
 		if untold > 0 {
 			x.note(Warning, "handlers", x.Dir.Command("handlers", "retry", "--all", "--handler", h.Name, "--name", s.Name),
-				"%q: %s has %d dead Handoffs; its last error: %s", s.Name, h.Name, untold, h.LastError)
+				"%q: %s has %d dead messages; its last error: %s", s.Name, h.Name, untold, h.LastError)
 		}
 	}
 }

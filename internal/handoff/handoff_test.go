@@ -11,7 +11,7 @@ func TestHashes(t *testing.T) {
 	if got := HashDocument(h.Document); got != "1c3b10df71a98d9c0b990d34eab9be74955c66706ded5c7df93032fb3d680faa" {
 		t.Errorf("docSha256 = %s", got)
 	}
-	// The vector of docs/protocol.md, made with printf and sha256sum.
+	// The vector of docs/internals/protocol.md, made with printf and sha256sum.
 	if got := h.Digest(); got != "a927c7608321788294b727b3a8fba39bcf9c1cb0a8d8821d83089078e011f2c9" {
 		t.Errorf("digest = %s", got)
 	}

@@ -107,7 +107,7 @@ func (m Method) Explain() string {
 	return map[Method]string{
 		ByProcess:    "the connecting process listens on the name's socket",
 		ByDescendant: "the connecting process descends from the name's holder",
-		ByCallback:   "the name's holder confirmed this Handoff when asked",
+		ByCallback:   "the name's holder confirmed this message when asked",
 		BySignature:  "it is signed by the key pinned for the name",
 		ByBorrowing:  "some process of this user took the name while it was free",
 		ByLink:       "the far end of the link verified it among its own processes",

@@ -114,7 +114,7 @@ func (p *Patch) Describe() string {
 		return "Attached: a patch on " + on + ", with no changes.\n"
 	}
 	var b strings.Builder
-	fmt.Fprintf(&b, "Attached: a patch on %s, which \"xfer-adapterd apply ID\" merges into a checkout:\n", on)
+	fmt.Fprintf(&b, "Attached: a patch on %s, which \"xfer apply ID\" merges into a checkout:\n", on)
 	describeEach(&b, p.Commits)
 	describeEach(&b, p.Changes)
 	return b.String()

@@ -28,7 +28,7 @@ func (k *PublicKey) UnmarshalText(text []byte) error {
 	encoded, ok := strings.CutPrefix(strings.TrimSpace(string(text)), publicKeyPrefix)
 	raw, err := base64.StdEncoding.DecodeString(encoded)
 	if !ok || err != nil || len(raw) != len(k) {
-		return errors.New("not a public key; paste the line that `xfer-adapterd mesh key` prints on the sender's machine")
+		return errors.New("not a public key; paste the line that `xfer mesh key` prints on the sender's machine")
 	}
 	copy(k[:], raw)
 	return nil
@@ -85,5 +85,5 @@ func ReadKey(path string) (*Key, error) {
 			return &Key{private: private}, nil
 		}
 	}
-	return nil, fmt.Errorf("%s is not an Ed25519 private key in PEM form; `xfer-adapterd mesh key` makes one", path)
+	return nil, fmt.Errorf("%s is not an Ed25519 private key in PEM form; `xfer mesh key` makes one", path)
 }

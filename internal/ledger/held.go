@@ -204,7 +204,7 @@ func (tx *tx) checkRoom(f *heldFile, t *task.Task) {
 		case f.Plan != nil:
 			tx.fail(&handoff.Refusal{Reason: fmt.Sprintf("too much waits for other tasks: the limits for one receiver are %d tasks and %d bytes", maxHeldCount, maxHeldBytes), Temporary: true})
 		default:
-			tx.fail(&handoff.Refusal{Reason: fmt.Sprintf("the outbox is full: its limits are %d Handoffs and %d bytes", maxHeldCount, maxHeldBytes), Temporary: true})
+			tx.fail(&handoff.Refusal{Reason: fmt.Sprintf("the outbox is full: its limits are %d messages and %d bytes", maxHeldCount, maxHeldBytes), Temporary: true})
 		}
 	}
 }

@@ -46,7 +46,7 @@ func (r *Receiver) Accept(a transport.Arrival) (duplicate bool, err error) {
 	}
 	duplicate, err = r.Append(record)
 	if err == nil && r.Log != nil && r.Log.IsDebug() {
-		r.Log.Debug("stored a Handoff", "id", inert.Line(record.ID), "claimed", inert.Line(record.From),
+		r.Log.Debug("stored a message", "id", inert.Line(record.ID), "claimed", inert.Line(record.From),
 			"label", record.Sender.String(), "duplicate", duplicate)
 	}
 	return duplicate, err

@@ -62,7 +62,7 @@ func (m *Mailbox) tellSides(ctx context.Context, t task.Task, neverLeft bool) (n
 }
 
 func errClosed(t task.Task) error {
-	return fmt.Errorf("%s is already closed as %s; see: xfer-adapterd thread %s", t.ID, t.State, argv.Join(t.ID))
+	return fmt.Errorf("%s is already closed as %s; see: xfer thread %s", t.ID, t.State, argv.Join(t.ID))
 }
 
 // tellOfCancel makes sure that one side of t hears that it is cancelled. The ledger itself

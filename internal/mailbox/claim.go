@@ -36,7 +36,7 @@ func (m *Mailbox) Send(ctx context.Context, d Draft, o SendOptions) (Sent, error
 func (m *Mailbox) SendAndWait(ctx context.Context, d Draft, o SendOptions, limit time.Duration, sent func(Sent) error, w Wait) (result Sent, sendErr, waitErr error) {
 	// Without a daemon the target would do the work, and the wait could only time out.
 	if _, err := control.Status(m.dir, m.name); errors.Is(err, control.ErrNoDaemon) {
-		return Sent{To: d.To}, fmt.Errorf("--wait-reply needs a daemon of your own to receive the reply (see xfer-adapterd whoami): %w", err), nil
+		return Sent{To: d.To}, fmt.Errorf("--wait-reply needs a daemon of your own to receive the reply (see xfer whoami): %w", err), nil
 	}
 	defer m.ledger.Sync() //nolint:errcheck // It deletes the row of a Handoff that is no task, as any later Sync would.
 	out, err := m.prepare(m.claimed(d, o, true))

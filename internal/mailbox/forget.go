@@ -58,8 +58,8 @@ func (m *Mailbox) checkUnneeded() error {
 	kept, keptErr := m.ledger.Undelivered(ledger.NameQueue(m.name))
 	tasks, err := m.ledger.List(ledger.Query{Name: m.name})
 	has := slices.DeleteFunc([]string{
-		inert.Count(count.Pending, "pending Handoff"),
-		inert.Count(len(slices.DeleteFunc(kept, ledger.Held.Lost)), "unsent Handoff"),
+		inert.Count(count.Pending, "pending message"),
+		inert.Count(len(slices.DeleteFunc(kept, ledger.Held.Lost)), "unsent message"),
 		inert.Count(len(tasks), "open task"),
 	}, func(part string) bool { return strings.HasPrefix(part, "0 ") })
 	if err := cmp.Or(countErr, keptErr, err); err != nil || len(has) == 0 {

@@ -95,7 +95,7 @@ func (m *Mailbox) Restore(id string) (restored bool, err error) {
 }
 
 // ErrNoHandoff is wrapped by the error for an id that names nothing.
-var ErrNoHandoff = errors.New("no Handoff")
+var ErrNoHandoff = errors.New("no message")
 
 // Find returns the Handoffs in m's Inbox that have an id, taken or not, in the order of
 // [store.BestFirst]. The id may be shortened.
@@ -110,7 +110,7 @@ func (m *Mailbox) Find(id string) ([]*store.Entry, error) {
 		return nil, err
 	case len(found) == 0:
 		return nil, fmt.Errorf("%w %q in %s; %s", ErrNoHandoff, id, m.inbox.Path(),
-			cmp.Or(idHint(id), "check the id and --name (taken Handoffs are kept only for the config's retention)"))
+			cmp.Or(idHint(id), "check the id and --name (taken messages are kept only for the config's retention)"))
 	}
 	if i := slices.IndexFunc(found, func(e *store.Entry) bool { return e.ID != found[0].ID }); i >= 0 {
 		return nil, errAmbiguous(id, found[0].ID, found[i].ID)

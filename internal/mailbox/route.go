@@ -131,7 +131,7 @@ func (m *Mailbox) routeByPlan(out *outgoing) error {
 		return nil
 	}
 	if mail.Queue = ledger.InboxQueue(to.Name); m.isForeign(to) {
-		return transport.Permanent(fmt.Errorf("%q is not an xfer-adapterd, so a task cannot be held for it; wait for the earlier tasks, and then ask it", to))
+		return transport.Permanent(fmt.Errorf("%q does not run xfer-adapterd, so a task cannot be held for it; wait for the earlier tasks, and then ask it", to))
 	}
 	if !registry.AwaitStart(func() bool { return m.dir.Known(to.Name) }) {
 		return transport.Permanent(m.dir.ErrUnknown(to.Name))

@@ -67,7 +67,7 @@ func (out *outgoing) end() {
 func (m *Mailbox) prepare(msg message) (out *outgoing, err error) {
 	out = &outgoing{msg: msg, Sent: Sent{To: msg.To, Receipt: transport.Receipt{Notes: msg.notes}}, changes: msg.Changes, releaseName: func() {}}
 	if len(msg.Attachments) > 0 && m.isForeign(msg.To) {
-		return out, transport.Permanent(fmt.Errorf("%q is not an xfer-adapterd, so it cannot read an attachment; send it the file's path", msg.To))
+		return out, transport.Permanent(fmt.Errorf("%q does not run xfer-adapterd, so it cannot read an attachment; send it the file's path", msg.To))
 	}
 	if msg.Git != "" {
 		if out.changes, err = m.takePatch(msg); err != nil {
@@ -109,7 +109,7 @@ func (m *Mailbox) prepare(msg message) (out *outgoing, err error) {
 
 func (m *Mailbox) takePatch(msg message) (*workspace.Changes, error) {
 	if m.isForeign(msg.To) {
-		return nil, fmt.Errorf("%q is not an xfer-adapterd, so it cannot apply a patch; send git diff as the document", msg.To)
+		return nil, fmt.Errorf("%q does not run xfer-adapterd, so it cannot apply a patch; send git diff as the document", msg.To)
 	}
 	purpose := workspace.Purpose{Kind: msg.kind, DocumentSize: len(msg.Document), Follows: msg.about, After: msg.after}
 	if msg.answers != nil && msg.replyTo == msg.answers.ID {

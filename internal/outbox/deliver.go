@@ -53,7 +53,7 @@ func (o *Outbox) deliver(ctx context.Context, h ledger.Held, mail *ledger.Mail) 
 		return errNotYet
 	}
 	if a.State != ledger.Delivered {
-		o.Log.Warn("gave up on a Handoff in the outbox", "id", inert.Line(h.ID), "to", inert.Line(mail.To), "state", a.State, "error", inert.Line(a.Error))
+		o.Log.Warn("gave up on a message in the outbox", "id", inert.Line(h.ID), "to", inert.Line(mail.To), "state", a.State, "error", inert.Line(a.Error))
 	}
 	return nil
 }
@@ -128,7 +128,7 @@ func queued(note string) transport.Receipt {
 func Stranded(l *ledger.Ledger, name string) error {
 	held, _ := l.Undelivered(ledger.NameQueue(name)) // doctor reports a ledger that cannot be read.
 	if held = slices.DeleteFunc(held, ledger.Held.Lost); len(held) > 0 {
-		return fmt.Errorf("%d kept Handoffs are stranded, the first for %q, and go out only while this runs: %s", len(held), held[0].Recipient, l.Dir.Command("up", "--name", name))
+		return fmt.Errorf("%d kept messages are stranded, the first for %q, and go out only while this runs: %s", len(held), held[0].Recipient, l.Dir.Command("up", "--name", name))
 	}
 	return nil
 }

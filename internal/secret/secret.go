@@ -11,7 +11,7 @@ import (
 )
 
 // InFile reports whether a file looks like a secret, by its name or its content.
-// docs/patches.md states the rule for users.
+// docs/trust.md states the rule for users.
 func InFile(name string, content []byte) bool {
 	name = strings.ToLower(path.Base(name))
 	return isEnvFile(name) || slices.Contains(secretNames, name) || slices.Contains(keyExtensions, path.Ext(name)) ||

@@ -25,7 +25,7 @@ func StableExecutable() (string, error) {
 func stablePath(self, arg0, path string) (string, error) {
 	// go run builds in a temporary directory, and later runs from its cache.
 	if regexp.MustCompile(`/go-build\d+/b\d+/exe$|/[0-9a-f]{64}-d$`).MatchString(filepath.Dir(self)) {
-		return "", errors.New("this binary is a temporary one made by `go run`; run `go install ./cmd/xfer-adapterd` and use the installed one")
+		return "", errors.New("this binary is a temporary one made by `go run`; run `go install ./cmd/...` and use the installed one")
 	}
 	selfInfo, err := os.Stat(self)
 	if err != nil {

@@ -26,7 +26,7 @@ func (m *Manager) Logs(ctx context.Context, name string, w io.Writer, lines int,
 	}
 	f, err := os.Open(spec.LogFile)
 	if err != nil {
-		return fmt.Errorf("%w; `xfer-adapterd service restart` starts a new log", err)
+		return fmt.Errorf("%w; `xfer service restart` starts a new log", err)
 	}
 	defer f.Close()
 	offset, short, err := tailOffset(f, lines)

@@ -73,7 +73,7 @@ func detect(ctx context.Context, goos, home string, env []string) (*Manager, err
 		return nil, fmt.Errorf("services are installed in %s, but %s does not answer (%w); log in as their user, since su, sudo and ssh may give no session",
 			m.dir, m.format, err)
 	}
-	return nil, fmt.Errorf("%w (%w); run `xfer-adapterd up --name NAME` instead, in a terminal, in tmux or under your own supervisor", ErrNoManager, err)
+	return nil, fmt.Errorf("%w (%w); run `xfer up --name NAME` instead, in a terminal, in tmux or under your own supervisor", ErrNoManager, err)
 }
 
 // Format returns "systemd" or "launchd".
@@ -132,7 +132,7 @@ func (m *Manager) load(ctx context.Context, name string, content []byte) error {
 func (m *Manager) installed(name string) (Spec, error) {
 	content, err := os.ReadFile(m.file(name))
 	if errors.Is(err, fs.ErrNotExist) {
-		return Spec{}, fmt.Errorf("%w for %q; run `xfer-adapterd service install` with that --name", errNotInstalled, name)
+		return Spec{}, fmt.Errorf("%w for %q; run `xfer service install` with that --name", errNotInstalled, name)
 	}
 	return m.driver.parse(content), err
 }

@@ -99,7 +99,7 @@ func TestDetect_SaysHowToRunWithoutAManager(t *testing.T) {
 		if !errors.Is(err, ErrNoManager) {
 			t.Fatalf("%s: got %v, want ErrNoManager", goos, err)
 		}
-		wantInOrder(t, err.Error(), cause, "xfer-adapterd up --name")
+		wantInOrder(t, err.Error(), cause, "xfer up --name")
 	}
 }
 

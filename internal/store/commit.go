@@ -119,7 +119,7 @@ func (b *batch) Write(line []byte) (int, error) {
 func (b *batch) makeRoom(size int64) error {
 	w := b.w
 	if size > b.limit {
-		return handoff.Refusef("the Handoff can never fit: it takes %d bytes, and the Inbox's limit is %d bytes pending; send less, or raise the receiver's max_pending_mib", size, b.limit)
+		return handoff.Refusef("the message can never fit: it takes %d bytes, and the Inbox's limit is %d bytes pending; send less, or raise the receiver's max_pending_mib", size, b.limit)
 	}
 	if (w.pending < 0 || w.pending+size > b.limit) && !b.counted {
 		stored, err := w.view().pendingBytes()

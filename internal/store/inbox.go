@@ -6,7 +6,7 @@
 // it into the sibling folder PATH.d. Readers record their progress in that
 // folder as marks, and retention deletes whole segments that every reader has
 // finished. Summaries and an index, which can be rebuilt, spare readers the
-// history. docs/formats.md describes each file.
+// history. docs/internals/formats.md describes each file.
 package store
 
 import (

@@ -42,7 +42,7 @@ func (s *sweeper) schedule(w *Writer, retention time.Duration) {
 	running.Go(func() {
 		for ctx.Err() == nil {
 			if err := w.sweep(ctx, time.Now().Add(-retention)); err != nil && ctx.Err() == nil {
-				w.log.Warn("could not tidy the Inbox, or delete old Handoffs", "error", err)
+				w.log.Warn("could not tidy the Inbox, or delete old messages", "error", err)
 			}
 			s.rest(ctx, w.in, min(max(retention/2, time.Second), time.Hour))
 		}

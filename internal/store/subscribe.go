@@ -167,6 +167,6 @@ func (w *Writer) noteGuest() {
 		return
 	}
 	if err := jot(w.in, guestFile, guestNote{w.end}); err != nil {
-		w.log.Warn("a handler that is added later may not get this Handoff", "error", err)
+		w.log.Warn("a handler that is added later may not get this message", "error", err)
 	}
 }

@@ -46,7 +46,7 @@ func (w *Writer) watchTail() {
 		_ = watch.Until(ctx, spec, func() (bool, time.Time, error) { // ends only with ctx
 			again, err := w.glance()
 			if err != nil {
-				w.log.Warn("could not look for Handoffs that others stored; trying again", "error", err)
+				w.log.Warn("could not look for messages that others stored; trying again", "error", err)
 				again = time.Now().Add(5 * time.Second)
 			}
 			return false, again, nil

@@ -149,7 +149,7 @@ func (t *taker) take(e *Entry) error {
 		t.count++
 	}
 	if err := t.journal.Add(e.Pos.Segment, mark); err != nil {
-		return fmt.Errorf("the last Handoff stays pending, since it could not be marked: %w", err)
+		return fmt.Errorf("the last message stays pending, since it could not be marked: %w", err)
 	}
 	return nil
 }

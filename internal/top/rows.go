@@ -24,7 +24,7 @@ var (
 // fill makes the panes' rows from what the feed last said.
 func (m *model) fill() {
 	names, tasks, traffic := &m.panes[namesPane], &m.panes[tasksPane], &m.panes[trafficPane]
-	names.columns, names.empty = nameColumns, "No names yet. Start an agent, or run: xfer-adapterd up --name worker"
+	names.columns, names.empty = nameColumns, "No names yet. Start an agent, or run: xfer up --name worker"
 	tasks.columns, tasks.empty = taskColumns, "No open tasks."
 	traffic.columns, traffic.empty = trafficColumns, "Nothing has happened yet."
 	names.set(m.nameRows())

@@ -98,5 +98,5 @@ type Accept func(Arrival) (duplicate bool, err error)
 
 // LogRefusal notes that the Handoff id was not stored.
 func LogRefusal(log hclog.Logger, id string, refusal *handoff.Refusal) {
-	log.Warn("refused a Handoff", "id", inert.Short(id, 64), "reason", inert.Line(refusal.Reason))
+	log.Warn("refused a message", "id", inert.Short(id, 64), "reason", inert.Line(refusal.Reason))
 }

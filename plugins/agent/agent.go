@@ -3,7 +3,7 @@
 // becomes a prompt, and the agent's answer the reply.
 //
 // Each thread has a session of its own, and each running task an agent process of its
-// own. That process stays for a while, in case the thread goes on. docs/builtin-plugins.md lists the config keys.
+// own. That process stays for a while, in case the thread goes on. docs/handlers.md lists the config keys.
 package agent
 
 import (

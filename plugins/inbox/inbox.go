@@ -1,6 +1,6 @@
 // Package inbox is the built-in plugin that files each Handoff, with its label,
 // in another Inbox. A Handoff that comes again is stored once.
-// docs/builtin-plugins.md describes its config.
+// docs/handlers.md describes its config.
 package inbox
 
 import (

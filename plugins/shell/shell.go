@@ -2,7 +2,7 @@
 //
 // The command runs with no shell, and gets the Handoff on stdin and in a private
 // file: no text of the sender's is in its arguments or its environment.
-// docs/builtin-plugins.md lists the config keys, and what each exit status leads to.
+// docs/handlers.md lists the config keys, and what each exit status leads to.
 package shell
 
 import (

@@ -124,7 +124,7 @@ func message(h sdk.Handoff, limit int, escape func(string) string) string {
 	if whole := escape(text); len(whole) <= limit {
 		return whole
 	}
-	const mark = "\n(cut short; the whole Handoff is in the Inbox)"
+	const mark = "\n(cut short; the whole message is in the Inbox)"
 	// The text is cut before it is escaped, so that no escape is cut in two.
 	cutAt := func(n int) string { return escape(strings.ToValidUTF8(text[:n], "")) + mark }
 	tooLong := sort.Search(min(len(text), limit), func(n int) bool { return len(cutAt(n)) > limit })

@@ -2,7 +2,7 @@
 // record, signed as the Standard Webhooks specification describes, or a message
 // for Slack, Discord or ntfy.
 //
-// Errors hold no secret of the config. docs/builtin-plugins.md lists the config
+// Errors hold no secret of the config. docs/handlers.md lists the config
 // keys, and what each answer leads to.
 package webhook
 
@@ -130,7 +130,7 @@ func (w *handler) refusal(resp *http.Response, body string) error {
 	case code == http.StatusTooManyRequests && w.format.chat: // The limit is on all Handoffs alike.
 		return sdk.RetryAfter(sdk.NotReady(err), cmp.Or(max(delay, 0), chatPause))
 	case code == http.StatusGone, code == http.StatusNotFound && w.format.chat:
-		w.gone.Store(new(fmt.Errorf("%w; nothing more is posted until you correct the URL and run: xfer-adapterd reload", err)))
+		w.gone.Store(new(fmt.Errorf("%w; nothing more is posted until you correct the URL and run: xfer reload", err)))
 	case code == http.StatusNotFound, code == http.StatusRequestTimeout, code == http.StatusTooManyRequests, code/100 == 5:
 		return sdk.RetryAfter(err, delay)
 	case code/100 == 3:

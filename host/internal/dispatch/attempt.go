@@ -225,7 +225,7 @@ func (w *worker) pause(ctx context.Context, job store.Job, e *store.Entry, err e
 	w.mark(e, store.Mark{Op: store.Failed, Attempt: int(job.Attempts), Due: store.Now(), Note: err.Error()})
 	w.d.remark(e, "it waits for the handler %s, which is not ready: %s", w.Name, inert.Short(err.Error(), maxNote))
 	if pauses == 1 {
-		w.log.Warn("the plugin is not ready; its Handoffs wait", "error", inert.Line(err.Error()))
+		w.log.Warn("the plugin is not ready; its messages wait", "error", inert.Line(err.Error()))
 	}
 	w.paused.Store(&err)
 	w.lane.rest(e.Pos)
@@ -291,7 +291,7 @@ func (w *worker) bury(job store.Job, e *store.Entry, cause string) {
 		return
 	}
 	w.mark(e, store.Mark{Op: store.Dead, Attempt: int(job.Attempts), Note: cause})
-	w.log.Error("a Handoff is dead; handlers retry revives it", "id", inert.Line(e.ID), "attempts", job.Attempts, "error", inert.Line(cause))
+	w.log.Error("a message is dead; handlers retry revives it", "id", inert.Line(e.ID), "attempts", job.Attempts, "error", inert.Line(cause))
 }
 
 func (w *worker) postpone(job store.Job, e *store.Entry, err error) {

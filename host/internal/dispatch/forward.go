@@ -207,6 +207,6 @@ func (w *worker) failOriginal(original task.Task, e *store.Entry, why string) er
 		return err
 	}
 	draft := w.draft(e, original.From, "relay")
-	draft.Summary = "A Handoff about the forwarded task came, but " + inert.Short(why, maxNote)
+	draft.Summary = "A message about the forwarded task came, but " + inert.Short(why, maxNote)
 	return w.d.closeTask(asked, task.Failed, draft)
 }

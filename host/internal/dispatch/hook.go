@@ -171,7 +171,7 @@ func (k *Hook) copy(pattern string, data []byte) (*os.File, error) {
 	if _, err := f.WriteAt(data, 0); err != nil {
 		f.Close()
 		os.Remove(f.Name())
-		return nil, fmt.Errorf("copy the Handoff: %w", err)
+		return nil, fmt.Errorf("copy the message: %w", err)
 	}
 	return f, nil
 }

@@ -318,7 +318,7 @@ func (w *worker) tryReady() bool {
 		}
 	} else if w.active.Err() == nil {
 		if last := w.trouble.Swap(&err); last == nil || (*last).Error() != err.Error() {
-			w.log.Error("the plugin does not start; its Handoffs wait", "error", err)
+			w.log.Error("the plugin does not start; its messages wait", "error", err)
 			w.d.changed()
 		}
 	}

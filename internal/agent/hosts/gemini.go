@@ -29,7 +29,7 @@ var Gemini = &Host{
 			!settings.has(setting(true, "experimental", "modelSteering")) {
 			return ""
 		}
-		return "To be woken when the next Handoff arrives, run this with run_shell_command and is_background: " + command
+		return "To be woken when the next message arrives, run this with run_shell_command and is_background: " + command
 	}},
 	setup: setup{
 		programs: []string{"gemini"},

@@ -14,7 +14,7 @@ import (
 )
 
 type inboxArgs struct {
-	ID     string `json:"id,omitempty" jsonschema:"read this Handoff, taken or not"`
+	ID     string `json:"id,omitempty" jsonschema:"read this message, taken or not"`
 	Seq    int64  `json:"seq,omitempty" jsonschema:"which one, if several share the id"`
 	Offset uint   `json:"offset,omitempty" jsonschema:"where to go on, as the last page said"`
 }
@@ -51,7 +51,7 @@ func (c call) show(in inboxArgs) (string, error) {
 	}
 	i := slices.IndexFunc(found, func(e *store.Entry) bool { return in.Seq == 0 || e.Seq == in.Seq })
 	if i < 0 {
-		return "", errors.New("no Handoff has that id and seq; call inbox with no arguments to list them")
+		return "", errors.New("no message has that id and seq; call inbox with no arguments to list them")
 	}
 	body := bodyOf(found[i])
 	if in.Offset >= uint(len(body)) || !utf8.RuneStart(body[in.Offset]) {
@@ -69,7 +69,7 @@ func (c call) page(e *store.Entry, offset int, fence string) string {
 		text += c.showAttachments(e, fence)
 	}
 	if next := offset + len(part); next < len(body) {
-		text += fmt.Sprintf("%d bytes remain: call inbox with this Handoff's id, seq %d and offset %d.\n", len(body)-next, e.Seq, next)
+		text += fmt.Sprintf("%d bytes remain: call inbox with this message's id, seq %d and offset %d.\n", len(body)-next, e.Seq, next)
 	}
 	return text
 }

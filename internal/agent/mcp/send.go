@@ -135,7 +135,7 @@ func (c call) send(ctx context.Context, in sendArgs) (string, error) {
 	if err != nil {
 		answer = "The wait for its reply failed: " + err.Error()
 	}
-	return answer + "Your Handoff was " + text, nil
+	return answer + "Your message was " + text, nil
 }
 
 // tellAndWait waits for the reply to a notification, which no task follows.
@@ -158,7 +158,7 @@ func (c call) tellAndWait(ctx context.Context, d mailbox.Draft, until time.Time)
 	if err != nil {
 		answer = "The wait for its reply failed: " + explain(err)
 	}
-	return cmp.Or(answer, "No verified reply yet. Do not send again: call take.\n") + "Your Handoff was " + text, nil
+	return cmp.Or(answer, "No verified reply yet. Do not send again: call take.\n") + "Your message was " + text, nil
 }
 
 type replyArgs struct {

@@ -76,7 +76,7 @@ type waitArgs struct {
 
 func (c call) wait(ctx context.Context, in waitArgs) (string, error) {
 	if len(in.IDs) == 0 {
-		return "", errors.New("ids is empty; the tasks tool lists them, and take waits for any Handoff")
+		return "", errors.New("ids is empty; the tasks tool lists them, and take waits for any message")
 	}
 	limit := waitFor(maxWait)
 	if in.Wait != nil {

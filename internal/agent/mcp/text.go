@@ -78,7 +78,7 @@ func label(e *store.Entry) string {
 	if e.Kind == handoff.Task {
 		kind = "a task, which expects a reply"
 	}
-	return fmt.Sprintf("%v: %s. Handoff seq %d is %s.", e.Sender, who, e.Seq, kind)
+	return fmt.Sprintf("%v: %s. message seq %d is %s.", e.Sender, who, e.Seq, kind)
 }
 
 // heading returns e's fields, one a line, each made safe by clean.

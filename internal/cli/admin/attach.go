@@ -17,8 +17,8 @@ func attachCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "attach",
 		Short: "let this shell or agent, and all that it starts, speak as a running daemon's name",
-		Example: `  xfer-adapterd attach --name lead
-  xfer-adapterd attach --name lead --pid $PPID   # from a shell that an agent started`,
+		Example: `  xfer attach --name lead
+  xfer attach --name lead --pid $PPID   # from a shell that an agent started`,
 		Args: cli.Operands(0, 0),
 	}
 	pid := cmd.Flags().Int("pid", 0, "the `PID` to attach, which must be an ancestor (default: the parent)")
@@ -37,7 +37,7 @@ func detachCommand(p *cli.Place) *cobra.Command {
 	return &cobra.Command{
 		Use:     "detach",
 		Short:   "end the attachment, from inside the attached tree",
-		Example: "  xfer-adapterd detach",
+		Example: "  xfer detach",
 		Args:    cli.Operands(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			name, err := askDaemon(p, wire.Frame{Type: wire.TypeDetach})

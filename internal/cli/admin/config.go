@@ -9,7 +9,7 @@ import (
 )
 
 func configCommand(p *cli.Place) *cobra.Command {
-	const example = "  xfer-adapterd config check --config adapterd.toml"
+	const example = "  xfer config check --config adapterd.toml"
 	check := &cobra.Command{Use: "check [FILE]", Short: "report the first fault in the config file", Example: example, Args: cli.Operands(0, 1)}
 	file := configFlag(check)
 	check.RunE = func(cmd *cobra.Command, args []string) error {

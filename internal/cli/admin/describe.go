@@ -14,8 +14,8 @@ func describeCommand(p *cli.Place) *cobra.Command {
 	return &cobra.Command{
 		Use:   "describe [TEXT…]",
 		Short: "set the note that list shows beside your name, or print it",
-		Example: `  xfer-adapterd describe Reviews Go and SQL
-  xfer-adapterd describe ""`,
+		Example: `  xfer describe Reviews Go and SQL
+  xfer describe ""`,
 		Annotations: cli.TakesWords,
 		RunE: func(_ *cobra.Command, words []string) error {
 			dir, name, err := p.Daemon()

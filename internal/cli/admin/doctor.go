@@ -18,7 +18,7 @@ func doctorCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "doctor",
 		Short:   "look for faults and say how to mend each; exit 1 if there is one",
-		Example: "  xfer-adapterd doctor",
+		Example: "  xfer doctor",
 		Args:    cli.Operands(0, 0),
 	}
 	configFile := configFlag(cmd)

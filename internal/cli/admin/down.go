@@ -26,7 +26,7 @@ func downCommand(p *cli.Place) *cobra.Command {
 Attempts in flight get ten seconds to end, and the next start takes them up again. With
 --drain they get as long as they need. The name keeps its Inbox, and still gets what ask,
 tell and reply send.`,
-		Example: "  xfer-adapterd down worker\n  xfer-adapterd down worker --drain",
+		Example: "  xfer down worker\n  xfer down worker --drain",
 		Args:    cli.Operands(0, 1), ValidArgsFunction: p.CompleteName,
 	}
 	drains := cmd.Flags().Bool("drain", false, "begin nothing new, and stop when the attempts in flight have ended")
@@ -85,7 +85,7 @@ func reloadCommand(p *cli.Place) *cobra.Command {
 		Long: `make a daemon read its config again; if that is bad, the old one stays
 It refuses whatever config check refuses. Handlers that have not changed are left alone,
 and attempts in flight finish under their old settings.`,
-		Example: "  xfer-adapterd reload worker",
+		Example: "  xfer reload worker",
 		Args:    cli.Operands(0, 1), ValidArgsFunction: p.CompleteName,
 		RunE: func(_ *cobra.Command, args []string) error {
 			dir, name, err := namedDaemon(p, args)

@@ -12,7 +12,7 @@ func gcCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "gc",
 		Short:   "remove the sockets and metadata of dead peers; never an Inbox",
-		Example: "  xfer-adapterd gc --dry-run",
+		Example: "  xfer gc --dry-run",
 		Args:    cli.Operands(0, 0),
 	}
 	dryRun := dryRunFlag(cmd)

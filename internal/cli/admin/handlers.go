@@ -17,7 +17,7 @@ import (
 )
 
 func handlersCommand(p *cli.Place) *cobra.Command {
-	return cli.Group("handlers", "see, retry, drop and test handlers", "  xfer-adapterd handlers list",
+	return cli.Group("handlers", "see, retry, drop and test handlers", "  xfer handlers list",
 		handlersListCommand(p), handlersRetryCommand(p), handlersDropCommand(p), handlersTestCommand(p))
 }
 
@@ -25,10 +25,10 @@ func handlersListCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "show each handler's state, backlog, dead count and last error",
-		Example: "  xfer-adapterd handlers list --dead",
+		Example: "  xfer handlers list --dead",
 		Args:    cli.Operands(0, 0),
 	}
-	showDead := cmd.Flags().Bool("dead", false, "list the dead Handoffs instead")
+	showDead := cmd.Flags().Bool("dead", false, "list the dead messages instead")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		dir, name, err := p.Daemon()
 		if err != nil {
@@ -58,9 +58,9 @@ func printHandlers(asJSON bool, handlers []view.Handler) error {
 func handlersRetryCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retry ID… | --all",
-		Short: "give dead Handoffs a fresh set of attempts",
-		Example: `  xfer-adapterd handlers retry mjuohs00-k3x9q1
-  xfer-adapterd handlers retry --all --handler review`,
+		Short: "give dead messages a fresh set of attempts",
+		Example: `  xfer handlers retry mjuohs00-k3x9q1
+  xfer handlers retry --all --handler review`,
 	}
 	return onDead(p, cmd, (*store.Inbox).Revive, func(m *mailbox.Mailbox, jobs []store.DeadJob) error {
 		running, err := control.Refresh(m.Dir(), m.Name())
@@ -79,9 +79,9 @@ func handlersRetryCommand(p *cli.Place) *cobra.Command {
 func handlersDropCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drop ID… | --all",
-		Short: "give up on dead Handoffs for good; they stay in the Inbox",
-		Example: `  xfer-adapterd handlers drop mjuohs00-k3x9q1
-  xfer-adapterd handlers drop --all --handler review`,
+		Short: "give up on dead messages for good; they stay in the Inbox",
+		Example: `  xfer handlers drop mjuohs00-k3x9q1
+  xfer handlers drop --all --handler review`,
 	}
 	return onDead(p, cmd, (*store.Inbox).Drop, func(_ *mailbox.Mailbox, jobs []store.DeadJob) error {
 		return cli.Report(cli.Effect{Outcome: "dropped", Count: new(len(jobs))}, "%d dropped", len(jobs))
@@ -90,7 +90,7 @@ func handlersDropCommand(p *cli.Place) *cobra.Command {
 
 // onDead completes a command that applies verb to some of the dead Handoffs.
 func onDead(p *cli.Place, cmd *cobra.Command, verb func(*store.Inbox, []store.DeadJob) error, then func(*mailbox.Mailbox, []store.DeadJob) error) *cobra.Command {
-	all := cmd.Flags().Bool("all", false, cmd.Name()+" every dead Handoff")
+	all := cmd.Flags().Bool("all", false, cmd.Name()+" every dead message")
 	only := cmd.Flags().String("handler", "", cmd.Name()+" only for the handler with this `NAME`")
 	cmd.ValidArgsFunction = p.CompleteID
 	cmd.RunE = func(cmd *cobra.Command, ids []string) error {
@@ -109,7 +109,7 @@ func onDead(p *cli.Place, cmd *cobra.Command, verb func(*store.Inbox, []store.De
 			return err
 		}
 		if *only != "" && len(jobs) == 0 {
-			cli.Hint("No handler called %q has a dead Handoff; handlers list shows their names.", *only)
+			cli.Hint("No handler called %q has a dead message; handlers list shows their names.", *only)
 		}
 		return then(m, jobs)
 	}
@@ -129,7 +129,7 @@ func chooseDead(m *mailbox.Mailbox, handler string, ids []string) ([]store.DeadJ
 			ids[i] = found[0].ID
 		}
 		if !slices.ContainsFunc(dead, func(d store.DeadJob) bool { return d.ID == ids[i] }) {
-			return nil, fmt.Errorf("no dead Handoff has the id %q; handlers list --dead shows them", id)
+			return nil, fmt.Errorf("no dead message has the id %q; handlers list --dead shows them", id)
 		}
 	}
 	return slices.DeleteFunc(dead, func(d store.DeadJob) bool { return len(ids) > 0 && !slices.Contains(ids, d.ID) }), nil

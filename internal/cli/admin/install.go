@@ -34,9 +34,9 @@ func installCommand(p *cli.Place) *cobra.Command {
 		Long: `set up the agent hosts on this machine: their skill, MCP server and hooks
 
 With --into, it writes pi-xfer's skill files for cursor or generic into DIR instead.`,
-		Example: `  xfer-adapterd install --allow
-  xfer-adapterd install --host claude --dry-run
-  xfer-adapterd install --host generic --into .agents/skills/xfer --name worker`,
+		Example: `  xfer install --allow
+  xfer install --host claude --dry-run
+  xfer install --host generic --into .agents/skills/xfer --name worker`,
 		Args: cli.Operands(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd, p) },
 	}
@@ -155,7 +155,7 @@ func uninstallCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "uninstall [--host HOST]",
 		Short:   "undo what install did, for every agent host or for one",
-		Example: "  xfer-adapterd uninstall --host claude",
+		Example: "  xfer uninstall --host claude",
 		Args:    cli.Operands(0, 0),
 	}
 	var hostName string

@@ -16,8 +16,8 @@ import (
 
 func linkCommand(p *cli.Place) *cobra.Command {
 	return cli.Group("link", "reach the names of another machine or container, as NAME@LINK",
-		`  xfer-adapterd link add box --ssh me@box
-  xfer-adapterd ask worker@box "Fix the failing test" --wait 1h`,
+		`  xfer link add box --ssh me@box
+  xfer ask worker@box "Fix the failing test" --wait 1h`,
 		linkAddCommand(p), linkListCommand(p), linkUpCommand(p), linkDownCommand(p), linkRemoveCommand(p), linkServeCommand(p))
 }
 
@@ -45,7 +45,7 @@ func completeLinks(p *cli.Place) cobra.CompletionFunc {
 }
 
 func linkListCommand(p *cli.Place) *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "show each link, its state and its waiting mail", Example: "  xfer-adapterd link list", Args: cli.Operands(0, 0)}
+	cmd := &cobra.Command{Use: "list", Short: "show each link, its state and its waiting mail", Example: "  xfer link list", Args: cli.Operands(0, 0)}
 	cmd.RunE = func(*cobra.Command, []string) error {
 		dir, err := p.Dir()
 		if err != nil {
@@ -65,7 +65,7 @@ func linkListCommand(p *cli.Place) *cobra.Command {
 			}
 			note := s.Error
 			if note == "" && s.GaveUp > 0 {
-				note = fmt.Sprintf("it gave up on %d Handoffs, which are in %s", s.GaveUp, dir.Ledger("undelivered"))
+				note = fmt.Sprintf("it gave up on %d messages, which are in %s", s.GaveUp, dir.Ledger("undelivered"))
 			}
 			return []string{s.Name, s.State, strconv.Itoa(s.Waiting), inert.Short(via, 60), note}
 		})
@@ -74,7 +74,7 @@ func linkListCommand(p *cli.Place) *cobra.Command {
 }
 
 func linkDownCommand(p *cli.Place) *cobra.Command {
-	cmd := &cobra.Command{Use: "down LINK", Short: "stop a link until a command needs it; its mail waits", Example: "  xfer-adapterd link down box"}
+	cmd := &cobra.Command{Use: "down LINK", Short: "stop a link until a command needs it; its mail waits", Example: "  xfer link down box"}
 	return withLink(p, cmd, func(dir registry.Dir, name string) error {
 		before := courier.StatusOf(upgrade.Open(dir), name)
 		switch wasHeld, err := courier.Down(dir, name); {
@@ -90,7 +90,7 @@ func linkDownCommand(p *cli.Place) *cobra.Command {
 }
 
 func linkRemoveCommand(p *cli.Place) *cobra.Command {
-	cmd := &cobra.Command{Use: "remove LINK", Short: "stop and delete a link; its open tasks fail", Example: "  xfer-adapterd link remove box"}
+	cmd := &cobra.Command{Use: "remove LINK", Short: "stop and delete a link; its open tasks fail", Example: "  xfer link remove box"}
 	force := cmd.Flags().Bool("force", false, "discard the mail that waits for it")
 	return withLink(p, cmd, func(dir registry.Dir, name string) error {
 		before := courier.StatusOf(upgrade.Open(dir), name)
@@ -109,7 +109,7 @@ func linkRemoveCommand(p *cli.Place) *cobra.Command {
 		}
 		if manager, err := detectManager(cmd.Context()); err == nil {
 			if s, _ := manager.Status(cmd.Context(), linkService(name)); s.Installed {
-				cli.Hint("Its service is still installed; run: xfer-adapterd service uninstall --link %s", name)
+				cli.Hint("Its service is still installed; run: xfer service uninstall --link %s", name)
 			}
 		}
 		return cli.Report(cli.Effect{Outcome: "removed", Name: name}, "removed the link %s", name)

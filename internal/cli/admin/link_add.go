@@ -29,8 +29,8 @@ func linkAddCommand(p *cli.Place) *cobra.Command {
 If it works, it stays up in the background. The far end can only answer what you ask,
 unless you give --allow. Adding a link again replaces its settings and keeps its mail.
 With only --allow, that replaces only the allowed names. With no flags, it only checks.`,
-		Example: `  xfer-adapterd link add box --ssh me@box
-  xfer-adapterd link add ci --command "docker exec -i ci xfer-adapterd link serve --peer laptop"`,
+		Example: `  xfer link add box --ssh me@box
+  xfer link add ci --command "docker exec -i ci xfer link serve --peer laptop"`,
 		Args: cli.Operands(1, 1), ValidArgsFunction: completeLinks(p),
 	}
 	cmd.Flags().StringVar(&given.SSH, "ssh", "", "the `DESTINATION`, as for ssh: me@box, ssh://me@box:2222, or a Host of your config")
@@ -126,7 +126,7 @@ func sayLinkIsUp(dir registry.Dir, name string) error {
 	}
 	switch {
 	case len(names) == 0:
-		return cli.Report(cli.Effect{Outcome: "up", Name: name, Count: new(0)}, "✅ the link %s is up, and has no name to reach yet; start one there with: xfer-adapterd up --name NAME", name)
+		return cli.Report(cli.Effect{Outcome: "up", Name: name, Count: new(0)}, "✅ the link %s is up, and has no name to reach yet; start one there with: xfer up --name NAME", name)
 	case len(names) > shown:
 		list = append(list, fmt.Sprintf("and %d more", len(names)-shown))
 	}

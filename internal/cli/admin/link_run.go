@@ -35,7 +35,7 @@ func untilStopped() (context.Context, context.CancelFunc) {
 
 func linkUpCommand(p *cli.Place) *cobra.Command {
 	var log logFlags
-	cmd := &cobra.Command{Use: "up LINK", Short: "run a link in the foreground, reconnecting until it is stopped", Example: "  xfer-adapterd link up box"}
+	cmd := &cobra.Command{Use: "up LINK", Short: "run a link in the foreground, reconnecting until it is stopped", Example: "  xfer link up box"}
 	log.register(cmd)
 	background := cmd.Flags().Bool("background", false, "give way to any other process that wants the link")
 	cmd.Flags().Lookup("background").Hidden = true // It is how a sender starts the link.
@@ -66,7 +66,7 @@ func linkServeCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "serve --peer NAME",
 		Short:   "be the far end of a link, on stdin and stdout",
-		Example: `  xfer-adapterd link add ci --command "docker exec -i ci xfer-adapterd link serve --peer laptop"`,
+		Example: `  xfer link add ci --command "docker exec -i ci xfer link serve --peer laptop"`,
 		Args:    cli.Operands(0, 0),
 	}
 	peer := cmd.Flags().String("peer", "", "the `NAME` of the other end: its senders appear here as SENDER@NAME")

@@ -69,7 +69,7 @@ func installLink(ctx context.Context, m *service.Manager, spec service.Spec, dir
 		}
 	}
 	if !held() {
-		return fmt.Errorf("the service was installed, but does not answer; see: xfer-adapterd service logs --link %s", name)
+		return fmt.Errorf("the service was installed, but does not answer; see: xfer service logs --link %s", name)
 	}
 	if status.State != courier.StateUp {
 		cli.Warn("it is not connected, and keeps trying (a service does not have this shell's ssh-agent): %s", status.Error)

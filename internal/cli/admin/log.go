@@ -25,9 +25,9 @@ func logCommand(p *cli.Place) *cobra.Command {
 	var q view.Query
 	cmd := &cobra.Command{
 		Use:   "log [NAME…]",
-		Short: "print what has happened: Handoffs, tasks, and names starting and stopping",
-		Example: `  xfer-adapterd log -f
-  xfer-adapterd log worker --since 2h --json`,
+		Short: "print what has happened: messages, tasks, and names starting and stopping",
+		Example: `  xfer log -f
+  xfer log worker --since 2h --json`,
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 			complete, _ := cmd.GetFlagCompletionFunc("name")
 			return complete(cmd, args, prefix)

@@ -17,7 +17,7 @@ func manCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "man DIR",
 		Short:   "write the man pages into DIR",
-		Example: "  xfer-adapterd man ~/.local/share/man/man1",
+		Example: "  xfer man ~/.local/share/man/man1",
 		Args:    cli.Operands(1, 1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := os.MkdirAll(args[0], 0o755); err != nil {

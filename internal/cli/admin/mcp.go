@@ -26,7 +26,7 @@ func mcpCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "mcp",
 		Short:   "serve an agent its tools, such as send, take and reply, over stdio",
-		Example: "  xfer-adapterd mcp --host claude",
+		Example: "  xfer mcp --host claude",
 		Args:    cli.Operands(0, 0),
 	}
 	file := configFlag(cmd)

@@ -18,7 +18,7 @@ import (
 )
 
 func meshCommand(p *cli.Place) *cobra.Command {
-	return cli.Group("mesh", "reach names on other machines, through a Rivet engine", "  xfer-adapterd mesh list",
+	return cli.Group("mesh", "reach names on other machines, through a Rivet engine", "  xfer mesh list",
 		meshSendCommand(p), meshListCommand(), meshStatusCommand(p), meshDownCommand(p), meshKeyCommand(p))
 }
 
@@ -28,12 +28,12 @@ func meshSendCommand(p *cli.Place) *cobra.Command {
 	var t mesh.Transport
 	cmd := &cobra.Command{
 		Use:   "send TARGET FILE|- SUMMARY… --kind task|notification",
-		Short: "send a Handoff to a name on the Mesh",
-		Long: `send a Handoff to a name on the Mesh
+		Short: "send a message to a name on the Mesh",
+		Long: `send a message to a name on the Mesh
 
-It prints "queued" once the target has stored the Handoff.
+It prints "queued" once the target has stored the message.
 With --keep it also prints that, after a warning, for one that waits in your outbox.`,
-		Example: "  xfer-adapterd mesh send worker plan.md Review the plan --kind task --keep 1h",
+		Example: "  xfer mesh send worker plan.md Review the plan --kind task --keep 1h",
 		Args:    cli.Operands(3, -1), Annotations: cli.TakesWords,
 	}
 	f.Register(cmd, p)
@@ -62,7 +62,7 @@ func meshListCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "list",
 		Short:   "list the Nodes, with each one's Delivery verdict and description",
-		Example: "  xfer-adapterd mesh list",
+		Example: "  xfer mesh list",
 		Args:    cli.Operands(0, 0),
 	}
 	m.Register(cmd)
@@ -84,7 +84,7 @@ func meshStatusCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "status",
 		Short:   "say whether your Node can be reached; exit 1 if not",
-		Example: "  xfer-adapterd mesh status --name worker",
+		Example: "  xfer mesh status --name worker",
 		Args:    cli.Operands(0, 0),
 	}
 	m.Register(cmd)
@@ -115,7 +115,7 @@ func meshDownCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "down",
 		Short:   "remove your name from the Mesh; its Inbox and key stay",
-		Example: "  xfer-adapterd mesh down --name worker",
+		Example: "  xfer mesh down --name worker",
 		Args:    cli.Operands(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			c, _, name, err := meshNode(p, m)
@@ -147,7 +147,7 @@ func meshKeyCommand(p *cli.Place) *cobra.Command {
 	return &cobra.Command{
 		Use:     "key",
 		Short:   "print your name's public key, for receivers to pin",
-		Example: "  xfer-adapterd mesh key --name lead",
+		Example: "  xfer mesh key --name lead",
 		Args:    cli.Operands(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			dir, name, err := p.Daemon()

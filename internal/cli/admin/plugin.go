@@ -36,7 +36,7 @@ func builtins() (map[string]host.Builtin, error) {
 }
 
 func pluginCommand() *cobra.Command {
-	const example = "  xfer-adapterd plugin new my-plugin"
+	const example = "  xfer plugin new my-plugin"
 	return cli.Group("plugin", "start a plugin of your own", example,
 		&cobra.Command{
 			Use: "new DIR", Short: "write a Go plugin and its test", Example: example, Args: cli.Operands(1, 1),
@@ -53,7 +53,7 @@ func pluginCommand() *cobra.Command {
 		},
 		&cobra.Command{
 			Use: "serve NAME", Short: "run a built-in plugin, as the daemon does", Hidden: true,
-			Example: "  xfer-adapterd plugin serve shell", Args: cli.Operands(1, 1),
+			Example: "  xfer plugin serve shell", Args: cli.Operands(1, 1),
 			RunE: func(_ *cobra.Command, args []string) error {
 				newPlugin, ok := builtinPlugins[args[0]]
 				if !ok {

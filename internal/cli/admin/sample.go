@@ -27,17 +27,17 @@ func handlersTestCommand(p *cli.Place) *cobra.Command {
 	var sample sample
 	cmd := &cobra.Command{
 		Use:   "test HANDLER",
-		Short: "run one configured handler on a sample Handoff or a real one, with no daemon",
-		Long: `run one configured handler on a sample Handoff or a real one, with no daemon
+		Short: "run one configured handler on a sample message or a real one, with no daemon",
+		Long: `run one configured handler on a sample message or a real one, with no daemon
 
 The plugin really runs, whatever the handler's rules say. Its reply, and whatever it
 would send, are printed and not sent. Nothing in the Inbox is marked.`,
-		Example: `  xfer-adapterd handlers test review --file plan.md
-  xfer-adapterd handlers test review --id mjuohs00-k3x9q1`,
+		Example: `  xfer handlers test review --file plan.md
+  xfer handlers test review --id mjuohs00-k3x9q1`,
 		Args: cli.Operands(1, 1),
 	}
 	configFile := configFlag(cmd)
-	id := cmd.Flags().String("id", "", "use the Handoff with this `ID` from the Inbox, and by default its daemon's config")
+	id := cmd.Flags().String("id", "", "use the message with this `ID` from the Inbox, and by default its daemon's config")
 	cli.CompleteFlag(cmd, "id", func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
 		return p.CompleteID(cmd, nil, prefix)
 	})
@@ -101,7 +101,7 @@ func (s *sample) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&s.file, "file", "", "the sample's document, from `FILE` or - for stdin")
 	cmd.Flags().StringVar(&s.From, "from", "tester", "the sample's sender `NAME`")
 	cmd.Flags().StringVar((*string)(&s.Kind), "kind", "task", "the sample's `KIND`: task or notification")
-	cmd.Flags().StringVar(&s.Summary, "summary", "A sample Handoff", "the sample's summary `TEXT`")
+	cmd.Flags().StringVar(&s.Summary, "summary", "A sample message", "the sample's summary `TEXT`")
 	cmd.Flags().BoolVar(&s.unverified, "unverified", false, "label the sender unverified")
 	for _, flag := range []string{"file", "from", "kind", "summary", "unverified"} {
 		cmd.MarkFlagsMutuallyExclusive("id", flag)
@@ -113,7 +113,7 @@ func (s *sample) record(dir registry.Dir, options host.Options) (_ []byte, err e
 	if !s.Kind.Valid() {
 		return nil, cli.ErrKind
 	}
-	if s.Document = "This is a sample, from xfer-adapterd handlers test.\n"; s.file != "" {
+	if s.Document = "This is a sample, from xfer handlers test.\n"; s.file != "" {
 		if s.Document, err = mailbox.ReadDocument(s.file, os.Stdin); err != nil {
 			return nil, err
 		}

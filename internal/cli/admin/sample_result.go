@@ -34,7 +34,7 @@ func (printedActions) Send(_ context.Context, m pluginproc.Message) (string, err
 }
 
 func (printedActions) Wait(_ context.Context, id, _ string) (sdk.Outcome, error) {
-	o := sdk.Outcome{ID: id, From: "tester", Status: sdk.Done, Summary: "A sample reply", Body: "This is a sample, from xfer-adapterd handlers test.\n"}
+	o := sdk.Outcome{ID: id, From: "tester", Status: sdk.Done, Summary: "A sample reply", Body: "This is a sample, from xfer handlers test.\n"}
 	return o, cli.Report(sampleEvent{Event: "wait"}, "would wait for its reply, and gets a sample one")
 }
 
@@ -61,9 +61,9 @@ func (printedActions) Approve(_ context.Context, text string) (bool, error) {
 func printResult(result sdk.Result, err error) error {
 	switch reply := result.Reply; {
 	case sdk.IsPermanent(err):
-		return fmt.Errorf("%w (permanent: the Handoff would be dead)", err)
+		return fmt.Errorf("%w (permanent: the message would be dead)", err)
 	case sdk.IsNotReady(err):
-		return fmt.Errorf("%w (not ready: the Handoff would wait)", err)
+		return fmt.Errorf("%w (not ready: the message would wait)", err)
 	case err != nil:
 		return err
 	case reply != nil && cli.JSON:

@@ -19,10 +19,10 @@ import (
 )
 
 func serviceCommand(p *cli.Place) *cobra.Command {
-	return cli.Group("service", "run a name's daemon, or a link, under systemd or launchd", "  xfer-adapterd service install --name worker",
+	return cli.Group("service", "run a name's daemon, or a link, under systemd or launchd", "  xfer service install --name worker",
 		serviceInstallCommand(p), servicePrintCommand(p), serviceStatusCommand(p), serviceLogsCommand(p),
 		serviceRestartCommand(p),
-		withService(p, &cobra.Command{Use: "uninstall", Short: "stop and remove the service; its Inbox stays", Example: "  xfer-adapterd service uninstall --name worker"},
+		withService(p, &cobra.Command{Use: "uninstall", Short: "stop and remove the service; its Inbox stays", Example: "  xfer service uninstall --name worker"},
 			func(ctx context.Context, m *service.Manager, name string) error {
 				if err := m.Uninstall(ctx, name); err != nil {
 					return err
@@ -76,7 +76,7 @@ func serviceInstallCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "install [NAME]",
 		Short:   "install and start the service, or bring it up to date",
-		Example: "  xfer-adapterd service install dev --agent claude --git ~/app\n  xfer-adapterd service install --name worker --config adapterd.toml\n  xfer-adapterd service install --link box",
+		Example: "  xfer service install dev --agent claude --git ~/app\n  xfer service install --name worker --config adapterd.toml\n  xfer service install --link box",
 		Args:    cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
@@ -104,7 +104,7 @@ func serviceInstallCommand(p *cli.Place) *cobra.Command {
 			}
 			status, err := control.AwaitStatus(dir, spec.Name, 30*time.Second)
 			if err != nil {
-				return fmt.Errorf("the service was installed, but does not answer: %w; see xfer-adapterd service logs", err)
+				return fmt.Errorf("the service was installed, but does not answer: %w; see xfer service logs", err)
 			}
 			if linger := m.LingerHint(ctx); linger != "" {
 				defer cli.Hint("%s", linger)
@@ -122,7 +122,7 @@ func servicePrintCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "print [NAME]",
 		Short:   "print the unit or agent that install would write",
-		Example: "  xfer-adapterd service print --name worker --format launchd",
+		Example: "  xfer service print --name worker --format launchd",
 		Args:    cobra.ArbitraryArgs,
 	}
 	format := cmd.Flags().String("format", nativeFormat(), "the `FORMAT`: systemd or launchd")
@@ -144,7 +144,7 @@ func servicePrintCommand(p *cli.Place) *cobra.Command {
 }
 
 func serviceStatusCommand(p *cli.Place) *cobra.Command {
-	cmd := &cobra.Command{Use: "status", Short: "say whether the service runs; exit 1 if not", Example: "  xfer-adapterd service status --name worker"}
+	cmd := &cobra.Command{Use: "status", Short: "say whether the service runs; exit 1 if not", Example: "  xfer service status --name worker"}
 	return withService(p, cmd, func(ctx context.Context, m *service.Manager, name string) error {
 		s, err := m.Status(ctx, name)
 		switch {
@@ -152,11 +152,11 @@ func serviceStatusCommand(p *cli.Place) *cobra.Command {
 		case cli.JSON:
 			err = cli.PrintJSON(s)
 		case !s.Installed:
-			err = fmt.Errorf("no service is installed for %q; see xfer-adapterd service install --help", name)
+			err = fmt.Errorf("no service is installed for %q; see xfer service install --help", name)
 		case s.Running:
 			err = cli.Say("%q is running as pid %d (%s)", name, s.PID, s.File)
 		default:
-			err = cli.Say("%q is not running: %s (%s); see xfer-adapterd service logs", name, s.State, s.File)
+			err = cli.Say("%q is not running: %s (%s); see xfer service logs", name, s.State, s.File)
 			if s.Failure != "" {
 				err = errors.Join(err, cli.Say("its log ends: %s", s.Failure))
 			}
@@ -166,7 +166,7 @@ func serviceStatusCommand(p *cli.Place) *cobra.Command {
 }
 
 func serviceLogsCommand(p *cli.Place) *cobra.Command {
-	cmd := &cobra.Command{Use: "logs", Short: "print the end of the service's log", Example: "  xfer-adapterd service logs --follow"}
+	cmd := &cobra.Command{Use: "logs", Short: "print the end of the service's log", Example: "  xfer service logs --follow"}
 	lines := cmd.Flags().IntP("lines", "n", 50, "print the last `N` lines")
 	follow := cmd.Flags().BoolP("follow", "f", false, "go on printing new lines")
 	return withService(p, cmd, func(ctx context.Context, m *service.Manager, name string) error {

@@ -21,7 +21,7 @@ func serviceRestartCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "restart",
 		Short:   "check the config, let the attempts in flight end, and restart the service",
-		Example: "  xfer-adapterd service restart --name worker",
+		Example: "  xfer service restart --name worker",
 	}
 	nowFlag(cmd, &now)
 	return withService(p, cmd, func(ctx context.Context, m *service.Manager, name string) error {
@@ -51,7 +51,7 @@ func isDaemon(s service.Status) bool { return len(s.Args) > 0 && s.Args[0] == "u
 // checkService runs the service's own command line with --dry-run, where the service runs.
 func checkService(ctx context.Context, s service.Status) error {
 	if s.ExecutableGone || s.WorkDirGone {
-		return fmt.Errorf("%q was not restarted, since its program or its working folder is gone; xfer-adapterd doctor prints the line that installs it again", s.Name)
+		return fmt.Errorf("%q was not restarted, since its program or its working folder is gone; xfer doctor prints the line that installs it again", s.Name)
 	}
 	self, err := os.Executable()
 	if err != nil || !isDaemon(s) {

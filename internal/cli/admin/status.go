@@ -22,7 +22,7 @@ func statusCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "status [NAME]",
 		Short:   "show a daemon's state, Inbox, handlers and outbox; exit 1 if it is down",
-		Example: "  xfer-adapterd status worker",
+		Example: "  xfer status worker",
 		Args:    cli.Operands(0, 1), ValidArgsFunction: p.CompleteName,
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {

@@ -17,7 +17,7 @@ func topCommand(p *cli.Place) *cobra.Command {
 
 A ! marks what needs a person. Tab changes pane, Enter opens a thread, c cancels
 a task, p pauses or resumes a name, a answers a question put to you, and q quits.`,
-		Example: "  xfer-adapterd top",
+		Example: "  xfer top",
 		Args:    cli.Operands(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			caller, err := p.Caller()

@@ -12,8 +12,8 @@ import (
 func traceCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "trace ID",
-		Short:   "show everything that has happened to one Handoff",
-		Example: "  xfer-adapterd trace mjuohs00-k3x9q1",
+		Short:   "show everything that has happened to one message",
+		Example: "  xfer trace mjuohs00-k3x9q1",
 		Args:    cli.Operands(1, 1), ValidArgsFunction: p.CompleteID,
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {

@@ -47,9 +47,9 @@ The daemon stays in the foreground. reload or SIGHUP reloads the config. down, S
 SIGTERM or closing its terminal stops it. With a COMMAND, it runs for as long as
 that does, and whatever the command sends is verified. Signals, SIGHUP too, then go to
 the command, and the log to NAME.state/daemon.log.`,
-		Example: `  xfer-adapterd up count --run "wc -w"
-  xfer-adapterd up dev --agent claude --git . --check "npm test" --jobs 3
-  xfer-adapterd up lead -- claude`,
+		Example: `  xfer up count --run "wc -w"
+  xfer up dev --agent claude --git . --check "npm test" --jobs 3
+  xfer up lead -- claude`,
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.log.asJSON = f.log.asJSON || cli.JSON
@@ -68,8 +68,8 @@ the command, and the log to NAME.state/daemon.log.`,
 	f.worker.register(cmd)
 	f.config = configFlag(cmd)
 	cmd.Flags().StringVar(&f.host, "host", "", "the agent `HOST` that peers see (default generic)")
-	cmd.Flags().StringVar(&f.onHandoff, "on-handoff", "", "a shell `LINE` to run once for each Handoff, with the record on stdin")
-	cmd.Flags().BoolVar(&f.once, "once", false, "exit after the first Handoff")
+	cmd.Flags().StringVar(&f.onHandoff, "on-handoff", "", "a shell `LINE` to run once for each message, with the record on stdin")
+	cmd.Flags().BoolVar(&f.once, "once", false, "exit after the first message")
 	cmd.Flags().BoolVar(&f.useMesh, "mesh", false, "hold the name on the Mesh too")
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "only check the flags and the config, as a service would find them")
 	cmd.Flags().Lookup("dry-run").Hidden = true // It is how service restart checks.
@@ -117,7 +117,7 @@ func (f *upFlags) startCommand(p *cli.Place, dir registry.Dir, name string) stri
 	if err != nil || f.mesh.Token+f.mesh.Engine != "" {
 		return ""
 	}
-	words := slices.Concat([]string{"xfer-adapterd"}, os.Args[1:])
+	words := slices.Concat([]string{"xfer"}, os.Args[1:])
 	if p.NameFlag == "" {
 		words = append(words, "--name", name)
 	}

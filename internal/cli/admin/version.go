@@ -12,7 +12,7 @@ func versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "version",
 		Short:   "print the version",
-		Example: "  xfer-adapterd version",
+		Example: "  xfer version",
 		Args:    cli.Operands(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			v := struct {

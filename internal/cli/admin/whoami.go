@@ -19,7 +19,7 @@ func whoamiCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "whoami",
 		Short:   "say which name this process can prove, and how; exit 1 if none",
-		Example: "  xfer-adapterd whoami",
+		Example: "  xfer whoami",
 		Args:    cli.Operands(0, 0),
 	}
 	cmd.RunE = func(*cobra.Command, []string) error {

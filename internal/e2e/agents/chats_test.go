@@ -35,7 +35,7 @@ func TestChatsOfOneProcess(t *testing.T) {
 	b.Run("tell", "agent-app", "For b")
 	want(t, "what a hears", codex.hook("app", "PostToolUse", "a"), "")
 	want(t, "what b's subagent hears", codex.hook("app", "UserPromptSubmit", "b", `"agent_id":"x"`), "")
-	expect.Contains(t, codex.hook("app", "Stop", "b"), "1 new Handoff")
+	expect.Contains(t, codex.hook("app", "Stop", "b"), "1 new message")
 
 	codex.hook("app", "SessionEnd", "b")
 	expect.Eventually(t, "the chat's name to stop", func() bool { return b.Dir.Probe("agent-app") != nil })
@@ -71,15 +71,15 @@ func TestCursorsTwoProcessesAgree(t *testing.T) {
 	b.Write("lib/file", "")
 	want(t, "app's tools", server("app").toolName(".", ""), "agent-app")
 	b.Run("tell", "agent-app", "Hello")
-	expect.Contains(t, hook("app", "sessionStart"), `\"agent-app\"`, "1 new Handoff")
-	expect.Contains(t, hook("app", "stop"), "followup_message", "1 new Handoff") // the editor may have lost the first
+	expect.Contains(t, hook("app", "sessionStart"), `\"agent-app\"`, "1 new message")
+	expect.Contains(t, hook("app", "stop"), "followup_message", "1 new message") // the editor may have lost the first
 	want(t, "the next stop", hook("app", "stop"), "{}\n")
 
 	want(t, "lib's hooks", greeted(t, hook("lib", "sessionStart")), "agent-lib")
 	want(t, "lib's tools", server("lib").toolName(".", ""), "agent-lib")
 	expect.Contains(t, editor.shell("app", "whoami")+editor.shell("lib", "whoami"), "agent-app  verified", "agent-lib  verified")
 	b.Run("tell", "agent-lib", "Hello")
-	expect.Contains(t, hook("lib", "postToolUse"), "additional_context", "1 new Handoff")
+	expect.Contains(t, hook("lib", "postToolUse"), "additional_context", "1 new message")
 }
 
 func TestDoctorSeesHooksAndToolsDisagree(t *testing.T) {

@@ -47,10 +47,10 @@ func TestNoticeFloodAndUnheardPush(t *testing.T) {
 		hooks = append(hooks, startHook(b, "claude", stop))
 	}
 	text := said(t, 0, hooks...)
-	if strings.Count(text, "1 new Handoff") != 1 || strings.Contains(text, "SECRET") || strings.Contains(text, "stranger") {
+	if strings.Count(text, "1 new message") != 1 || strings.Contains(text, "SECRET") || strings.Contains(text, "stranger") {
 		t.Errorf("want one notice, with no text of the sender's: %s", text)
 	}
-	expect.Contains(t, said(t, 0, startHook(b, "claude", strings.Replace(start, "one", "two", 1))), "Your name", "1 new Handoff", "inbox take --max 1")
+	expect.Contains(t, said(t, 0, startHook(b, "claude", strings.Replace(start, "one", "two", 1))), "Your name", "1 new message", "inbox take --max 1")
 	if len(b.Pending("worker")) != 1 {
 		t.Error("a hook consumed the Handoff")
 	}
@@ -75,11 +75,11 @@ func TestWaiterWakesForVerifiedOnly(t *testing.T) {
 	said(t, 0, startHook(b, "claude", stop, "--wait", "200ms"))
 	waiter := startHook(b, "claude", stop, "--wait", "1h")
 	b.Run("up", "--name", "lead", "--", b.Binary, "send", "worker", b.Write("a.md", "text"), "Review", "--kind", "task")
-	expect.Contains(t, said(t, 2, waiter), "1 new Handoff")
-	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new Handoff") // the one passed over
+	expect.Contains(t, said(t, 2, waiter), "1 new message")
+	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new message") // the one passed over
 	said(t, 0, startHook(b, "codex", stop, "--wait", "1h"))
 	post(t, b, "b")
-	expect.Contains(t, said(t, 2, startHook(b, "claude", stop, "--wait", "1h", "--any-sender")), "1 new Handoff")
+	expect.Contains(t, said(t, 2, startHook(b, "claude", stop, "--wait", "1h", "--any-sender")), "1 new message")
 }
 
 func TestHookNeverBreaksItsHost(t *testing.T) {
@@ -101,12 +101,12 @@ func TestNoticesGoOnAfterTheInboxIsReplaced(t *testing.T) {
 	b := testbed.New(t)
 	daemon := b.Up("worker")
 	post(t, b, "a")
-	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new Handoff")
+	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new message")
 	daemon.Stop()
 	b.Remove(b.Dir.Inbox("worker"), b.Dir.Inbox("worker")+".d")
 	b.Up("worker")
 	post(t, b, "b")
-	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new Handoff")
+	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new message")
 	want(t, "the next notice", said(t, 0, startHook(b, "claude", stop)), "")
 }
 
@@ -115,9 +115,9 @@ func TestWhatTheReleaseAnnouncedIsNotRepeated(t *testing.T) {
 	b := testbed.New(t)
 	b.Up("worker")
 	post(t, b, "a")
-	expect.Contains(t, said(t, 0, startHook(b.With(testbed.V1.Binary(t)), "claude", stop)), "1 new Handoff")
+	expect.Contains(t, said(t, 0, startHook(b.With(testbed.V1.Binary(t)), "claude", stop)), "1 new message")
 	post(t, b, "b")
-	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new Handoff")
+	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new message")
 }
 
 func TestOwedTasksAreBroughtUp(t *testing.T) {
@@ -126,7 +126,7 @@ func TestOwedTasksAreBroughtUp(t *testing.T) {
 	worker := newStandIn(t, b, "claude")
 	name := worker.toolName("app", "")
 	id := strings.TrimSpace(b.Run("ask", "-q", name, "SECRET"))
-	expect.Contains(t, worker.hook("app", "PostToolUse", "one"), "1 new Handoff")
+	expect.Contains(t, worker.hook("app", "PostToolUse", "one"), "1 new message")
 	worker.shell("app", "inbox", "take")
 	want(t, "the notice in mid-turn", worker.hook("app", "PostToolUse", "one"), "")
 	reminder := worker.hook("app", "Stop", "one")

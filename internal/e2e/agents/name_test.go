@@ -55,9 +55,9 @@ func TestSiblingsStartTheHookAndTheServer(t *testing.T) {
 	server := connect(t, b.Command("mcp", "--name", "worker"))
 	expect.Contains(t, server.call("peers", `{}`), `Your name is "worker"`)
 	post(t, b, "a")
-	expect.Contains(t, heard(hookInHost(t, b, start, "--name", "worker")), "Your name", "1 new Handoff")
+	expect.Contains(t, heard(hookInHost(t, b, start, "--name", "worker")), "Your name", "1 new message")
 	post(t, b, "b")
-	expect.Contains(t, heard(hookInHost(t, b, stop, "--name", "worker")), "1 new Handoff")
+	expect.Contains(t, heard(hookInHost(t, b, stop, "--name", "worker")), "1 new message")
 	expect.Contains(t, server.call("send", `{"to":"worker","kind":"task","summary":"Hi"}`), "as verified")
 }
 
@@ -187,7 +187,7 @@ func TestWorktreesComeAndGo(t *testing.T) {
 			git("-C", "shop", "worktree", "remove", b.Path(c.shop))
 			b.Run("tell", "agent-fix", "For the shop")
 			event.Dir = b.Home
-			expect.Contains(t, host.do(event), "1 new Handoff")
+			expect.Contains(t, host.do(event), "1 new message")
 			host.Kill()
 
 			host, told := startIn("blog", c.blog)
@@ -195,7 +195,7 @@ func TestWorktreesComeAndGo(t *testing.T) {
 			host.Kill()
 			git("-C", "blog", "worktree", "remove", b.Path(c.blog))
 			_, told = startIn("shop", c.shop)
-			expect.Contains(t, told, `\"agent-fix\"`, "1 new Handoff")
+			expect.Contains(t, told, `\"agent-fix\"`, "1 new message")
 		})
 	}
 }

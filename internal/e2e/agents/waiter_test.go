@@ -35,7 +35,7 @@ func TestNewestWaiterTakesOver(t *testing.T) {
 	first, second := startWaiter(t, b), startWaiter(t, b)
 	said(t, 0, first)
 	post(t, b, "a")
-	expect.Contains(t, said(t, 2, second), "1 new Handoff")
+	expect.Contains(t, said(t, 2, second), "1 new message")
 }
 
 func TestNewSessionEndsTheWaiter(t *testing.T) {
@@ -55,7 +55,7 @@ func TestChildAgentLeavesTheWaiter(t *testing.T) {
 	waiter := startWaiter(t, b)
 	expect.Contains(t, heard(hookInHost(t, b, strings.Replace(start, "one", "child", 1), "--name", "worker")), `is \"worker-2\"`)
 	post(t, b, "a")
-	expect.Contains(t, said(t, 2, waiter), "1 new Handoff")
+	expect.Contains(t, said(t, 2, waiter), "1 new message")
 }
 
 func TestHeadlessRunHasNoWaiter(t *testing.T) {
@@ -70,8 +70,8 @@ func TestMailThatWaitedAtTheStartStillWakes(t *testing.T) {
 	b := testbed.New(t)
 	b.Up("worker")
 	b.Run("tell", "worker", "Hello")
-	expect.Contains(t, said(t, 0, startHook(b, "claude", start)), "1 new Handoff")
-	expect.Contains(t, said(t, 2, startHook(b, "claude", start, "--wait", "1h")), "1 new Handoff")
+	expect.Contains(t, said(t, 0, startHook(b, "claude", start)), "1 new message")
+	expect.Contains(t, said(t, 2, startHook(b, "claude", start, "--wait", "1h")), "1 new message")
 	if text := said(t, 0, startHook(b, "claude", stop)); text != "" {
 		t.Errorf("it was announced again: %s", text)
 	}
@@ -100,5 +100,5 @@ func TestPauseHoldsNoticesAndWakes(t *testing.T) {
 	want(t, "the notice", said(t, 0, startHook(b, "claude", stop), startHook(b, "claude", stop, "--wait", "200ms")), "")
 	waiter := startWaiter(t, b)
 	expect.OK(t, box.Dir().SetPaused(box.Name(), false))
-	expect.Contains(t, said(t, 2, waiter), "1 new Handoff")
+	expect.Contains(t, said(t, 2, waiter), "1 new message")
 }

@@ -57,7 +57,7 @@ func TestVersion1(t *testing.T) {
 	bed.Run("attach", "--name", "lead")
 	for session, announced := range map[string]bool{"s": false, "new": true} {
 		r := bed.Try(`{"hook_event_name":"Stop","session_id":"`+session+`"}`, "hook", "--host", "claude")
-		if strings.Contains(r.Stdout, "1 new Handoff") != announced {
+		if strings.Contains(r.Stdout, "1 new message") != announced {
 			t.Errorf("session %q hears %q", session, r.Stdout)
 		}
 	}

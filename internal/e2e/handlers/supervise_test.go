@@ -192,7 +192,7 @@ inbox = { plugin = "inbox", config.path = "second.inbox.jsonl" }
 	}
 	shown := b.Run("trace", "m") + b.Run("status")
 	b.daemon.Stop()
-	expect.Contains(t, b.daemon.Output(), "stored a Handoff", "a Handoff is dead")
+	expect.Contains(t, b.daemon.Output(), "stored a message", "a message is dead")
 	if shown += b.daemon.Output(); strings.Contains(shown, "your eyes") {
 		t.Errorf("the document shows in:\n%s", shown)
 	}

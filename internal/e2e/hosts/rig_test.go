@@ -25,7 +25,7 @@ const (
 	// me is the name of the first agent in the project app.
 	me = "agent-app"
 	// oneNew is how a notice of one Handoff begins.
-	oneNew = "1 new Handoff is pending"
+	oneNew = "1 new message is pending"
 )
 
 // A rig is one host, installed with --allow in a home of its own.

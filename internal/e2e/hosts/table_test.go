@@ -13,7 +13,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/modeltest"
 )
 
-// traits are how a host differs, as docs/agent-hosts.md says.
+// traits are how a host differs, as docs/agents.md says.
 type traits struct {
 	// args are what install leaves to the user.
 	args []string

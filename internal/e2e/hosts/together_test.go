@@ -68,7 +68,7 @@ func TestCodexTerminalsShareAServerAndNoName(t *testing.T) {
 	expect.Contains(t, woken.Request(0).Text, "first prompt")
 
 	// Its sandbox refuses the notice's command, which says what works there.
-	script := r.Model.On(oneNew, modeltest.Shell("xfer-adapterd inbox take --max 1 --name agent-lib"), modeltest.Call("take", nil))
+	script := r.Model.On(oneNew, modeltest.Shell("xfer inbox take --max 1 --name agent-lib"), modeltest.Call("take", nil))
 	r.tell("agent-lib", "Hello")
 	expect.Contains(t, script.Result(0), "MCP")
 	expect.Contains(t, script.Result(1), "Hello")

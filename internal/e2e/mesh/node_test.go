@@ -241,6 +241,6 @@ func TestTheOutboxWaitsUntilItCanSign(t *testing.T) {
 
 	bob.join()
 	expect.OK(t, durable.WriteFile(keyPath, key, 0o600))
-	expect.Eventually(t, "the Handoff", func() bool { return len(bob.Pending("bob")) > 0 })
+	expect.Eventually(t, "the message", func() bool { return len(bob.Pending("bob")) > 0 })
 	bob.wantLabel(id, signed)
 }

@@ -53,7 +53,7 @@ func TestLabels(t *testing.T) {
 	bob.wantLabel(impostor.send("bob"), "unverified (unsigned)")
 }
 
-// sign follows docs/mesh.md, and shares no code with the product.
+// sign follows docs/internals/mesh-protocol.md, and shares no code with the product.
 func sign(key ed25519.PrivateKey, h meshtest.Handoff, at time.Time) {
 	netstrings := func(fields ...string) (out []byte) {
 		for _, field := range fields {

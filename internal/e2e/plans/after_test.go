@@ -394,7 +394,7 @@ func TestAFollowUpThatWasCancelledDoesNotHideItsThreadsWork(t *testing.T) {
 	s.Run("cancel", s.ask("dev", "Held", "true", "--re", a, "--after", plain))
 	s.Run("cancel", plain)
 	rows := s.rows("--since", "1h")
-	want(t, "the first commands", rows[0].Command+"\n"+rows[1].Command, "xfer-adapterd land "+a+"\nxfer-adapterd apply "+plain)
+	want(t, "the first commands", rows[0].Command+"\n"+rows[1].Command, "xfer land "+a+"\nxfer apply "+plain)
 	s.exits(0, "land", a)
 	s.wantLog("A")
 }

@@ -117,7 +117,7 @@ func TestDoctorIsQuietAboutAFailedTaskAndAnAgentThatIsAway(t *testing.T) {
 		t.Errorf("doctor warns: %+v", warnings)
 	}
 	b.Write("mended", "")
-	expect.Contains(t, b.Try("", "handlers", "retry", id, "--name", "w").Stderr, "stays failed", "xfer-adapterd retry "+id)
+	expect.Contains(t, b.Try("", "handlers", "retry", id, "--name", "w").Stderr, "stays failed", "xfer retry "+id)
 }
 
 func TestAScriptThatCannotReplyIsPointedToUpRun(t *testing.T) {
@@ -155,7 +155,7 @@ func TestDoctorWarnsOfTasksThatWaitForAPausedWorker(t *testing.T) {
 			b.Run("group", "add", "team", "w")
 			b.Run("pause", "w")
 			ask(b, to)
-			if warnings := findings(t, b, 0, doctor.Warning); len(warnings) != 1 || warnings[0].Fix != "xfer-adapterd resume "+to {
+			if warnings := findings(t, b, 0, doctor.Warning); len(warnings) != 1 || warnings[0].Fix != "xfer resume "+to {
 				t.Errorf("the warnings are %+v", warnings)
 			}
 		})

@@ -103,7 +103,7 @@ func TestWithoutAManager(t *testing.T) {
 	b.Env = append(b.Env, "PATH="+b.Path("empty"), "XDG_RUNTIME_DIR="+b.Path("tmp"))
 	for _, command := range []string{"install", "status", "uninstall"} {
 		r := b.Try("", "service", command, "--name", "worker")
-		if r.Status != 1 || !strings.Contains(r.Stderr, "no service manager") || !strings.Contains(r.Stderr, "xfer-adapterd up") {
+		if r.Status != 1 || !strings.Contains(r.Stderr, "no service manager") || !strings.Contains(r.Stderr, "xfer up") {
 			t.Errorf("service %s: %+v", command, r)
 		}
 	}

@@ -43,7 +43,7 @@ touch hold-1
 wait $!
 finished "$long"
 fails x doctor >report
-grep 'fix: xfer-adapterd service restart --name worker' report
+grep 'fix: xfer service restart --name worker' report
 x service restart
 answers_as_other_than "$first"
 

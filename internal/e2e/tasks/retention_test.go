@@ -91,7 +91,7 @@ func TestRetentionRunsForANameThatNeverHasADaemon(t *testing.T) {
 	b.age(8)
 	s.Do(0, "xfer tell cron New")
 	s.Do(0, "xfer inbox take --name cron", "New")
-	s.Do(1, "xfer inbox show --name cron "+old, "no Handoff")
+	s.Do(1, "xfer inbox show --name cron "+old, "no message")
 }
 
 func TestTheNextSendClearsTheDocumentOfOneThatWasKilled(t *testing.T) {

@@ -47,7 +47,7 @@ func TestBadInputGetsOneLineAndChangesNothing(t *testing.T) {
 	for line, want := range map[string]string{
 		"ask @nobody Hi":                      "group add nobody NAME",
 		"tell @reviewer Hi":                   `did you mean "@reviewers"?`,
-		"ask @empty Hi":                       "has no members; add one with: xfer-adapterd group add empty NAME",
+		"ask @empty Hi":                       "has no members; add one with: xfer group add empty NAME",
 		"ask @empty Hi --each --wait 1m":      "has no members",
 		"tell @empty Hi":                      "has no members",
 		"ask ann Hi --each":                   `write "@ann"`,
@@ -178,7 +178,7 @@ func TestForget(t *testing.T) {
 	owed := strings.TrimSpace(b.Run("ask", "ann", "Owed", "-q"))
 	asked := strings.TrimSpace(ann.Do(0, "xfer ask bob Asked -q 2>/dev/null"))
 	ann.Kill()
-	b.do(1, "forget ann", "2 pending Handoffs and 3 open tasks", "forget ann --force")
+	b.do(1, "forget ann", "2 pending messages and 3 open tasks", "forget ann --force")
 	b.wantPending("ann", "Pooled", "Owed")
 	b.do(0, "forget ann --force", "ann forgotten")
 	b.do(4, "wait "+owed, "declined", "was forgotten")
@@ -200,7 +200,7 @@ func TestForgetIdle(t *testing.T) {
 	b.known("old", "mailed")
 	b.do(0, "tell mailed Hello")
 	b.do(0, "forget --idle 1h", "No name")
-	b.do(1, "forget --idle 1ms", "old forgotten", `"mailed" has 1 pending Handoff;`)
+	b.do(1, "forget --idle 1ms", "old forgotten", `"mailed" has 1 pending message;`)
 	if !b.Dir.Known("runs") || !b.Dir.Known("mailed") || b.Dir.Known("old") {
 		t.Errorf("the names are %q", b.Dir.KnownNames())
 	}

@@ -160,7 +160,7 @@ func SocketRoot() string {
 	return "/tmp"
 }
 
-// Environment returns the base environment, which docs/plugins.md lists,
+// Environment returns the base environment, which docs/handlers.md lists,
 // followed by extra.
 func Environment(extra []string) []string {
 	var env []string

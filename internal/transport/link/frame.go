@@ -18,7 +18,7 @@ const (
 	version = 1
 )
 
-// The types of frame. docs/link-protocol.md has their payloads.
+// The types of frame. docs/internals/link-protocol.md has their payloads.
 const (
 	typeHello   = 'H' // from the end that connects
 	typeWelcome = 'W' // the answer to that

@@ -162,7 +162,7 @@ func (s *Session) opened(f frame) error {
 		a.clockAhead = ahead.Milliseconds()
 	}
 	if s.partial[f.number] != nil {
-		return errors.New("the far end used one number for two Handoffs")
+		return errors.New("the far end used one number for two messages")
 	}
 	switch err := s.end.check(&a.head); {
 	case err != nil:
@@ -185,7 +185,7 @@ func (e End) check(h *head) error {
 	case !e.Allows(h.To) && (!e.TakesAnswers || h.Kind != handoff.Notification):
 		return errNotAllowed(h.To)
 	case !handoff.IsOurID(h.ID) || len(h.ID) > maxID || !h.Kind.Valid() || h.Size < 0:
-		return errors.New("a Handoff needs an id like mjuohs00-k3x9q1, a kind and a size")
+		return errors.New("a message needs an id like mjuohs00-k3x9q1, a kind and a size")
 	case h.Size > handoff.MaxDocument:
 		return handoff.TooLarge("document", int64(h.Size), handoff.MaxDocument)
 	}

@@ -2,7 +2,7 @@
 // the stdin and stdout of ssh. A [Session] is one connection, and the same at
 // both ends. Package courier keeps a link up, and its mail while it is down.
 //
-// docs/link-protocol.md describes the stream.
+// docs/internals/link-protocol.md describes the stream.
 package link
 
 import (
@@ -229,7 +229,7 @@ func (s *Session) receiveFirst(kind byte, v any) error {
 	}
 	f, err := readFrame(s.in)
 	if err == nil && f.kind != kind {
-		return &Fault{Lasting: true, Text: "the far end greets like a link, but is not its other end; the command must run: xfer-adapterd link serve --peer NAME"}
+		return &Fault{Lasting: true, Text: "the far end greets like a link, but is not its other end; the command must run: xfer link serve --peer NAME"}
 	}
 	if err != nil {
 		return err

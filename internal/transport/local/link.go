@@ -43,7 +43,7 @@ func (t *Transport) tryFromLink(h *handoff.Handoff, word wire.LinkWord) (transpo
 	case registry.IsDead(err) && t.Dir.Known(h.To):
 		return transport.Receipt{}, &transport.Error{Absent: true, Err: fmt.Errorf("peer %q is not running", h.To)}
 	case registry.IsDead(err): // no hint, which could give away a name that the link may not reach
-		return transport.Receipt{}, &transport.Error{Absent: true, Err: fmt.Errorf("peer %q %w (xfer-adapterd list --down shows every name)", h.To, ErrUnknown)}
+		return transport.Receipt{}, &transport.Error{Absent: true, Err: fmt.Errorf("peer %q %w (xfer list --down shows every name)", h.To, ErrUnknown)}
 	case err != nil:
 		return transport.Receipt{}, &transport.Error{Err: control.Blocked(h.To, err)}
 	}
@@ -88,10 +88,10 @@ func (t *Transport) toDaemon(h *handoff.Handoff, word wire.LinkWord, send exchan
 func (t *Transport) toPi(h *handoff.Handoff, word wire.LinkWord, send exchange) (transport.Receipt, error) {
 	terms, _ := handoff.TermsOf(h.ID, h.Document)
 	if terms.BackgroundSize > 0 {
-		return transport.Receipt{}, transport.Permanent(fmt.Errorf("%q is not an xfer-adapterd, so it cannot read what a task carries from earlier ones", h.To))
+		return transport.Receipt{}, transport.Permanent(fmt.Errorf("%q does not run xfer-adapterd, so it cannot read what a task carries from earlier ones", h.To))
 	}
 	if terms.PatchSize > 0 {
-		return transport.Receipt{}, transport.Permanent(fmt.Errorf("%q is not an xfer-adapterd, so it cannot apply a patch; send git diff as the document", h.To))
+		return transport.Receipt{}, transport.Permanent(fmt.Errorf("%q does not run xfer-adapterd, so it cannot apply a patch; send git diff as the document", h.To))
 	}
 	if terms.Status == string(task.Taken) || terms.Status == string(task.Working) {
 		return transport.Receipt{Outcome: handoff.Delivered}, nil // Progress is never mail, and would wake pi.

@@ -118,7 +118,7 @@ func (t *Transport) try(ctx context.Context, h *handoff.Handoff, insist bool) (t
 	case isRelay(target, conn):
 		frame.Via, frame.ASCII = wire.ViaSSH, true
 		if !inline(&frame, h.Document) {
-			return transport.Receipt{}, transport.Permanent(fmt.Errorf("the Handoff is too large for an SSH Link, whose limit is %d bytes, with six or twelve for each character outside ASCII", wire.MaxFrame))
+			return transport.Receipt{}, transport.Permanent(fmt.Errorf("the message is too large for an SSH Link, whose limit is %d bytes, with six or twelve for each character outside ASCII", wire.MaxFrame))
 		}
 	case !target.Can(registry.CanInline):
 		frame.ASCII = true
@@ -219,7 +219,7 @@ func (t *Transport) explainDial(name string, err error) *transport.Error {
 	case !errors.Is(err, fs.ErrNotExist):
 		err = fmt.Errorf("peer %q is not running (its socket is stale)", name)
 	default:
-		hint := "xfer-adapterd list --down shows every name; for another machine, use NAME@mesh or mesh send"
+		hint := "xfer list --down shows every name; for another machine, use NAME@mesh or mesh send"
 		if near, ok := t.Dir.Nearest(name); ok {
 			hint = fmt.Sprintf("did you mean %q?", near)
 		}
@@ -227,7 +227,7 @@ func (t *Transport) explainDial(name string, err error) *transport.Error {
 			hint = fmt.Sprintf("did you mean the group %q?", "@"+name)
 		} else if links := t.Dir.Links(); len(links) > 0 && !strings.HasPrefix(hint, "did") {
 			bare, _, _ := strings.Cut(name, "@")
-			hint = fmt.Sprintf("xfer-adapterd list --down shows every name; across a link it would be %q", bare+"@"+links[0])
+			hint = fmt.Sprintf("xfer list --down shows every name; across a link it would be %q", bare+"@"+links[0])
 		}
 		if pis, err := registry.Default(); err == nil && os.Getenv("XFER_DIR") != "" { // it is easily forgotten
 			if apart := t.Dir.Apart(pis); apart != "" {

@@ -162,21 +162,21 @@ func (n *Node) choosePool(ctx context.Context, e engine) (string, error) {
 		return "", inUse(name, a.pool())
 	case a.pool() == pool, configured == "" && !c.shared():
 		if a.pool() == piXferPool && configured == "" && !n.joined {
-			n.opts.Logger.Warn("the name stays in pi-xfer's pool, where a pi-xfer Node that joins later can drop its Handoffs while this daemon is down; " +
-				"to move it out, run `xfer-adapterd mesh down` and restart")
+			n.opts.Logger.Warn("the name stays in pi-xfer's pool, where a pi-xfer Node that joins later can drop its messages while this daemon is down; " +
+				"to move it out, run `xfer mesh down` and restart")
 		}
 		n.responder.expect(a.ID)
 		return a.pool(), nil
 	case configured != "":
 		return "", &problem{
 			what:    fmt.Sprintf("mesh name %q belongs to pool %q, not to the configured pool %q", name, a.pool(), pool),
-			fix:     "configure that pool or none, or free the name with `xfer-adapterd mesh down --name NAME`",
+			fix:     "configure that pool or none, or free the name with `xfer mesh down --name NAME`",
 			lasting: true,
 		}
 	case c.mayBeHeld(a.ID == n.memory.Actor):
 		return "", &problem{
 			what:    fmt.Sprintf("mesh name %q may be in use: it is asleep in pool %q, which has a live pi-xfer Node", name, a.pool()),
-			fix:     "if its holder has ended, free it with `xfer-adapterd mesh down --name NAME`",
+			fix:     "if its holder has ended, free it with `xfer mesh down --name NAME`",
 			lasting: true,
 		}
 	}

@@ -147,5 +147,5 @@ func (c *Client) Warning() string {
 	if c.endpoint.Scheme == "https" || addr.IsLoopback() || strings.EqualFold(host, "localhost") {
 		return ""
 	}
-	return fmt.Sprintf("%s is plain HTTP, so the network can read the token and every Handoff; use https://, a VPN or an SSH tunnel", c.endpoint)
+	return fmt.Sprintf("%s is plain HTTP, so the network can read the token and every message; use https://, a VPN or an SSH tunnel", c.endpoint)
 }

@@ -121,7 +121,7 @@ func (e encoding) decodeHandoff(body []byte) (Message, error) {
 		err = errors.New("it has no id")
 	}
 	if err != nil {
-		return Message{}, fmt.Errorf("malformed Handoff: %w", err)
+		return Message{}, fmt.Errorf("malformed message: %w", err)
 	}
 	return request.Body, nil
 }

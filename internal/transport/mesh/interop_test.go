@@ -66,7 +66,7 @@ func TestSendFailures(t *testing.T) {
 
 		outcome{text: "the Inbox is full"}.of(t, c, newMessage("bob", "full"), preflight)
 		outcome{text: "summary is too long", permanent: true}.of(t, c, newMessage("bob", "long"), preflight)
-		outcome{text: "could not store the Handoff; see its log", sent: true}.of(t, c, newMessage("bob", "broken"), preflight)
+		outcome{text: "could not store the message; see its log", sent: true}.of(t, c, newMessage("bob", "broken"), preflight)
 		outcome{text: "too large", permanent: true}.of(t, c, newMessage("bob", strings.Repeat("x", 17<<20)), preflight)
 		outcome{text: "no id", permanent: true}.of(t, c, mesh.Message{To: "bob"}, preflight)
 		outcome{text: `"carol" not found`}.of(t, c, newMessage("carol", ""), preflight)

@@ -177,7 +177,7 @@ func (s *session) preflight(ctx context.Context, name string) (Peer, error) {
 	if !live {
 		return peer, &problem{
 			what: fmt.Sprintf("mesh node %q is offline (%s)", name, peer.Verdict),
-			fix:  "start it on its machine with `xfer-adapterd up --mesh`",
+			fix:  "start it on its machine with `xfer up --mesh`",
 		}
 	}
 	return peer, nil
@@ -186,7 +186,7 @@ func (s *session) preflight(ctx context.Context, name string) (Peer, error) {
 func notFound(name string) error {
 	return &problem{
 		what: fmt.Sprintf("mesh node %q not found", name),
-		fix:  "look for it in `xfer-adapterd mesh list`, or start it with `xfer-adapterd up --mesh`",
+		fix:  "look for it in `xfer mesh list`, or start it with `xfer up --mesh`",
 	}
 }
 

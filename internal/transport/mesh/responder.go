@@ -132,7 +132,7 @@ func (e encoding) fail(status int, code, message string) response {
 }
 
 func (r *responder) tooLarge(e encoding) response {
-	return e.fail(http.StatusRequestEntityTooLarge, codeRefused, fmt.Sprintf("the Handoff is too large: the limit is %d bytes", r.opts.MaxBody))
+	return e.fail(http.StatusRequestEntityTooLarge, codeRefused, fmt.Sprintf("the message is too large: the limit is %d bytes", r.opts.MaxBody))
 }
 
 // serve answers a request whose body is complete.
@@ -158,7 +158,7 @@ func (r *responder) receive(e encoding, body []byte) response {
 		return e.fail(http.StatusBadRequest, codeRefused, err.Error())
 	}
 	if message.To != "" && message.To != r.opts.Name {
-		return e.fail(http.StatusBadRequest, codeRefused, fmt.Sprintf("this is %q, and the Handoff is addressed to another name", r.opts.Name))
+		return e.fail(http.StatusBadRequest, codeRefused, fmt.Sprintf("this is %q, and the message is addressed to another name", r.opts.Name))
 	}
 	label, err := r.opts.Receive(message)
 	if refusal, ok := errors.AsType[*handoff.Refusal](err); ok {
@@ -168,8 +168,8 @@ func (r *responder) receive(e encoding, body []byte) response {
 		return e.fail(http.StatusBadRequest, codeRefused, refusal.Reason)
 	}
 	if err != nil {
-		r.opts.Logger.Error("could not store a Handoff from the Mesh", "id", inert.Short(message.ID, 80), "error", err)
-		return e.fail(http.StatusInternalServerError, codeFailed, "it could not store the Handoff; see its log")
+		r.opts.Logger.Error("could not store a message from the Mesh", "id", inert.Short(message.ID, 80), "error", err)
+		return e.fail(http.StatusInternalServerError, codeFailed, "it could not store the message; see its log")
 	}
 	resp := e.respond(http.StatusOK, e.encodeCompleted())
 	if label == nil {

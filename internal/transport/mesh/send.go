@@ -79,7 +79,7 @@ func prepare(h Message) ([]byte, error) {
 	}
 	for _, field := range []string{h.ID, h.From, h.Summary, h.Document, h.ReplyTo, h.SignedAt, h.Signature} {
 		if !utf8.ValidString(field) {
-			return nil, errors.New("the Handoff is not UTF-8 text, which is all that the Mesh carries; convert it, with iconv or base64")
+			return nil, errors.New("the message is not UTF-8 text, which is all that the Mesh carries; convert it, with iconv or base64")
 		}
 	}
 	body := encodeHandoff(h)
@@ -90,7 +90,7 @@ func prepare(h Message) ([]byte, error) {
 }
 
 func tooLarge(size int, limit string) error {
-	return fmt.Errorf("the Handoff is too large (%d bytes): %s; send a shorter document, or a link to it", size, limit)
+	return fmt.Errorf("the message is too large (%d bytes): %s; send a shorter document, or a link to it", size, limit)
 }
 
 // checkName refuses a name that the gateway cannot route to.
@@ -135,7 +135,7 @@ func (s *session) deliver(ctx context.Context, name string, body []byte) (http.H
 
 // judge says what is known after a request that may have left this machine.
 func judge(err error, name string, size int) *transport.Error {
-	silent := &problem{what: fmt.Sprintf("timeout waiting for mesh node %q", name), fix: "see `xfer-adapterd mesh list`", cause: err}
+	silent := &problem{what: fmt.Sprintf("timeout waiting for mesh node %q", name), fix: "see `xfer mesh list`", cause: err}
 	e, ok := errors.AsType[*remoteError](err)
 	switch {
 	case errors.Is(err, context.DeadlineExceeded):

@@ -46,7 +46,7 @@ func (conn *connection) begin(req envoy.Request) {
 	case c.limit > conn.responder.opts.MaxBody:
 		conn.refuse(c, conn.responder.tooLarge(e))
 	case !conn.responder.budget.TryAcquire(weight):
-		conn.refuse(c, e.fail(http.StatusTooManyRequests, codeBusy, "it is busy with other Handoffs; try again"))
+		conn.refuse(c, e.fail(http.StatusTooManyRequests, codeBusy, "it is busy with other messages; try again"))
 	default:
 		c.reserved = weight
 	}
