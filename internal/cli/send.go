@@ -112,6 +112,9 @@ func readMessage(cmd *cobra.Command, args []string) (summary, document string, e
 		return "", "", Usage(cmd)
 	}
 	document, err = mailbox.ReadDocument(args[0], os.Stdin)
+	if errors.Is(err, os.ErrNotExist) { // pi-xfer's scripts look for these words
+		err = fmt.Errorf("handoff file not found: %s", args[0])
+	}
 	return summary, document, err
 }
 

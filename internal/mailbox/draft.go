@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"strings"
 	"time"
@@ -109,9 +108,6 @@ type message struct {
 func ReadDocument(path string, stdin io.Reader) (string, error) {
 	if path != "-" {
 		f, err := os.Open(path)
-		if errors.Is(err, fs.ErrNotExist) {
-			return "", fmt.Errorf("handoff file not found: %s", path)
-		}
 		if err != nil {
 			return "", err
 		}

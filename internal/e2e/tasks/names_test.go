@@ -122,7 +122,7 @@ func TestBadInputChangesNothing(t *testing.T) {
 		"tell worker -":      "--file -",
 		"ask worker hi --deadline 2001-01-01T00:00:00Z":    "has passed",
 		"ask worker hi --deadline -5m":                     "30m",
-		"ask worker hi --file missing":                     "not found",
+		"ask worker hi --file missing":                     "missing: no such file",
 		"ask cli hi --wait 1m":                             "waiting for itself",
 		"tell worker hi --re nope00":                       "tasks --closed",
 		"wait nope00":                                      "tasks --closed",
