@@ -27,7 +27,7 @@ archives:
       - README.md
       - CHANGELOG.md
       - adapterd.toml.example
-      - docs/*
+      - docs
       - { src: build/man/*, dst: man, strip_parent: true }
       - { src: build/completions, dst: completions }
 

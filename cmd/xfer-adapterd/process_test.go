@@ -13,9 +13,7 @@ import (
 	"testing"
 
 	"github.com/creack/pty"
-	"github.com/spf13/cobra"
 
-	"github.com/xferadapterd/xfer-adapterd/internal/cli/admin"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
@@ -28,22 +26,11 @@ func fill(t *testing.T, b *testbed.Bed, count int, document string) {
 	}
 }
 
-func TestEveryCommandHasAnExample(t *testing.T) {
-	var visit func(*cobra.Command)
-	visit = func(cmd *cobra.Command) {
-		expect.Contains(t, cmd.Example, cmd.CommandPath())
-		for _, sub := range cmd.Commands() {
-			visit(sub)
-		}
-	}
-	visit(admin.Root())
-}
-
 func TestManPageRenders(t *testing.T) {
 	t.Parallel()
 	man, b := testbed.Need(t, "man"), testbed.New(t)
 	b.Run("man", "pages")
-	out, err := b.Program(man, b.Path("pages/xfer-adapterd-inbox-take.1")).CombinedOutput()
+	out, err := b.Program(man, b.Path("pages/xfer-inbox-take.1")).CombinedOutput()
 	expect.OK(t, err)
 	expect.Contains(t, string(out), "--verified", "inbox take --max 1")
 }

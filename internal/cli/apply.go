@@ -17,19 +17,19 @@ import (
 func applyCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply ID",
-		Short: "merge the changes that came with a task, or with its reply, into this checkout",
-		Long: `merge the changes that came with a task, or with its reply, into this checkout
+		Short: "merge the patch of a task or a reply into this checkout",
+		Long: `merge the patch of a task or a reply into this checkout
 
-They are sent with --git. For a task that you asked, it takes the work of its whole
-thread, less what this checkout has applied. It touches no ignored file, and deletes none
-that is in no commit. It exits 1 if it skips such a file, or leaves a conflict.
+A patch is the set of changes that --git sends. For a task that you asked, apply merges
+all the work of the conversation that this checkout does not have yet. It never writes an
+ignored file, or deletes an uncommitted one. It exits 1 if it skips a file or leaves a conflict.
 In a shell handler's command, ID can be left out.`,
 		Example: `  xfer ask worker "Fix the failing test" --git --wait 1h
   xfer apply k3x9q1`,
 		Args: Operands(0, 1), ValidArgsFunction: p.completeTask,
 	}
-	anySender := cmd.Flags().Bool("any-sender", false, "apply them though their sender is not verified")
-	diff := cmd.Flags().Bool("print", false, "print them as a diff, and change nothing")
+	anySender := cmd.Flags().Bool("any-sender", false, "apply the patch even if its sender is not verified")
+	diff := cmd.Flags().Bool("print", false, "print the patch as a diff, and change nothing")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {
 			line, _ := os.ReadFile(os.Getenv("XFER_RECORD")) // set only in a handler's command

@@ -15,7 +15,7 @@ import (
 func approveCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "approve [REQUEST]",
-		Short: "show what workers' agents want to run, or grant one request",
+		Short: "list the agents' requests for permission, or grant one",
 		Example: `  xfer approve
   xfer approve h4d2m7qa
   xfer approve h4d2m7qa --deny`,

@@ -17,11 +17,11 @@ func askCommand(p *Place) *cobra.Command {
 	var o mailbox.AskOptions
 	cmd := &cobra.Command{
 		Use:   "ask NAME SUMMARY…",
-		Short: "give a task to a name, running or not; --wait for the reply",
-		Long: `give a task to a name, running or not; --wait for the reply
+		Short: "give a task to a name, even one that is not running",
+		Long: `give a task to a name, even one that is not running
 
-It prints the task's id, which wait, cancel and thread take. NAME may be NAME@LINK,
-NAME@mesh, or @GROUP for the first member that is free.
+It prints the task's id, which other commands take. With --wait it prints the reply.
+Write NAME@LINK for a name on another machine, and @GROUP for any member that is free.
 ` + waitStatuses,
 		Example: `  xfer ask reviewer "Check the token refresh" --file plan.md --deadline 30m
   git diff | xfer ask reviewer "Review this" --file - --wait 10m
@@ -33,8 +33,8 @@ NAME@mesh, or @GROUP for the first member that is free.
 	after := cmd.Flags().StringArray("after", nil, "hold it until the tasks `ID[,ID]` are done, and start from their answers and changes")
 	CompleteFlag(cmd, "after", p.completeTask)
 	cmd.Flags().BoolVar(&o.Urgent, "urgent", false, "put it before the tasks that have not begun")
-	cmd.Flags().StringVar(&o.Key, "key", "", "if you have asked this name under `KEY` before, use that task")
-	cmd.Flags().BoolVar(&o.AnySender, "any-sender", false, "let a reply close the task though it is not verified")
+	cmd.Flags().StringVar(&o.Key, "key", "", "if you have asked this name with the same `KEY` before, reuse that task")
+	cmd.Flags().BoolVar(&o.AnySender, "any-sender", false, "let a reply close the task even if it is not verified")
 	cmd.Flags().Var(parsedFlag[time.Time]{&o.Deadline, "WHEN", parseDeadline}, "deadline", "when the task expires: a duration, or a time such as 2027-01-31T18:00:00Z")
 	cmd.Flags().Var(durationFlag(&w.timeout), "wait", "wait this long for the reply, and print it")
 	cmd.Flags().BoolVar(&o.Each, "each", false, "give every member of @GROUP a task of its own")

@@ -9,11 +9,11 @@ import (
 func cancelCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "cancel ID",
-		Short:   "withdraw a task that you asked, and stop its handler",
+		Short:   "cancel a task that you asked, and stop the work on it",
 		Example: "  xfer cancel k3x9q1",
 		Args:    Operands(1, 1), ValidArgsFunction: p.completeTask,
 	}
-	force := cmd.Flags().Bool("force", false, "cancel anybody's task, from a shell that proves no name")
+	force := cmd.Flags().Bool("force", false, "cancel anybody's task; this works only from a plain shell")
 	cmd.RunE = opening(p.speaker, func(cmd *cobra.Command, m *mailbox.Mailbox, args []string) error {
 		if t, _ := m.Task(args[0]); p.checkMesh(t.From, t.To) != nil {
 			return errNeedsMesh

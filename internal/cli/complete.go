@@ -84,8 +84,8 @@ func AddCompletion(root *cobra.Command) {
 	like := Group(cmd.Use, "print the completion script for a shell", "  source <(xfer completion bash)")
 	cmd.Short, cmd.Example, cmd.Args, cmd.RunE = like.Short, like.Example, like.Args, like.RunE
 	cmd.PersistentPreRun = func(*cobra.Command, []string) {
-		if RunByShort() { // the script is for the program that was typed
-			root.Use = "xfer"
+		if !RunByShort() { // The script is for the program that was typed.
+			root.Use = "xfer-adapterd"
 		}
 	}
 	for _, shell := range cmd.Commands() {

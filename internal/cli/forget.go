@@ -20,7 +20,7 @@ func forgetCommand(p *Place) *cobra.Command {
 		ValidArgsFunction: p.completeKnown,
 	}
 	cmd.Flags().Var(durationFlag(&idle), "idle", "forget every name that is down, and has not been used for this long")
-	force := cmd.Flags().Bool("force", false, "drop their mail, decline the tasks that they owe and cancel those that they asked")
+	force := cmd.Flags().Bool("force", false, "delete their messages, decline the tasks that they owe and cancel those that they asked")
 	cmd.RunE = func(cmd *cobra.Command, names []string) error {
 		if (len(names) > 0) == (idle > 0) {
 			return Usage(cmd)

@@ -17,7 +17,7 @@ import (
 )
 
 func groupCommand(p *Place) *cobra.Command {
-	return Group("group", "keep groups of names, which ask and tell reach as @GROUP",
+	return Group("group", "manage groups of names, which you address as @GROUP",
 		`  xfer group add reviewers ann bob cy
   xfer ask @reviewers "Review the plan" --file plan.md`,
 		groupAddCommand(p), groupRemoveCommand(p), groupListCommand(p))
@@ -54,12 +54,12 @@ func sayMembers(g registry.Group) error {
 func groupRemoveCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "remove GROUP [NAME…]",
-		Short: "take names out of a group, or with none remove the group",
+		Short: "remove names from a group, or remove the whole group",
 		Example: `  xfer group remove reviewers cy
   xfer group remove reviewers`,
 		Args: Operands(1, -1), ValidArgsFunction: p.completeMembers,
 	}
-	force := cmd.Flags().Bool("force", false, "remove the group though tasks wait in it, and fail them")
+	force := cmd.Flags().Bool("force", false, "remove the group even if tasks wait in it; they fail")
 	cmd.RunE = opening(p.Reader, func(_ *cobra.Command, m *mailbox.Mailbox, args []string) error {
 		if len(args) == 1 {
 			if err := pool.Remove(m.Ledger(), args[0], *force); err != nil {

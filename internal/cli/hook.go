@@ -44,7 +44,7 @@ func hookCommand(p *Place) *cobra.Command {
 	}
 	cmd := &cobra.Command{
 		Use:     "hook --host HOST",
-		Short:   "tell an agent of pending messages; its host runs this, with an event on stdin",
+		Short:   "tell an agent about new messages; its host runs this",
 		Example: `  echo '{"hook_event_name":"Stop"}' | xfer hook --host claude`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			wake, err := f.run(cmd.Context(), p)

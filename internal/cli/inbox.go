@@ -32,7 +32,7 @@ type inboxFlags struct {
 
 func inboxCommand(p *Place) *cobra.Command {
 	f := &inboxFlags{place: p}
-	cmd := Group("inbox", "read your mail: the tasks and other messages that have arrived", "  xfer inbox take",
+	cmd := Group("inbox", "read the tasks and other messages in your Inbox", "  xfer inbox take",
 		f.withFilters(&cobra.Command{
 			Use: "list", Short: "print the pending messages, and leave them pending",
 			Example: "  xfer inbox list --verified", Args: Operands(0, 0), RunE: opening(f.open, f.list),

@@ -30,6 +30,14 @@ func (f *MeshFlags) Register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.Pool, "pool", "", "the engine's `POOL` for this Node")
 }
 
+// RegisterHidden is Register for a command that seldom needs the Mesh. Its help leaves the flags out.
+func (f *MeshFlags) RegisterHidden(cmd *cobra.Command) {
+	f.Register(cmd)
+	for _, name := range []string{"mesh-config", "engine", "namespace", "token", "pool"} {
+		cmd.Flags().Lookup(name).Hidden = true
+	}
+}
+
 // errNeedsMesh makes [Main] run the command again, with the program that has every command.
 // A command must return it before it has read stdin or changed anything.
 var errNeedsMesh = errors.New("this needs the Mesh")

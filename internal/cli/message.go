@@ -33,7 +33,7 @@ type messageFlags struct {
 func (f *messageFlags) register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.file, "file", "", "the document, from `FILE` or - for stdin")
 	cmd.Flags().StringArrayVar(&f.attach, "attach", nil, "send `FILE` too, byte for byte; may be repeated")
-	cmd.Flags().BoolVar(&f.git, "git", false, "add this checkout's changes, for the receiver to apply")
+	cmd.Flags().BoolVar(&f.git, "git", false, "attach this checkout's changes as a patch")
 	cmd.Flags().BoolVar(&f.ifRunning, "if-running", false, "fail if the receiver is not running")
 	cmd.Flags().BoolVarP(&f.quiet, "quiet", "q", false, "print only the id")
 	keepFlag(cmd, &f.keep)

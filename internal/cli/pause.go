@@ -15,11 +15,11 @@ import (
 func pauseCommand(p *Place) *cobra.Command {
 	return &cobra.Command{
 		Use:   "pause NAME…",
-		Short: "store a name's mail, but wake no agent and run no handler for it",
-		Long: `store a name's mail, but wake no agent and run no handler for it
+		Short: "keep storing a name's messages, but start no work on them",
+		Long: `keep storing a name's messages, but start no work on them
 
-What is already in hand goes on; cancel stops that. A pause lasts until resume,
-whatever restarts. NAME may be @GROUP, for all its members.`,
+Work that has begun goes on, unless you cancel it. A pause lasts until resume, even
+across restarts. NAME may be @GROUP, for all its members.`,
 		Example: "  xfer pause reviewer",
 		Args:    Operands(1, -1), ValidArgsFunction: p.completeKnown,
 		RunE: func(_ *cobra.Command, names []string) error {
@@ -31,7 +31,7 @@ whatever restarts. NAME may be @GROUP, for all its members.`,
 func resumeCommand(p *Place) *cobra.Command {
 	return &cobra.Command{
 		Use:     "resume NAME…",
-		Short:   "end a pause, and let the mail that was stored have its effect",
+		Short:   "end a pause, and start on the messages that were stored",
 		Example: "  xfer resume reviewer",
 		Args:    Operands(1, -1),
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {

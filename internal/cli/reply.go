@@ -22,13 +22,13 @@ func replyCommand(p *Place) *cobra.Command {
 		Long: `answer a task, ask a question about it, or report progress
 
 Put the summary in quotes. With more operands and no --file, they are read as
-ID FILE|- SUMMARY…, which only claims your name.`,
+ID FILE|- SUMMARY…, and that form is not verified from a plain shell.`,
 		Example: `  xfer reply k3x9q1 "Two things to fix" --file review.md
   xfer reply k3x9q1 "Which branch?" --status needs-input`,
 		Args: Operands(2, -1), Annotations: TakesWords, ValidArgsFunction: p.CompleteID,
 	}
 	f.register(cmd)
-	f.engine.Register(cmd)
+	f.engine.RegisterHidden(cmd)
 	cmd.Flags().Var(parsedFlag[task.State]{&status, "STATUS", task.ParseStatus}, "status", "done (the default), failed, declined, needs-input or working")
 	CompleteFlag(cmd, "status", cobra.FixedCompletions([]string{"done", "failed", "declined", "needs-input", "working"}, cobra.ShellCompDirectiveNoFileComp))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

@@ -16,8 +16,9 @@ func retryCommand(p *Place) *cobra.Command {
 	var f messageFlags
 	cmd := &cobra.Command{
 		Use:   "retry ID",
-		Short: "ask a task again, from its work so far; --to hands it over",
-		Long: `ask a task again, from its work so far; --to hands it over
+		Short: "ask a task again, starting from its work so far",
+		Long: `ask a task again, starting from its work so far
+
 It prints the new task's id. A task that is still open is cancelled first. Tasks that
 wait for it now wait for the new one, and those that failed because of it are asked again.`,
 		Example: `  xfer retry k3x9q1

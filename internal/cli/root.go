@@ -93,24 +93,20 @@ func execute(root *cobra.Command, args []string) (*cobra.Command, error) {
 // of its commands take.
 func Root() (*cobra.Command, *Place) {
 	p := new(Place)
-	root := Group("xfer-adapterd", "hand tasks between coding agents and scripts; xfer for short",
-		`  xfer up --name worker
-  xfer ask worker "Review the plan" --file plan.md --wait 10m`)
+	root := Group("xfer", "give tasks to coding agents and scripts, and get the replies",
+		`  xfer up dev --agent claude --git . --check "npm test" &
+  id=$(xfer ask dev "Add the parser" -q)
+  xfer land $id --check "npm test" --wait 1h`)
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.Version = Version()
+	root.SetVersionTemplate("xfer-adapterd version {{.Version}}\n")
 	p.register(root)
 	root.PersistentFlags().BoolVar(&JSON, "json", false, "print JSON, one object a line; errors too")
 	root.AddCommand(askCommand(p), tellCommand(p), replyCommand(p), waitCommand(p), tasksCommand(p), cancelCommand(p), retryCommand(p), threadCommand(p),
 		approveCommand(p), applyCommand(p), landCommand(p), inboxCommand(p), listCommand(p), groupCommand(p), pauseCommand(p), resumeCommand(p), forgetCommand(p),
 		sendCommand(p), hookCommand(p))
 	addHelp(root)
-
-	// pi-xfer's help begins this way, and --h asks for it too.
-	help := root.HelpFunc()
-	root.SetHelpFunc(func(cmd *cobra.Command, args []string) {
-		fmt.Fprint(cmd.OutOrStdout(), "xfer-adapterd — ")
-		help(cmd, args)
-	})
+	// pi-xfer accepts --h for --help.
 	root.SetGlobalNormalizationFunc(func(_ *pflag.FlagSet, name string) pflag.NormalizedName {
 		if name == "h" {
 			return "help"
@@ -152,20 +148,6 @@ func opening[T any](open func() (T, error), run func(*cobra.Command, T, []string
 	}
 }
 
-// addHelp adds cobra's help command, made to fail for an unknown topic.
-func addHelp(root *cobra.Command) {
-	root.InitDefaultHelpCmd()
-	help, _, _ := root.Find([]string{"help"})
-	help.Example = "  xfer help inbox take"
-	help.Args = func(_ *cobra.Command, args []string) error {
-		topic, rest, err := root.Find(args)
-		if len(rest) > 0 && topic.HasSubCommands() {
-			return errUnknownCommand(topic, rest[0])
-		}
-		return err
-	}
-}
-
 func errUnknownCommand(parent *cobra.Command, word string) error {
 	for _, group := range parent.Commands() {
 		if sub, _, _ := group.Find([]string{word}); sub != group {
@@ -175,5 +157,13 @@ func errUnknownCommand(parent *cobra.Command, word string) error {
 	if near := parent.SuggestionsFor(word); len(near) > 0 {
 		return fmt.Errorf("unknown command %q; did you mean %s?", word, near[0])
 	}
-	return fmt.Errorf("unknown command %q; see %s --help", word, parent.CommandPath())
+	return fmt.Errorf("unknown command %q; see %s", word, listOf(parent))
+}
+
+// listOf returns the command line that lists the commands under parent.
+func listOf(parent *cobra.Command) string {
+	if !parent.HasParent() {
+		return "xfer help all"
+	}
+	return parent.CommandPath() + " --help"
 }

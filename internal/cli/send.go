@@ -31,8 +31,8 @@ func sendCommand(p *Place) *cobra.Command {
 	var f SendFlags
 	cmd := &cobra.Command{
 		Use:   "send TARGET FILE|- SUMMARY… --kind task|notification",
-		Short: "send to a running name, under any claim; most want ask or tell",
-		Long: `send to a running name, under any claim; most want ask or tell
+		Short: "send under any name, verified or not; prefer ask or tell",
+		Long: `send under any name, verified or not; prefer ask or tell
 
 FILE is the Markdown document, or - for stdin. It prints the id and the outcome:
 "delivered" means on the receiver's disk, and "queued" in your own outbox. After

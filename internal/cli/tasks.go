@@ -24,14 +24,14 @@ func tasksCommand(p *Place) *cobra.Command {
 	var q ledger.Query
 	cmd := &cobra.Command{
 		Use:   "tasks",
-		Short: "show what you have asked for and what you owe",
+		Short: "list your tasks; --since 8h shows which ones need you",
 		Example: `  xfer tasks --everyone
   xfer tasks --since 8h`,
 		Args: Operands(0, 0),
 	}
 	cmd.Flags().BoolVar(&q.Closed, "closed", false, "show the closed tasks too")
 	var since time.Duration
-	cmd.Flags().Var(durationFlag(&since), "since", "sort the open tasks, and those that ended within this time, by what they need")
+	cmd.Flags().Var(durationFlag(&since), "since", "show the open tasks and those that ended in this time, sorted by what they need")
 	everyone := cmd.Flags().Bool("everyone", false, "show the tasks of every name")
 	cmd.RunE = opening(p.Reader, func(_ *cobra.Command, m *mailbox.Mailbox, _ []string) error {
 		if since > 0 { // A plain shell is the owner, who also wants to know what the agents have asked.

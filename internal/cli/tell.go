@@ -10,7 +10,7 @@ func tellCommand(p *Place) *cobra.Command {
 	var f messageFlags
 	cmd := &cobra.Command{
 		Use:   "tell NAME SUMMARY…",
-		Short: "send a name, running or not, something that needs no reply",
+		Short: "send a message that needs no reply; with --re, correct a task",
 		Example: `  xfer tell reviewer "Main is green again"
   xfer tell @reviewers "The branch is frozen"
   xfer tell reviewer "Use release/2" --re k3x9q1`,

@@ -14,7 +14,7 @@ import (
 func threadCommand(p *Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "thread ID",
-		Short:   "show a task's conversation; -f to watch its agent work",
+		Short:   "show a task's conversation; -f follows its agent live",
 		Example: "  xfer thread k3x9q1 -f",
 		Args:    Operands(1, 1), ValidArgsFunction: p.completeTask,
 	}

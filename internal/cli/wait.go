@@ -22,8 +22,8 @@ const (
 	exitNeedsInput = 5
 )
 
-const waitStatuses = `A wait exits 0 if all is done. Otherwise it exits 5 if a task needs input, else 4 if
-one failed, was declined, was cancelled or expired, else 3.`
+const waitStatuses = `A wait exits 0 if every task is done, and 5 if one needs input. It exits 4 if one failed,
+was declined, was cancelled or expired, and 3 if one is still open.`
 
 // waitFlags are shared by wait and ask --wait.
 type waitFlags struct {
@@ -36,8 +36,8 @@ func waitCommand(p *Place) *cobra.Command {
 	var f waitFlags
 	cmd := &cobra.Command{
 		Use:   "wait ID…",
-		Short: "wait for tasks that you asked, and print their replies",
-		Long:  "wait for tasks that you asked, and print their replies\n\nRun again, it prints the same.\n" + waitStatuses,
+		Short: "wait for your tasks, and print their replies",
+		Long:  "wait for your tasks, and print their replies\n\nIf you run it again, it prints the same replies.\n" + waitStatuses,
 		Example: `  xfer wait k3x9q1 --timeout 10m
   xfer wait k3x9q1 --raw | git apply`,
 		Args: Operands(1, -1), ValidArgsFunction: p.completeTask,

@@ -14,11 +14,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
 )
 
-// sections is the order of the help. What a newcomer needs comes first.
+// sections groups the commands for "xfer help all". What a newcomer needs comes first.
 var sections = []struct{ title, commands string }{
 	{"Every day", "ask wait reply tell tasks inbox thread cancel retry approve apply land list top"},
 	{"Setting up", "install up down doctor service uninstall"},
-	{"Teams and other machines", "group pause resume forget link mesh"},
+	{"Groups and other machines", "group pause resume forget link mesh"},
 	{"Handlers", "handlers config reload plugin"},
 	{"Looking closer", "log status trace whoami describe gc"},
 	{"For scripts and agent hosts", "send attach detach mcp hook"},

@@ -16,7 +16,7 @@ import (
 func attachCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "attach",
-		Short: "let this shell or agent, and all that it starts, speak as a running daemon's name",
+		Short: "make this shell a verified sender for a running name",
 		Example: `  xfer attach --name lead
   xfer attach --name lead --pid $PPID   # from a shell that an agent started`,
 		Args: cli.Operands(0, 0),
@@ -36,7 +36,7 @@ func attachCommand(p *cli.Place) *cobra.Command {
 func detachCommand(p *cli.Place) *cobra.Command {
 	return &cobra.Command{
 		Use:     "detach",
-		Short:   "end the attachment, from inside the attached tree",
+		Short:   "undo attach; run it in the attached shell",
 		Example: "  xfer detach",
 		Args:    cli.Operands(0, 0),
 		RunE: func(*cobra.Command, []string) error {

@@ -17,13 +17,13 @@ func doctorCommand(p *cli.Place) *cobra.Command {
 	var m cli.MeshFlags
 	cmd := &cobra.Command{
 		Use:     "doctor",
-		Short:   "look for faults and say how to mend each; exit 1 if there is one",
+		Short:   "find faults and say how to fix them; exit 1 if there is one",
 		Example: "  xfer doctor",
 		Args:    cli.Operands(0, 0),
 	}
 	configFile := configFlag(cmd)
 	rebuild := cmd.Flags().Bool("rebuild", false, "first rebuild a damaged or missing ledger from the Inboxes")
-	m.Register(cmd)
+	m.RegisterHidden(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		options, dir, err := hostOptions(p, *configFile)
 		if err != nil {

@@ -21,15 +21,15 @@ const stopTime = 30 * time.Second
 func downCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "down [NAME]",
-		Short: "stop a daemon, and wait until its name is free",
-		Long: `stop a daemon, and wait until its name is free
-Attempts in flight get ten seconds to end, and the next start takes them up again. With
---drain they get as long as they need. The name keeps its Inbox, and still gets what ask,
-tell and reply send.`,
+		Short: "stop a name; --drain lets its running tasks finish first",
+		Long: `stop a name; --drain lets its running tasks finish first
+
+Running tasks get ten seconds to end, and the next start resumes any that did not. With
+--drain they get as long as they need. The name keeps its Inbox, and you can still send to it.`,
 		Example: "  xfer down worker\n  xfer down worker --drain",
 		Args:    cli.Operands(0, 1), ValidArgsFunction: p.CompleteName,
 	}
-	drains := cmd.Flags().Bool("drain", false, "begin nothing new, and stop when the attempts in flight have ended")
+	drains := cmd.Flags().Bool("drain", false, "start no new task, and stop when the running ones have ended")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		dir, name, err := namedDaemon(p, args)
 		if err != nil {
@@ -81,10 +81,11 @@ const reloadTime = 3 * time.Minute
 func reloadCommand(p *cli.Place) *cobra.Command {
 	return &cobra.Command{
 		Use:   "reload [NAME]",
-		Short: "make a daemon read its config again; if that is bad, the old one stays",
-		Long: `make a daemon read its config again; if that is bad, the old one stays
-It refuses whatever config check refuses. Handlers that have not changed are left alone,
-and attempts in flight finish under their old settings.`,
+		Short: "make a running name read its config file again",
+		Long: `make a running name read its config file again
+
+If the new config has a fault, the old one stays in use. Handlers that have not changed
+are left alone, and running tasks finish under their old settings.`,
 		Example: "  xfer reload worker",
 		Args:    cli.Operands(0, 1), ValidArgsFunction: p.CompleteName,
 		RunE: func(_ *cobra.Command, args []string) error {

@@ -11,7 +11,7 @@ import (
 func gcCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "gc",
-		Short:   "remove the sockets and metadata of dead peers; never an Inbox",
+		Short:   "remove the files that killed names left; Inboxes stay",
 		Example: "  xfer gc --dry-run",
 		Args:    cli.Operands(0, 0),
 	}

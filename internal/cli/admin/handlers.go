@@ -28,7 +28,7 @@ func handlersListCommand(p *cli.Place) *cobra.Command {
 		Example: "  xfer handlers list --dead",
 		Args:    cli.Operands(0, 0),
 	}
-	showDead := cmd.Flags().Bool("dead", false, "list the dead messages instead")
+	showDead := cmd.Flags().Bool("dead", false, "list the dead messages, which are those that a handler gave up on")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		dir, name, err := p.Daemon()
 		if err != nil {
@@ -58,7 +58,7 @@ func printHandlers(asJSON bool, handlers []view.Handler) error {
 func handlersRetryCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retry ID… | --all",
-		Short: "give dead messages a fresh set of attempts",
+		Short: "run a handler again on messages that it gave up on",
 		Example: `  xfer handlers retry mjuohs00-k3x9q1
   xfer handlers retry --all --handler review`,
 	}
@@ -79,7 +79,7 @@ func handlersRetryCommand(p *cli.Place) *cobra.Command {
 func handlersDropCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "drop ID… | --all",
-		Short: "give up on dead messages for good; they stay in the Inbox",
+		Short: "stop listing messages as dead; they stay in the Inbox",
 		Example: `  xfer handlers drop mjuohs00-k3x9q1
   xfer handlers drop --all --handler review`,
 	}

@@ -30,10 +30,11 @@ func installCommand(p *cli.Place) *cobra.Command {
 	var f installFlags
 	cmd := &cobra.Command{
 		Use:   "install [--host HOST] [--allow] [--into DIR]",
-		Short: "set up the agent hosts on this machine: their skill, MCP server and hooks",
-		Long: `set up the agent hosts on this machine: their skill, MCP server and hooks
+		Short: "let the coding agents on this machine ask each other",
+		Long: `let the coding agents on this machine ask each other
 
-With --into, it writes pi-xfer's skill files for cursor or generic into DIR instead.`,
+It adds a skill, an MCP server and hooks to each agent host, such as Claude Code or Codex.
+With --into, it only writes a skill into DIR, for the host cursor or generic.`,
 		Example: `  xfer install --allow
   xfer install --host claude --dry-run
   xfer install --host generic --into .agents/skills/xfer --name worker`,
@@ -43,7 +44,7 @@ With --into, it writes pi-xfer's skill files for cursor or generic into DIR inst
 	hostFlag(cmd, &f.host)
 	f.dryRun = dryRunFlag(cmd)
 	cmd.Flags().BoolVar(&f.allow, "allow", false, "also let our tools run without asking, and nothing else")
-	cmd.Flags().StringVar(&f.into, "into", "", "write pi-xfer's skill files into `DIR`")
+	cmd.Flags().StringVar(&f.into, "into", "", "only write a skill into `DIR`, and change no settings")
 	cmd.Flags().BoolVar(&f.mesh, "mesh", false, "with --into, have the agent join the Mesh too")
 	return cmd
 }

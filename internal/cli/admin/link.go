@@ -45,7 +45,7 @@ func completeLinks(p *cli.Place) cobra.CompletionFunc {
 }
 
 func linkListCommand(p *cli.Place) *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "show each link, its state and its waiting mail", Example: "  xfer link list", Args: cli.Operands(0, 0)}
+	cmd := &cobra.Command{Use: "list", Short: "show each link, its state and its waiting messages", Example: "  xfer link list", Args: cli.Operands(0, 0)}
 	cmd.RunE = func(*cobra.Command, []string) error {
 		dir, err := p.Dir()
 		if err != nil {
@@ -74,7 +74,7 @@ func linkListCommand(p *cli.Place) *cobra.Command {
 }
 
 func linkDownCommand(p *cli.Place) *cobra.Command {
-	cmd := &cobra.Command{Use: "down LINK", Short: "stop a link until a command needs it; its mail waits", Example: "  xfer link down box"}
+	cmd := &cobra.Command{Use: "down LINK", Short: "stop a link until a command needs it; its messages wait", Example: "  xfer link down box"}
 	return withLink(p, cmd, func(dir registry.Dir, name string) error {
 		before := courier.StatusOf(upgrade.Open(dir), name)
 		switch wasHeld, err := courier.Down(dir, name); {
@@ -91,7 +91,7 @@ func linkDownCommand(p *cli.Place) *cobra.Command {
 
 func linkRemoveCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{Use: "remove LINK", Short: "stop and delete a link; its open tasks fail", Example: "  xfer link remove box"}
-	force := cmd.Flags().Bool("force", false, "discard the mail that waits for it")
+	force := cmd.Flags().Bool("force", false, "discard the messages that wait for it")
 	return withLink(p, cmd, func(dir registry.Dir, name string) error {
 		before := courier.StatusOf(upgrade.Open(dir), name)
 		failed, untold, err := courier.Remove(cmd.Context(), upgrade.Open(dir), name, *force)

@@ -27,7 +27,7 @@ func linkAddCommand(p *cli.Place) *cobra.Command {
 		Long: `save a link, check it, and say what is missing
 
 If it works, it stays up in the background. The far end can only answer what you ask,
-unless you give --allow. Adding a link again replaces its settings and keeps its mail.
+unless you give --allow. Adding a link again replaces its settings and keeps its messages.
 With only --allow, that replaces only the allowed names. With no flags, it only checks.`,
 		Example: `  xfer link add box --ssh me@box
   xfer link add ci --command "docker exec -i ci xfer link serve --peer laptop"`,

@@ -65,7 +65,7 @@ func linkServeCommand(p *cli.Place) *cobra.Command {
 	var allow []string
 	cmd := &cobra.Command{
 		Use:     "serve --peer NAME",
-		Short:   "be the far end of a link, on stdin and stdout",
+		Short:   "serve the far end of a link on stdin and stdout",
 		Example: `  xfer link add ci --command "docker exec -i ci xfer link serve --peer laptop"`,
 		Args:    cli.Operands(0, 0),
 	}

@@ -25,7 +25,7 @@ func logCommand(p *cli.Place) *cobra.Command {
 	var q view.Query
 	cmd := &cobra.Command{
 		Use:   "log [NAME…]",
-		Short: "print what has happened: messages, tasks, and names starting and stopping",
+		Short: "print the history of messages, tasks, starts and stops",
 		Example: `  xfer log -f
   xfer log worker --since 2h --json`,
 		ValidArgsFunction: func(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {

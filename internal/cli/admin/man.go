@@ -23,7 +23,7 @@ func manCommand() *cobra.Command {
 			if err := os.MkdirAll(args[0], 0o755); err != nil {
 				return err
 			}
-			if err := os.WriteFile(filepath.Join(args[0], "xfer.1"), []byte(".so man1/xfer-adapterd.1\n"), 0o644); err != nil {
+			if err := os.WriteFile(filepath.Join(args[0], "xfer-adapterd.1"), []byte(".so man1/xfer.1\n"), 0o644); err != nil {
 				return err
 			}
 			return writeManPages(cmd.Root(), args[0])

@@ -30,7 +30,7 @@ func mcpCommand(p *cli.Place) *cobra.Command {
 		Args:    cli.Operands(0, 0),
 	}
 	file := configFlag(cmd)
-	agentHost := cmd.Flags().String("host", "", "the agent `HOST` that peers see (default generic)")
+	agentHost := cmd.Flags().String("host", "", "the agent `HOST` that list shows for this name (default generic)")
 	var engine cli.MeshFlags
 	engine.RegisterFile(cmd)
 	noMesh := cmd.Flags().Bool("no-mesh", false, "stay off the Mesh, although it is configured")

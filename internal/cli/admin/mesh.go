@@ -61,7 +61,7 @@ func meshListCommand() *cobra.Command {
 	var m cli.MeshFlags
 	cmd := &cobra.Command{
 		Use:     "list",
-		Short:   "list the Nodes, with each one's Delivery verdict and description",
+		Short:   "list the names on the Mesh, and whether each can be reached",
 		Example: "  xfer mesh list",
 		Args:    cli.Operands(0, 0),
 	}
@@ -83,7 +83,7 @@ func meshStatusCommand(p *cli.Place) *cobra.Command {
 	var m cli.MeshFlags
 	cmd := &cobra.Command{
 		Use:     "status",
-		Short:   "say whether your Node can be reached; exit 1 if not",
+		Short:   "say whether your name can be reached on the Mesh; exit 1 if not",
 		Example: "  xfer mesh status --name worker",
 		Args:    cli.Operands(0, 0),
 	}

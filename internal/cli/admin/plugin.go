@@ -37,7 +37,7 @@ func builtins() (map[string]host.Builtin, error) {
 
 func pluginCommand() *cobra.Command {
 	const example = "  xfer plugin new my-plugin"
-	return cli.Group("plugin", "start a plugin of your own", example,
+	return cli.Group("plugin", "write a plugin of your own", example,
 		&cobra.Command{
 			Use: "new DIR", Short: "write a Go plugin and its test", Example: example, Args: cli.Operands(1, 1),
 			RunE: func(_ *cobra.Command, args []string) error {

@@ -19,7 +19,7 @@ import (
 )
 
 func serviceCommand(p *cli.Place) *cobra.Command {
-	return cli.Group("service", "run a name's daemon, or a link, under systemd or launchd", "  xfer service install --name worker",
+	return cli.Group("service", "keep a name or a link running under systemd or launchd", "  xfer service install --name worker",
 		serviceInstallCommand(p), servicePrintCommand(p), serviceStatusCommand(p), serviceLogsCommand(p),
 		serviceRestartCommand(p),
 		withService(p, &cobra.Command{Use: "uninstall", Short: "stop and remove the service; its Inbox stays", Example: "  xfer service uninstall --name worker"},
@@ -121,7 +121,7 @@ func servicePrintCommand(p *cli.Place) *cobra.Command {
 	var f serviceFlags
 	cmd := &cobra.Command{
 		Use:     "print [NAME]",
-		Short:   "print the unit or agent that install would write",
+		Short:   "print the service file that install would write",
 		Example: "  xfer service print --name worker --format launchd",
 		Args:    cobra.ArbitraryArgs,
 	}

@@ -20,7 +20,7 @@ func serviceRestartCommand(p *cli.Place) *cobra.Command {
 	var now bool
 	cmd := &cobra.Command{
 		Use:     "restart",
-		Short:   "check the config, let the attempts in flight end, and restart the service",
+		Short:   "check the config, let running tasks finish, and restart the service",
 		Example: "  xfer service restart --name worker",
 	}
 	nowFlag(cmd, &now)
@@ -43,7 +43,7 @@ func serviceRestartCommand(p *cli.Place) *cobra.Command {
 }
 
 func nowFlag(cmd *cobra.Command, now *bool) {
-	cmd.Flags().BoolVar(now, "now", false, "give attempts in flight only ten seconds; they are taken up again after the restart")
+	cmd.Flags().BoolVar(now, "now", false, "wait only ten seconds for running tasks; they resume after the restart")
 }
 
 func isDaemon(s service.Status) bool { return len(s.Args) > 0 && s.Args[0] == "up" }

@@ -30,7 +30,7 @@ type serviceFlags struct {
 
 func (f *serviceFlags) register(cmd *cobra.Command) {
 	f.config, f.link = configFlag(cmd), linkFlag(cmd)
-	cmd.Flags().StringVar(&f.host, "host", "", "as for up: the agent `HOST` that peers see")
+	cmd.Flags().StringVar(&f.host, "host", "", "as for up: the agent `HOST` that list shows for this name")
 	cmd.Flags().StringVar(&f.onHandoff, "on-handoff", "", "as for up: a shell `LINE` to run for each message")
 	cmd.Flags().BoolVar(&f.useMesh, "mesh", false, "hold the name on the Mesh too")
 	f.mesh.RegisterFile(cmd)

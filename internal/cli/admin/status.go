@@ -21,7 +21,7 @@ import (
 func statusCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "status [NAME]",
-		Short:   "show a daemon's state, Inbox, handlers and outbox; exit 1 if it is down",
+		Short:   "show a name's Inbox and handlers; exit 1 if it is down",
 		Example: "  xfer status worker",
 		Args:    cli.Operands(0, 1), ValidArgsFunction: p.CompleteName,
 	}
@@ -88,7 +88,7 @@ func printStatus(dir registry.Dir, s view.Status) error {
 		row("daemon", "down; start it with: %s", dir.StartCommand(s.Name))
 	}
 	if s.Paused {
-		row("paused", "its mail waits for: %s", dir.Command("resume", s.Name))
+		row("paused", "its messages wait for: %s", dir.Command("resume", s.Name))
 	}
 	if s.Draining {
 		row("draining", "it begins nothing new, and is about to stop")

@@ -12,8 +12,8 @@ import (
 func topCommand(p *cli.Place) *cobra.Command {
 	return &cobra.Command{
 		Use:   "top",
-		Short: "watch every name, the open tasks and the traffic, full screen",
-		Long: `watch every name, the open tasks and the traffic, full screen
+		Short: "watch all names, tasks and messages, full screen",
+		Long: `watch all names, tasks and messages, full screen
 
 A ! marks what needs a person. Tab changes pane, Enter opens a thread, c cancels
 a task, p pauses or resumes a name, a answers a question put to you, and q quits.`,

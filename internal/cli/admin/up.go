@@ -37,16 +37,17 @@ func upCommand(p *cli.Place) *cobra.Command {
 	var f upFlags
 	cmd := &cobra.Command{
 		Use:   "up [NAME] [flags] [-- COMMAND…]",
-		Short: "hold a name, store what is sent to it, and run its handlers",
-		Long: `hold a name, store what is sent to it, and run its handlers
+		Short: "start a name; with --agent or --run it answers tasks",
+		Long: `start a name; with --agent or --run it answers tasks
 
-With --run or --agent it is a worker, and needs no config file. Without those,
---check takes no command: it claims the name, prints, and exits.
+It stores the messages for that name, and runs its handlers. It stays in the foreground
+until you run "xfer down", press Ctrl-C or close the terminal.
 
-The daemon stays in the foreground. reload or SIGHUP reloads the config. down, SIGINT,
-SIGTERM or closing its terminal stops it. With a COMMAND, it runs for as long as
-that does, and whatever the command sends is verified. Signals, SIGHUP too, then go to
-the command, and the log to NAME.state/daemon.log.`,
+With --run or --agent you need no config file. Without them, --check takes no command:
+it only tests that the name can be started, and exits.
+
+With a COMMAND, the name runs for as long as that command does, and what the command
+sends is verified. Signals then go to the command, and the log to NAME.state/daemon.log.`,
 		Example: `  xfer up count --run "wc -w"
   xfer up dev --agent claude --git . --check "npm test" --jobs 3
   xfer up lead -- claude`,
@@ -67,13 +68,13 @@ the command, and the log to NAME.state/daemon.log.`,
 	}
 	f.worker.register(cmd)
 	f.config = configFlag(cmd)
-	cmd.Flags().StringVar(&f.host, "host", "", "the agent `HOST` that peers see (default generic)")
+	cmd.Flags().StringVar(&f.host, "host", "", "the agent `HOST` that list shows for this name (default generic)")
 	cmd.Flags().StringVar(&f.onHandoff, "on-handoff", "", "a shell `LINE` to run once for each message, with the record on stdin")
 	cmd.Flags().BoolVar(&f.once, "once", false, "exit after the first message")
 	cmd.Flags().BoolVar(&f.useMesh, "mesh", false, "hold the name on the Mesh too")
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "only check the flags and the config, as a service would find them")
 	cmd.Flags().Lookup("dry-run").Hidden = true // It is how service restart checks.
-	f.mesh.Register(cmd)
+	f.mesh.RegisterHidden(cmd)
 	f.log.register(cmd)
 	return cmd
 }

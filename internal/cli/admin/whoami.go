@@ -18,7 +18,7 @@ import (
 func whoamiCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "whoami",
-		Short:   "say which name this process can prove, and how; exit 1 if none",
+		Short:   "show the name that this process is verified as; exit 1 if none",
 		Example: "  xfer whoami",
 		Args:    cli.Operands(0, 0),
 	}

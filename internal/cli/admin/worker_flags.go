@@ -51,7 +51,7 @@ func (f *workerFlags) register(cmd *cobra.Command) {
 	flags.Var(&f.setup, "setup", "a `COMMAND` to run before each task")
 	f.check.flags = flags
 	flags.VarPF(&f.check, "check", "", "a `COMMAND` that must pass before a task is done").NoOptDefVal = "true"
-	flags.IntVar(&f.Jobs, "jobs", 1, "how many tasks to run at once")
+	flags.IntVar(&f.Jobs, "jobs", 1, "run up to `N` tasks at once")
 	flags.StringVar(&f.timeout, "timeout", "", "how long a task may run, as a `DURATION`; its setup and its check each get as long (default 1h)")
 	flags.StringVar(&f.Permissions, "permissions", "", "what the agent may do: `LEVEL` is none, read, edit or all (default read, or edit with --git)")
 	flags.BoolVar(&f.Approvals, "approvals", false, "let the agent's other requests wait for approve, instead of refusing them")
