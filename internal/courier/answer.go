@@ -16,13 +16,13 @@ import (
 )
 
 const (
-	// wholeAttempt is longer than any attempt to connect.
+	// wholeAttempt is a timeout that is longer than any attempt to connect.
 	wholeAttempt = time.Minute
-	// namesTime is how long list waits for the far end.
+	// namesTime is how long we wait for the far end to list its names.
 	namesTime = 2 * time.Second
 )
 
-// serve answers the commands of this machine.
+// serve answers the requests of local commands until listener is closed.
 func (h *holder) serve(listener *net.UnixListener) {
 	for {
 		conn, err := listener.AcceptUnix()
@@ -42,12 +42,12 @@ func (h *holder) serveOne(conn *net.UnixConn) {
 	_ = conn.SetReadDeadline(time.Now().Add(slack)) // These fail only once conn is closed.
 	defer context.AfterFunc(h.life, func() { _ = conn.SetDeadline(time.Now().Add(time.Second)) })()
 	var r request
-	if json.NewDecoder(io.LimitReader(conn, wire.MaxFrame)).Decode(&r) != nil { // A daemon only looks at who listens.
+	if json.NewDecoder(io.LimitReader(conn, wire.MaxFrame)).Decode(&r) != nil { // A daemon connects only to identify us.
 		return
 	}
 	_ = conn.SetReadDeadline(time.Time{})
 	if r.Op != opAttend {
-		_ = wire.Write(conn, h.answer(r)) // Not every sender stays to hear.
+		_ = wire.Write(conn, h.answer(r)) // Some callers hang up without reading the answer.
 		return
 	}
 	present, left := context.WithCancel(h.life)
@@ -59,7 +59,7 @@ func (h *holder) serveOne(conn *net.UnixConn) {
 	h.attend(present, conn)
 }
 
-// answer does what r asks.
+// answer carries out the request r, and returns the response.
 func (h *holder) answer(r request) (answer response) {
 	var wait time.Duration
 	switch r.Op {
@@ -96,7 +96,7 @@ func (h *holder) connectOnce(agent string) {
 	}
 }
 
-// redial ends the connection, if there is one, and has a new one made.
+// redial closes the current connection, if there is one, and triggers a new attempt to connect.
 func (h *holder) redial() {
 	for _, session := h.settled(wholeAttempt); session != nil && h.life.Err() == nil; {
 		_, current, changed := h.current()
@@ -109,8 +109,8 @@ func (h *holder) redial() {
 	h.wake("")
 }
 
-// yield stops a holder that its successor may replace: one in the background, or one
-// that still serves an earlier connection of the same far end.
+// yield stops the holder so that another process with the same link id can replace it. Only two kinds of
+// holder yield: one in the background, and one that still serves an earlier connection from the same far end.
 func (h *holder) yield(id string) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -152,7 +152,7 @@ func (h *holder) farNames() ([]link.Name, error) {
 	path := h.Dir.Link(h.Name, namesFile)
 	data, _ := wire.Encode(names) // cannot fail: they were JSON
 	if before, _ := os.ReadFile(path); !bytes.Equal(before, data) {
-		_ = durable.Replace(path, data, 0o600) // Only list would miss it.
+		_ = durable.Replace(path, data, 0o600) // The file is only a cache.
 	}
 	return names, nil
 }

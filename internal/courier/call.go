@@ -13,27 +13,27 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// What can be asked of a link's holder, over its socket. None of it reaches the far end
-// but as a Handoff from the outbox, or as the question for its names.
+// The operations that a link's holder accepts on its socket. No request is forwarded to the far end, which
+// gets only Handoffs from the outbox and queries for its names.
 const (
 	opWake    = "wake"    // connect now, and send what is in the outbox
-	opStatus  = "status"  // say how the link stands
-	opConnect = "connect" // the same, once an attempt to connect has ended
-	opRedial  = "redial"  // the same, with a new connection and the settings read again
-	opAttend  = "attend"  // say how it stands, and again at each change
+	opStatus  = "status"  // return the link's status
+	opConnect = "connect" // return the status once an attempt to connect has ended
+	opRedial  = "redial"  // like opConnect, but drop the connection and reread the settings first
+	opAttend  = "attend"  // send the status at once, and again at each change
 	opNames   = "names"   // ask the far end for its names
-	opStop    = "stop"    // stop, because the user says so
-	opYield   = "yield"   // stop, for a successor with the link's ID
+	opStop    = "stop"    // stop at the user's request
+	opYield   = "yield"   // stop, so that another process with the same link ID can take over
 )
 
-// slack is how much longer than its holder's own limit a command waits for an answer.
+// slack is the extra time that a command waits for an answer, beyond the holder's own time limit.
 const slack = 5 * time.Second
 
 type request struct {
 	Op string `json:"op"`
 	ID string `json:"id,omitempty"`
-	// Agent is the sender's SSH_AUTH_SOCK. A link in the background may have
-	// outlived the login that started it, or have been started with none.
+	// Agent is the caller's SSH_AUTH_SOCK. A holder in the background needs it, because the holder may have
+	// outlived the login that started it, or may have been started without an ssh agent.
 	Agent string `json:"agent,omitempty"`
 }
 
@@ -42,7 +42,7 @@ func agentSocket() string { return os.Getenv("SSH_AUTH_SOCK") }
 type response struct {
 	Status Status      `json:"status"`
 	Names  []link.Name `json:"names,omitempty"`
-	// Stopped says that the user has stopped the link.
+	// Stopped is true if the user has stopped the link.
 	Stopped bool `json:"stopped,omitempty"`
 	// Error says why Names could not be fetched.
 	Error string `json:"error,omitempty"`
@@ -69,7 +69,7 @@ func exchange(ctx context.Context, conn *net.UnixConn, r request, limit time.Dur
 	return answer, nil
 }
 
-// ask makes one request of a link's holder, if it has one.
+// ask sends one request to a link's holder. It returns the dial error if the link has no holder.
 func ask(dir registry.Dir, name string, r request, limit time.Duration) (response, error) {
 	conn, err := dial(dir, name)
 	if err != nil {

@@ -14,22 +14,24 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/link"
 )
 
-// The pauses between attempts to connect. A sender cuts any of them short.
+// The pauses between attempts to connect. A sender that wakes the holder ends any pause early.
 const (
 	firstRedial = 100 * time.Millisecond
 	lastRedial  = 30 * time.Second
-	// lastingRedial follows a [link.Fault] that will not pass by itself.
+	// lastingRedial is the pause after a [link.Fault] that has Lasting set.
 	lastingRedial = 5 * time.Minute
-	// steady is how long a connection must last for the pauses to begin anew.
+	// steady is how long a connection must last for the backoff to be reset.
 	steady = 5 * time.Second
 )
 
-// ErrHeld is wrapped by the error of [Up] for a link that is up already.
+// ErrHeld is wrapped by the error of [Up] if another process holds the link and keeps it.
 var ErrHeld = errors.New("is already held")
 
-// Up holds the end of a link that connects, and keeps it connected until ctx ends or
-// the user stops it. It takes the link from a holder in the background, unless it is
-// one itself. It calls ready once senders can reach it.
+// Up holds the connecting end of a link, and keeps it connected until ctx ends or the user stops it. It
+// returns nil in both cases. It calls ready once senders can reach the holder.
+//
+// If background is false, Up takes the link over from a holder that runs in the background. Any other
+// existing holder makes it fail with [ErrHeld].
 func Up(ctx context.Context, o Options, background bool, ready func()) error {
 	s, err := link.Load(o.Dir, o.Name)
 	if err != nil {
@@ -64,7 +66,7 @@ func Up(ctx context.Context, o Options, background bool, ready func()) error {
 	return h.fault()
 }
 
-// fault returns why h stopped, unless it was asked to.
+// fault returns the error that stopped h, or nil if h was asked to stop.
 func (h *holder) fault() error {
 	if err := context.Cause(h.life); !errors.Is(err, errStopped) && !errors.Is(err, context.Canceled) {
 		return err
@@ -94,7 +96,8 @@ func (h *holder) keepConnected() {
 	}
 }
 
-// connect makes one connection, and returns how long it lasted and why it ended.
+// connect makes one connection and blocks until it ends. It returns how long the connection lasted, which is
+// 0 if none was made, and why it ended.
 func (h *holder) connect(direct bool) (time.Duration, error) {
 	s, err := link.Load(h.Dir, h.Name)
 	if err != nil {
@@ -117,9 +120,9 @@ func (h *holder) connect(direct bool) (time.Duration, error) {
 	return max(time.Since(began), 1), err
 }
 
-// Serve holds the other end of a link for as long as stream lasts. The link comes to
-// exist once the far end has greeted, and can reach only the names in allow, if any.
-// It returns nil for a link that was opened and has ended.
+// Serve holds the accepting end of a link for as long as stream lasts. The link is saved once the far end has
+// sent its greeting. If allow is not empty, the far end can reach only those names. Serve returns nil if the
+// link was opened and later ended.
 func Serve(ctx context.Context, o Options, allow []string, stream io.ReadWriteCloser) error {
 	s := link.Settings{Name: o.Name, Allow: allow}
 	if err := s.Check(o.Dir); err != nil {
@@ -150,11 +153,11 @@ func Serve(ctx context.Context, o Options, allow []string, stream io.ReadWriteCl
 	return h.fault()
 }
 
-// admit saves and locks a link that the far end opens. The process that served its
-// last connection may not have noticed yet that this is dead, and is told to go.
+// admit locks and saves a link that the far end opens. The process that served the link's previous connection
+// may not yet have noticed that the connection is dead, so admit asks that process to stop.
 func admit(o Options, s link.Settings) (*durable.Lock, error) {
 	const maxID, goodbye = 64, 2 * time.Second
-	saved, _ := link.Load(o.Dir, o.Name) // A new link has none.
+	saved, _ := link.Load(o.Dir, o.Name) // A new link has no saved settings.
 	switch {
 	case len(s.ID) > maxID:
 		return nil, errors.New("the link's id is too long")
@@ -166,7 +169,7 @@ func admit(o Options, s link.Settings) (*durable.Lock, error) {
 	}
 	began := time.Now()
 	lock, err := lockLink(o.Dir, o.Name, func() error {
-		_, _ = ask(o.Dir, o.Name, request{Op: opYield, ID: s.ID}, 0) // The lock shows whether it did.
+		_, _ = ask(o.Dir, o.Name, request{Op: opYield, ID: s.ID}, 0) // The lock shows whether the holder stopped.
 		if saved, _ = link.Load(o.Dir, o.Name); saved.ID != s.ID && time.Since(began) > goodbye {
 			return fmt.Errorf("another link is connected there as %s; give this one another --peer", o.Name)
 		}

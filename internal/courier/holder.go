@@ -28,16 +28,16 @@ type Options struct {
 	Dir    registry.Dir
 	Name   string
 	Ledger *ledger.Ledger
-	// Down stores what arrives for a name that is down.
+	// Down stores incoming mail for a name that is not running.
 	Down transport.Accept
 	Log  hclog.Logger
 }
 
-// end returns this machine, as the link s may use it.
+// end returns the [link.End] through which the link s delivers to this machine.
 func (o Options) end(s link.Settings) link.End {
 	store := func(a transport.Arrival) (duplicate bool, err error) {
 		if duplicate, err = o.Down(a); err == nil && o.Ledger.Concerns(a.Record) {
-			go func() { o.logStale(o.Ledger.Sync(a.Record.To)) }() // The ack does not wait for it.
+			go func() { o.logStale(o.Ledger.Sync(a.Record.To)) }() // The ack does not wait for the ledger.
 		}
 		return duplicate, err
 	}
@@ -53,25 +53,25 @@ func (o Options) logStale(err error) {
 	}
 }
 
-// lookEvery is how often a holder checks that its link still exists. It then also looks for
-// mail whose sender died before it could wake us, and for tasks that have ended unnoticed.
+// lookEvery is how often a holder checks that its link still exists. At the same time it looks for mail whose
+// sender died before waking the holder, and for tasks that have ended unnoticed.
 const lookEvery = 5 * time.Second
 
-// errStopped is the cause with which the user ends a holder.
+// errStopped is the cancellation cause of a holder that the user has stopped.
 var errStopped = errors.New("the link was stopped")
 
-// A holder is the one process that has its end of a link.
+// A holder is the state of the one process that runs this machine's end of a link.
 type holder struct {
 	Options
 	life   context.Context
 	stop   context.CancelCauseFunc
 	outbox *outbox.Outbox
-	// dialNow cuts the pause before the next connection short.
+	// dialNow is signalled to skip the rest of the pause before the next attempt to connect.
 	dialNow chan struct{}
 	tasks   sync.WaitGroup
 
 	mu      sync.Mutex
-	id      string // that of the link's settings
+	id      string // the ID in the link's settings
 	status  Status
 	session *link.Session
 	// failedAt is when the last attempt to connect failed, or zero if it did not.
@@ -80,7 +80,8 @@ type holder struct {
 	changed  chan struct{} // closed and replaced at each change of status
 }
 
-// hold starts a holder with the link's lock, which release gives up. Its state is connecting.
+// hold starts a holder in StateConnecting, and takes ownership of the link's lock. release stops the holder
+// and unlocks. If hold fails, it unlocks at once.
 func hold(ctx context.Context, o Options, s link.Settings, lock *durable.Lock, background bool) (h *holder, release func(), err error) {
 	socket := o.Dir.LinkSocket(o.Name)
 	os.Remove(socket)
@@ -90,7 +91,7 @@ func hold(ctx context.Context, o Options, s link.Settings, lock *durable.Lock, b
 		return nil, nil, err
 	}
 	listener.SetUnlinkOnClose(false)
-	_ = os.Chmod(socket, 0o600) // Its folder is private anyway. The change tells watchers that it listens.
+	_ = os.Chmod(socket, 0o600) // The folder is already private. The chmod tells watchers that we are listening.
 	h = &holder{Options: o, dialNow: make(chan struct{}, 1), changed: make(chan struct{})}
 	h.life, h.stop = context.WithCancelCause(ctx)
 	h.status.Background = background
@@ -138,7 +139,7 @@ func (h *holder) clearStaged() {
 	}
 }
 
-// change runs update under h.mu, and tells whoever waits.
+// change runs update under h.mu, and then wakes the goroutines that wait on h.changed.
 func (h *holder) change(update func()) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -155,17 +156,19 @@ func (h *holder) connecting(s link.Settings) {
 	})
 }
 
-// run carries the link over session, and returns the error of wait once that has ended.
+// run marks the link as up on session, and retries its held mail. It then calls wait, which blocks until the
+// session ends, and returns wait's error.
 func (h *holder) run(session *link.Session, wait func() error) error {
 	h.Log.Info("the link is up", "link", h.Name)
 	h.change(func() { h.session, h.failedAt, h.status.State, h.status.Error = session, time.Time{}, StateUp, "" })
 	h.logStale(h.Ledger.Unpark(h.outbox.Queue))
 	h.outbox.Retry()
-	h.tasks.Go(func() { _, _ = h.farNames() }) // Only list would miss them.
+	h.tasks.Go(func() { _, _ = h.farNames() }) // Caches the names for xfer list. A failure is harmless.
 	return wait()
 }
 
-// down notes why there is no session. failed says that none could be opened.
+// down marks the link as down because of cause. failed is true if no session could be opened, and false if an
+// open session ended.
 func (h *holder) down(cause error, failed bool) {
 	h.change(func() {
 		if h.status.Error != cause.Error() && h.life.Err() == nil {
@@ -178,8 +181,9 @@ func (h *holder) down(cause error, failed bool) {
 	})
 }
 
-// wake has a link that is down connect now. An attempt that is under way may have
-// begun before the user mended its fault, so another follows if it fails.
+// wake makes a link that is down try to connect at once. An attempt that is in progress may have begun before
+// the user fixed the fault, so another attempt follows if that one fails. agent is the caller's
+// SSH_AUTH_SOCK, which a holder in the background adopts.
 func (h *holder) wake(agent string) {
 	h.change(func() {
 		if agent != "" && h.status.Background {
@@ -200,7 +204,8 @@ func (h *holder) current() (Status, *link.Session, <-chan struct{}) {
 	return h.status, h.session, h.changed
 }
 
-// settled waits for up to limit while the link is connecting.
+// settled waits for up to limit while the link is connecting. It returns the link's status, and its session
+// if it is up.
 func (h *holder) settled(limit time.Duration) (Status, *link.Session) {
 	ctx, cancel := context.WithTimeout(h.life, limit)
 	defer cancel()
@@ -216,8 +221,8 @@ func (h *holder) settled(limit time.Duration) (Status, *link.Session) {
 	}
 }
 
-// transport returns the outbox's way to the far end. It waits for a connection that is
-// being made, but only briefly if the last one failed.
+// transport returns the Transport with which the outbox sends mail to the far end. If the link is connecting,
+// it waits for the result, but only briefly if the previous attempt failed.
 func (h *holder) transport(mail *ledger.Mail) (transport.Transport, error) {
 	const shortWait = 2 * time.Second
 	limit := FirstAttempt(0)

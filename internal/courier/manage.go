@@ -25,7 +25,7 @@ const (
 	StateDown       = "down"
 )
 
-// Status is how a link stands.
+// Status describes a link and its current state.
 type Status struct {
 	Name  string `json:"name"`
 	State string `json:"state"`
@@ -38,8 +38,8 @@ type Status struct {
 	// PID is the process that holds the link, if one does.
 	PID        int  `json:"pid,omitempty"`
 	Background bool `json:"background,omitempty"`
-	// Waiting counts the Handoffs in its outbox, and GaveUp those of the last week
-	// that were refused or expired after their senders had gone.
+	// Waiting counts the Handoffs in the link's outbox. GaveUp counts the Handoffs of the last week that were
+	// refused or expired after their senders had stopped waiting.
 	Waiting int `json:"waiting"`
 	GaveUp  int `json:"gave_up"`
 }
@@ -59,7 +59,8 @@ func (s Status) err() error {
 	return errors.New(cmp.Or(s.Error, "it is still connecting"))
 }
 
-// StatusOf returns how a link stands. It starts nothing.
+// StatusOf returns the status of a link. It does not start the link's holder. Any error is reported in
+// Status.Error.
 func StatusOf(l *ledger.Ledger, name string) Status {
 	dir := l.Dir
 	settings, err := link.Load(dir, name)
@@ -85,8 +86,8 @@ func StatusOf(l *ledger.Ledger, name string) Status {
 
 const namesFile = "names.json"
 
-// Names returns the names at the far end of a link, and whether it is up. If it is
-// not, or is slow, they are those that it last had.
+// Names returns the names at the far end of a link, and whether the link is up. If the link is down or the
+// far end is slow to answer, it returns the cached names from [LastNames].
 func Names(dir registry.Dir, name string) (names []link.Name, up bool) {
 	r, err := ask(dir, name, request{Op: opNames}, namesTime)
 	if names, up = r.Names, err == nil && r.Status.State == StateUp; !up || r.Error != "" {
@@ -95,17 +96,18 @@ func Names(dir registry.Dir, name string) (names []link.Name, up bool) {
 	return slices.DeleteFunc(names, func(n link.Name) bool { return registry.CheckName(n.Name) != nil }), up
 }
 
-// LastNames returns the names that the far end of a link last said it had.
+// LastNames returns the names that the far end of a link last reported. It reads only a local cache.
 func LastNames(dir registry.Dir, name string) (names []link.Name) {
 	data, _ := os.ReadFile(dir.Link(name, namesFile))
 	_ = json.Unmarshal(data, &names) // A link that was never up has none.
 	return names
 }
 
-// Check connects a link afresh with its saved settings, and leaves it up if that works.
+// Check tests a link by making a new connection with its saved settings. If that works, the link stays up. If
+// it fails, Check stops the holder, unless a terminal or a service runs that holder.
 func Check(ctx context.Context, dir registry.Dir, s link.Settings) error {
 	r, err := ask(dir, s.Name, request{Op: opStatus}, 0)
-	if err == nil && !r.Status.Background && r.Status.Connects() { // A terminal or a service holds it, and must keep it.
+	if err == nil && !r.Status.Background && r.Status.Connects() { // Do not stop a terminal's or a service's holder.
 		r, err = ask(dir, s.Name, request{Op: opRedial}, wholeAttempt)
 		return cmp.Or(err, r.Status.err())
 	}
@@ -132,15 +134,16 @@ func Down(dir registry.Dir, name string) (wasHeld bool, err error) {
 func stop(dir registry.Dir, name string) (lock *durable.Lock, wasHeld bool, err error) {
 	lock, err = lockLink(dir, name, func() error {
 		wasHeld = true
-		_, _ = ask(dir, name, request{Op: opStop}, 0) // The lock shows whether it did.
+		_, _ = ask(dir, name, request{Op: opStop}, 0) // The lock shows whether the holder stopped.
 		return nil
 	})
 	return lock, wasHeld, err
 }
 
-// Remove stops a link and deletes it. If mail waits for the link, that needs force. The
-// open tasks across the link fail, and Remove returns their number. untold is true if the
-// other machine will never hear of that.
+// Remove stops a link and deletes it. If mail is waiting for the link, Remove fails unless force is true. It
+// fails the open tasks that cross the link, tries to report that to the other machine, and returns the number
+// of those tasks. untold is true if some reports were discarded, so that the other machine will never get
+// them.
 func Remove(ctx context.Context, l *ledger.Ledger, name string, force bool) (failed int, untold bool, err error) {
 	dir := l.Dir
 	if count := StatusOf(l, name).Waiting; count > 0 && !force {
@@ -155,7 +158,7 @@ func Remove(ctx context.Context, l *ledger.Ledger, name string, force bool) (fai
 	s, _ := link.Load(dir, name)
 	if words = slices.DeleteFunc(words, ledger.Held.Lost); len(words) > 0 && Connect(ctx, dir, s) == nil {
 		for _, word := range words {
-			_, _ = outbox.Await(ctx, l, word.ID) // What is left is counted below.
+			_, _ = outbox.Await(ctx, l, word.ID) // Undelivered reports are counted below.
 		}
 	}
 	lock, _, err := stop(dir, name)
@@ -163,12 +166,12 @@ func Remove(ctx context.Context, l *ledger.Ledger, name string, force bool) (fai
 		return failed, false, err
 	}
 	defer lock.Unlock()
-	// Without its settings the link is gone at once, and nothing starts it again.
+	// Remove the settings first. The link then stops existing in one step, and nothing can start it again.
 	if err := cmp.Or(os.Remove(dir.Link(name, registry.LinkSettings)), os.RemoveAll(dir.Link(name))); err != nil {
 		return failed, false, err
 	}
 	late, err := l.FailLink(name)
-	if !s.Connects() || err != nil { // The other machine gets what is left if it connects again.
+	if !s.Connects() || err != nil { // The other machine gets the remaining reports if it connects again.
 		return failed + late, false, err
 	}
 	left, err := l.Discard(ledger.LinkQueue(name))
@@ -178,8 +181,8 @@ func Remove(ctx context.Context, l *ledger.Ledger, name string, force bool) (fai
 // stopTime is how long a holder gets to finish storing what has arrived.
 const stopTime = 15 * time.Second
 
-// lockLink makes this process the only one with a link. While another has it, it
-// calls held, whose error ends the wait.
+// lockLink takes the lock that makes this process the only holder of a link. While another process has the
+// lock, lockLink calls held repeatedly. It stops waiting if held returns an error, or after stopTime.
 func lockLink(dir registry.Dir, name string, held func() error) (*durable.Lock, error) {
 	for deadline := time.Now().Add(stopTime); ; time.Sleep(10 * time.Millisecond) {
 		lock, err := durable.TryLock(dir.Link(name, "lock"))

@@ -23,12 +23,12 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// startTime is how long a holder in the background gets to listen.
+// startTime is how long a new holder in the background gets to start listening.
 const startTime = 10 * time.Second
 
 var errNotConnected = errors.New("the other machine opens it, and is not connected")
 
-// reach connects to the holder of a link, which it starts if this end can.
+// reach connects to the holder of a link. If there is none and this end opens the link, reach starts one.
 func reach(dir registry.Dir, s link.Settings) (c *net.UnixConn, err error) {
 	switch c, err = dial(dir, s.Name); {
 	case err == nil:
@@ -49,8 +49,8 @@ func reach(dir registry.Dir, s link.Settings) (c *net.UnixConn, err error) {
 	return nil, fmt.Errorf("it does not start; see %s", LogFile(dir, s.Name))
 }
 
-// start runs a link's holder in the background. A shell that ends at once stands
-// between, so that the holder is in nobody's process tree, and has no terminal.
+// start runs a link's holder in the background. It does so through a shell that exits at once, so that the
+// holder is not in the caller's process tree. The holder has no terminal.
 func start(dir registry.Dir, s link.Settings) error {
 	program, err := argv.Adapterd()
 	if err != nil {
@@ -67,24 +67,25 @@ func start(dir registry.Dir, s link.Settings) error {
 	return cmd.Run()
 }
 
-// environ returns the environment, without what is meant for this process alone.
+// environ returns the environment for a child, without the variables that are meant only for this process.
 func environ() []string {
 	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
 		return strings.HasPrefix(variable, "XFER_") || strings.HasPrefix(variable, "NOTIFY_SOCKET=")
 	})
 }
 
-// LogFile returns where a link logs when it has no terminal.
+// LogFile returns the path of the file that a link logs to when it has no terminal.
 func LogFile(dir registry.Dir, name string) string { return dir.Link(name, "log") }
 
-// OpenLog opens that file for appending, and trims it if it has grown large.
+// OpenLog opens the link's [LogFile] for appending, and first trims it if it has grown large.
 func OpenLog(dir registry.Dir, name string) (*os.File, error) {
 	durable.TrimLog(LogFile(dir, name))
 	return os.OpenFile(LogFile(dir, name), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 }
 
-// Attend keeps a link up until ctx ends, and tells note when it goes down or comes back.
-// It starts the link again if its process dies, but not if the user stops it.
+// Attend keeps a link up until ctx ends or the link is removed. It calls note with a message for the user
+// when the link goes down or comes back. It restarts the link's holder if that dies, but not if the user
+// stops it.
 func Attend(ctx context.Context, dir registry.Dir, name string, note func(string)) {
 	down, stopped := false, false
 	report := func(cause error) {

@@ -1,6 +1,8 @@
-// Package transport says what every way of carrying a Handoff has in common. The
-// ways themselves are its subpackages, and transporttest holds the suite that
-// each of them passes.
+// Package transport defines the interface for sending a Handoff, and the types that all transports share. The
+// implementations are its subpackages: local (Unix sockets), link (a stream to another machine) and mesh (a
+// Rivet engine). Each must pass the test suite in transporttest.
+//
+// Start with [Transport] for sending, and with [Accept] for receiving.
 package transport
 
 import (
@@ -18,8 +20,8 @@ import (
 
 // A Transport sends Handoffs by one route.
 type Transport interface {
-	// Reach returns what is known of a name without sending to it, or why a send
-	// would fail just now. It does not wait for a network.
+	// Reach returns what is known about a receiver, without sending to it. It returns an error if it can tell
+	// that a send would fail at the moment. It does not wait for a network.
 	Reach(name string) (Peer, error)
 	// Send makes one attempt to deliver h. Its errors are of type [*Error].
 	Send(ctx context.Context, h *handoff.Handoff) (Receipt, error)
@@ -27,20 +29,21 @@ type Transport interface {
 
 // A Peer is what a Transport knows of a receiver.
 type Peer struct {
-	// Dedupes says that it is safe to send the peer what it may have already.
+	// Dedupes is true if the peer drops duplicates, so that it is safe to send it the same Handoff twice.
 	Dedupes bool
-	// Unannounced says that the peer has yet to say what it can do, as when it is starting.
+	// Unannounced is true if the peer has not yet published its capabilities, as when it is starting.
 	Unannounced bool
 }
 
-// A Receipt is what is known of a Handoff that was not lost.
+// A Receipt is the result of a send that did not fail.
 type Receipt struct {
 	Outcome handoff.Outcome
-	// Word is what pi-xfer's commands call the outcome, where that differs.
+	// Word is the name that pi-xfer's commands print for the outcome. It is empty if that is the same as
+	// Outcome.
 	Word handoff.Outcome
-	// Label is what the receiver made of the sender, if it says.
+	// Label is the receiver's verdict on who sent the Handoff. It is nil if the receiver did not report one.
 	Label *handoff.Label
-	// Notes are things that the sender would want to know.
+	// Notes are warnings and remarks to show to the sender.
 	Notes []string
 	// StoredBySender is true if this process appended the Handoff to the Inbox itself.
 	StoredBySender bool
@@ -48,14 +51,14 @@ type Receipt struct {
 
 // An Error is a failed send.
 type Error struct {
-	// Sent is false only if it is certain that nothing arrived.
+	// Sent is true if the Handoff may have arrived. It is false only if it is certain that nothing arrived.
 	Sent bool
-	// Permanent says that sending the same Handoff later cannot help.
+	// Permanent is true if sending the same Handoff again would fail too.
 	Permanent bool
-	// Absent says that the far end of a link has nobody to give it to just now.
+	// Absent is true if the recipient is unknown or not running at the far end of a link.
 	Absent bool
-	// Elsewhere says that the Handoff must wait for the link's next connection. It is about
-	// a task that another machine asked, or the far end needs an upgrade.
+	// Elsewhere is true if the Handoff must wait for the link's next connection. Either it is about a task
+	// that was asked by a different machine from the one that is connected, or the far end needs an upgrade.
 	Elsewhere bool
 	Err       error
 }
@@ -63,16 +66,17 @@ type Error struct {
 func (e *Error) Error() string { return e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
-// Permanent returns the error of a Handoff that can never be sent.
+// Permanent wraps err in an [*Error] for a Handoff that can never be sent.
 func Permanent(err error) *Error { return &Error{Permanent: true, Err: err} }
 
-// IsPermanent reports whether err is an [*Error] that a later attempt cannot mend.
+// IsPermanent reports whether err is an [*Error] that a retry cannot fix.
 func IsPermanent(err error) bool {
 	failed, ok := errors.AsType[*Error](err)
 	return ok && failed.Permanent
 }
 
-// OutcomeOf returns what came of a send that failed with err.
+// OutcomeOf returns the outcome of a send that failed with err: [handoff.Unknown] if the Handoff may have
+// arrived, and otherwise [handoff.NotDelivered].
 func OutcomeOf(err error) handoff.Outcome {
 	if failed, ok := errors.AsType[*Error](err); ok && failed.Sent {
 		return handoff.Unknown
@@ -80,23 +84,24 @@ func OutcomeOf(err error) handoff.Outcome {
 	return handoff.NotDelivered
 }
 
-// An Arrival is a Handoff that a transport has read, and has yet to ack.
+// An Arrival is a Handoff that a transport has received but not yet acked.
 type Arrival struct {
-	// Record lacks only its label.
+	// Record is complete except for its label, which [Accept] fills in.
 	Record *store.Record
 	// Evidence is what the transport could learn about the sender.
 	Evidence identity.Evidence
-	// Verified says that the sender would rather be refused than be unverified.
+	// Verified is true if the sender wants the Handoff to be refused rather than labelled unverified.
 	Verified bool
 	// ClockAhead is how far our clock is ahead of the sender's.
 	ClockAhead time.Duration
 }
 
-// Accept checks, labels and stores an Arrival. When it returns nil, the Handoff
-// may be acked. An error that is not a [*handoff.Refusal] is the disk's.
+// Accept checks, labels and stores an Arrival. When it returns a nil error, the transport may ack the
+// Handoff. duplicate is true if the Handoff was already stored. An error that is not a [*handoff.Refusal] is
+// a disk error.
 type Accept func(Arrival) (duplicate bool, err error)
 
-// LogRefusal notes that the Handoff id was not stored.
+// LogRefusal logs that the Handoff with the given id was refused, and why.
 func LogRefusal(log hclog.Logger, id string, refusal *handoff.Refusal) {
 	log.Warn("refused a message", "id", inert.Short(id, 64), "reason", inert.Line(refusal.Reason))
 }

@@ -17,15 +17,14 @@ const (
 	TypeRefused = "xfer-refused"
 )
 
-// An Answer is one line from the holder of a name.
+// An Answer is the response to a [Frame]: one line of JSON from the holder of a name.
 type Answer struct {
 	Type string `json:"type"`
 	ID   string `json:"msg_id"`
 
 	Outcome   handoff.Outcome `json:"outcome,omitempty"`
 	Integrity string          `json:"integrity,omitempty"`
-	// Duplicate says that the Handoff was stored before, under a label that
-	// is not repeated here.
+	// Duplicate is true if the Handoff was already stored. The answer then omits Sender, the stored label.
 	Duplicate bool           `json:"duplicate,omitempty"`
 	Sender    *handoff.Label `json:"sender,omitempty"`
 
@@ -37,7 +36,7 @@ type Answer struct {
 	Status    *Status `json:"status,omitempty"`
 }
 
-// Status is what only a running daemon knows about itself.
+// Status is a running daemon's report on itself. It has the state that cannot be read from disk.
 type Status struct {
 	PID       int       `json:"pid"`
 	StartedAt time.Time `json:"started_at"`
@@ -47,9 +46,10 @@ type Status struct {
 	// ConfigError says why the last reload was rejected.
 	ConfigError string          `json:"config_error,omitempty"`
 	Handlers    []HandlerStatus `json:"handlers,omitempty"`
-	// Draining says that it begins no new attempt.
+	// Draining is true if the daemon starts no new attempts.
 	Draining bool `json:"draining,omitempty"`
-	// Mesh is "connected", or the reason why not; empty off the Mesh.
+	// Mesh is [MeshConnected], or the reason why the daemon is not connected. It is empty if the daemon does
+	// not use the Mesh.
 	Mesh string `json:"mesh,omitempty"`
 }
 
@@ -63,20 +63,20 @@ type HandlerStatus struct {
 	PID   int    `json:"pid,omitempty"`
 	// Error says why the handler is failing.
 	Error string `json:"error,omitempty"`
-	// Warning says that it has reached its daily_tokens, or that they cannot be counted.
+	// Warning is set if the handler has reached its daily_tokens limit, or if its tokens cannot be counted.
 	Warning string `json:"warning,omitempty"`
-	// Attempts are those in flight, oldest first.
+	// Attempts lists the attempts in progress, oldest first.
 	Attempts []Attempt `json:"attempts,omitempty"`
 }
 
-// An Attempt is a handler's attempt at the Handoff ID.
+// An Attempt is one attempt by a handler to process the Handoff with the given ID.
 type Attempt struct {
 	ID        string    `json:"id"`
 	Number    int       `json:"attempt"`
 	StartedAt time.Time `json:"started_at"`
 }
 
-// Refuse returns the answer that carries r.
+// Refuse returns the answer that refuses the frame with the given id, for the reason r.
 func Refuse(id string, r *handoff.Refusal) Answer {
 	return Answer{Type: TypeRefused, ID: id, Reason: r.Reason, Temporary: r.Temporary, Sender: r.Label}
 }

@@ -7,8 +7,8 @@ import (
 	"io"
 )
 
-// Write writes v as one line of JSON, in one call to w, and without Go's
-// escaping of <, > and &. That call holds a shared buffer, which may be large.
+// Write writes v as one line of JSON, in one call to w, and without Go's escaping of <, > and &. Until w
+// returns, it holds on to one of encoding/json's pooled buffers, which may be large.
 func Write[T any](w io.Writer, v T) error {
 	enc := json.NewEncoder(w)
 	enc.SetEscapeHTML(false)
@@ -25,8 +25,8 @@ func Encode[T any](v T) ([]byte, error) {
 // ErrNotJSON is returned for a line that cannot be parsed at all.
 var ErrNotJSON = errors.New("line is not JSON")
 
-// Decode reads a line as leniently as pi-xfer does: it skips values of
-// the wrong type, and reports whether there were any.
+// Decode parses a line into v as leniently as pi-xfer does: it skips values of the wrong type, and reports
+// whether there were any. Its only error is [ErrNotJSON].
 func Decode[T any](line []byte, v *T) (mistyped bool, err error) {
 	err = json.Unmarshal(line, v)
 	if _, mistyped = errors.AsType[*json.UnmarshalTypeError](err); err != nil && !mistyped {

@@ -1,14 +1,15 @@
 package wire
 
-// A LinkWord is what the process that holds a link says of a Handoff that came over it.
+// A LinkWord describes where a Handoff from another machine came from. The process that holds the link adds
+// it to the frame.
 type LinkWord struct {
-	// Name is the link's, with which the Handoff's claim ends.
+	// Name is the link's name. The sender's claimed name ends with "@" and this name.
 	Name string `json:"name"`
 	// ID identifies the machine at the other end.
 	ID string `json:"id,omitempty"`
 	// ClockAhead is how many milliseconds our clock is ahead of that machine's.
 	ClockAhead int64 `json:"clock_ahead,omitempty"`
-	// Vouched says that the far end verified the sender, whose Kind it then gives.
+	// Vouched is true if the far end verified the sender. Kind is then the sender's kind of holder.
 	Vouched bool   `json:"vouched,omitempty"`
 	Kind    string `json:"kind,omitempty"`
 }

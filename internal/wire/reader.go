@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// A frame may grow past smallFrame only while its connection has one of
-	// largeFrames places. That bounds what slow senders can make us hold, and
-	// leaves ordinary frames a way past them.
+	// A connection may buffer more than smallFrame bytes of a frame only while it holds one of largeFrames
+	// slots. That bounds the memory that slow senders can tie up, and small frames never have to wait for
+	// them.
 	smallFrame  = 64 << 10
 	largeFrames = 32
 )
@@ -41,9 +41,9 @@ func (p *FramePool) Reader(conn net.Conn) *FrameReader {
 	return &FrameReader{pool: p, conn: conn, buf: bufio.NewReader(conn)}
 }
 
-// Next returns the next frame, as [ParseFrame] reads it, or a [*handoff.Refusal] for
-// one that is too large. A last line with no newline is dropped. Next gives up
-// at the deadline, or when cancel is closed while it waits for memory.
+// Next returns the next frame, parsed by [ParseFrame], or a [*handoff.Refusal] if the frame is too large. A
+// last line with no newline is dropped. Next fails at the deadline, or if cancel is closed while it waits for
+// a slot in the pool.
 func (r *FrameReader) Next(deadline time.Time, cancel <-chan struct{}) (Frame, error) {
 	r.release()
 	if err := r.conn.SetReadDeadline(deadline); err != nil {
@@ -85,5 +85,5 @@ func (r *FrameReader) release() {
 	}
 }
 
-// Close gives up r's place in the pool. It does not close the connection.
+// Close releases r's slot in the pool, if it has one. It does not close the connection.
 func (r *FrameReader) Close() { r.release() }

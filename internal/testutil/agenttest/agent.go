@@ -23,7 +23,7 @@ var projects = []string{"app", "lib"}
 
 // A Host says how to run one agent host.
 type Host struct {
-	// Name is its command, and its value for xfer-adapterd's --host.
+	// Name is the host's command, and also its value for xfer-adapterd's --host flag.
 	Name string
 	// ACP is the command that speaks the Agent Client Protocol, on the Bed's PATH.
 	ACP []string
@@ -40,7 +40,7 @@ type Host struct {
 	screen screen
 }
 
-// Hosts are all that can be run.
+// Hosts lists every host that this package can run.
 var Hosts = []*Host{Claude, Codex, Opencode, Gemini, Qwen, Copilot}
 
 // An Agent is a host that is set up in a Bed. It can run any number of sessions.
@@ -56,11 +56,10 @@ type Agent struct {
 	resumes bool
 }
 
-// Setup points the host at a new scripted model, and creates the project folders
-// app and lib. It adds the host's variables and commands to the Bed's
-// environment, so whatever starts in the Bed afterwards can start the host too.
-// The host knows nothing of xfer-adapterd yet, and asks before it runs a tool as
-// it would for a new user.
+// Setup points the host at a new scripted model, and creates the project folders app and lib. It adds the
+// host's variables and commands to the Bed's environment, so any process started in the Bed afterwards can
+// start the host too. xfer-adapterd is not yet installed in the host, and the host asks before it runs a
+// tool, as it would for a new user.
 func (h *Host) Setup(t testing.TB, bed *testbed.Bed) *Agent {
 	t.Helper()
 	if h != Claude && h != Codex {
@@ -109,11 +108,12 @@ func (a *Agent) WithEnv(env ...string) *Agent {
 	return &b
 }
 
-// AllowAll returns an Agent that runs commands and our tools unasked, and in no sandbox.
+// AllowAll returns an Agent that runs commands and our tools without asking for permission, and without a
+// sandbox.
 func (a *Agent) AllowAll() *Agent { return a.With(a.allowAll...) }
 
-// Resume returns an Agent that continues a project's latest session. In a
-// terminal, Claude Code and Codex pass over the sessions that ran headless.
+// Resume returns an Agent that continues a project's latest session. In a terminal, Claude Code and Codex
+// skip the sessions that ran headless.
 func (a *Agent) Resume() *Agent {
 	b := *a
 	b.resumes = true
@@ -134,7 +134,7 @@ func (a *Agent) argv(mode []string) []string {
 	return slices.Concat([]string{a.program}, mode, resume, a.args, last)
 }
 
-// Line is the shell's form of [Agent.Command], for an agent to start a child with.
+// Line returns [Agent.Command] as a line for a shell, so that one agent can start another as its child.
 func (a *Agent) Line(prompt string) string {
 	return Quote(slices.Concat([]string{"env"}, a.env, a.argv(a.headless), []string{prompt})...) + " </dev/null"
 }
@@ -169,7 +169,7 @@ func Quote(words ...string) string {
 
 type object = map[string]any
 
-// Merge adds settings to a JSON file of the Bed, object by object.
+// Merge adds settings to a JSON file in the Bed. Nested objects are merged, and other values are replaced.
 func (a *Agent) Merge(file string, settings map[string]any) {
 	a.t.Helper()
 	all := object{}

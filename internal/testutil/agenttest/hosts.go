@@ -34,8 +34,8 @@ var Claude = &Host{
 	screen:    screen{ready: regexp.MustCompile(`(?m)^❯`), busy: regexp.MustCompile(`(?i)esc to interrupt`), interrupt: []string{"Escape"}, quit: "/exit"},
 }
 
-// CodeMode are arguments with which [Codex] uses a model that calls tools from
-// JavaScript, as its bundled models do. Without them it makes plain calls.
+// CodeMode holds the arguments that make [Codex] use a model that calls tools from JavaScript, as its bundled
+// models do. Without these arguments, the model calls tools directly.
 var CodeMode = []string{"--model", "gpt-6.3-astra"}
 
 // Codex is OpenAI's Codex CLI. Its terminals share one server, unless they have
@@ -94,7 +94,7 @@ env_key = "OPENAI_API_KEY"
 wire_api = "responses"
 `
 
-// Opencode is opencode. It runs every tool unasked.
+// Opencode is opencode. It runs every tool without asking for permission.
 var Opencode = &Host{
 	Name: "opencode",
 	ACP:  []string{"opencode", "acp"},

@@ -1,5 +1,5 @@
-// Package agenttest runs real agent hosts for tests: in a [testbed.Bed], against
-// a [modeltest.Model], with a made-up key.
+// Package agenttest runs real agent hosts, such as Claude Code, for tests. Each runs in a [testbed.Bed],
+// against a [modeltest.Model], with a made-up API key. Start with [Host.Setup].
 //
 // It finds them in the directory that XFER_TEST_AGENTS names, which install.sh
 // fills. Without that variable a test is skipped, or fails if CI is set.
@@ -56,7 +56,7 @@ func Main(m *testing.M) {
 	os.Exit(cmd.ProcessState.ExitCode())
 }
 
-// Slow skips a test unless the whole table of hosts was asked for.
+// Slow skips a test unless XFER_TEST_ALL_HOSTS is set.
 func Slow(t testing.TB) {
 	t.Helper()
 	if os.Getenv(allVariable) == "" {

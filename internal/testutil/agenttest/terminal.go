@@ -110,8 +110,8 @@ func (term *Terminal) idle(screen string) bool {
 	return term.agent.screen.ready.MatchString(screen) && !term.agent.screen.busy.MatchString(screen)
 }
 
-// AwaitIdle waits until the host shows its prompt and no turn runs. A turn that
-// has not begun yet looks the same, so first wait for a sign of it.
+// AwaitIdle waits until the host shows its prompt and no turn is running. The screen looks the same before a
+// turn has begun, so the caller should first wait for a sign that the turn has started.
 func (term *Terminal) AwaitIdle() {
 	term.t.Helper()
 	term.until("it to be idle", term.idle)

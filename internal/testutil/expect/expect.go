@@ -18,7 +18,7 @@ func OK(t T, err error) {
 	}
 }
 
-// Error ends the test unless err says text.
+// Error ends the test unless err is an error whose message contains text.
 func Error(t T, err error, text string) {
 	t.Helper()
 	if err == nil || !strings.Contains(err.Error(), text) {

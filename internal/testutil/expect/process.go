@@ -25,8 +25,8 @@ func Eventually(t testing.TB, what string, ok func() bool) {
 	}
 }
 
-// WaitGone waits until a process has ended. A zombie counts, since a container
-// may have nobody to reap it.
+// WaitGone waits until a process has ended. A zombie counts as ended, since a container may have no process
+// that reaps it.
 func WaitGone(t testing.TB, pid int) {
 	t.Helper()
 	Eventually(t, fmt.Sprintf("process %d to end", pid), func() bool {

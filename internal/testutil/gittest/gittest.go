@@ -16,11 +16,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
-// Files maps paths to contents. A content that starts with #! is executable, one
-// that starts with "-> " is a symbolic link, and [Gone] is no file.
+// Files maps paths to contents. A content that starts with #! makes the file executable, one that starts with
+// "-> " makes it a symbolic link, and [Gone] means that the file does not exist.
 type Files map[string]string
 
-// Gone deletes a file.
+// Gone is the content of a file that does not exist. Writing it deletes the file.
 const Gone = "\x00gone"
 
 // A Repo is a checkout.
@@ -108,7 +108,7 @@ func (r *Repo) Tree() Files {
 	return all
 }
 
-// Everything is like [Repo.Tree], with the files of .git.
+// Everything is like [Repo.Tree], but includes the files in .git.
 func (r *Repo) Everything() Files {
 	r.t.Helper()
 	all := Files{}
@@ -142,7 +142,8 @@ func Same(t testing.TB, got, want Files) {
 	}
 }
 
-// Lines returns a text of twenty numbered lines, some of them replaced.
+// Lines returns a text of twenty numbered lines. replaced gives other text for some of them, by line number
+// from 1.
 func Lines(replaced map[int]string) string {
 	var b strings.Builder
 	for n := 1; n <= 20; n++ {

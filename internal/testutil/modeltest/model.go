@@ -2,7 +2,8 @@
 // One server on loopback speaks Anthropic's Messages, OpenAI's Responses and
 // Chat Completions, and Gemini's generateContent.
 //
-// A script shows what reaches a model, not what a real one would do with it.
+// Start with [Start] and [Model.On]. A scripted test shows what a host sends to a model, but not what a real
+// model would do with it.
 package modeltest
 
 import (
@@ -30,12 +31,12 @@ const (
 	OutputTokens = 50
 )
 
-// A Request is one turn that a host asked of the model. Requests for titles,
-// summaries and the like offer no tools, and do not count.
+// A Request is one request from a host for the model's next turn. Requests for titles, summaries and the like
+// offer no tools, and are not recorded.
 type Request struct {
 	Time   time.Time
 	Model  string
-	Tools  []string // the names of those offered
+	Tools  []string // the names of the tools that the host offered
 	Text   string   // the whole conversation, with the instructions and the model's own words
 	New    string   // the part of Text that follows the model's last turn
 	Result string   // the tool's result in New, if there is one
@@ -76,22 +77,22 @@ func Start(t testing.TB) *Model {
 	return m
 }
 
-// Requests returns those so far, oldest first.
+// Requests returns the requests received so far, oldest first.
 func (m *Model) Requests() []Request {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return slices.Clone(m.requests)
 }
 
-// Answers returns how many whole answers the model has given, those for titles included.
+// Answers returns how many complete answers the model has given, including answers to requests for titles.
 func (m *Model) Answers() int {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.answers
 }
 
-// Await waits for a request that has text in its new part. It looks only at
-// those after the one that it returned last.
+// Await waits for a request whose New field contains text, and returns it. It considers only requests that
+// came after the one that it returned last.
 func (m *Model) Await(text string) (found Request) {
 	m.t.Helper()
 	m.wait(fmt.Sprintf("the model to be shown %q", text), func() bool {

@@ -35,10 +35,10 @@ func OutOfQuota() Step { return Step{status: http.StatusTooManyRequests} }
 // BreakAfter streams text, and then drops the connection. Hosts make the request again.
 func BreakAfter(text string) Step { return Step{text: text, broken: true} }
 
-// Hang answers nothing, until the host gives up.
+// Hang sends no answer, and keeps the request open until the host cancels it.
 func Hang() Step { return After(make(chan struct{}), Step{}) }
 
-// After holds step back until release is closed.
+// After delays step until release is closed.
 func After(release <-chan struct{}, step Step) Step {
 	return Step{hold: release, then: func(Request) Step { return step }}
 }
@@ -129,11 +129,10 @@ type Script struct {
 	requests []Request // one for each step played
 }
 
-// On adds a script. It starts at the first request that has cue in its new
-// part, and plays one step for each request of that conversation. The empty cue
-// fits any request. Where several scripts fit, the one whose cue came last
-// plays, and among equals the oldest. A script that ends in a tool call gets a
-// last step that says "Done.".
+// On adds a script. The script starts at the first request whose New field contains cue, and then plays one
+// step for each request of that conversation. An empty cue matches any request. If several scripts match, the
+// one whose cue appears latest in the conversation plays, and the oldest script wins a tie. A script that
+// ends in a tool call gets a final step that says "Done.".
 func (m *Model) On(cue string, steps ...Step) *Script {
 	if len(steps) == 0 || steps[len(steps)-1].call != nil {
 		steps = append(slices.Clone(steps), Say("Done."))

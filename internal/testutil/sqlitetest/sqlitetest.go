@@ -1,4 +1,5 @@
-// Package sqlitetest puts SQLite on the test disks of package durabletest.
+// Package sqlitetest routes SQLite's writes and syncs through the test disks of package durabletest, so that
+// tests can make them fail.
 package sqlitetest
 
 import (

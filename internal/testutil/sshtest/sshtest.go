@@ -1,5 +1,5 @@
-// Package sshtest gives one test's home a way into another's, through a real ssh and
-// sshd. sshd serves each connection on its stdin, so no port is opened.
+// Package sshtest lets a test log in from one temporary home to another, through a real ssh and sshd. sshd
+// serves each connection on its stdin, so no port is opened.
 package sshtest
 
 import (
@@ -12,11 +12,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
-// Host is the destination that the config has.
+// Host is the ssh destination that the config from [Setup] defines.
 const Host = "far"
 
-// Setup returns a config for ssh -F, with which near logs in to far's home. These
-// files are a test's to change:
+// Setup returns the path of a config file for ssh -F, with which near logs in to far's home. A test may
+// change these files:
 //
 //	near: key, key.pub, known_hosts, and ssh.pid, which has the latest ssh's pid
 //	far:  authorized_keys, sshd_config

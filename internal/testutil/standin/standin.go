@@ -1,5 +1,6 @@
-// Package standin is an agent that speaks the Agent Client Protocol and does as
-// its prompt says, well or badly. It shares no code with the plugin's library.
+// Package standin is a fake agent for tests. It implements the Agent Client Protocol, and follows
+// instructions in its prompt, including instructions to misbehave. It shares no code with the library that
+// the plugin uses.
 //
 // A test binary becomes the agent by calling [Main] from its TestMain. Each line
 // of a prompt that starts with "do " is a step: see [agent.step]. The agent keeps

@@ -37,8 +37,8 @@ func Main(m *testing.M) {
 	os.Exit(status)
 }
 
-// Build returns the path of the program in a main package of this module, such
-// as "cmd/xfer-adapterd". The programs under cmd/ lie beside each other.
+// Build returns the path of the program in a main package of this module, such as "cmd/xfer-adapterd", and
+// compiles it if need be. The programs under cmd/ are all built into the same folder.
 func Build(t testing.TB, pkg string, race bool) string {
 	t.Helper()
 	if path := os.Getenv("XFER_TEST_BINARY"); path != "" && pkg == "cmd/xfer-adapterd" {

@@ -27,7 +27,7 @@ type Process struct {
 	written chan struct{}
 }
 
-// Start starts cmd, and gathers its stdout and stderr unless they are set.
+// Start starts cmd in the background, and captures its stdout and stderr unless cmd already sets them.
 func (b *Bed) Start(cmd *exec.Cmd) *Process {
 	b.t.Helper()
 	p := &Process{t: b.t, cmd: cmd, done: make(chan struct{}), written: make(chan struct{})}
@@ -108,7 +108,7 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 // Signal sends p a signal, unless it has ended.
 func (p *Process) Signal(s os.Signal) { _ = p.cmd.Process.Signal(s) }
 
-// Wait returns p's exit status, which is -1 if a signal ended it.
+// Wait waits for p to exit and returns its exit status, which is -1 if a signal ended it.
 func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
@@ -119,13 +119,13 @@ func (p *Process) Wait() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
-// Kill is kill -9, and returns once p is gone.
+// Kill sends SIGKILL, and returns once p has exited.
 func (p *Process) Kill() {
 	p.Signal(syscall.SIGKILL)
 	<-p.done
 }
 
-// Stop sends SIGTERM, to which p must answer by exiting 0.
+// Stop sends SIGTERM, and fails the test unless p exits with status 0.
 func (p *Process) Stop() {
 	p.t.Helper()
 	p.Signal(syscall.SIGTERM)
@@ -152,7 +152,8 @@ func Notify(id, from, document string) wire.Frame {
 	return wire.Frame{Type: wire.TypeNotify, ID: id, From: from, Summary: "about " + id, Document: &document}
 }
 
-// Suspend stops a process at a moment when it is not using the ledger, which would stop every other.
+// Suspend sends SIGSTOP to a process at a moment when it holds none of the ledger's locks. A process that was
+// stopped with such a lock would block all the others.
 func (b *Bed) Suspend(pid int) {
 	b.t.Helper()
 	expect.OK(b.t, durable.MkdirAll(b.Dir.Ledger()))

@@ -30,8 +30,8 @@ func (r Release) Binary(t testing.TB) string {
 	return r.File(t, "bin/xfer-adapterd")
 }
 
-// File returns the path of a file in the release's source tree, whose bin/ holds
-// its commands and the example plugin, digest.
+// File returns the path of a file in the release's source tree, and builds the release if need be. The tree's
+// bin/ holds the release's commands and the example plugin, digest.
 func (r Release) File(t testing.TB, name string) string {
 	t.Helper()
 	builds.Lock()

@@ -15,7 +15,7 @@ type Shell struct {
 	lines int
 }
 
-// Shell starts cmd, which is sh or a program that runs one on its own stdin.
+// Shell starts cmd, which must be sh, or a program that runs sh and passes its stdin on.
 func (b *Bed) Shell(cmd *exec.Cmd) *Shell {
 	b.t.Helper()
 	stdin, err := cmd.StdinPipe()
@@ -28,8 +28,8 @@ func (b *Bed) Shell(cmd *exec.Cmd) *Shell {
 	return s
 }
 
-// Do types a line, checks its status and that it prints each of wants, and
-// returns all that it printed.
+// Do runs a line in the shell and returns its output. It fails the test unless the line exits with status and
+// prints each of wants.
 func (s *Shell) Do(status int, line string, wants ...string) string {
 	s.t.Helper()
 	s.lines++
@@ -45,7 +45,7 @@ func (s *Shell) Do(status int, line string, wants ...string) string {
 	return out[:strings.LastIndex(out, "status ")]
 }
 
-// Kill is kill -9 for the program, and ends the shell under it.
+// Kill sends SIGKILL to the program, and closes its stdin so that a shell running under it exits too.
 func (s *Shell) Kill() {
 	s.Signal(syscall.SIGKILL)
 	s.Stdin.Close()

@@ -1,4 +1,4 @@
-// Package testbed runs the real programs for tests, in a temporary home.
+// Package testbed runs the real programs for tests, in a temporary home. Start with [New] and [Bed].
 //
 // Each test binary builds them when it first needs them, unless one of these
 // variables says where they are:
@@ -27,7 +27,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
-// Need skips the test if a program is not on PATH, or fails it under CI.
+// Need returns the path of a program. If the program is not on PATH, Need skips the test, or fails it if CI
+// is set.
 func Need(t testing.TB, program string) string {
 	t.Helper()
 	path, err := exec.LookPath(program)
@@ -154,13 +155,13 @@ func (b *Bed) Program(name string, args ...string) *exec.Cmd {
 // Command is [Bed.Program] for xfer-adapterd.
 func (b *Bed) Command(args ...string) *exec.Cmd { return b.Program(b.Binary, args...) }
 
-// A Result is what a command left behind.
+// A Result is the output and exit status of a command.
 type Result struct {
 	Stdout, Stderr string
 	Status         int
 }
 
-// Try runs xfer-adapterd to its end.
+// Try runs xfer-adapterd with the given stdin until it exits. Unlike [Bed.Run], it accepts any exit status.
 func (b *Bed) Try(stdin string, args ...string) Result {
 	b.t.Helper()
 	var stdout, stderr bytes.Buffer

@@ -15,24 +15,27 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/child/childout"
 )
 
-// lastWords is how long a command whose stream has closed gets to end by itself.
+// lastWords is how long a command gets to exit after its stdin is closed. It is also how long we keep reading
+// its stdout after it has exited.
 const lastWords = 2 * time.Second
 
-// A child is the command of a link, as a stream.
+// A child is the running command of a link. Its stdin and stdout form the stream.
 type child struct {
 	stdin  io.WriteCloser
 	stdout *os.File
 	cmd    *exec.Cmd
 	exited chan struct{}
-	// stderr is its last lines, and may be read once Close has returned.
+	// stderr holds the last lines of the command's stderr. Read it only after Close has returned.
 	stderr []string
 	close  sync.Once
 }
 
-// Connect runs the command of s with the environment env, and opens a Session over
-// it. The command has no terminal, so it cannot prompt. An error says what is wrong
-// and what to do, and so does that of wait, which is [Session.Wait] and then
-// waits for the command.
+// Connect runs the command of s with the environment env, and opens a Session over its stdin and stdout. The
+// command has no terminal, so it cannot prompt. An error is a [*Fault], which says what is wrong and what to
+// do.
+//
+// The returned function, wait, calls [Session.Wait] and then waits for the command to exit. Its error says
+// why the Session ended, and includes the end of the command's stderr.
 func Connect(ctx context.Context, s Settings, end End, env []string) (session *Session, wait func() error, err error) {
 	c, err := startChild(s.argv(), append(env, "SSH_ASKPASS_REQUIRE=never"))
 	if err != nil {
@@ -71,10 +74,10 @@ func startChild(command argv.Command, env []string) (*child, error) {
 		return nil, err
 	}
 	go func() {
-		_ = c.cmd.Wait() // ProcessState says it all.
+		_ = c.cmd.Wait() // ProcessState has the exit status.
 		lines.Flush()
 		close(c.exited)
-		_ = stdout.SetReadDeadline(time.Now().Add(lastWords)) // It may have left a child that holds the pipe.
+		_ = stdout.SetReadDeadline(time.Now().Add(lastWords)) // A child of the command may still hold the pipe.
 	}()
 	return c, nil
 }
@@ -89,7 +92,8 @@ func (c *child) Read(p []byte) (int, error) {
 
 func (c *child) Write(p []byte) (int, error) { return c.stdin.Write(p) }
 
-// Close returns once the command has ended, which it does by itself unless it is stuck.
+// Close closes the command's stdin and waits for it to exit. If the command is still running after lastWords,
+// Close kills its process group.
 func (c *child) Close() error {
 	c.close.Do(func() {
 		c.stdin.Close()

@@ -13,8 +13,8 @@ import (
 // A Fault says why a link could not be opened, and what to do about it.
 type Fault struct {
 	Text string
-	// Lasting says that it will not pass by itself. Trying often could get this
-	// machine locked out.
+	// Lasting is true if the fault will not go away unless someone fixes it. The caller should then retry
+	// rarely, since frequent attempts could get this machine locked out.
 	Lasting bool
 	cause   error
 }
@@ -29,8 +29,8 @@ const (
 	exitSSH       = 255
 )
 
-// diagnose explains a command that ended, or was ended, with no Session. err is
-// what the stream showed.
+// diagnose explains why a link's command exited, or was killed, before a Session began. err is the error from
+// the handshake, and stderr and status are the command's.
 func diagnose(s Settings, err error, stderr []string, status int) error {
 	if _, explained := errors.AsType[*Fault](err); explained {
 		return err
@@ -60,7 +60,8 @@ func diagnose(s Settings, err error, stderr []string, status int) error {
 	return &Fault{cause: err, Text: fmt.Sprintf("%v%s; it ran: %s", err, quote(stderr), inert.Short(argv.Join(s.argv()...), maxText))}
 }
 
-// A cause is a failure that is known by a line on stderr, and perhaps an exit status.
+// A cause is a known failure. It is recognised by a line on stderr, and by the exit status unless status is
+// 0.
 type cause struct {
 	signs        []string
 	status       int
@@ -68,7 +69,8 @@ type cause struct {
 	what, remedy string
 }
 
-// causes has OpenSSH's messages, and those of our own releases from before links.
+// causes lists the failures that diagnose recognises: OpenSSH's, and those of our own releases that have no
+// links.
 func causes(s Settings) []cause {
 	login := "the same ssh command"
 	if s.SSHConfig != "" {
@@ -98,7 +100,7 @@ func causes(s Settings) []cause {
 	}}
 }
 
-// quote returns the end of stderr, for the end of a message.
+// quote formats the last lines of stderr in parentheses, to be appended to an error message.
 func quote(stderr []string) string {
 	const lines = 3
 	text := strings.TrimSpace(strings.Join(stderr[max(0, len(stderr)-lines):], " "))

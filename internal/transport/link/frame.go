@@ -14,19 +14,20 @@ import (
 
 const (
 	greetingWord = "xfer-link "
-	// version changes only when an end that knew the old one could not go on.
+	// version is the protocol version. It changes only if an end with the old version could not work with the
+	// new.
 	version = 1
 )
 
 // The types of frame. docs/internals/link-protocol.md has their payloads.
 const (
 	typeHello   = 'H' // from the end that connects
-	typeWelcome = 'W' // the answer to that
+	typeWelcome = 'W' // the answer to typeHello
 	typeOpen    = 'O' // a Handoff, and the first chunk of its document
 	typeChunk   = 'D' // a further chunk
 	typeCredit  = 'C' // a further chunk has been read
 	typeAbandon = 'X' // the rest of a document will not come
-	typeNames   = 'N' // whom can I reach?
+	typeNames   = 'N' // asks which names the sender may reach
 	typeAnswer  = 'A' // to typeOpen or typeNames
 	typePing    = 'P'
 )
@@ -38,7 +39,8 @@ const (
 	chunkSize  = 32 << 10
 )
 
-// A frame is the unit of the stream. Its number ties it to a request of one end.
+// A frame is one message in the stream. Its number identifies the request that it belongs to. Each end
+// numbers its own requests.
 type frame struct {
 	kind    byte
 	number  uint32
@@ -94,7 +96,7 @@ func readGreeting(r *bufio.Reader) error {
 	return nil
 }
 
-// A noiseError has what came in place of the greeting.
+// A noiseError holds the text that arrived instead of the greeting.
 type noiseError struct{ text string }
 
 func (e *noiseError) Error() string {

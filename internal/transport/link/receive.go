@@ -19,33 +19,37 @@ import (
 )
 
 const (
-	// maxBusy is how many of the far end's requests are worked on at once, and
-	// maxHeld how many bytes their large documents may have. More is refused for now.
+	// maxBusy is the most requests from the far end that may be in progress at once, and maxHeld is the most
+	// bytes that their large documents may total. Requests beyond these limits get a temporary refusal.
 	maxBusy = 256
 	maxHeld = 4 * handoff.MaxDocument
-	// maxID leaves room for an id in a file's name.
+	// maxID limits the length of a Handoff's id, so that the id fits in a file name.
 	maxID = 128
 )
 
-// An End is this machine, as a link may use it.
+// An End gives a [Session] access to this machine: it says what the far end may reach, and delivers what
+// arrives.
 type End struct {
-	// Link is what this end calls the other. Every claim that arrives gets it as a suffix.
+	// Link is this machine's name for the link. The claimed sender of each incoming Handoff gets "@" and this
+	// name as a suffix.
 	Link string
-	// Allows reports whether the far end may see a name, and send it anything.
+	// Allows reports whether the far end may see the given local name and send to it.
 	Allows func(name string) bool
 	// ID identifies the machine at the other end.
 	ID string
-	// Asked returns the task that h's recipient asked and that h is about, or the zero Task.
+	// Asked returns the task that h is about, if h's recipient asked that task. Otherwise it returns the zero
+	// Task.
 	Asked func(h *handoff.Handoff) (task.Task, error)
-	// TakesAnswers is true if a name that the far end may not reach can still get answers.
+	// TakesAnswers is true if a name that Allows rejects can still receive answers to the tasks that it
+	// asked.
 	TakesAnswers bool
 	// Deliver stores h, or returns a [*transport.Error].
 	Deliver func(h *handoff.Handoff, word wire.LinkWord, ifRunning bool) (transport.Receipt, error)
-	// Names lists the names here.
+	// Names lists the names on this machine. The Session filters them with Allows.
 	Names func() []Name
 }
 
-// A Name is one that can be reached at an end.
+// A Name describes a name that can be reached at one end of a link.
 type Name struct {
 	Name        string `json:"name"`
 	Running     bool   `json:"running"`
@@ -53,8 +57,9 @@ type Name struct {
 	Description string `json:"description,omitempty"`
 }
 
-// EndIn returns the End of a link in dir. down stores mail for a name that is down.
-// Daemons accept what it delivers only while this process listens on the link's socket.
+// EndIn returns the End for the link s in dir. down stores mail for a name that is not running, and asked
+// becomes [End].Asked. Daemons accept deliveries from the End only while this process listens on the link's
+// socket.
 func EndIn(dir registry.Dir, s Settings, down transport.Accept, asked func(*handoff.Handoff) (task.Task, error)) End {
 	return End{
 		Link: s.Name, ID: s.ID, Asked: asked, Allows: s.Allows, TakesAnswers: s.Connects(), Names: func() []Name { return namesIn(dir) },
@@ -97,7 +102,7 @@ type arrival struct {
 	clockAhead int64
 }
 
-// weight is what a document counts toward maxHeld.
+// weight returns how many bytes a document counts toward maxHeld. A small document counts as none.
 func weight(size int) int {
 	if size <= chunkSize {
 		return 0
@@ -123,7 +128,8 @@ func (s *Session) release(size int) {
 	s.busy, s.held = s.busy-1, s.held-weight(size)
 }
 
-// work answers a request for which there is a reservation, without holding up the stream.
+// work runs do in a new goroutine, so that the stream is not blocked, and sends the result as the answer. The
+// caller must have called reserve for the request.
 func (s *Session) work(number uint32, size int, do func() answer) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -176,7 +182,7 @@ func (s *Session) opened(f frame) error {
 	return nil
 }
 
-// check gives h's claim its suffix, and returns why it cannot be accepted, if it cannot.
+// check appends the link's name to h's claimed sender, and returns an error if h must be refused.
 func (e End) check(h *head) error {
 	h.From, h.Document = cmp.Or(h.From, handoff.Anonymous)+"@"+e.Link, ""
 	switch {
@@ -194,7 +200,7 @@ func (e End) check(h *head) error {
 
 func (s *Session) continued(f frame) error {
 	s.put(frame{kind: typeCredit})
-	if s.partial[f.number] == nil { // It was refused.
+	if s.partial[f.number] == nil { // The Handoff was refused.
 		return nil
 	}
 	return s.extend(f.number, f.payload)
@@ -226,9 +232,9 @@ func (s *Session) extend(number uint32, chunk []byte) error {
 	return nil
 }
 
-// follow notes that h is being stored, until stored is called. If what h is about
-// is being stored too, earlier is closed when that is over: a cancel must not
-// overtake its task.
+// follow records that h is being stored, until the caller calls stored. If the Handoff that h replies to is
+// also being stored, earlier is a channel that is closed when that has finished. Otherwise earlier is nil.
+// The caller waits for it, so that a cancel cannot overtake its task.
 func (s *Session) follow(h *handoff.Handoff) (earlier <-chan struct{}, stored func()) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -260,13 +266,14 @@ func (s *Session) deliver(a *arrival) answer {
 	result := answer{Notes: receipt.Notes}
 	if receipt.Label != nil {
 		result.Sender = new(*receipt.Label)
-		result.Sender.Process = nil // Our pids and paths are not the far end's business.
+		result.Sender.Process = nil // Do not reveal our pids and paths to the far end.
 	}
 	return result
 }
 
-// checkTask refuses a Handoff about a task that this machine never asked. For a name
-// that the far end may not reach, it refuses everything but an answer.
+// checkTask refuses a Handoff that claims to be about a task from this machine, if this machine never asked
+// that task. If the far end may not reach the recipient, checkTask refuses everything except an answer to a
+// task that the recipient asked.
 func (e End) checkTask(h *handoff.Handoff, first *head) error {
 	allowed := e.Allows(h.To)
 	if allowed && !first.YourTask {

@@ -12,24 +12,24 @@ import (
 )
 
 const (
-	// maxRequests and maxLarge keep an end well within what the other accepts.
+	// maxRequests and maxLarge keep our requests well within the far end's limits, maxBusy and maxHeld.
 	maxRequests = maxBusy / 4
 	maxLarge    = maxHeld / 2
-	// maxText and maxNotes bound the far end's words, which are shown here.
+	// maxText and maxNotes limit how much text from the far end is shown to the user here.
 	maxText  = 1000
 	maxNotes = 4
 )
 
 // A head is the first line of a typeOpen frame.
 type head struct {
-	// Handoff lacks its document, which has Size bytes.
+	// Handoff has an empty Document. The document follows the head, and is Size bytes long.
 	handoff.Handoff
 	Size int `json:"size"`
-	// Vouched says that the sending end verified From, a holder of SenderKind.
+	// Vouched is true if the sending end verified From. SenderKind is then the kind of holder that From has.
 	Vouched    bool   `json:"vouched,omitempty"`
 	SenderKind string `json:"sender_kind,omitempty"`
 	IfRunning  bool   `json:"if_running,omitempty"`
-	// YourTask says that the Handoff is about a task that the receiving machine asked.
+	// YourTask is true if the Handoff is about a task that the receiving machine asked.
 	YourTask bool `json:"your_task,omitempty"`
 	// Clock is the sending machine's time, in Unix milliseconds.
 	Clock int64 `json:"clock,omitempty"`
@@ -41,7 +41,7 @@ type answer struct {
 	Notes  []string       `json:"notes,omitempty"`
 	Names  []Name         `json:"names,omitempty"`
 
-	// The rest are those of a [transport.Error].
+	// The remaining fields carry a [transport.Error].
 	Error     string `json:"error,omitempty"`
 	Sent      bool   `json:"sent,omitempty"`
 	Permanent bool   `json:"permanent,omitempty"`
@@ -51,17 +51,18 @@ type answer struct {
 
 // A request is something that we have asked of the far end.
 type request struct {
-	ctx    context.Context // ends with the Session, too
+	ctx    context.Context // also cancelled when the Session ends
 	number uint32
 	answer chan answer
 	end    func()
 }
 
-// request waits for room for a request with a document of size bytes.
+// request waits until the limits allow another request with a document of size bytes, and then registers it.
+// The caller must call the request's end function.
 func (s *Session) request(ctx context.Context, size int) (*request, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	unhook := context.AfterFunc(s.life, func() { cancel(context.Cause(s.life)) })
-	// A small document takes none of the room that large ones queue for.
+	// Small documents have a separate limit, so they never queue behind large ones.
 	room, need := s.requests, int64(1)
 	if size > chunkSize {
 		room, need = s.large, int64(max(size, maxLarge/maxRequests))
@@ -120,24 +121,25 @@ func (s *Session) credited() {
 // Transport sends over a Session.
 type Transport struct {
 	Session *Session
-	// Sender is what this end made of the sender. The zero Label is unverified.
+	// Sender is the label that this machine gave to the sender. The zero Label is unverified.
 	Sender handoff.Label
-	// IfRunning fails, where the Handoff would be stored for a name that is down.
+	// IfRunning makes the send fail if the recipient is not running. Otherwise the far end stores the Handoff
+	// for the recipient.
 	IfRunning bool
-	// TheirTask says that the Handoff is about a task that the far machine asked.
+	// TheirTask is true if the Handoff is about a task that the far machine asked.
 	TheirTask bool
 }
 
-// Reach implements [transport.Transport]. Only a send shows whether name exists.
+// Reach implements [transport.Transport]. It never fails, since only a send shows whether the name exists.
 func (t *Transport) Reach(string) (transport.Peer, error) { return transport.Peer{Dedupes: true}, nil }
 
-// Send implements [transport.Transport]. The far end's "no" wraps a [*handoff.Refusal].
+// Send implements [transport.Transport]. If the far end refuses h, the error wraps a [*handoff.Refusal].
 func (t *Transport) Send(ctx context.Context, h *handoff.Handoff) (transport.Receipt, error) {
 	s, first := t.Session, head{Handoff: *h, Size: len(h.Document), IfRunning: t.IfRunning, YourTask: t.TheirTask}
 	if err := h.Check(); err != nil || len(h.To) > handoff.MaxName {
 		return transport.Receipt{}, transport.Permanent(errors.Join(err, checkTarget(h.To)))
 	}
-	if handoff.FormatOf(h.ID, h.Document) > s.farFormat { // A reply waits for the upgrade, since it has work in it.
+	if handoff.FormatOf(h.ID, h.Document) > s.farFormat { // A reply carries work, so it waits for the upgrade.
 		err := fmt.Errorf("the xfer-adapterd on %s is too old for what this carries; upgrade it, and restart its daemons and this link", s.end.Link)
 		return transport.Receipt{}, &transport.Error{Permanent: !t.TheirTask, Elsewhere: t.TheirTask, Err: err}
 	}
@@ -193,7 +195,7 @@ func (s *Session) receipt(a answer) (transport.Receipt, error) {
 	return receipt, nil
 }
 
-// Names asks the far end whom this one can reach.
+// Names asks the far end which of its names this end may reach.
 func (s *Session) Names(ctx context.Context) ([]Name, error) {
 	r, err := s.request(ctx, 0)
 	if err != nil {

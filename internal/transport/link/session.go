@@ -1,6 +1,10 @@
-// Package link carries Handoffs between two directories over one stream, such as
-// the stdin and stdout of ssh. A [Session] is one connection, and the same at
-// both ends. Package courier keeps a link up, and its mail while it is down.
+// Package link carries Handoffs between two directories, usually on different machines, over one byte stream
+// such as the stdin and stdout of ssh.
+//
+// Start with [Session], which is one connection. [Connect] or [Open] creates it at the end that connects, and
+// [Accept] at the other end. After the handshake both ends work the same way, and each sends with a
+// [Transport]. Reconnecting, and sending the mail that was held while the link was down, is the job of
+// package courier.
 //
 // docs/internals/link-protocol.md describes the stream.
 package link
@@ -24,12 +28,13 @@ import (
 
 const (
 	pingEvery = 15 * time.Second
-	// silenceLimit is how long an end may hear nothing before the link counts as dead.
+	// silenceLimit is how long an end may receive nothing before it treats the link as dead.
 	silenceLimit = 45 * time.Second
-	// window is how many chunks may be on their way. It bounds what a small
-	// Handoff finds ahead of it in the buffers of ssh and the network.
+	// window is the most chunks that may be in flight. It limits how much data can be queued ahead of a small
+	// Handoff in the buffers of ssh and the network.
 	window = 8
-	// backlog is more frames than an end that keeps the rules can make us owe it.
+	// backlog is the size of the queue of outgoing frames. A far end that follows the protocol cannot fill
+	// it.
 	backlog = 4 * maxBusy
 )
 
@@ -49,29 +54,31 @@ type Session struct {
 	greeted chan struct{}
 	life    context.Context
 	fail    context.CancelCauseFunc
-	// farFormat is the latest [handoff.Format] that the far end reads.
+	// farFormat is the newest [handoff.Format] that the far end can read.
 	farFormat int
 
-	// requests and large limit our unanswered requests with small and large documents.
+	// requests limits our unanswered requests that have small documents, and large limits the others.
 	requests, large *semaphore.Weighted
 	// chunks has a value for each chunk that we have sent and the far end has not read.
 	chunks chan struct{}
-	// partial holds the Handoffs whose documents are still coming. Only read uses it.
+	// partial holds the Handoffs whose documents are still arriving. Only the goroutine that runs read uses
+	// it.
 	partial map[uint32]*arrival
 	workers sync.WaitGroup
 
 	mu      sync.Mutex
 	last    uint32 // the number of our latest request
 	answers map[uint32]chan answer
-	// busy counts the far end's requests that are being worked on, and held their bytes.
+	// busy counts the far end's requests that are in progress. held is the total size of their large
+	// documents.
 	busy, held int
 	// storing has a channel for each Handoff that is being stored, by its id.
 	storing map[string]chan struct{}
-	drained bool // Wait lets no more work begin.
+	drained bool // set by Wait, after which no new work starts
 }
 
-// begin runs handshake, and then serves stream until it fails or ctx ends. It
-// closes stream then, or if it returns an error.
+// begin runs handshake, and then serves stream in the background until the stream fails or ctx ends. The
+// stream is closed when the Session ends, and also if begin returns an error.
 func begin(ctx context.Context, stream io.ReadWriteCloser, end End, handshake func(*Session) error) (*Session, error) {
 	s := &Session{
 		end: end, stream: stream, out: make(chan frame, backlog), greeted: make(chan struct{}),
@@ -87,7 +94,7 @@ func begin(ctx context.Context, stream io.ReadWriteCloser, end End, handshake fu
 	})
 	shaken := make(chan struct{})
 	go s.write()
-	go func() { // It is never waited for, since not every stream can interrupt a read.
+	go func() { // Nothing waits for this goroutine, since closing a stream does not always interrupt a read.
 		err := handshake(s)
 		if err == nil {
 			close(shaken)
@@ -107,7 +114,7 @@ func begin(ctx context.Context, stream io.ReadWriteCloser, end End, handshake fu
 	}
 }
 
-// heard resets a watchdog at every read.
+// heard is a Reader that resets a watchdog timer whenever it reads data.
 type heard struct {
 	io.Reader
 	watchdog *time.Timer
@@ -121,8 +128,8 @@ func (h heard) Read(p []byte) (int, error) {
 	return n, err
 }
 
-// write leaves it to the reader to end the Session, since what is still to be
-// read may say why the stream broke.
+// write writes the greeting and then the queued frames. A write error does not end the Session. That is left
+// to the reader, because the unread input may explain why the stream broke.
 func (s *Session) write() {
 	_, err := fmt.Fprintf(s.stream, "%s%d\n", greetingWord, version)
 	close(s.greeted)
@@ -149,7 +156,8 @@ func (s *Session) ping() {
 	}
 }
 
-// put queues a frame. It never blocks, so that both ends always go on reading.
+// put queues a frame for writing. It never blocks, so that both ends always keep reading. If the queue is
+// full, it ends the Session.
 func (s *Session) put(f frame) {
 	select {
 	case s.out <- f:
@@ -184,7 +192,7 @@ func (s *Session) read() error {
 	}
 }
 
-// Wait returns why s ended, once it has, and has stored what it was storing.
+// Wait blocks until s has ended and the Handoffs that it was storing are finished. It returns why s ended.
 func (s *Session) Wait() error {
 	<-s.life.Done()
 	s.mu.Lock()
@@ -199,9 +207,9 @@ func (s *Session) Close() { s.fail(errors.New("the link was closed")) }
 
 // A hello is the payload of typeHello.
 type hello struct {
-	// ID tells the link that connects from another that is given the same name.
+	// ID distinguishes the connecting link from another link that uses the same name.
 	ID string `json:"id"`
-	// Format is the latest [handoff.Format] that this end reads.
+	// Format is the newest [handoff.Format] that this end can read.
 	Format int `json:"format"`
 }
 
@@ -237,7 +245,8 @@ func (s *Session) receiveFirst(kind byte, v any) error {
 	return decode(f.payload, v)
 }
 
-// Open begins a Session as the end that connects. id is that of its [Settings].
+// Open starts a Session as the end that connects, and returns after the handshake. id is the link's
+// [Settings].ID. The stream is closed when the Session ends, or if Open fails.
 func Open(ctx context.Context, stream io.ReadWriteCloser, end End, id string) (*Session, error) {
 	return begin(ctx, stream, end, func(s *Session) error {
 		s.put(frame{kind: typeHello, payload: encode(hello{ID: id, Format: handoff.Format})})
@@ -250,15 +259,16 @@ func Open(ctx context.Context, stream io.ReadWriteCloser, end End, id string) (*
 	})
 }
 
-// Accept begins a Session as the end that is connected to. admit is given the other
-// end's id, and nothing is delivered until it has returned nil.
+// Accept starts a Session as the end that is connected to, and returns after the handshake. It calls admit
+// with the other end's id, and delivers nothing until admit has returned nil. An error from admit is sent to
+// the other end as a refusal.
 func Accept(ctx context.Context, stream io.ReadWriteCloser, end End, admit func(id string) error) (*Session, error) {
-	var admitting sync.Mutex // so that admit does not outlast this call
+	var admitting sync.Mutex // keeps admit from running after Accept has returned
 	defer func() { admitting.Lock() }()
 	return begin(ctx, stream, end, func(s *Session) error {
 		var h hello
 		err := s.receiveFirst(typeHello, &h)
-		<-s.greeted // If the two differ, our greeting tells the other end how.
+		<-s.greeted // If the versions differ, the other end needs our greeting to explain the failure.
 		if errors.Is(err, io.EOF) {
 			return errors.New("link serve got no input; docker exec and kubectl exec need -i")
 		} else if err != nil {
@@ -271,7 +281,7 @@ func Accept(ctx context.Context, stream io.ReadWriteCloser, end End, admit func(
 		admitting.Unlock()
 		if err != nil {
 			s.put(frame{kind: typeWelcome, payload: encode(welcome{Refusal: err.Error()})})
-			_, _ = io.Copy(io.Discard, s.in) // It hangs up once it has read that.
+			_, _ = io.Copy(io.Discard, s.in) // The other end hangs up once it has read the refusal.
 			return err
 		}
 		s.put(frame{kind: typeWelcome, payload: encode(welcome{Format: handoff.Format})})

@@ -15,23 +15,24 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
-// Settings are a saved link. One with neither SSH nor Command is opened by its far end.
+// Settings are the saved configuration of a link. If neither SSH nor Command is set, the far end opens the
+// link.
 type Settings struct {
 	Name string `json:"-"`
-	// ID is chosen by the end that connects, once.
+	// ID identifies the link. The end that connects chooses it once.
 	ID string `json:"id"`
-	// Allow is the names that the far end may reach. See [Settings.Allows].
+	// Allow lists the names that the far end may reach. See [Settings.Allows].
 	Allow []string `json:"allow,omitempty"`
 
 	Command argv.Command `json:"command,omitempty"`
 
-	// SSH is a destination, and the rest of this group go with it.
+	// SSH is the destination for ssh. The other fields of this group apply only if it is set.
 	SSH        string `json:"ssh,omitempty"`
 	SSHConfig  string `json:"ssh_config,omitempty"`
 	Peer       string `json:"peer,omitempty"`
 	FarProgram string `json:"far_program,omitempty"`
 	FarDir     string `json:"far_dir,omitempty"`
-	// Direct keeps ssh from using a master connection, for one attempt.
+	// Direct keeps ssh from using a master connection. It applies to one attempt, and is not saved.
 	Direct bool `json:"-"`
 }
 
@@ -52,7 +53,7 @@ func Load(dir registry.Dir, name string) (Settings, error) {
 	return s, s.Check(dir)
 }
 
-// Save makes the link exist.
+// Save checks s and writes it to dir, which creates the link or replaces its settings.
 func (s Settings) Save(dir registry.Dir) error {
 	if err := s.Check(dir); err != nil {
 		return err
@@ -77,7 +78,7 @@ func (s Settings) Check(dir registry.Dir) error {
 			return fmt.Errorf("--allow: %w", err)
 		}
 	}
-	// Of the shells that a far account may have, fish and csh read these even between quotes.
+	// The far account's shell may be fish or csh, which interpret these characters even inside quotes.
 	unsafe := func(r rune) bool { return r == '\\' || r == '!' || unicode.IsControl(r) }
 	switch {
 	case s.SSH == "":
@@ -96,17 +97,17 @@ func (s Settings) Check(dir registry.Dir) error {
 // Connects reports whether this end opens the link.
 func (s Settings) Connects() bool { return s.SSH != "" || len(s.Command) > 0 }
 
-// everyName in Allow stands for all names.
+// everyName is the entry in Allow that matches all names.
 const everyName = "*"
 
-// Allows reports whether the far end may see a name here, and send it anything. By
-// default, the end that opens the link allows no name. The other end allows all,
-// since whoever can log in there has a shell anyway.
+// Allows reports whether the far end may see the given local name and send to it. If Allow is empty, the end
+// that opens the link allows no name. The other end then allows all names, since anyone who can log in there
+// has a shell anyway.
 func (s Settings) Allows(name string) bool {
 	return (len(s.Allow) == 0 && !s.Connects()) || slices.Contains(s.Allow, everyName) || slices.Contains(s.Allow, name)
 }
 
-// sshOptions switch off prompts, and what a user's config sets up for logins.
+// sshOptions turn off prompts, and the features that a user's ssh config may set up for interactive logins.
 var sshOptions = []string{
 	"BatchMode=yes", "ConnectTimeout=20", "ClearAllForwardings=yes", "RemoteCommand=none", "PermitLocalCommand=no",
 	// We may use a master connection that the user has opened, but never become one:
@@ -114,7 +115,8 @@ var sshOptions = []string{
 	"ControlMaster=no",
 	// QUIET would hide why a login failed.
 	"LogLevel=INFO",
-	// OpenSSH before 8.7 lacks the last three. This IgnoreUnknown replaces the user's, so it must cover theirs.
+	// OpenSSH before 8.7 lacks the last three options. Our IgnoreUnknown replaces the one in the user's
+	// config, so it is "*" to cover the user's options too.
 	"IgnoreUnknown=*", "SessionType=default", "StdinNull=no", "ForkAfterAuthentication=no",
 }
 
@@ -140,8 +142,8 @@ func (s Settings) argv() argv.Command {
 	return append(words, "--", s.SSH, argv.Join(far...))
 }
 
-// fromHome rewrites a path so that it means the same between quotes, and is no
-// option. sshd starts a command in the home directory.
+// fromHome rewrites a path that starts with "~/" or "-" to start with "./", so that it still works when
+// quoted and is not mistaken for an option. sshd starts a command in the home directory.
 func fromHome(path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok || strings.HasPrefix(path, "-") {
 		return "./" + rest

@@ -19,18 +19,19 @@ import (
 )
 
 const (
-	// documentMemory is how much of the documents in files is held at once.
-	// Senders past it wait their turn.
+	// documentMemory limits the total size of the documents that have been read from files and are still in
+	// memory. Further senders wait until there is room.
 	documentMemory = 3 * handoff.MaxDocument
-	// smallDocument is the size up to which a document need not wait. There is
-	// at most one for each connection.
+	// smallDocument is the size up to which a document is exempt from documentMemory. Memory stays bounded,
+	// because each connection has at most one such document.
 	smallDocument = 64 << 10
 	maxPath       = 4096
 )
 
-// loadDocument gives record the document of f. A file that cannot be read
-// costs the Handoff its document, and not its delivery, unless the cause is our
-// own shortage. The caller calls release when it is done with the record.
+// loadDocument copies the document of f into record, reading it from f.File if that is set. If the file
+// cannot be read, the Handoff is still delivered, with DocumentError in place of the document. But if the
+// cause is that this process is short of resources, loadDocument returns a temporary refusal. The caller must
+// call release when it is done with the record.
 func (r *FrameReceiver) loadDocument(record *store.Record, peer *identity.Peer, f *wire.Frame) (release func(), err error) {
 	release = func() {}
 	switch {
@@ -57,7 +58,8 @@ func (r *FrameReceiver) loadDocument(record *store.Record, peer *identity.Peer, 
 		release = func() { r.documents.Release(size) }
 	}
 
-	// Reading no further than the size also keeps the daemon's /proc files to itself.
+	// Reading no further than size also keeps a sender from getting the daemon's /proc files, whose size is
+	// 0.
 	var text strings.Builder
 	text.Grow(int(size))
 	_, err = io.Copy(&text, io.LimitReader(file, size))
@@ -75,7 +77,7 @@ func (r *FrameReceiver) loadDocument(record *store.Record, peer *identity.Peer, 
 	return release, nil
 }
 
-// openFor opens the file of f, unless that came from another machine.
+// openFor opens the file that f names, and returns its size. It refuses if f came from another machine.
 func (r *FrameReceiver) openFor(peer *identity.Peer, f *wire.Frame) (*os.File, int64, error) {
 	relayed := peer.Relays()
 	if peer == nil {

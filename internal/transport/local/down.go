@@ -11,11 +11,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// ErrUnknown is wrapped by the error for a name that nobody holds, or has held.
+// ErrUnknown is wrapped by the error for a name that is neither running nor known from an earlier run.
 var ErrUnknown = errors.New("not found")
 
-// storesFor reports whether Send would put a Handoff straight in name's Inbox,
-// given what dialling the name gave. A borrower is there only for a moment.
+// storesFor reports whether Send would write a Handoff directly to name's Inbox. dialErr is the result of
+// dialling the name. A borrowed name is treated as not running, because its holder is there only briefly.
 func (t *Transport) storesFor(name string, dialErr error) bool {
 	if t.AcceptForDown == nil {
 		return false
@@ -23,8 +23,8 @@ func (t *Transport) storesFor(name string, dialErr error) bool {
 	return registry.IsDead(dialErr) && t.Dir.Known(name) || dialErr == nil && t.Dir.Metadata(name).Can(registry.Borrowed)
 }
 
-// store delivers to a name that is down. This process stands in for its daemon,
-// and gathers the same evidence about itself that the daemon would.
+// store delivers to a name that is not running. This process does the work of the name's daemon, and gathers
+// the same evidence about itself that the daemon would gather.
 func (t *Transport) store(h *handoff.Handoff, insist bool) (transport.Receipt, error) {
 	vouched, err := t.vouch(h)
 	if err != nil {

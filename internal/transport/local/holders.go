@@ -15,9 +15,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// Holders tells a waiter when names start or stop running. A start makes a socket
-// and a stop removes it, but a kill changes no file, so it also keeps a
-// connection to each of our own holders.
+// Holders notices when names start or stop running. It watches their socket files, which appear on a start
+// and disappear on a clean stop. A killed holder changes no file, so Holders also keeps a connection open to
+// each of our own holders, and notices when that closes.
 type Holders struct {
 	dir     registry.Dir
 	sockets []string
@@ -27,7 +27,7 @@ type Holders struct {
 	conns map[string]*net.UnixConn
 }
 
-// WatchHolders returns the Holders of names, which the caller closes.
+// WatchHolders returns a Holders that watches the given names. The caller must close it.
 func WatchHolders(dir registry.Dir, names ...string) *Holders {
 	h := &Holders{dir: dir, ended: make(chan struct{}, 1), conns: map[string]*net.UnixConn{}}
 	for _, name := range names {
@@ -36,14 +36,14 @@ func WatchHolders(dir registry.Dir, names ...string) *Holders {
 	return h
 }
 
-// Spec describes the changes after which Running may say something else.
+// Spec returns a [watch.Spec] that fires whenever the result of [Holders.Running] may have changed.
 func (h *Holders) Spec() watch.Spec {
 	return watch.Spec{Dirs: []string{string(h.dir)}, Also: h.ended, Match: func(path string) bool {
 		return slices.ContainsFunc(h.sockets, func(stem string) bool { return path == stem+"sock" || path == stem+"json" })
 	}}
 }
 
-// Running reports whether name is held, or may be.
+// Running reports whether name has a holder. If it cannot tell, it returns true.
 func (h *Holders) Running(name string) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -54,11 +54,11 @@ func (h *Holders) Running(name string) bool {
 	if err != nil {
 		return !registry.IsDead(err)
 	}
-	if h.conns[name] != nil || !h.dir.Metadata(name).Can(registry.CanReplyTo) { // pi would wait for us as it stops
+	if h.conns[name] != nil || !h.dir.Metadata(name).Can(registry.CanReplyTo) { // an open connection delays pi's exit
 		conn.Close()
 		return true
 	}
-	// Without this the holder hangs up twice a minute, which wakes both sides.
+	// Without TypeWatch the holder closes an idle connection every 30 seconds, which wakes both processes.
 	line, _ := wire.Encode(wire.Frame{Type: wire.TypeWatch}) // cannot fail
 	_, _ = conn.Write(line)                                  // awaitEnd sees a failure
 	h.conns[name] = conn
@@ -67,7 +67,7 @@ func (h *Holders) Running(name string) bool {
 }
 
 func (h *Holders) awaitEnd(name string, conn *net.UnixConn) {
-	if refusal, _ := io.Copy(io.Discard, conn); refusal > 0 { // it has no room for us
+	if refusal, _ := io.Copy(io.Discard, conn); refusal > 0 { // the holder has too many connections
 		time.Sleep(time.Second)
 	}
 	conn.Close()
@@ -77,7 +77,7 @@ func (h *Holders) awaitEnd(name string, conn *net.UnixConn) {
 	retry.Nudge(h.ended)
 }
 
-// Close releases h.
+// Close closes h's connections.
 func (h *Holders) Close() {
 	h.mu.Lock()
 	defer h.mu.Unlock()

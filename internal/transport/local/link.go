@@ -19,8 +19,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// SendFromLink is like [Transport.Send], for the process that holds the link by
-// which h came. It claims no name of this machine, and passes h to no other.
+// SendFromLink is like [Transport.Send] for a Handoff that arrived over a link. Only the process that holds
+// that link can use it. It does not send under any local name, and never forwards h to another machine.
 func (t *Transport) SendFromLink(h *handoff.Handoff, word wire.LinkWord) (transport.Receipt, error) {
 	if err := errors.Join(registry.CheckName(h.To), t.Dir.CheckSocket(h.To)); err != nil {
 		return transport.Receipt{}, transport.Permanent(err)
@@ -60,7 +60,7 @@ func (t *Transport) tryFromLink(h *handoff.Handoff, word wire.LinkWord) (transpo
 	case target.Can(registry.CanLinks):
 		return t.toDaemon(h, word, send)
 	case target.Can(registry.CanInline), target.Name == "" && t.Dir.Known(h.To):
-		// One of our commands is just taking the name or giving it up. It would store h unverified.
+		// One of our commands is just borrowing or releasing the name, and would store h as unverified.
 		return transport.Receipt{}, refused(ErrStopping)
 	}
 	return t.toPi(h, word, send)
@@ -68,8 +68,8 @@ func (t *Transport) tryFromLink(h *handoff.Handoff, word wire.LinkWord) (transpo
 
 type exchange func(wire.Frame) (transport.Receipt, error)
 
-// toDaemon passes a large document through the link's folder, which a daemon can
-// read even if it has a /tmp of its own.
+// toDaemon delivers h to one of our daemons. A large document goes through a file in the link's folder, which
+// the daemon can read even if it has a private /tmp.
 func (t *Transport) toDaemon(h *handoff.Handoff, word wire.LinkWord, send exchange) (transport.Receipt, error) {
 	frame := wire.FrameFor(wire.TypeNotify, h)
 	frame.Link = &word
@@ -83,8 +83,9 @@ func (t *Transport) toDaemon(h *handoff.Handoff, word wire.LinkWord, send exchan
 	return send(frame)
 }
 
-// toPi delivers to a peer that would store a repeat. A link repeats only the last
-// Handoff for each name, or the last cancel, so that is all it has to remember.
+// toPi delivers h to a pi-xfer peer. Such a peer does not drop duplicates, so toPi does that for it. A link
+// resends only the last Handoff or the last cancel for each name, so toPi records just those two, in the
+// link's folder.
 func (t *Transport) toPi(h *handoff.Handoff, word wire.LinkWord, send exchange) (transport.Receipt, error) {
 	terms, _ := handoff.TermsOf(h.ID, h.Document)
 	if terms.BackgroundSize > 0 {
@@ -102,13 +103,14 @@ func (t *Transport) toPi(h *handoff.Handoff, word wire.LinkWord, send exchange) 
 	}
 	frame := wire.FrameFor(wire.TypeNotify, h)
 	var err error
-	// With the link's name, no id from afar can replace the file of a local Handoff.
+	// The file name includes the link's name, so that a remote id cannot overwrite the file of a local
+	// Handoff.
 	if frame.File, err = spillForPi(h.ID+"-"+word.Name, h.Document); err != nil {
 		return transport.Receipt{}, err
 	}
 	receipt, err := send(frame)
 	if err == nil {
-		_ = durable.WriteFile(last, []byte(this), 0o600) // it has arrived either way
+		_ = durable.WriteFile(last, []byte(this), 0o600) // h has arrived even if this fails
 	}
 	return receipt, err
 }
@@ -121,7 +123,8 @@ func (t *Transport) storeFromLink(h *handoff.Handoff, word wire.LinkWord) (trans
 	return t.deposit(overLink(transport.Arrival{Record: store.RecordOf(h, store.Local), Evidence: evidence}, &word))
 }
 
-// overLink adds to an Arrival what a link's holder says about it. word may be nil.
+// overLink marks an Arrival as having come over the link that word describes. If word is nil, it changes
+// nothing.
 func overLink(a transport.Arrival, word *wire.LinkWord) transport.Arrival {
 	if word != nil {
 		a.Record.Transport, a.Record.File, a.Record.LinkID = store.Link, "", word.ID
@@ -130,13 +133,13 @@ func overLink(a transport.Arrival, word *wire.LinkWord) transport.Arrival {
 	return a
 }
 
-// gather collects the evidence about a frame's record.
+// gather collects the evidence about who sent a frame. Any error is a [*handoff.Refusal].
 func (r *FrameReceiver) gather(record *store.Record, peer *identity.Peer, f *wire.Frame) (evidence identity.Evidence, err error) {
 	if f.Link == nil {
 		evidence, err = identity.Gather(r.dir, peer, new(record.Handoff()), f.Via)
 	} else {
 		evidence, err = identity.GatherLink(r.dir, peer, f.From, *f.Link)
-		if err == nil && record.DocumentError != "" { // refused, since the far end still has the document
+		if err == nil && record.DocumentError != "" { // refuse, so that the far end resends the document
 			err = errors.New(record.DocumentError)
 		}
 	}

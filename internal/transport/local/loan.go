@@ -18,8 +18,8 @@ import (
 
 const loansLock = "borrow.lock"
 
-// LockLoans waits until no other command is borrowing name or giving it back. Those
-// commands then wait until the lock is released.
+// LockLoans takes the lock that a command holds while it borrows name or gives it back. It blocks until the
+// lock is free.
 func LockLoans(dir registry.Dir, name string) (*durable.Lock, error) {
 	if err := durable.MkdirAll(dir.State(name)); err != nil {
 		return nil, err
@@ -27,8 +27,8 @@ func LockLoans(dir registry.Dir, name string) (*durable.Lock, error) {
 	return durable.LockFile(dir.State(name, loansLock))
 }
 
-// Claim is [registry.Dir.Claim] for a daemon. It waits for a command that has
-// borrowed the name, which is no reason not to start.
+// Claim is [registry.Dir.Claim] for a daemon. If a command has borrowed the name, Claim asks for it back and
+// waits, because a loan should not keep a daemon from starting.
 func Claim(dir registry.Dir, m registry.Metadata) (*registry.Claim, error) {
 	claim, err := dir.Claim(m)
 	if _, never := os.Lstat(dir.State(m.Name, loansLock)); never != nil || !errors.Is(err, registry.ErrInUse) {
@@ -42,8 +42,9 @@ func Claim(dir registry.Dir, m registry.Metadata) (*registry.Claim, error) {
 	return claimLocked(dir, m, true)
 }
 
-// claimLocked claims a name, waiting for a daemon that is on its way out. With
-// insist, it asks a command that holds the name only to wait for a reply to give way.
+// claimLocked claims a name, and waits up to three seconds for a daemon that is shutting down. If insist is
+// true and a command has borrowed the name only to wait for a reply, claimLocked asks that command to release
+// it. The caller holds the lock from LockLoans.
 func claimLocked(dir registry.Dir, m registry.Metadata, insist bool) (claim *registry.Claim, err error) {
 	for range retry.For(3*time.Second, 2*time.Millisecond) {
 		claim, err = dir.Claim(m)
@@ -53,7 +54,7 @@ func claimLocked(dir registry.Dir, m registry.Metadata, insist bool) (claim *reg
 		}
 		if conn, err := dir.Dial(m.Name, 0); err == nil {
 			if holder.Can(registry.Borrowed) {
-				_, _ = control.Exchange(conn, wire.Frame{Type: wire.TypeYield}, time.Second) // the next claim shows whether it did
+				_, _ = control.Exchange(conn, wire.Frame{Type: wire.TypeYield}, time.Second) // the next claim shows the result
 			}
 			conn.Close()
 		}
@@ -65,14 +66,14 @@ func claimLocked(dir registry.Dir, m registry.Metadata, insist bool) (claim *reg
 type LoanOptions struct {
 	// Insist takes the name from a command that holds it only to wait for a reply.
 	Insist bool
-	// Accept stores what is sent to the name meanwhile.
+	// Accept stores the Handoffs that are sent to the name during the Loan.
 	Accept transport.Accept
-	// Yield must end the Loan. It is called when another process insists.
+	// Yield is called, in a new goroutine, when another process asks for the name. It must end the Loan.
 	Yield func()
 }
 
-// A Loan is a command's hold on a name that has no daemon. It makes the command
-// the name's holder, which is how its Handoffs are verified.
+// A Loan is a command's temporary claim on a name that has no daemon. It makes the command the name's holder,
+// which lets receivers verify the Handoffs that the command sends.
 type Loan struct {
 	claim  *registry.Claim
 	server *Server
@@ -80,7 +81,7 @@ type Loan struct {
 
 // Borrow claims name and serves its socket. The caller holds the lock from [LockLoans].
 func Borrow(dir registry.Dir, name string, o LoanOptions) (*Loan, error) {
-	cwd, _ := os.Getwd() // only list would miss it
+	cwd, _ := os.Getwd() // only xfer list shows it
 	claim, err := claimLocked(dir, registry.Metadata{
 		Name: name, SessionName: "borrowed by a command", Cwd: cwd, Model: registry.KindAdapterd, Status: "idle",
 		PID: os.Getpid(), StartedAt: time.Now().UnixMilli(), Kind: registry.KindAdapterd, Inbox: dir.Inbox(name),

@@ -1,5 +1,8 @@
-// Package local carries Handoffs between the names of one directory, over their
-// Unix sockets. [Transport] sends; [Server] and [Receiver] receive.
+// Package local carries Handoffs between the names of one directory, over their Unix sockets.
+//
+// Start with [Transport.Send] for sending. On the receiving side, a [Server] reads frames from a name's
+// socket, and a [FrameReceiver] turns them into stored Handoffs. [Borrow] lets a command hold a name that has
+// no daemon.
 package local
 
 import (
@@ -24,10 +27,11 @@ import (
 // Transport sends to the sockets in Dir.
 type Transport struct {
 	Dir registry.Dir
-	// Verified fails a Handoff that claims a name, and that one of our receivers
-	// would label unverified.
+	// Verified makes a send fail if the Handoff claims a sender's name and one of our receivers would label
+	// it unverified.
 	Verified bool
-	// AcceptForDown, if set, stores what is sent to a known name that nobody holds.
+	// AcceptForDown, if set, stores a Handoff directly when its recipient is a known name that is not
+	// running, or that a command has only borrowed.
 	AcceptForDown transport.Accept
 }
 
@@ -55,15 +59,16 @@ func (t *Transport) Send(ctx context.Context, h *handoff.Handoff) (transport.Rec
 	return t.repeat(ctx, h.To, func(insist bool) (transport.Receipt, error) { return t.try(ctx, h, insist) })
 }
 
-// repeat calls try, which sends to name, until another attempt cannot help. If insist
-// is true, the receiver should refuse a vouched Handoff that it cannot verify.
+// repeat calls try, which sends to name, until the send succeeds or a retry cannot help. If insist is true,
+// try should ask the receiver to refuse a vouched Handoff that it cannot verify.
 func (t *Transport) repeat(ctx context.Context, name string, try func(insist bool) (transport.Receipt, error)) (receipt transport.Receipt, err error) {
 	insist, unverified, sent := true, 0, false
 	for range retry.For(control.Timeout, 5*time.Millisecond) {
 		receipt, err = try(insist)
 		sent = sent || transport.OutcomeOf(err) == handoff.Unknown
-		// Our daemon may have been slow just when the receiver called it back. For
-		// any other cause of an unverified label, delivery fails open.
+		// The receiver could not verify the sender. If our daemon was only slow to answer the receiver's
+		// callback, insist again. For any other cause, stop insisting, so that the Handoff is delivered
+		// unverified.
 		if refusal, ok := errors.AsType[*handoff.Refusal](err); ok && refusal.Label != nil && unverified < 2 {
 			insist, unverified = refusal.Label.Reason == handoff.NoAnswer, unverified+1
 		} else if ctx.Err() != nil || !t.holderLeft(name, err) {
@@ -80,9 +85,9 @@ func (t *Transport) mustVerify(h *handoff.Handoff) bool {
 	return t.Verified && h.From != handoff.Anonymous
 }
 
-// holderLeft reports whether a send failed because one of our holders was
-// stopping, or died. Its Inbox would not store the Handoff twice, so it can be
-// sent again: to the next holder, or straight to that Inbox.
+// holderLeft reports whether a send failed because one of our holders was stopping or died. The name's Inbox
+// drops duplicates, so it is safe to send the Handoff again, either to the next holder or straight to the
+// Inbox.
 func (t *Transport) holderLeft(name string, err error) bool {
 	refusal, refused := errors.AsType[*handoff.Refusal](err)
 	hungUp := transport.OutcomeOf(err) == handoff.Unknown && !errors.Is(err, control.ErrTimeout)
@@ -142,8 +147,8 @@ func isRelay(target registry.Metadata, conn *net.UnixConn) bool {
 	return target.PeerKind() == registry.KindLink || listener.Relays()
 }
 
-// notify sends the frame that carries h, and returns its ack. It waits two more
-// seconds for each MiB of the document.
+// notify sends the frame that carries h, and returns its ack. The timeout grows by two seconds for each MiB
+// of the document.
 //
 // In the receiving daemon, Daemon.handle (host/control.go) passes the frame to [FrameReceiver.Receive].
 func notify(conn *net.UnixConn, frame wire.Frame, h *handoff.Handoff) (wire.Answer, error) {
@@ -157,7 +162,7 @@ func notify(conn *net.UnixConn, frame wire.Frame, h *handoff.Handoff) (wire.Answ
 	return answer, nil
 }
 
-// receiptOf returns what the ack of a frame tells its sender.
+// receiptOf converts the ack of a frame to a Receipt. It adds a note if the document did not arrive intact.
 func receiptOf(frame wire.Frame, ack wire.Answer) transport.Receipt {
 	if ack.Outcome != handoff.Delivered {
 		return transport.Receipt{Outcome: handoff.Unknown}
@@ -175,8 +180,8 @@ func receiptOf(frame wire.Frame, ack wire.Answer) transport.Receipt {
 	return receipt
 }
 
-// holder returns the metadata of a name that has just answered a dial. A holder
-// of ours publishes that a moment after it begins to listen.
+// holder returns the metadata of a name that has just accepted a connection. It may wait briefly, because our
+// holders publish their metadata a moment after they begin to listen.
 func (t *Transport) holder(name string) (m registry.Metadata) {
 	for range retry.For(100*time.Millisecond, time.Millisecond) {
 		if m = t.Dir.Metadata(name); m.Name != "" || !t.Dir.Locked(name) {
@@ -190,9 +195,11 @@ func refused(refusal *handoff.Refusal) error {
 	return &transport.Error{Permanent: !refusal.Temporary, Err: fmt.Errorf("refused: %w", refusal)}
 }
 
-// vouch tells the sender's own daemon of h, and reports whether it will confirm
-// h to the receiver. If it declines, h goes all the same, and its label says so.
-// But a daemon that is merely slow must not cost an attached sender its name.
+// vouch tells the sender's own daemon that h is about to be sent, and reports whether that daemon will
+// confirm h to the receiver. If the daemon declines, h is still sent, and its label shows that.
+//
+// A slow daemon must not cause an attached sender to be labelled unverified. For such a sender, vouch tries
+// again with a longer timeout, and returns an error if that fails too.
 func (t *Transport) vouch(h *handoff.Handoff) (bool, error) {
 	if !t.Dir.Metadata(h.From).Can(registry.CanCallback) {
 		return false, nil
@@ -229,7 +236,7 @@ func (t *Transport) explainDial(name string, err error) *transport.Error {
 			bare, _, _ := strings.Cut(name, "@")
 			hint = fmt.Sprintf("xfer list --down shows every name; across a link it would be %q", bare+"@"+links[0])
 		}
-		if pis, err := registry.Default(); err == nil && os.Getenv("XFER_DIR") != "" { // it is easily forgotten
+		if pis, err := registry.Default(); err == nil && os.Getenv("XFER_DIR") != "" { // users forget that it is set
 			if apart := t.Dir.Apart(pis); apart != "" {
 				hint = apart + "; to reach them, unset XFER_DIR"
 			}

@@ -19,7 +19,8 @@ type FrameReceiver struct {
 	dir    registry.Dir
 	name   string
 	accept transport.Accept
-	// documents is the memory for documents between their file and the Inbox.
+	// documents limits the memory for documents that have been read from a file but not yet stored in the
+	// Inbox.
 	documents *semaphore.Weighted
 }
 
@@ -28,7 +29,8 @@ func NewFrameReceiver(dir registry.Dir, name string, accept transport.Accept) *F
 	return &FrameReceiver{dir: dir, name: name, accept: accept, documents: semaphore.NewWeighted(documentMemory)}
 }
 
-// Receive takes a Handoff from its frame to its ack.
+// Receive loads the document of the Handoff in f, gathers evidence about its sender, passes it to the accept
+// function, and returns the ack. Any error is a [*handoff.Refusal], and the ack must then not be sent.
 func (r *FrameReceiver) Receive(peer *identity.Peer, f *wire.Frame) (wire.Answer, error) {
 	record := &store.Record{
 		ID: f.ID, From: f.From, To: r.name, Summary: f.Summary, File: f.File,
@@ -61,7 +63,7 @@ func (r *FrameReceiver) Receive(peer *identity.Peer, f *wire.Frame) (wire.Answer
 	return ack, unwritable(err)
 }
 
-// unwritable turns the disk's error into a refusal.
+// unwritable turns a disk error into a temporary refusal. It returns nil and refusals unchanged.
 func unwritable(err error) error {
 	if _, refused := errors.AsType[*handoff.Refusal](err); err != nil && !refused {
 		return &handoff.Refusal{Reason: fmt.Sprintf("the Inbox cannot be written: %v", err), Temporary: true}

@@ -27,21 +27,23 @@ const (
 	frameTime = 30 * time.Second
 	// closeTime is how long a connection has to read its last answers when the Server closes.
 	closeTime = 2 * time.Second
-	// watchTime is how long one may stay silent that only waits for our end.
+	// watchTime replaces frameTime for a connection that has sent TypeWatch, and only waits for this holder
+	// to exit.
 	watchTime = 365 * 24 * time.Hour
 )
 
-// ErrStopping is the refusal of a holder that is giving up its name.
+// ErrStopping is the temporary refusal from a holder that is releasing its name.
 var ErrStopping = &handoff.Refusal{Reason: "the daemon is stopping", Temporary: true}
 
-// overloaded is the refusal for a shortage of our own, which is no fault of the
-// sender's and must leave no trace in what is stored.
+// overloaded returns the temporary refusal for when this process is short of resources. That is not the
+// sender's fault, so we refuse the Handoff rather than store it with a worse label or without its document.
 func overloaded(err error) *handoff.Refusal {
 	return &handoff.Refusal{Reason: "the daemon is overloaded: " + err.Error(), Temporary: true}
 }
 
-// connectionLimit leaves descriptors for the Inbox and the handlers. A connection
-// takes one, one for its process, and now and then one for a file.
+// connectionLimit returns how many connections may be open while leaving file descriptors for the Inbox and
+// the handlers. A connection needs up to three: its socket, one for the sending process, and sometimes one
+// for a file.
 func connectionLimit() int {
 	const reserved, each, fewest = 32, 3, 4
 	var files syscall.Rlimit
@@ -51,8 +53,8 @@ func connectionLimit() int {
 	return max(fewest, (int(files.Cur)-reserved)/each)
 }
 
-// A Handler answers one frame. An Answer with no Type is not sent, and a
-// [*handoff.Refusal] ends the connection.
+// A Handler answers one frame. An Answer with no Type is not sent. Any error closes the connection, and a
+// [*handoff.Refusal] is sent to the peer first.
 type Handler func(*identity.Peer, *wire.Frame) (wire.Answer, error)
 
 // A Server answers the connections to a claimed name.
@@ -61,13 +63,13 @@ type Server struct {
 	handle Handler
 	log    hclog.Logger
 	frames *wire.FramePool
-	// closing ends when Close is called.
+	// closing is cancelled when Close is called.
 	closing context.Context
 	stop    context.CancelFunc
 	serving sync.WaitGroup
 	slots   chan struct{} // has a value for each open connection
-	// jammed says that no slot came free within roomTime, and none has since.
-	// Only accept uses it.
+	// jammed is true if no slot became free within roomTime, and none has since. Only the goroutine that runs
+	// accept uses it.
 	jammed bool
 }
 
@@ -78,7 +80,7 @@ func NewServer(claim *registry.Claim, handle Handler, log hclog.Logger) *Server 
 	return s
 }
 
-// Start begins to serve.
+// Start starts accepting connections in the background.
 func (s *Server) Start() { s.serving.Go(s.accept) }
 
 func (s *Server) accept() {
@@ -119,7 +121,8 @@ func (s *Server) admit() *handoff.Refusal {
 	return nil
 }
 
-// takeSlot waits for room, while later senders wait in the socket's backlog.
+// takeSlot takes a connection slot, and reports whether it got one. It waits up to roomTime unless the Server
+// is jammed. Meanwhile later senders wait in the socket's backlog.
 func (s *Server) takeSlot() bool {
 	select {
 	case s.slots <- struct{}{}:
@@ -181,8 +184,9 @@ func (s *Server) handleFrom(peer *identity.Peer, frame *wire.Frame) (wire.Answer
 	return s.handle(peer, frame)
 }
 
-// answer reports whether there is any point in reading on. A sender that has
-// hung up may have left more frames behind; one that does not read is stuck.
+// answer writes an answer, and reports whether the caller should keep reading from conn. It returns true if
+// the sender has hung up, because more frames may be buffered. It returns false if the write times out,
+// because the sender is then stuck.
 func (s *Server) answer(conn *net.UnixConn, answer wire.Answer) bool {
 	line, err := wire.Encode(&answer)
 	if err != nil || conn.SetWriteDeadline(time.Now().Add(frameTime)) != nil {
@@ -192,7 +196,8 @@ func (s *Server) answer(conn *net.UnixConn, answer wire.Answer) bool {
 	return !errors.Is(err, os.ErrDeadlineExceeded)
 }
 
-// Close answers the frames that have been read, and drops every connection.
+// Close stops accepting connections, answers the frames that have been read, and closes every connection. It
+// returns when that is done.
 func (s *Server) Close() {
 	s.claim.StopAccepting()
 	s.stop()

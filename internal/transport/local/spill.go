@@ -35,8 +35,8 @@ func inline(frame *wire.Frame, document string) bool {
 	return true
 }
 
-// isSpill reports whether f names the temporary file of one of our senders, which
-// that removes once we have acked.
+// isSpill reports whether f names a temporary file that was written by one of our senders. The sender removes
+// that file once we have acked.
 func isSpill(f *wire.Frame) bool { return filepath.Base(f.File) == spillPrefix+f.ID+spillSuffix }
 
 // spill writes document to a private temporary file. If this process is killed before
@@ -61,7 +61,8 @@ func spill(id, document string) (path string, release func(), err error) {
 	return path, scratch.Remove, nil
 }
 
-// spillForPi writes a document that pi's agent will open long after the ack.
+// spillForPi writes a document to a temporary file that outlives this process, because a pi agent may open
+// the file long after the ack.
 func spillForPi(id, document string) (string, error) {
 	path, release, err := spill(id, document)
 	if err == nil {
@@ -70,8 +71,9 @@ func spillForPi(id, document string) (string, error) {
 	return path, err
 }
 
-// sendInFile sends a document that is too large for a frame. It removes the file if the
-// receiver has read or refused it. Otherwise the file may be the only copy, so it stays.
+// sendInFile sends a document that is too large for a frame, by passing the path of a temporary file. It
+// removes the file if the receiver has read or refused it. Otherwise the file may be the only copy, so it
+// stays.
 func sendInFile(conn *net.UnixConn, frame wire.Frame, h *handoff.Handoff) (transport.Receipt, error) {
 	path, release, err := spill(h.ID, h.Document)
 	if err != nil {

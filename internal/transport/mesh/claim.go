@@ -17,8 +17,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// A runner's key is all that the engine's listing tells of it. Ours say which
-// name they hold: keyPrefix, the name's digest, and a part of their own.
+// keyPrefix starts the key of each of our runners. The engine's listing identifies a runner only by its key,
+// so our keys show which name the runner holds: keyPrefix, then the name's digest, then a unique suffix.
 const keyPrefix = "xfer-adapterd-"
 
 func isOurs(key string) bool { return strings.HasPrefix(key, keyPrefix) }
@@ -37,8 +37,8 @@ func digest(text string) string {
 // piXferPool is the pool of every pi-xfer Node that has none configured.
 const piXferPool = "default"
 
-// ownPool is the pool of a name that has none configured. The engine starts
-// any actor of a pool on any of its runners, so Nodes are best kept apart.
+// ownPool returns the pool for a name that has none configured. Each name gets a separate pool, because the
+// engine may start any actor of a pool on any of the pool's runners.
 func ownPool(name string) string {
 	slug := strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' {
@@ -49,8 +49,8 @@ func ownPool(name string) string {
 	return "xfer-" + slug[:min(len(slug), 24)] + digest(name)
 }
 
-// memory is what a Node keeps on disk, so that the engine takes its next
-// process for the same runner.
+// memory is the state that a Node keeps on disk, so that the engine recognises it as the same runner after a
+// restart.
 type memory struct {
 	Seed string `json:"seed"`
 	// Actor is the id of the actor last hosted.
@@ -63,7 +63,7 @@ func loadMemory(path string) (memory, error) {
 	if durable.IgnoreMissing(err) != nil {
 		return m, err
 	}
-	// Starting afresh costs no more than a slower first join.
+	// If the file is missing or damaged, start with a new seed. That only makes the first join slower.
 	if json.Unmarshal(data, &m) != nil || m.Seed == "" {
 		m = memory{Seed: rand.Text()}
 		return m, m.save(path)
@@ -80,11 +80,11 @@ func (m memory) key(name, pool string) string {
 	return keyPrefix + digest(name) + "-" + digest(m.Seed+pool)
 }
 
-// A census is what the engine lists around an existing actor.
+// A census is a snapshot, from the engine's listings, of an existing actor and the rest of its pool.
 type census struct {
 	actor  actor
 	status string
-	// runners are the live ones in the actor's pool, apart from this Node.
+	// runners are the keys of the live runners in the actor's pool, apart from this Node.
 	runners []string
 	// neighbours are the names of the other actors in that pool.
 	neighbours []string
@@ -109,14 +109,15 @@ func takeCensus(ctx context.Context, e engine, a actor, self string) (census, er
 	return c, err
 }
 
-// held reports whether another process holds the name. The actor's status alone
-// misleads both ways: a live rivetkit Node sleeps, and a killed one seems to run.
+// held reports whether another process holds the name. The actor's status alone is not enough: the actor of a
+// live rivetkit Node may be listed as sleeping, and that of a killed one as running. hostedBefore is true if
+// this Node last hosted the same actor.
 func (c census) held(hostedBefore bool) bool {
 	if anyHolds(c.runners, c.actor.name()) {
 		return true
 	}
-	// A rivetkit runner does not say whose it is. spare counts those that are
-	// left when each neighbour without a runner of ours has been given one.
+	// A rivetkit runner's key does not show which name it holds. Assume that each neighbour without a runner
+	// of ours uses one rivetkit runner. spare counts the rivetkit runners that are left over.
 	anonymous := len(slices.DeleteFunc(slices.Clone(c.runners), isOurs))
 	spare := anonymous
 	for _, name := range c.neighbours {
@@ -124,12 +125,12 @@ func (c census) held(hostedBefore bool) bool {
 			spare--
 		}
 	}
-	// With none to spare the listings cannot tell, and pi-xfer's rule decides.
+	// If none is left over, the listings are ambiguous, so use pi-xfer's rule that a running actor is in use.
 	return spare > 0 || anonymous > 0 && c.status == running && !hostedBefore
 }
 
-// mayBeHeld reports whether a name that is not held could yet be: a live
-// rivetkit Node sleeps, and any of the pool's rivetkit runners could be it.
+// mayBeHeld reports whether the name could be in use even though held returned false. The actor of a live
+// rivetkit Node may be asleep, and any rivetkit runner in the pool could be that Node.
 func (c census) mayBeHeld(hostedBefore bool) bool {
 	return !hostedBefore && c.status == sleeping && slices.ContainsFunc(c.runners, func(key string) bool { return !isOurs(key) })
 }
@@ -140,10 +141,10 @@ func (c census) shared() bool {
 
 // choosePool decides whether this Node may have its name, and in which pool.
 //
-// An actor cannot change pools. With none configured, a dead actor is adopted
-// where it is if it has that pool to itself. In a shared pool it could wake on
-// another Node, which would ack its Handoffs and drop them, so it is replaced,
-// though never on a guess.
+// An actor cannot change pools. If no pool is configured and the actor's holder is dead, this Node adopts the
+// actor in its current pool, provided that nothing else uses that pool. In a shared pool the actor could wake
+// on another Node, which would ack its Handoffs and drop them. choosePool therefore destroys such an actor so
+// that it can be created again, but only if it is sure that nobody holds the name.
 func (n *Node) choosePool(ctx context.Context, e engine) (string, error) {
 	name, configured := n.opts.Name, n.client.pool
 	pool := cmp.Or(configured, ownPool(name))
@@ -194,7 +195,7 @@ func inUse(name, pool string) error {
 	}
 }
 
-// checkRoom fails if connecting under key would do harm to a runner of pool.
+// checkRoom returns an error if connecting to pool under key would disrupt a runner that is already there.
 func (n *Node) checkRoom(ctx context.Context, e engine, pool, key string) error {
 	runners, err := e.runners(ctx, pool)
 	others := slices.DeleteFunc(slices.Clone(runners), func(other string) bool { return other == key })
@@ -211,8 +212,8 @@ func (n *Node) checkRoom(ctx context.Context, e engine, pool, key string) error 
 	if !slices.Contains(runners, key) {
 		return err
 	}
-	// The same key is a clone of this machine if it answers. If not, it is this
-	// Node's last connection, whose end the engine has yet to notice.
+	// A runner with our key is listed. If it answers, it is a clone of this machine. Otherwise it is this
+	// Node's previous connection, and the engine has not yet noticed that it ended.
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
 	if _, runner, _ := e.describe(ctx, n.opts.Name); runner == key {
@@ -221,7 +222,7 @@ func (n *Node) checkRoom(ctx context.Context, e engine, pool, key string) error 
 	return nil
 }
 
-// checkNotDestroyed catches a `mesh down` made while this Node was cut off.
+// checkNotDestroyed returns errDestroyed if `mesh down` destroyed the actor while this Node was disconnected.
 func (n *Node) checkNotDestroyed(ctx context.Context, s *session) error {
 	if !n.joined {
 		return nil

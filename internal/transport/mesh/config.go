@@ -1,10 +1,15 @@
 // Package mesh carries Handoffs between machines through a Rivet engine, as
 // pi-xfer does.
 //
-// Each name on the Mesh is an actor in the engine. A [Client] sends by making
-// an HTTP request to the engine's gateway, which tunnels it over a WebSocket to
-// the [Node] that hosts the actor. The engine stores no Handoff, and may
-// deliver one twice: keeping, retrying and deduplicating are the caller's job.
+// Each name on the Mesh is an actor in the engine. A [Client] sends by making an HTTP request to the engine's
+// gateway, which tunnels it over a WebSocket to the [Node] that hosts the actor. The engine stores no
+// Handoff, and may deliver one twice, so the caller must store, retry and deduplicate.
+//
+// A process that hosts actors is a runner, or an envoy in the engine's socket protocol. The engine groups
+// runners into pools, and may start an actor on any runner of the actor's pool. pi-xfer's Nodes are built on
+// rivetkit, Rivet's JavaScript library, so they are called rivetkit Nodes here.
+//
+// Start with [Transport] for sending, and with [Client.Join] for receiving.
 package mesh
 
 import (
@@ -38,8 +43,8 @@ type Client struct {
 	pageSize         int
 }
 
-// NewClient reads the settings. It neither contacts the engine nor resolves
-// the token: operations do that, at most once a minute.
+// NewClient reads the settings and returns a Client. It neither contacts the engine nor resolves the token.
+// The Client resolves the token when it needs it, and caches the result for a minute.
 func NewClient(src Source) (*Client, error) {
 	c, err := configure(src)
 	if err != nil {
@@ -90,8 +95,8 @@ func readConfig(path string) (*Client, error) {
 	return c, nil
 }
 
-// parseConfig reads mesh.config.json. Its errors quote nothing of the file,
-// any part of which may be the token.
+// parseConfig parses mesh.config.json. Its errors never quote the file, because any part of it may be the
+// token.
 func parseConfig(data []byte) (*Client, error) {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	var file struct {
@@ -115,7 +120,7 @@ func parseConfig(data []byte) (*Client, error) {
 	if c.endpoint, err = parseEndpoint(file.Endpoint); err != nil {
 		return nil, fmt.Errorf(`"endpoint" %w`, err)
 	}
-	// pi-xfer takes a namespace that is not a string as absent.
+	// Like pi-xfer, ignore a namespace that is not a string.
 	_ = json.Unmarshal(file.Namespace, &c.namespace)
 	if strings.HasPrefix(string(c.namespace), "!") {
 		return nil, errors.New(`"namespace" cannot be a !command, only text or a $VARIABLE`)
@@ -139,8 +144,8 @@ func parseEndpoint(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// Warning says so if the token and Handoffs would cross a network unencrypted.
-// Otherwise it is empty.
+// Warning returns a warning for the user if the token and Handoffs would cross a network unencrypted.
+// Otherwise it returns "".
 func (c *Client) Warning() string {
 	host := c.endpoint.Hostname()
 	addr, _ := netip.ParseAddr(host)

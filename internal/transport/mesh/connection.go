@@ -21,10 +21,10 @@ import (
 )
 
 const (
-	// readTimeout is for each whole message. The engine pings every 3 s.
+	// readTimeout limits the wait for each complete message. The engine pings every 3 s.
 	readTimeout  = 30 * time.Second
 	writeTimeout = 15 * time.Second
-	// registration is how long the engine may go on registering a runner after its Init.
+	// registration is how long the engine may still need to register a runner after it has sent Init.
 	registration = 100 * time.Millisecond
 )
 
@@ -35,7 +35,7 @@ type connection struct {
 	socket    *websocket.Conn
 	pool, key string
 
-	// ctx ends with the socket, and its cause says why.
+	// ctx is cancelled when the socket closes, and its cause says why.
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	ready   chan struct{} // signalled by Init
@@ -52,7 +52,7 @@ type connection struct {
 	serving  sync.WaitGroup
 }
 
-// dial returns once the engine has accepted the runner.
+// dial opens an envoy socket, and returns once the engine has accepted the runner.
 func dial(ctx context.Context, s *session, r *responder, pool, key string) (*connection, error) {
 	query := url.Values{
 		"protocol_version": {strconv.Itoa(envoy.Version)},
@@ -97,8 +97,8 @@ func dial(ctx context.Context, s *session, r *responder, pool, key string) (*con
 	return nil, err
 }
 
-// tooOld returns an error if the engine does not speak our envoy protocol. The
-// oldest engines do not say which one they speak.
+// tooOld returns an error if the engine does not support our version of the envoy protocol. The oldest
+// engines report no version, and count as too old.
 func (s *session) tooOld(ctx context.Context) error {
 	var metadata struct {
 		Version  string `json:"version"`
@@ -184,8 +184,8 @@ func (conn *connection) obey(c envoy.Command) {
 	retry.Nudge(conn.stopped)
 }
 
-// explainClose turns the end of the socket into an error. The engine gives its
-// reason as group.code#trace.
+// explainClose converts a read error on the socket to an error for the user. The engine's close reason has
+// the form group.code#trace.
 func (conn *connection) explainClose(err error) error {
 	closed, ok := errors.AsType[websocket.CloseError](err)
 	if !ok {
@@ -216,8 +216,8 @@ func (conn *connection) drain() {
 	<-ctx.Done()
 }
 
-// close ends the socket and the read loop. The library gives a silent engine
-// five seconds to take the close, and five to answer it.
+// close closes the socket and waits for the read loop to end. If the engine is unresponsive, the WebSocket
+// library waits up to five seconds to write the close message, and five more for the answer.
 func (conn *connection) close() {
 	_ = conn.socket.Close(websocket.StatusNormalClosure, "")
 	<-conn.done

@@ -48,7 +48,7 @@ func (a actor) name() string {
 	return name.String()
 }
 
-// actorKey spells name as the REST API and the envoy socket do.
+// actorKey escapes name to form an actor's key, as the REST API and the envoy socket expect it.
 func actorKey(name string) string {
 	return strings.NewReplacer(`\`, `\\`, `/`, `\/`).Replace(name)
 }
@@ -69,8 +69,8 @@ func (s *session) find(ctx context.Context, name string) (*actor, error) {
 	return &found[0], nil
 }
 
-// wasDestroyed tells an actor that was destroyed from one that the engine has
-// never heard of, as after the loss of its data.
+// wasDestroyed reports whether the engine lists the actor as destroyed. It returns false for an actor that
+// the engine does not know at all, as happens after the engine loses its data.
 func (s *session) wasDestroyed(ctx context.Context, id string) (bool, error) {
 	var reply struct{ Actors []actor }
 	_, err := s.rest(ctx, http.MethodGet, "/actors", url.Values{"actor_ids": {id}, "include_destroyed": {"true"}}, nil, &reply)
@@ -83,7 +83,7 @@ func (s *session) command(ctx context.Context, id, verb string) error {
 	return err
 }
 
-// destroy returns once the name of a is free. Engine 3 answers sooner.
+// destroy destroys an actor, and polls until its name is free, because engine 3 responds before that.
 func (s *session) destroy(ctx context.Context, a actor) error {
 	if _, err := s.rest(ctx, http.MethodDelete, "/actors/"+url.PathEscape(a.ID), nil, nil, nil); err != nil {
 		return err
@@ -97,8 +97,8 @@ func (s *session) destroy(ctx context.Context, a actor) error {
 	}
 }
 
-// listAll returns the rows under field of every page of a listing, and the
-// engine's time.
+// listAll fetches every page of a listing, and returns the rows in the given JSON field. It also returns the
+// engine's current time.
 func listAll[Row any](ctx context.Context, s *session, path, field string, query url.Values) ([]Row, time.Time, error) {
 	query.Set("limit", strconv.Itoa(s.client.pageSize))
 	var all []Row

@@ -11,8 +11,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh/bare"
 )
 
-// A Message is a Handoff as it travels: a map of strings. pi-xfer reads the first five,
-// and may leave out To. Nothing in it has been checked for truth.
+// A Message is a Handoff in the form that the Mesh carries: a map of strings. pi-xfer reads only the first
+// five fields, and may leave out To when it sends. None of the fields has been verified.
 type Message struct {
 	ID        string `json:"id"`
 	From      string `json:"from"`
@@ -42,8 +42,8 @@ const (
 	bareVersion = 4
 )
 
-// An encoding is one of the three ways in which rivetkit writes a request and
-// its reply. BARE is an envelope around CBOR.
+// An encoding is one of the three formats in which rivetkit encodes a request and its response. The BARE
+// format is an envelope around a CBOR value.
 type encoding string
 
 const (
@@ -73,7 +73,8 @@ func (e encoding) decode(body []byte, request, field any) error {
 	return json.Unmarshal(body, request)
 }
 
-// marshal encodes strings, or a list, map or struct of them, which cannot fail.
+// marshal encodes v as JSON for encodingJSON, and otherwise as CBOR. v must be a string, or a list, map or
+// struct of strings, so that encoding cannot fail.
 func (e encoding) marshal(v any) []byte {
 	marshal := cbor.Marshal
 	if e == encodingJSON {

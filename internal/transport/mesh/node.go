@@ -28,7 +28,7 @@ const (
 	leaveTimeout = 2 * time.Second
 )
 
-// After either of these a Node stays off the Mesh.
+// After either of these errors, a Node does not try to reconnect.
 var (
 	errDestroyed = errors.New("this Node was taken off the Mesh by `mesh down`; restart the daemon to join again")
 	errEvicted   = errors.New("the name is already in use by a process with a copy of this Node's state; stop it, then restart the daemon")
@@ -37,14 +37,14 @@ var (
 // NodeOptions configures [Client.Join]. Its functions are called concurrently.
 type NodeOptions struct {
 	Name string
-	// StateDir is an existing directory that only this Node uses. With the same
-	// one, a Node that was killed gets its name back at once.
+	// StateDir is an existing directory that only this Node uses. A Node that was killed gets its name back
+	// at once if it restarts with the same StateDir.
 	StateDir string
 	// MaxBody is the size in bytes of the largest encoded Handoff, all fields together.
 	MaxBody int
-	// Receive stores a Handoff and returns its label, or nil for a repeat. The sender is
-	// acked if there is no error. To is Name, or empty if the sender left it out. The
-	// reason of a [*handoff.Refusal] goes to the sender; any other error is only logged.
+	// Receive stores a Handoff and returns its label, or nil for a duplicate. The Message's To is Name, or
+	// empty if the sender left it out. The sender gets an ack if there is no error. The reason of a
+	// [*handoff.Refusal] goes to the sender, and the text of any other error is only logged.
 	Receive func(Message) (*handoff.Label, error)
 	// Anyone on the Mesh can call Description and SetDescription.
 	Description    func() string
@@ -65,7 +65,8 @@ type Node struct {
 	responder *responder
 	cancel    context.CancelFunc
 	done      chan struct{}
-	// first hands Join the outcome of the first attempt, until waited is closed.
+	// first passes the result of the first attempt to Join. waited is closed once Join has stopped waiting
+	// for it.
 	first  chan error
 	waited chan struct{}
 
@@ -78,15 +79,15 @@ type Node struct {
 	state State
 }
 
-// Join puts a Node on the Mesh. It waits a few seconds for the first attempt,
-// and fails only if that meets something that waiting cannot mend. Otherwise
-// the Node keeps trying until it is closed: ctx bounds only the call.
+// Join starts a Node and waits a few seconds for its first attempt to connect. A failed attempt makes Join
+// fail only if retrying cannot fix the error. Otherwise the Node keeps trying in the background until it is
+// closed. ctx limits only this call, not the life of the Node.
 func (c *Client) Join(ctx context.Context, opts NodeOptions) (*Node, error) {
 	n, err := c.newNode(opts)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := c.open(ctx); err != nil { // however long the token's command takes
+	if _, err := c.open(ctx); err != nil { // not under joinTimeout, since the token's command may be slow
 		return nil, err
 	}
 	n.start(ctx)
@@ -97,8 +98,7 @@ func (c *Client) Join(ctx context.Context, opts NodeOptions) (*Node, error) {
 	return n, nil
 }
 
-// JoinSoon is like [Client.Join], but returns at once, and leaves it to
-// [Node.State] to say what keeps the Node off the Mesh.
+// JoinSoon is like [Client.Join], but returns at once. Any error is reported by [Node.State] instead.
 func (c *Client) JoinSoon(ctx context.Context, opts NodeOptions) *Node {
 	n, err := c.newNode(opts)
 	if err != nil {
@@ -152,8 +152,8 @@ func (n *Node) State() State {
 	return n.state
 }
 
-// Close lets requests in flight finish and leaves the Mesh, within about fifteen
-// seconds. The actor stays, asleep, for the name's next holder.
+// Close lets requests in flight finish and leaves the Mesh, within about fifteen seconds. The actor is put to
+// sleep, not destroyed, so that the name's next holder can adopt it.
 func (n *Node) Close() {
 	n.cancel()
 	<-n.done
@@ -163,7 +163,7 @@ func (n *Node) memoryPath() string {
 	return filepath.Join(n.opts.StateDir, "runner.json")
 }
 
-// setState reports whether state is a change.
+// setState stores state, and reports whether it differs from the previous state.
 func (n *Node) setState(state State) bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -218,7 +218,7 @@ func (n *Node) run(ctx context.Context) {
 	n.setState(State{Error: "closed"})
 }
 
-// pause waits, for longer each time. It reports false if ctx ends first.
+// pause sleeps for the next backoff interval, with jitter. It returns false if ctx ends first.
 func (n *Node) pause(ctx context.Context) bool {
 	half := n.backoff.Next() / 2
 	return retry.Sleep(ctx, half+rand.N(half))
@@ -231,7 +231,7 @@ func (n *Node) attend(ctx context.Context, s *session) error {
 		return err
 	}
 	defer n.leave(e, conn)
-	// Whatever is being waited for, stop when the socket closes.
+	// Cancel every wait below when the socket closes.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(conn.ctx, cancel)()
@@ -245,7 +245,7 @@ func (n *Node) attend(ctx context.Context, s *session) error {
 		if err == nil {
 			n.backoff.Reset()
 			select {
-			case <-conn.stopped: // left asleep, the actor could be adopted or destroyed unnoticed
+			case <-conn.stopped: // wake the actor again, or it could be adopted or destroyed unnoticed
 			case <-ctx.Done():
 			}
 		}
@@ -288,7 +288,7 @@ func (n *Node) connect(ctx context.Context, s *session) (*connection, engine, er
 	return conn, e, err
 }
 
-// settle gets the actor running here, and proves it by a call through the gateway.
+// settle gets the actor running in this process, and confirms that with a call through the gateway.
 func (n *Node) settle(ctx context.Context, e engine, conn *connection) error {
 	ctx, cancel := context.WithTimeout(ctx, stepTimeout)
 	defer cancel()
@@ -298,7 +298,8 @@ func (n *Node) settle(ctx context.Context, e engine, conn *connection) error {
 	}
 	n.responder.expect(a.ID)
 	if e.status(a) == idle {
-		// The engine is backing off from placing it, for up to minutes. Sleep ends that.
+		// The engine is backing off from placing the actor, which can take minutes. A sleep command ends the
+		// backoff.
 		if err := e.command(ctx, a.ID, "sleep"); err != nil {
 			return err
 		}
@@ -310,8 +311,8 @@ func (n *Node) settle(ctx context.Context, e engine, conn *connection) error {
 	if runner != conn.key && isOurs(runner) {
 		return inUse(n.opts.Name, a.pool()) // Another Node joined at the same moment.
 	}
-	// The actor is remembered even if it woke on another runner of a shared pool.
-	// Otherwise the next attempt would take it for the actor of a live holder.
+	// Remember the actor even if it woke on another runner of a shared pool. Otherwise the next attempt would
+	// mistake it for the actor of a live holder.
 	if n.memory.Actor != a.ID {
 		n.memory.Actor = a.ID
 		if err := n.memory.save(n.memoryPath()); err != nil {
@@ -322,7 +323,7 @@ func (n *Node) settle(ctx context.Context, e engine, conn *connection) error {
 		return n.dislodge(ctx, e, a)
 	}
 	n.joined = true
-	// Senders go by the listings, which on engine 3 lag a little.
+	// Senders check the engine's listings, which lag a little on engine 3. Wait until those show this Node.
 	for {
 		if _, err := e.preflight(ctx, n.opts.Name); err == nil || !retry.Sleep(ctx, pollInterval) {
 			return err
@@ -330,8 +331,8 @@ func (n *Node) settle(ctx context.Context, e engine, conn *connection) error {
 	}
 }
 
-// dislodge has the engine place the actor again, after it woke on another
-// runner of a shared pool. It always returns an error, so that settle is repeated.
+// dislodge asks the engine to place the actor again, after it woke on another runner of a shared pool. It
+// always returns an error, so that the caller runs settle again.
 func (n *Node) dislodge(ctx context.Context, e engine, a actor) error {
 	if err := e.command(ctx, a.ID, "reschedule"); err != nil {
 		return err
@@ -343,8 +344,8 @@ func (n *Node) dislodge(ctx context.Context, e engine, a actor) error {
 	}
 }
 
-// leave ends a connection so that the name's next holder need not wait: the
-// actor is put to sleep, and the runner is gone from the engine's listing.
+// leave closes a connection cleanly, so that the name's next holder need not wait. It puts the actor to
+// sleep, and waits briefly for the runner to disappear from the engine's listing.
 func (n *Node) leave(e engine, conn *connection) {
 	defer conn.close()
 	if cause := context.Cause(conn.ctx); cause != nil && !errors.Is(cause, errDestroyed) {
@@ -359,7 +360,7 @@ func (n *Node) leave(e engine, conn *connection) {
 		}
 	}
 	select {
-	case <-conn.stopped: // an earlier stop
+	case <-conn.stopped: // discard the signal from an earlier stop
 	default:
 	}
 	if id := n.responder.hosted(); id != "" && e.command(ctx, id, "sleep") == nil {

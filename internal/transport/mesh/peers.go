@@ -20,11 +20,12 @@ const (
 	listTimeout     = 30 * time.Second
 	describeTimeout = 3 * time.Second
 	describeAtOnce  = 16
-	// downTimeout covers the engine's wait for a Node that has just been killed.
+	// downTimeout is long enough for the engine to time out a Node that has just been killed.
 	downTimeout = time.Minute
 )
 
-// The Delivery verdicts, in pi-xfer's words.
+// The verdicts on whether a name can receive mail. pi-xfer calls them Delivery verdicts, and uses the same
+// words.
 const (
 	running  = "Running"
 	sleeping = "Sleeping"
@@ -33,11 +34,12 @@ const (
 	noRunner = "NoRunner"
 	mismatch = "Mismatch"
 	unknown  = "Unknown"
-	// idle is a status and never a verdict: the engine has found no runner.
+	// idle is only an actor's status, never a verdict. It means that the engine has found no runner for the
+	// actor.
 	idle = "Idle"
 )
 
-// A Peer is a name on the Mesh. Its text comes from other machines.
+// A Peer is a name on the Mesh. Its strings come from other machines, so they are untrusted.
 type Peer struct {
 	Name string `json:"name"`
 	// Verdict is Running, Sleeping, Pending, Crashed, NoRunner, Mismatch or Unknown.
@@ -56,7 +58,8 @@ func newPeer(a actor, verdict string) Peer {
 	return Peer{Name: a.name(), Verdict: verdict, Pool: a.pool(), ActorID: a.ID}
 }
 
-// verdict joins an actor's status with whether any runner could host it.
+// verdict returns the verdict for an actor with the given status. live is true if any runner could host the
+// actor.
 func verdict(status string, live bool) string {
 	switch {
 	case status == crashed:
@@ -74,8 +77,8 @@ func canHost(runners []string, name string) bool {
 	return anyHolds(runners, name) || slices.ContainsFunc(runners, func(key string) bool { return !isOurs(key) })
 }
 
-// List returns every name on the Mesh, in order. A Node that does not give its
-// description within a few seconds is listed without one.
+// List returns every name on the Mesh, sorted. A Node that does not return its description within a few
+// seconds is listed without one.
 func (c *Client) List(ctx context.Context) ([]Peer, error) {
 	s, err := c.open(ctx)
 	if err != nil {
@@ -135,8 +138,8 @@ func (s *session) peers(ctx context.Context) ([]Peer, error) {
 	return peers, group.Wait()
 }
 
-// describe asks a Node for its description, which wakes its actor. The runner
-// is the key of the process that answered, if that is one of ours.
+// describe asks a Node for its description, which wakes its actor. runner is the key of the process that
+// answered, or "" if that is not one of our Nodes.
 func (s *session) describe(ctx context.Context, name string) (description, runner string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, describeTimeout)
 	defer cancel()
@@ -153,7 +156,8 @@ func (s *session) describe(ctx context.Context, name string) (description, runne
 	return description, header.Get(headerRunner), err
 }
 
-// preflight looks name up, and fails unless a request to it could be served.
+// preflight looks name up in the engine's listings. It returns an error if the name has no actor, or if no
+// live runner could host it.
 func (s *session) preflight(ctx context.Context, name string) (Peer, error) {
 	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
 	defer cancel()
@@ -199,7 +203,7 @@ type Report struct {
 	Fix     string `json:"fix,omitempty"`
 }
 
-// Check calls the named Node by the same path that a Handoff takes.
+// Check tests whether the named Node can be reached, by calling it along the same path that a Handoff takes.
 func (c *Client) Check(ctx context.Context, name string) Report {
 	peer, err := c.check(ctx, name)
 	report := Report{Reachable: err == nil, Verdict: cmp.Or(peer.Verdict, unknown)}
@@ -242,8 +246,8 @@ func (c *Client) Down(ctx context.Context, name string) (actorID string, err err
 	if err := s.destroy(ctx, *a); err != nil {
 		return "", err
 	}
-	// Engine 3 can free the name before it lists the actor as destroyed, which
-	// is how a Node that is reconnecting learns to stay away.
+	// Engine 3 can free the name before it lists the actor as destroyed. Wait for that listing, because a
+	// Node that is reconnecting relies on it to know that it must stay off the Mesh.
 	ctx, stop := context.WithTimeout(ctx, lookupTimeout)
 	defer stop()
 	for {

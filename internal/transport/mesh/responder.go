@@ -17,15 +17,16 @@ import (
 )
 
 const (
-	// bodyBudget bounds the bodies of all requests in flight. Each counts as at
-	// least minWeight, which bounds their number too.
+	// bodyBudget limits the total size of the bodies of all requests in flight. Each request counts as at
+	// least minWeight bytes, which also limits the number of requests.
 	bodyBudget = 64 << 20
 	minWeight  = 64 << 10
 	// maxDescription is pi-xfer's limit, in UTF-16 units.
 	maxDescription = 500
 )
 
-// The errors of our Nodes. All but codeFailed mean that nothing was stored.
+// The error group and codes that our Nodes respond with. Every code except codeFailed means that nothing was
+// stored.
 const (
 	errorGroup    = "xfer"
 	codeRefused   = "refused"
@@ -34,8 +35,8 @@ const (
 	codeFailed    = "failed"
 )
 
-// A responder is the actor's side of a Node: it outlives each connection, and
-// answers the engine's commands and the senders' requests.
+// A responder is the part of a Node that implements its actor. It answers the engine's commands and the
+// senders' requests, and keeps its state across reconnections.
 type responder struct {
 	opts   NodeOptions
 	budget *semaphore.Weighted
@@ -43,7 +44,7 @@ type responder struct {
 	mu      sync.Mutex
 	actorID string
 	here    bool        // the actor runs in this process
-	last    envoy.Event // repeated on each connection, in case it was lost
+	last    envoy.Event // the latest event, resent on each connection in case it was lost
 }
 
 func newResponder(opts NodeOptions) *responder {
@@ -57,8 +58,8 @@ func (r *responder) wait() {
 	_ = r.budget.Acquire(ctx, bodyBudget)
 }
 
-// expect names the actor ahead of its start. To a runner that comes back under
-// its old key the engine sends requests, and no start.
+// expect records the id of this Node's actor before the engine starts it. This is needed because the engine
+// sends no start command to a runner that reconnects under its old key, only requests.
 func (r *responder) expect(actorID string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -77,7 +78,8 @@ func (r *responder) hosted() string {
 	return r.actorID
 }
 
-// serves reports whether a request to actorID is for this Node.
+// serves reports whether a request to actorID is for this Node. If so, it also records that the actor runs
+// here.
 func (r *responder) serves(actorID string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -91,7 +93,7 @@ func (r *responder) lastEvent() envoy.Event {
 	return r.last
 }
 
-// obey returns the answer to c, and whether c is about this Node's actor.
+// obey applies the command c. It returns the event that answers c, and whether c is about this Node's actor.
 func (r *responder) obey(c envoy.Command) (event envoy.Event, own bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -189,7 +191,7 @@ func (r *responder) setDescription(e encoding, body []byte) response {
 		return e.fail(http.StatusBadRequest, codeRefused, err.Error())
 	}
 	description = strings.TrimSpace(description)
-	// The first test spares a huge string the second.
+	// Check the length in bytes first, to avoid converting a huge string to UTF-16.
 	if len(description) > 3*maxDescription || len(utf16.Encode([]rune(description))) > maxDescription {
 		return e.fail(http.StatusBadRequest, codeRefused, fmt.Sprintf("a description has at most %d characters", maxDescription))
 	}

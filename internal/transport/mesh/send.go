@@ -20,14 +20,15 @@ import (
 const (
 	// engineMaxBody is the largest request that the engine's gateway passes on.
 	engineMaxBody = 20 << 20
-	// A send gets sendTimeout, and the time that its body takes at slowestRate bytes a second.
+	// The timeout of a send is sendTimeout, plus the time that its body would take at slowestRate bytes a
+	// second.
 	sendTimeout = 30 * time.Second
 	slowestRate = 128 << 10
 )
 
-// send returns once the Node named m.To has stored m. With preflight, it first asks the
-// engine whether that Node is live. Every error is a [*transport.Error]. To try again
-// after one that has Sent set, keep the same ID.
+// send returns once the Node named m.To has stored m. If preflight is true, it first asks the engine whether
+// that Node is live. Every error is a [*transport.Error]. A retry after an error that has Sent set must use
+// the same ID.
 func (c *Client) send(ctx context.Context, m Message, preflight bool) (transport.Receipt, error) {
 	body, err := prepare(m)
 	if err != nil {
@@ -55,8 +56,8 @@ func (c *Client) send(ctx context.Context, m Message, preflight bool) (transport
 	return receipt, nil
 }
 
-// label returns the label that a Node's reply says it gave to the sender from.
-// It returns nil for a repeat, and for a rivetkit Node, which gives no labels.
+// label reads, from a Node's response headers, the label that the Node gave to the sender. It returns nil for
+// a duplicate, and for a rivetkit Node, which gives no labels.
 func (s *session) label(from string, header http.Header) *handoff.Label {
 	label := &handoff.Label{
 		Claimed:      from,
@@ -112,7 +113,7 @@ func checkName(name string) error {
 	return &problem{what: fmt.Sprintf("the Mesh cannot reach the name %q, which %s", name, why), fix: "use another name", lasting: true}
 }
 
-// deliver posts an encoded Handoff, again for as long as the Node is busy.
+// deliver posts an encoded Handoff, and retries while the Node answers that it is busy.
 func (s *session) deliver(ctx context.Context, name string, body []byte) (http.Header, error) {
 	ctx, cancel := context.WithTimeout(ctx, sendTimeout+time.Duration(len(body)/slowestRate)*time.Second)
 	defer cancel()
@@ -133,7 +134,8 @@ func (s *session) deliver(ctx context.Context, name string, body []byte) (http.H
 	}
 }
 
-// judge says what is known after a request that may have left this machine.
+// judge classifies the error of a request that may have left this machine. It decides whether the Handoff may
+// have arrived, and whether a retry can help.
 func judge(err error, name string, size int) *transport.Error {
 	silent := &problem{what: fmt.Sprintf("timeout waiting for mesh node %q", name), fix: "see `xfer mesh list`", cause: err}
 	e, ok := errors.AsType[*remoteError](err)
@@ -155,7 +157,7 @@ func judge(err error, name string, size int) *transport.Error {
 	case e.name() == "queue.full", isLasting(err):
 		return &transport.Error{Err: err}
 	case e.name() == "guard.actor_ready_timeout", e.name() == "guard.request_timeout":
-		// The engine also says this when a Node stored the Handoff and then died.
+		// The engine also returns these errors when a Node stored the Handoff and then died.
 		return &transport.Error{Sent: true, Err: silent}
 	}
 	return &transport.Error{Sent: true, Err: err}

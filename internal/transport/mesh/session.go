@@ -22,7 +22,7 @@ const maxReply = 4 << 20
 // A problem is a failure with a known remedy.
 type problem struct {
 	what, fix string
-	// lasting is set if someone has to act: waiting will not mend it.
+	// lasting is true if someone has to act, because retrying will not fix the problem.
 	lasting bool
 	cause   error
 }
@@ -76,14 +76,15 @@ func (c *Client) open(ctx context.Context) (*session, error) {
 		return nil, unusable("token", err)
 	}
 	token = strings.TrimSpace(token)
-	// It has to fit in the name of a WebSocket subprotocol.
+	// The token must be valid inside the name of a WebSocket subprotocol.
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' || r == ',' }) {
 		return nil, unusable("token", &problem{what: "it holds a space, a comma, a line break or a character outside ASCII", fix: "give the token alone"})
 	}
 	return &session{client: c, namespace: cmp.Or(namespace, "default"), token: token}, nil
 }
 
-// tokenLifetime spares a password manager a call for each retry of the outbox.
+// tokenLifetime is how long a resolved token is cached. Without the cache, each retry by the outbox would run
+// the token's command, which may call a password manager.
 const tokenLifetime = time.Minute
 
 type resolvedToken struct {
@@ -106,7 +107,8 @@ func unusable(key string, p *problem) error {
 	return &problem{what: fmt.Sprintf("mesh is not configured: %s: %s", key, p.what), fix: p.fix, lasting: true}
 }
 
-// quote makes text from the network fit to show: inert, short and without the token.
+// quote makes text from the network safe to show. It masks the token, neutralises control characters, and
+// shortens the text.
 func (s *session) quote(text string) string {
 	if s.token != "" {
 		text = strings.ReplaceAll(text, s.token, "[token]")
@@ -119,8 +121,8 @@ func (s *session) url(path string, query url.Values) string {
 	return strings.TrimRight(s.client.endpoint.String(), "/") + path + "?" + strings.ReplaceAll(query.Encode(), "+", "%20")
 }
 
-// rest calls the engine's REST API. The body is JSON, as is the answer, which
-// goes into out unless that is nil.
+// rest calls the engine's REST API with a JSON body. It decodes the JSON response into out, unless out is
+// nil.
 func (s *session) rest(ctx context.Context, method, path string, query url.Values, body []byte, out any) (http.Header, error) {
 	if query == nil {
 		query = url.Values{}
@@ -171,7 +173,8 @@ func (s *session) do(ctx context.Context, method, address string, header http.He
 	return reply, resp.Header, nil
 }
 
-// explain adds the remedy to the errors that any request can meet.
+// explain wraps the errors that any request can get, such as a rejected token, in a problem that says how to
+// fix them. It returns other errors unchanged.
 func (s *session) explain(e *remoteError) error {
 	p := &problem{lasting: true, cause: e}
 	switch {

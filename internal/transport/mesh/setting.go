@@ -15,8 +15,9 @@ import (
 
 const commandTimeout = 10 * time.Second
 
-// A setting is a value of mesh.config.json: text in which $NAME and ${NAME}
-// stand for variables, $$ for $ and $! for !, or else ! and a shell command.
+// A setting is an unresolved value from mesh.config.json. If it starts with !, the rest is a shell command
+// that prints the value. Otherwise it is text in which $NAME and ${NAME} expand to environment variables, $$
+// expands to $, and $! expands to !.
 type setting string
 
 // literal returns the setting that resolves to text.
@@ -31,8 +32,8 @@ func (s setting) resolve(ctx context.Context) (string, *problem) {
 	return expand(string(s), os.LookupEnv)
 }
 
-// reference also matches braces around an invalid name, which stay as written
-// with all that is in them.
+// reference matches the $ forms in a setting. It also matches ${...} around an invalid name, so that expand
+// leaves the braces and everything inside them unchanged.
 var reference = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`\$(?:([$!])|([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\}|\{[^}]*\})`)
 })
@@ -54,7 +55,7 @@ func expand(template string, lookup func(string) (string, bool)) (string, *probl
 	return text, unset
 }
 
-// runCommand returns what command prints. Its errors hold neither the command
+// runCommand runs command in the user's shell and returns its output. Its errors include neither the command
 // nor its output.
 func runCommand(ctx context.Context, command string) (string, *problem) {
 	ctx, cancel := context.WithTimeout(ctx, commandTimeout)

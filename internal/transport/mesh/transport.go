@@ -19,20 +19,20 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// Transport sends Handoffs to the Nodes of a Mesh, signed where it can.
+// Transport sends Handoffs to the Nodes of a Mesh, and signs them when it can.
 type Transport struct {
 	Client *Client
 	// NoPreflight sends without first asking the engine whether the target is live.
 	NoPreflight bool
-	// Dir is where the sender's daemon is asked for a signature, unless Key is set.
+	// Dir is the directory of the sender's daemon, which is asked for the signature unless Key is set.
 	Dir registry.Dir
 	Key *identity.Key
-	// MustSign makes a Handoff that cannot be signed fail, and not go unsigned.
+	// MustSign makes the send fail if the Handoff cannot be signed. Otherwise the Handoff is sent unsigned.
 	MustSign bool
 }
 
-// Reach implements [transport.Transport]. Every Node drops a repeat, though
-// pi-xfer's remember only their last three Handoffs.
+// Reach implements [transport.Transport]. Every Node drops duplicates, though pi-xfer's Nodes remember only
+// their last three Handoffs.
 func (t *Transport) Reach(string) (transport.Peer, error) { return transport.Peer{Dedupes: true}, nil }
 
 // Send implements [transport.Transport].
@@ -58,7 +58,8 @@ func (t *Transport) Send(ctx context.Context, h *handoff.Handoff) (transport.Rec
 	return receipt, err
 }
 
-// checkWayBack refuses a task from ask whose reply could never arrive.
+// checkWayBack refuses a task from the ask command if the sender is not on the Mesh, since no reply could
+// reach it.
 func (t *Transport) checkWayBack(h *handoff.Handoff) error {
 	if _, asked := handoff.TermsOf(h.ID, h.Document); !asked || h.Kind != handoff.Task {
 		return nil
@@ -77,8 +78,8 @@ func (t *Transport) sign(h *handoff.Handoff) (identity.Signature, error) {
 	return identity.Signature{At: answer.SignedAt, Value: answer.Signature}, err
 }
 
-// A Receiver turns the Messages that come to one Node into Arrivals. Only a
-// signature can prove their sender: a local peer of the same name is somebody else.
+// A Receiver turns the Messages that come to one Node into Arrivals. Only a signature can prove who sent a
+// Message. A local peer that has the claimed name is unrelated to the sender.
 type Receiver struct {
 	Name     string
 	Verifier *identity.Verifier
@@ -86,7 +87,7 @@ type Receiver struct {
 	Log      hclog.Logger
 }
 
-// Receive is a [NodeOptions].Receive.
+// Receive verifies m's signature and stores m. It is meant for use as [NodeOptions].Receive.
 func (r *Receiver) Receive(m Message) (*handoff.Label, error) {
 	record := &store.Record{
 		ID: m.ID, From: m.From, To: r.Name, Summary: m.Summary, Document: &m.Document,

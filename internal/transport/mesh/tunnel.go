@@ -9,27 +9,27 @@ import (
 )
 
 const (
-	// uploadTimeout is how long a chunked body may stall before it is given up.
+	// uploadTimeout is how long a chunked body may stall before its request is dropped.
 	uploadTimeout = 30 * time.Second
-	// maxUploads bounds the refused bodies that are still being read.
+	// maxUploads limits how many refused requests may still have their bodies read.
 	maxUploads = 4096
 )
 
-// A call is a tunnelled request from its first message to its response.
+// A call is the state of one tunnelled request, from its first message until its response is sent.
 type call struct {
 	envoy.Request
-	limit    int   // bytes of body that it may have
+	limit    int   // the maximum size of its body, in bytes
 	reserved int64 // its share of the responder's budget
-	// refusal, if set, is its response. That waits for the end of the body,
-	// since a sender that is still writing would see only a broken connection.
+	// refusal, if set, is the response to send. It is sent only after the body has ended, since a sender that
+	// is still writing would see only a broken connection.
 	refusal  *response
 	consumed int       // bytes of chunks so far
 	sent     uint16    // messages to the engine so far
 	touched  time.Time // when its last chunk came
 }
 
-// begin admits a request, or refuses it. It never waits: the read loop also
-// has to answer pings.
+// begin admits or refuses a request. It never waits for memory, because the read loop also has to answer
+// pings.
 func (conn *connection) begin(req envoy.Request) {
 	conn.dropUpload(req.ID) // the engine may start a request again
 	e := encodingOf(req)
@@ -90,7 +90,7 @@ func (conn *connection) dropUpload(id envoy.RequestID) {
 	}
 }
 
-// dropUploads gives up the bodies that have stalled for at least d.
+// dropUploads drops the requests whose bodies have stalled for at least d.
 func (conn *connection) dropUploads(d time.Duration) {
 	for id, c := range conn.uploads {
 		if time.Since(c.touched) >= d {
@@ -99,7 +99,8 @@ func (conn *connection) dropUploads(d time.Duration) {
 	}
 }
 
-// dispatch answers a call whose body has ended. Serving is done off the read loop.
+// dispatch answers a call whose body has ended. It serves the call in a new goroutine, so that the read loop
+// goes on.
 func (conn *connection) dispatch(c *call) {
 	conn.mu.Lock()
 	defer conn.mu.Unlock()

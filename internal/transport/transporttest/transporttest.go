@@ -1,4 +1,5 @@
-// Package transporttest is the suite that every [transport.Transport] passes.
+// Package transporttest is the test suite that every [transport.Transport] must pass. A transport's tests
+// call [Run].
 package transporttest
 
 import (
@@ -19,9 +20,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// A Setup starts a receiver called name, which gives what arrives to accept and
-// lasts as long as t. Once that can be reached, it returns a Transport to it,
-// from a sender that can prove no name.
+// A Setup starts a receiver called name, which passes incoming Handoffs to accept and runs until the test
+// ends. It waits until the receiver can be reached, and then returns a Transport that sends to it. The sender
+// must not be able to prove any name.
 type Setup func(t *testing.T, name string, accept transport.Accept) transport.Transport
 
 const receiver = "worker"
@@ -46,7 +47,7 @@ type suite struct {
 	inboxes sync.Map
 }
 
-// An inbox is what a test does with a labelled record, in place of storing it.
+// An inbox is a test's callback, which gets a labelled record in place of a real Inbox.
 type inbox func(*store.Record) (duplicate bool, err error)
 
 func (s *suite) accept(a transport.Arrival) (duplicate bool, err error) {
@@ -93,7 +94,7 @@ func (s *suite) arrivesWhole(t *testing.T) {
 		sent.Summary, sent.ReplyTo, sent.Hops = "Re: 交接\nand \"more\"", "earlier", 3
 		record, _ := s.deliver(t, sent, 0)
 		got := record.Handoff()
-		// A transport may add to a claim where it came from.
+		// A transport may append "@" and the Handoff's origin to the sender's claimed name.
 		if strings.HasPrefix(got.From, sent.From+"@") {
 			got.From = sent.From
 		}

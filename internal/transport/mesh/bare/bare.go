@@ -12,8 +12,8 @@ import (
 
 var errMalformed = errors.New("malformed BARE message")
 
-// A Reader consumes values from a message. After the first fault every method
-// returns a zero value, so a caller checks [Reader.Err] once, at the end.
+// A Reader consumes values from a message. After the first error every method returns a zero value, so a
+// caller checks [Reader.Err] once, at the end.
 type Reader struct {
 	rest []byte
 	err  error
@@ -24,7 +24,7 @@ func NewReader(message []byte) *Reader {
 	return &Reader{rest: message}
 }
 
-// Err returns an error if any read met input that is cut short or invalid.
+// Err returns an error if any read found truncated or invalid input.
 func (r *Reader) Err() error {
 	return r.err
 }
@@ -56,7 +56,7 @@ func (r *Reader) Uint() uint64 {
 	return v
 }
 
-// Len reads a length or a count. It is never more than the bytes that are left.
+// Len reads a length or a count. A value that exceeds the number of remaining bytes is an error.
 func (r *Reader) Len() int {
 	n := r.Uint()
 	if n > uint64(len(r.rest)) {

@@ -34,9 +34,9 @@ func Ack(c Command) []byte {
 
 // An Event reports the state of a [Run].
 //
-// The engine ignores an event whose index it has seen. A run here has at most
-// two, so their indexes are fixed: any event can be repeated safely, and a new
-// process can stop a run that its predecessor started.
+// The engine ignores an event whose index it has already seen. We send at most two events for a run, so their
+// indexes are fixed. Any event can therefore be resent safely, and a new process can stop a run that its
+// predecessor started.
 type Event []byte
 
 const (
@@ -44,18 +44,19 @@ const (
 	indexStopped = 1
 )
 
-// Running answers a start.
+// Running returns the event that answers a start command with success.
 func Running(run Run) Event {
 	return Event(checkpoint(tagEvents, run, indexStarted).Uint(1).Uint(0))
 }
 
-// Declined answers a start with a failure, which leaves the actor free to be
-// placed on another envoy.
+// Declined returns the event that answers a start command with a failure. The engine is then free to place
+// the actor on another envoy.
 func Declined(run Run, why string) Event {
 	return Event(checkpoint(tagEvents, run, indexStarted).Uint(1).Uint(1).Uint(1).Bool(true).Str(why))
 }
 
-// Stopped answers a stop. Sent unasked, it destroys the actor.
+// Stopped returns the event that answers a stop command. Sending it without such a command destroys the
+// actor.
 func Stopped(run Run) Event {
 	return Event(checkpoint(tagEvents, run, indexStopped).Uint(1).Uint(1).Uint(0).Bool(false))
 }
@@ -65,13 +66,13 @@ func checkpoint(tag byte, run Run, index uint64) bare.Message {
 	return bare.Message{tag}.Uint(1).Str(run.Actor).U32(run.Generation).U64(index)
 }
 
-// Response answers a [Request]. Index counts the messages already sent for it.
+// Response answers a [Request]. index is the number of messages already sent for that request.
 func Response(id RequestID, index uint16, status int, header map[string]string, body []byte) []byte {
 	return tunnel(id, index, 0).U16(uint16(status)).StrMap(header).Bool(true).Data(body).Bool(false)
 }
 
-// Window lets the engine send more of a chunked body, of which consumed bytes
-// have been read in all. Index is as for [Response].
+// Window lets the engine send more of a chunked body. consumed is the total number of bytes read so far, and
+// index is as for [Response].
 func Window(id RequestID, index uint16, consumed int) []byte {
 	return tunnel(id, index, 3).U64(uint64(consumed))
 }

@@ -12,10 +12,10 @@ const Version = 8
 // [Recorded], [Ping], [Request], [Chunk], [Abort] and [Upgrade].
 type Message any
 
-// Init says that the engine has accepted the envoy.
+// Init is sent when the engine has accepted the envoy.
 type Init struct{}
 
-// Commands start and stop actors. Each wants an [Event] and an [Ack].
+// Commands start and stop actors. The envoy must answer each with an [Event] and an [Ack].
 type Commands []Command
 
 // A Command starts or stops one run of an actor.
@@ -23,7 +23,7 @@ type Command struct {
 	Run   Run
 	Index uint64
 	Start bool
-	// Type and Key name the actor of a start.
+	// Type and Key identify the actor. They are set only if Start is true.
 	Type, Key string
 	// Destroy marks a stop after which the actor no longer exists.
 	Destroy bool
@@ -38,10 +38,10 @@ type Run struct {
 // Recorded lists the runs whose [Stopped] event the engine has stored.
 type Recorded []Run
 
-// Ping wants a [Pong].
+// A Ping must be answered with a [Pong].
 type Ping struct{ Time uint64 }
 
-// A RequestID pairs the messages of one tunnelled request.
+// A RequestID identifies the messages that belong to one tunnelled request.
 type RequestID [8]byte
 
 // Request starts an HTTP request. If Chunked, the body goes on in [Chunk] messages.

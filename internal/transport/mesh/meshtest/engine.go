@@ -22,13 +22,13 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
-// The versions of the engine that install.sh provides. rivetkit is of version V2.
+// The versions of the engine that install.sh provides. The installed rivetkit has version V2.
 const (
 	V2 = "2.3.19"
 	V3 = "3.1.1"
 )
 
-// lifetime bounds each process.
+// lifetime is how long a child process may run before it is killed.
 const lifetime = 10 * time.Minute
 
 // An Engine is a Rivet engine that lives until its test ends.
@@ -50,7 +50,7 @@ func StartEngine(t testing.TB, version string) *Engine {
 	}
 	ports := freePorts(t, 3)
 	e := &Engine{Version: version, URL: fmt.Sprintf("http://127.0.0.1:%d", ports[0]), Token: rand.Text(), t: t, dir: t.TempDir()}
-	// The engine takes a missing file for no file, and then listens on every interface.
+	// If its config file is missing, the engine silently uses its defaults, and listens on every interface.
 	config := filepath.Join(e.dir, "config.json")
 	check(t, os.WriteFile(config, e.config(version, ports), 0o600))
 	e.argv = []string{binaries[0], "--config", config}
@@ -110,7 +110,7 @@ func (e *Engine) Stop() {
 	e.Kill()
 }
 
-// Start starts an ended engine again, on the same ports and data, and waits until it serves.
+// Start restarts a stopped or killed engine, with the same ports and data, and waits until it serves.
 func (e *Engine) Start() {
 	e.t.Helper()
 	e.process = newProcess(e.t, e.dir, e.argv...)
@@ -127,7 +127,7 @@ func (e *Engine) Start() {
 	}
 }
 
-// ready asks the API, since /health answers before that does.
+// ready reports whether the engine's API answers. It does not use /health, which answers before the API does.
 func (e *Engine) ready() bool {
 	req, err := http.NewRequest(http.MethodGet, e.URL+"/actors?name=x&namespace=default", nil)
 	check(e.t, err)
@@ -157,8 +157,8 @@ func modules(t testing.TB, version string) string {
 	return dir
 }
 
-// freePorts picks below the range that the system hands out, so that no
-// outgoing connection takes a port while its engine is down.
+// freePorts returns n free ports. They are below the system's ephemeral range, so that no outgoing connection
+// takes one while its engine is down.
 func freePorts(t testing.TB, n int) []int {
 	t.Helper()
 	var ports []int

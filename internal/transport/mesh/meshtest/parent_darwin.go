@@ -2,7 +2,7 @@ package meshtest
 
 import "syscall"
 
-// dieWithParent has no means to do so on macOS.
+// dieWithParent returns nil, because macOS cannot kill a child automatically when its parent dies.
 func dieWithParent() *syscall.SysProcAttr {
 	return nil
 }

@@ -2,7 +2,7 @@ package meshtest
 
 import "syscall"
 
-// dieWithParent covers a test binary that ends without running its cleanups.
+// dieWithParent makes the kernel kill the child if the test binary exits without running its cleanups.
 func dieWithParent() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 }

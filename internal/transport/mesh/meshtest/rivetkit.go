@@ -31,7 +31,7 @@ func (e *Engine) StartClient() *Client {
 	return &Client{Encoding: "bare", peer: e.startPeer("", "default")}
 }
 
-// Send puts h on the queue of the named Node. An error starts with its group.code.
+// Send puts h on the queue of the named Node. The text of an error starts with Rivet's group.code for it.
 func (c *Client) Send(name string, h Handoff) error {
 	c.peer.t.Helper()
 	_, err := c.peer.call(request{Name: name, Encoding: c.Encoding, Handoff: h})
