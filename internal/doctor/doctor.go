@@ -1,5 +1,5 @@
-// Package doctor looks for the faults that keep Handoffs from arriving or from
-// being noticed, and says how to mend each. It mends nothing itself.
+// Package doctor looks for the faults that keep Handoffs from arriving or from being noticed, and says how to fix
+// each. It fixes nothing itself. Start reading at [Examine].
 package doctor
 
 import (
@@ -33,7 +33,7 @@ const (
 	Fault   Level = "fault"
 )
 
-// A Finding is the result of one check. All but OK ones come with a fix.
+// A Finding is the result of one check. Fix is set unless the level is OK.
 type Finding struct {
 	Level  Level  `json:"level"`
 	Check  string `json:"check"`
@@ -64,7 +64,8 @@ type exam struct {
 	findings  []Finding
 }
 
-// Examine runs every check.
+// Examine runs every check and returns the findings. As side effects, it syncs the ledger with the Inboxes and
+// starts the handlers' plugins to test them.
 func Examine(ctx context.Context, p Patient) []Finding {
 	x := &exam{Patient: p, ledger: mailbox.Open(p.Dir, "").Ledger(), installed: map[string]service.Status{}}
 	x.directory()
@@ -114,7 +115,7 @@ func (x *exam) directory() {
 }
 
 func (x *exam) peers() {
-	peers, _ := x.Dir.Peers() // the directory's check has said why not
+	peers, _ := x.Dir.Peers() // The directory check reports why the directory cannot be read.
 	alive := 0
 	for _, peer := range peers {
 		switch err := peer.Probe(); {
@@ -153,7 +154,7 @@ func (x *exam) config(ctx context.Context) {
 	})
 	for _, h := range c.Handlers {
 		if isInUse && slices.ContainsFunc(h.PassEnv, func(name string) bool { return os.Getenv(name) == "" }) {
-			continue // The daemon may have that variable, and says whether the plugin works.
+			continue // The running daemon may have that variable, and it reports whether the plugin works.
 		}
 		if err := x.StartHandler(ctx, h.Name); err != nil {
 			x.note(Fault, "plugin", "correct that, then run: "+argv.Join("xfer", "config", "check", c.Path), "%s does not start: %v", h.Name, err)

@@ -46,8 +46,8 @@ func (x *exam) services(ctx context.Context) {
 	}
 }
 
-// reinstall returns the line that installs s again as it was. A service runs
-// up or link up, and service install takes the same flags.
+// reinstall returns the command line that installs s again with the same options. A service runs "up" or "link
+// up", and "service install" takes the same flags as those commands.
 func (x *exam) reinstall(s service.Status) string {
 	line := x.Dir.Command("service", "install", "--name", s.Name)
 	if len(s.Args) > 0 && s.Args[0] == "up" {

@@ -87,7 +87,7 @@ func (x *exam) mesh(ctx context.Context, s view.Status) {
 		return
 	}
 	c, err := mesh.NewClient(x.Mesh)
-	if err != nil { // the daemon was given its engine by flags
+	if err != nil { // The daemon got its Mesh engine from flags, so we cannot test it from here.
 		x.note(OK, "mesh", "", "%q says that it is connected", s.Name)
 	} else if r := c.Check(ctx, s.Name); r.Reachable {
 		x.note(OK, "mesh", "", "%q can be reached", s.Name)

@@ -8,7 +8,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/service"
 )
 
-// privacy warns of the folders that macOS keeps from a service.
+// privacy warns if the service uses folders that macOS does not let a service read.
 func (x *exam) privacy(s service.Status) {
 	paths := slices.Concat([]string{s.Executable, s.WorkDir}, s.Args)
 	if i := slices.Index(s.Args, "--config"); i >= 0 && i+1 < len(s.Args) {

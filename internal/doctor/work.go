@@ -8,10 +8,10 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
-// This file looks for tasks that nobody is there to do.
+// This file looks for tasks that are stuck because nothing is running to do them.
 
-// owed counts the open tasks that only a name's handlers would do. Those of an agent
-// do not count, since it is normal for an agent to be away.
+// owed counts the open tasks that only a name's handlers would do. An agent's tasks do not count, because it is
+// normal for an agent not to be running.
 func (x *exam) owed(s view.Status) int {
 	settings := x.Dir.Settings(s.Name)
 	hasBacklog := slices.ContainsFunc(s.Handlers, func(h view.Handler) bool { return h.Backlog > 0 })
@@ -22,7 +22,7 @@ func (x *exam) owed(s view.Status) int {
 	return count
 }
 
-// start returns the line that starts the daemon of name again.
+// start returns the command line that starts the daemon of name again.
 func (x *exam) start(name string) string {
 	if x.installed[name].Installed {
 		return x.Dir.Command("service", "restart", "--name", name)
@@ -32,7 +32,7 @@ func (x *exam) start(name string) string {
 
 func (x *exam) handlers(s view.Status) {
 	m := mailbox.Open(x.Dir, s.Name)
-	dead, _ := m.Inbox().DeadJobs() // They have been counted, so they can be read.
+	dead, _ := m.Inbox().DeadJobs() // view.StatusOf has already read these, so an error is unlikely.
 	for _, h := range s.Handlers {
 		if h.State == "failing" {
 			x.note(Fault, "plugin", "correct that, then run: "+x.Dir.Command("reload", s.Name), "%q: %s cannot run: %s", s.Name, h.Name, h.LastError)
@@ -40,7 +40,7 @@ func (x *exam) handlers(s view.Status) {
 		if h.Warning != "" {
 			x.note(Warning, "usage", "change or remove daily_tokens, then run: "+x.Dir.Command("reload", "--name", s.Name), "%q: %s", s.Name, h.Warning)
 		}
-		// A task that has failed is its asker's to deal with. Nobody has been told of the others.
+		// Count only the dead jobs that nobody has been told about. A task that has failed is left to its asker.
 		untold := 0
 		for _, job := range dead {
 			if _, closed := view.ClosedTask(m, job); job.Handler == h.Name && !closed {

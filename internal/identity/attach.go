@@ -11,8 +11,8 @@ import (
 
 const attachmentFile = "attachment.json"
 
-// An Attachment lets one process tree speak as a daemon's name. The start time
-// and the boot keep it from passing to another process with the same pid.
+// An Attachment lets one process and its descendants send under a daemon's name. Start and Boot ensure that the
+// attachment does not pass to a later process with the same pid.
 type Attachment struct {
 	Name    string `json:"name"`
 	PID     int    `json:"pid"`

@@ -17,7 +17,8 @@ import (
 // name is made here, from --name, XFER_NAME and what the process can prove.
 type Caller struct {
 	Dir registry.Dir
-	// Proofs is [Whoami] without the names of the agent host's other chats, looked up at most once.
+	// Proofs returns the result of [Whoami], without the names of the agent host's other chats. The result is
+	// computed on first use and cached.
 	Proofs func() []Proof
 
 	flag, env string
@@ -28,8 +29,8 @@ func NewCaller(dir registry.Dir, flag string) *Caller {
 	return &Caller{Dir: dir, flag: flag, env: os.Getenv("XFER_NAME"), Proofs: sync.OnceValue(func() []Proof { return ownChat(dir, Whoami(dir)) })}
 }
 
-// Given returns the name that the user chose, if any, for a command that is to
-// hold a name or to set one up.
+// Given returns the name that the user chose: flag, else XFER_NAME, else "". It is for commands that hold a name
+// or set one up.
 func Given(flag string) string { return cmp.Or(flag, os.Getenv("XFER_NAME")) }
 
 // NameToHold returns the name that a new daemon takes.
@@ -47,9 +48,9 @@ func (c *Caller) Proof(name string) (Proof, bool) {
 	return Proof{}, false
 }
 
-// Named returns --name, else XFER_NAME. A name that the caller proves wins over
-// an XFER_NAME that it only inherited: one that an ancestor has, or that its
-// agent host asked for and found in use.
+// Named returns --name if it was given, and otherwise XFER_NAME. But it returns "" if the caller can prove another
+// name and has only inherited XFER_NAME, so that the proven name wins. XFER_NAME counts as inherited if an
+// ancestor has that name, or if the caller's agent host asked for the name and found it in use.
 func (c *Caller) Named() string {
 	if c.flag != "" || c.env == "" {
 		return c.flag
@@ -66,7 +67,7 @@ func (c *Caller) ancestorHas(name string) bool {
 	return attached && l.has(a.PID) || l.listensOn(c.Dir.Socket(name))
 }
 
-// own returns the name that was given, else one that is proven, else fallback.
+// own returns the name that was given, else a name that the caller can prove, else fallback.
 func (c *Caller) own(fallback string) string {
 	if name := c.Named(); name != "" {
 		return name
@@ -75,15 +76,17 @@ func (c *Caller) own(fallback string) string {
 	return cmp.Or(proof.Name, fallback)
 }
 
-// Claim returns the name that send claims.
+// Claim returns the name that the send command claims as the sender. It need not be proven.
 func (c *Caller) Claim() string { return c.own(handoff.Anonymous) }
 
-// Reader returns the name whose tasks a command reads, which needs no proof.
+// Reader returns the name whose tasks a command reads. Reading needs no proof.
 func (c *Caller) Reader() string { return c.own(registry.Shell) }
 
-// Speaker returns the name that a command speaks as when it must be verified: the
-// one that it proves, else the one that it is to borrow. A variable can be left
-// over from anywhere, so XFER_NAME alone borrows nothing.
+// Speaker returns the name that a command sends under when the sender must be verified. That is a name that the
+// caller can prove, or else a name that the command must borrow.
+//
+// It returns an error if the name comes only from XFER_NAME and cannot be proven. The variable may be left over
+// from anywhere, so it is not enough reason to borrow a name.
 func (c *Caller) Speaker() (string, error) {
 	name := c.Reader()
 	if _, proven := c.Proof(name); proven || c.flag != "" || c.Named() == "" {
@@ -104,9 +107,9 @@ func Me() *Peer { return pinned(os.Getpid(), os.Getuid()) }
 // ErrNoName is wrapped by [Caller.Daemon] when the directory has no daemon at all.
 var ErrNoName = errors.New("no adapter daemon found")
 
-// Daemon returns the daemon that a command is about: the one that was named,
-// else the one that the caller can speak as, else the only one that runs, else
-// the only one that has left an Inbox.
+// Daemon returns the name of the daemon that a command applies to. In order of preference, that is the daemon that
+// the user named, a daemon whose name the caller can prove, the only running daemon, or the only daemon that has
+// left an Inbox.
 func (c *Caller) Daemon() (string, error) {
 	if name := c.Named(); name != "" {
 		return name, nil
@@ -130,7 +133,7 @@ func (c *Caller) Daemon() (string, error) {
 	return names[0], nil
 }
 
-// daemons returns those that run, or if none does, those that have left an Inbox.
+// daemons returns the names of the running daemons or, if none is running, of the daemons that have left an Inbox.
 func (c *Caller) daemons() (names []string, err error) {
 	peers, err := c.Dir.Peers()
 	for _, peer := range peers {

@@ -11,38 +11,38 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
-// SeatFile is the file in a name's state folder that says which agent has the
-// name. Package seat writes it, with the keys of a [Chat] among its own.
+// SeatFile is the file in a name's state folder that records which agent has the name. Package seat writes it. Its
+// JSON includes the fields of a [Chat].
 const SeatFile = "seat.json"
 
-// A Chat is what a command needs to know about an agent, to tell whether it runs
-// in that agent's shell. It is no proof: a label proves only the process.
+// A Chat has the facts that a command needs to tell whether it is running in a given agent's shell. These facts
+// are not proof: a label proves only the process, not the chat within it.
 type Chat struct {
-	// Asked is the --name or XFER_NAME that the agent had, whether or not it got that.
+	// Asked is the name that the agent asked for with --name or XFER_NAME, whether or not it got that name.
 	Asked string `json:"asked,omitempty"`
-	// Shared says that its host runs several agents in one process.
+	// Shared is true if the agent's host runs several agents in one process.
 	Shared  bool   `json:"shared,omitempty"`
 	Project string `json:"project"`
-	// Sessions are the ids of those that have had the name, the latest first.
+	// Sessions has the ids of the sessions that have had the name, the latest first.
 	Sessions []string `json:"sessions,omitempty"`
-	// Variable holds a session's id in its shell, if any does.
+	// Variable names the environment variable that holds the session's id in the agent's shell, if there is one.
 	Variable string `json:"variable,omitempty"`
 }
 
 // chatOf returns the zero Chat if no agent has had name.
 func chatOf(dir registry.Dir, name string) (c Chat) {
 	if data, err := os.ReadFile(dir.State(name, SeatFile)); err == nil {
-		_ = json.Unmarshal(data, &c) // the next hook mends damage
+		_ = json.Unmarshal(data, &c) // The next hook rewrites a damaged file.
 	}
 	return c
 }
 
-// ownChat returns proofs without the names of the other chats in the caller's
-// agent host. The session in its environment decides, else its directory.
+// ownChat removes from proofs the names of other chats that run in the same host process as the caller. It
+// identifies the caller's chat by the session id in the environment, or failing that by the working directory.
 func ownChat(dir registry.Dir, proofs []Proof) []Proof {
 	var own []Proof
 	deepest := -1
-	cwd, _ := os.Getwd() // one that is gone is in no project
+	cwd, _ := os.Getwd() // A deleted working directory is in no project.
 	for _, p := range proofs {
 		c := chatOf(dir, p.Name)
 		if !c.Shared || p.PID == os.Getpid() {
@@ -62,7 +62,7 @@ func ownChat(dir registry.Dir, proofs []Proof) []Proof {
 	return own
 }
 
-// Within reports whether path is folder or lies below it, links aside.
+// Within reports whether path is folder or lies below it, after resolving symbolic links.
 func Within(path, folder string) bool {
 	plain := func(path string) string {
 		if target, err := filepath.EvalSymlinks(path); err == nil {
@@ -73,14 +73,14 @@ func Within(path, folder string) bool {
 	return strings.HasPrefix(plain(path), plain(folder))
 }
 
-// Reserve attaches an ancestor of this process to name, by the rules of the
-// name's daemon, whether or not one runs.
+// Reserve attaches p, an ancestor of this process, to name. It applies the rules of [Gate.Attach], and works
+// whether or not the name's daemon is running.
 func Reserve(dir registry.Dir, name string, p Process) error {
 	gate := Gate{Dir: dir, Name: name}
 	return gate.Attach(Me(), p.PID)
 }
 
-// Release ends name's attachment, if it is that of one of those processes.
+// Release removes name's attachment, if the attached process is one of processes.
 func Release(dir registry.Dir, name string, processes ...Process) error {
 	a, ok := Attached(dir, name)
 	if !ok || !slices.Contains(processes, Process{a.PID, a.Start, a.Boot}) {

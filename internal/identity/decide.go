@@ -1,25 +1,27 @@
-// Package identity decides who sent a Handoff. It gathers evidence from the
-// kernel, from the claimed holder and from signatures, and [Decide] turns that
-// evidence into a label.
+// Package identity decides who sent a Handoff, and which name the current process may send under.
+//
+// For a receiver, [Gather] collects evidence from the kernel and from the holder of the claimed name, a [Verifier]
+// checks signatures, and [Decide] turns the evidence into a label. Start reading at Decide. For a command's own
+// name, see [Caller].
 package identity
 
 import "github.com/xferadapterd/xfer-adapterd/internal/handoff"
 
-// A Relation is how a connecting process stands to the holder of a name.
+// A Relation is how a connecting process is related to the holder of a name.
 type Relation int
 
 // The relations.
 const (
 	NoHolder  Relation = iota // nobody listens on the name
-	Unrelated                 // somebody does, and nothing ties it to the process
-	Self                      // the process is the holder
+	Unrelated                 // a process listens on the name, but nothing ties it to the connecting process
+	Self                      // the connecting process is the holder
 	Descends                  // the holder is its nearest ancestor that holds a name
 )
 
 // A Check is the result of a callback or of checking a signature.
 type Check int
 
-// The results.
+// The results. Each comment gives the meaning for a callback, and then for a signature.
 const (
 	NotTried     Check = iota // the holder cannot be asked; there is no signature
 	Passed                    // confirmed; signed by the pinned key
@@ -31,27 +33,28 @@ const (
 type Evidence struct {
 	Claim string
 
-	// Mesh says that the Handoff came over the Mesh, where only Signature counts.
+	// Mesh is true if the Handoff came over the Mesh. Only Signature can then verify the sender.
 	Mesh      bool
 	Signature Check
 
-	// Link says that it came over a link, where only the far end's word counts:
-	// the name that was claimed there, and whether that was verified.
+	// Link is true if the Handoff came over a link. We then rely only on what the far machine reports: FarClaim is
+	// the name that the sender claimed there, and Vouched is true if the far machine verified that name.
 	Link     bool
 	FarClaim string
 	Vouched  bool
-	// EndsInLink says that Claim is spelled like a name across one of our links.
+	// EndsInLink is true if Claim is spelled like a name on the far side of one of our links.
 	EndsInLink bool
 
-	// Process is the connecting process, or nil if the kernel named none.
+	// Process is the connecting process, or nil if the kernel did not identify it.
 	Process *handoff.Process
-	// Relayed says that the frame came through an SSH Link, or claims a Link's name.
+	// Relayed is true if the frame came through an SSH Link, or claims an SSH Link's name.
 	Relayed  bool
 	Relation Relation
 	Callback Check
-	// HolderKind is what the holder says it is. It colours a label but never raises one.
+	// HolderKind is the kind of program that the holder says it is. It is copied into a verified label, but never
+	// makes a sender verified.
 	HolderKind string
-	// Borrowed says that the holder is a command, which took the name because it was free.
+	// Borrowed is true if the holder is a command that took the name because the name was free.
 	Borrowed bool
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// A Gate decides, for the daemon that holds a name, who may speak as it.
+// A Gate decides which processes may send under the name that a daemon holds.
 type Gate struct {
 	Dir  registry.Dir
 	Name string
@@ -20,12 +20,12 @@ type Gate struct {
 	mu sync.Mutex // makes checking and replacing the attachment one step
 }
 
-// Admit returns nil if caller is this process, descends from it, or is in the
-// attached tree. A process that has a name of its own, or descends from a nearer
-// one that has, speaks as that name instead.
+// Admit returns nil if caller may send under the name: caller is this process, descends from it, or is in the
+// attached process tree. A caller that has a name of its own, or has a nearer ancestor with a name, is refused,
+// because it sends under that name instead.
 //
-// The "no" of each method is a [*handoff.Refusal]. Any other error is this
-// process's own fault, and the caller may try again.
+// Every method of Gate refuses with a [*handoff.Refusal]. Any other error is a failure in this process, and the
+// caller may retry.
 func (g *Gate) Admit(caller *Peer) error {
 	l, err := caller.lineage()
 	if err != nil {
@@ -62,8 +62,8 @@ func (g *Gate) reaches(l lineage, root int) (ok bool, shortage error) {
 	return err == nil && !holds, err
 }
 
-// Attach binds the tree under pid, which must be caller or one of its
-// ancestors, to the name.
+// Attach attaches the process pid and its descendants to the name, and saves the attachment. pid must be caller or
+// one of its ancestors. Attach refuses if another live process is already attached.
 func (g *Gate) Attach(caller *Peer, pid int) error {
 	if caller == nil {
 		return handoff.Refusef("the kernel does not say which process is asking")

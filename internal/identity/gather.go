@@ -10,12 +10,12 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// Gather collects the evidence about h, which peer sent over a Unix socket.
-// It must run before the ack, while the sender is still there. via is what the
-// frame says about its route, which can only count against it.
+// Gather collects the evidence about who sent h, which peer delivered over a Unix socket. It must run before the
+// ack, while the sender is still there. via is the route that the frame claims to have taken. It can make the
+// sender unverified, but never verified.
 //
-// An error means that this process was short of something, such as descriptors.
-// The evidence is then incomplete, and no label may be made from it.
+// An error means that this process ran short of a resource, such as descriptors. The evidence is then incomplete,
+// and the caller must not make a label from it.
 func Gather(dir registry.Dir, peer *Peer, h *handoff.Handoff, via string) (e Evidence, shortage error) {
 	e = Evidence{Claim: h.From, Process: peer.process(), Relayed: peer.Relays() || via == wire.ViaSSH}
 	if err := peer.Shortage(); err != nil || e.Relayed || h.From == "" || h.From == handoff.Anonymous {
@@ -40,13 +40,14 @@ func Gather(dir registry.Dir, peer *Peer, h *handoff.Handoff, via string) (e Evi
 
 	e.Relation, err = relate(dir, peer, holder)
 	if !peer.alive() {
-		// Its pid may have passed to another process while we were looking.
+		// The peer has exited, so another process may have reused its pid while we were checking.
 		e.Relation, e.Process = Unrelated, nil
 	}
 	if e.Relation == Self {
 		return e, nil
 	}
-	// ssh listens on a Link's name before the marker is written, if it ever is.
+	// ssh listens on an SSH Link's name before the metadata marks the name as a Link, and that mark may never be
+	// written. So check the listening process too.
 	e.Relayed = holder.Relays()
 	err = cmp.Or(err, peer.Shortage(), holder.Shortage())
 	if err == nil && e.Relation == Unrelated && !e.Relayed && metadata.Can(registry.CanCallback) {
@@ -74,7 +75,7 @@ func relate(dir registry.Dir, peer, holder *Peer) (r Relation, shortage error) {
 		}
 		r = Descends
 	}
-	// A socket goes on naming the process that called listen after it has died.
+	// The kernel still reports the process that called listen after that process has exited.
 	if !holder.alive() {
 		return Unrelated, nil
 	}

@@ -12,7 +12,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
-// fewSockets is how many holders it is quicker to ask than to rule out.
+// fewSockets is the number of sockets up to which connecting to all of them is faster than using the sightings
+// cache.
 const fewSockets = 8
 
 // A sighting is the process that was last found listening on a socket file.
@@ -21,14 +22,14 @@ type sighting struct {
 	pid  int
 }
 
-// A fileID tells a file from one that takes its place, and perhaps its inode.
+// A fileID distinguishes a file from a later file at the same path, even if the inode is reused.
 type fileID struct {
 	inode   uint64
 	changed unix.Timespec
 }
 
-// sightings maps each socket's path to what the latest whole search saw there.
-// A map is never changed once it is stored.
+// sightings caches the listener of each socket path, as found by the latest complete search. A map is never
+// changed once it is stored.
 var sightings atomic.Pointer[map[string]sighting]
 
 // holdsName reports whether a process in l listens on any name, or might.
@@ -43,12 +44,12 @@ func (l lineage) holdsName(dir registry.Dir) (holds bool, shortage error) {
 	return l.holdsOneOf(names)
 }
 
-// holdsOneOf is holdsName for a directory that has been read.
+// holdsOneOf is holdsName for a directory that has already been listed.
 //
-// Only a connection says who listens, and it wakes that process. So a socket is
-// passed over if the kernel has named a process outside l for this very file.
-// That answer changes only when a process that was handed the socket listens
-// on it again, so all are asked anew if any process in l may have one open.
+// The only way to learn who listens on a socket is to connect, which wakes the listener. So holdsOneOf skips a
+// socket if sightings shows a listener outside l for the same file. That cached answer goes stale only if a
+// process that was passed the socket calls listen on it again. So the cache is ignored if any process in l may
+// have a listening socket open.
 func (l lineage) holdsOneOf(names registry.Listing) (holds bool, shortage error) {
 	var before map[string]sighting
 	if last := sightings.Load(); last != nil && len(names.Sockets) > fewSockets && !l.mayHaveListener(names.Dir) {
@@ -80,8 +81,8 @@ func (l lineage) holdsOneOf(names registry.Listing) (holds bool, shortage error)
 	return false, nil
 }
 
-// mayHold is the verdict on a socket for which the kernel named no listener,
-// with dialErr as the reason.
+// mayHold reports whether a process in l might hold a socket whose listener the kernel did not identify. dialErr
+// is the error from connecting to the socket.
 func (l lineage) mayHold(socket string, dialErr error) (holds bool, shortage error) {
 	if registry.IsDead(dialErr) {
 		return false, nil
@@ -90,13 +91,12 @@ func (l lineage) mayHold(socket string, dialErr error) (holds bool, shortage err
 	if shortage = cmp.Or(retry.Shortage(dialErr), err); shortage != nil {
 		return true, shortage
 	}
-	// Most likely the holder is suspended and its backlog is full. That must not
-	// cost everyone else their name, so its own word that it is another process
-	// is enough.
+	// Most likely the holder is suspended and its backlog is full. That must not stop every other process from
+	// proving its name, so we believe the holder's metadata if it gives a pid outside l.
 	return l.has(m.PID) || errors.Is(dialErr, syscall.EAGAIN) && m.PID == 0 && m.PeerKind() != registry.KindLink, nil
 }
 
-// listensOn reports whether a process in l listens on one socket, or might.
+// listensOn reports whether a process in l listens on the given socket, or might.
 func (l lineage) listensOn(socket string) bool {
 	holder, err := listenerOn(socket)
 	if holder.Close(); holder != nil {

@@ -38,7 +38,8 @@ func (l lineage) mayHaveListener(dir registry.Dir) bool {
 			delete(open, row[inode])
 		}
 	}
-	// What the table lacks, such as a socket of another network namespace, counts.
+	// A socket that is missing from the table, such as one in another network namespace, counts as a possible
+	// listener.
 	return len(open) > 0
 }
 

@@ -7,8 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Invocation returns the arguments and the environment with which p started,
-// as far as the kernel tells.
+// Invocation returns the arguments and the environment with which p started, as far as the kernel reveals them.
 func (p Process) Invocation() (args, env []string) {
 	// This holds the argument count as four bytes, the path that was executed,
 	// padding, the arguments and the environment.

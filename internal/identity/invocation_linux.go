@@ -6,8 +6,7 @@ import (
 	"strings"
 )
 
-// Invocation returns the arguments and the environment with which p started,
-// as far as the kernel tells.
+// Invocation returns the arguments and the environment with which p started, as far as the kernel reveals them.
 func (p Process) Invocation() (args, env []string) {
 	list := func(file string) []string {
 		data, _ := os.ReadFile("/proc/" + strconv.Itoa(p.PID) + "/" + file)

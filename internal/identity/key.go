@@ -17,7 +17,7 @@ import (
 
 const publicKeyPrefix = "ed25519:"
 
-// A PublicKey is what a receiver pins for a name.
+// A PublicKey verifies the signatures of one name. A receiver pins it to that name in its config file.
 type PublicKey [ed25519.PublicKeySize]byte
 
 // String returns the form that users copy into a config file.
@@ -45,12 +45,12 @@ func (k *Key) Public() PublicKey { return PublicKey(k.private[ed25519.SeedSize:]
 // KeyPath returns where name's key is kept.
 func KeyPath(dir registry.Dir, name string) string { return dir.State(name, "key.pem") }
 
-// KeyFor returns name's key, which it makes on first use.
+// KeyFor returns name's key. On first use it generates the key and saves it.
 func KeyFor(dir registry.Dir, name string) (*Key, error) {
 	if err := durable.MkdirAll(dir.State(name)); err != nil {
 		return nil, err
 	}
-	lock, err := durable.LockDir(dir.State(name)) // two first uses must agree
+	lock, err := durable.LockDir(dir.State(name)) // Concurrent first uses must get the same key.
 	if err != nil {
 		return nil, err
 	}

@@ -16,7 +16,7 @@ type proc struct {
 // A lineage is a process and its ancestors, nearest first.
 type lineage []proc
 
-// lineageOf is [readLineage] for commands, where a shortage only leaves it empty.
+// lineageOf is [readLineage] without the error, for use in commands. On a shortage it returns an empty lineage.
 func lineageOf(pid int) lineage {
 	l, _ := readLineage(pid)
 	return l
@@ -28,7 +28,7 @@ func readLineage(pid int) (l lineage, shortage error) {
 		if retry.Shortage(err) != nil {
 			return nil, err
 		}
-		// A parent younger than its child is a stranger with a reused pid.
+		// A parent that started after its child is an unrelated process that has reused the pid.
 		if err != nil || len(l) > 0 && p.start > l[len(l)-1].start {
 			break
 		}
@@ -43,7 +43,7 @@ func (l lineage) index(pid int) int {
 
 func (l lineage) has(pid int) bool { return l.index(pid) >= 0 }
 
-// below returns the processes that are nearer than pid, if pid is in l.
+// below returns the processes that come before pid in l, which are its descendants, and whether pid is in l.
 func (l lineage) below(pid int) (lineage, bool) {
 	i := l.index(pid)
 	return l[:max(i, 0)], i >= 0

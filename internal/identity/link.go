@@ -10,9 +10,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// GatherLink is [Gather] for a Handoff that peer says came over a link. Only the
-// process that holds the link is believed, and who started it counts for nothing.
-// Anybody else gets a [*handoff.Refusal]; any other error is a shortage.
+// GatherLink is [Gather] for a Handoff that, according to peer, came over a link. peer is believed only if it is
+// the very process that holds the link; a descendant of that process is not enough. Any other peer gets a
+// [*handoff.Refusal]. Any other error is a [retry.Shortage].
 func GatherLink(dir registry.Dir, peer *Peer, claim string, word wire.LinkWord) (Evidence, error) {
 	refusal := &handoff.Refusal{Reason: "only the process that holds a link can deliver for it", Temporary: true}
 	if !dir.IsLink(word.Name) {

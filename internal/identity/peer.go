@@ -15,24 +15,24 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
-// A Peer is the process at the other end of a Unix socket. A nil *Peer is one
-// that the kernel would not name, and is safe to use: it proves nothing.
+// A Peer is the process at the other end of a Unix socket. A nil *Peer means that the kernel did not identify the
+// process. It is safe to use, and proves nothing.
 type Peer struct {
 	pid, uid int
-	// pidfd refers to this very process, whoever has its pid now. Where the
-	// kernel gives none it is -1, and the start time stands in for it.
+	// pidfd refers to this exact process, even if its pid is later reused. If the kernel provides no pidfd, the
+	// field is -1, and start is used to detect a reused pid.
 	pidfd int
 	start int64
 
 	inspected    bool
 	exe, command string
-	// shortage is the first [retry.Shortage] met in looking at the process. From
-	// then on p proves nothing, and whoever is asked to judge it returns this.
+	// shortage is the first [retry.Shortage] (a lack of descriptors or memory) that occurred while inspecting the
+	// process. Once it is set, p proves nothing, and functions that verify p return this error.
 	shortage error
 }
 
-// PeerOf returns the process at the other end of conn: the one that connected,
-// or the one that listens. The caller closes it.
+// PeerOf returns the process at the other end of conn, whether that process is the client or the listener. It
+// returns nil if the kernel does not identify the process. The caller must close the Peer.
 func PeerOf(conn *net.UnixConn) *Peer {
 	raw, err := conn.SyscallConn()
 	if err != nil {
@@ -72,7 +72,8 @@ func pinned(pid, uid int) *Peer {
 	return &Peer{pid: pid, uid: uid, pidfd: -1, start: p.start}
 }
 
-// unknown returns the Peer for a process that err kept us from pinning down.
+// unknown returns the Peer for a process that could not be identified because of err. That is nil, unless err is a
+// shortage, which the Peer then carries.
 func unknown(err error) *Peer {
 	if retry.Shortage(err) == nil {
 		return nil
@@ -80,8 +81,8 @@ func unknown(err error) *Peer {
 	return &Peer{pidfd: -1, inspected: true, shortage: err}
 }
 
-// Shortage returns the [retry.Shortage], if any, that kept this process from
-// learning who p is. Nothing that p sends should then be acted on.
+// Shortage returns the [retry.Shortage], if any, that kept this process from identifying p. If there is one, the
+// caller must not act on anything that p sends.
 func (p *Peer) Shortage() error {
 	if p == nil {
 		return nil
@@ -111,8 +112,8 @@ func (p *Peer) Close() {
 	}
 }
 
-// alive reports whether p still owns its pid, so that whatever was read about
-// that pid until now was about p.
+// alive reports whether p is still running. If so, its pid has not been reused, and everything read about that pid
+// so far was about p.
 func (p *Peer) alive() bool {
 	if p == nil || p.shortage != nil {
 		return false
@@ -139,8 +140,8 @@ func (p *Peer) inspect() {
 	}
 }
 
-// Relays reports whether p is ssh or sshd, which speak for anyone on another
-// machine.
+// Relays reports whether p is ssh or sshd. These forward connections from any process on another machine, so they
+// prove nothing about the sender.
 func (p *Peer) Relays() bool {
 	if p == nil {
 		return false

@@ -17,7 +17,7 @@ func newSocket() (int, error) {
 
 func peerOnSocket(fd int) *Peer {
 	cred, err := unix.GetsockoptUcred(fd, unix.SOL_SOCKET, unix.SO_PEERCRED)
-	if err != nil || cred.Pid <= 0 { // 0 is any process outside our pid namespace
+	if err != nil || cred.Pid <= 0 { // The pid is 0 for a process outside our pid namespace.
 		return nil
 	}
 	pidfd, err := unix.GetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_PEERPIDFD)
@@ -62,8 +62,8 @@ func program(pid int) (exe, command string, err error) {
 	return exe, strings.TrimSuffix(string(comm), "\n"), err
 }
 
-// readProcFile takes three system calls where os.ReadFile takes nine, and runs
-// before every ack.
+// readProcFile reads a small file in /proc/PID. It runs before every ack, so it avoids os.ReadFile, which makes
+// nine system calls instead of three.
 func readProcFile(pid int, name string) ([]byte, error) {
 	fd, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/"+name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {

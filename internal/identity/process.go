@@ -9,15 +9,15 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
-// A Process is one run of a program. Unlike a pid it never comes to mean
-// another, so it can be stored. The zero Process is not alive.
+// A Process identifies one run of a program. Unlike a pid it is never reused, so it is safe to store. The zero
+// Process is not alive.
 type Process struct {
 	PID   int    `json:"pid"`
 	Start int64  `json:"start"`
 	Boot  string `json:"boot"`
 }
 
-// thisBoot is "" if it cannot be read, and then start times alone tell processes apart.
+// thisBoot returns the boot id, or "" if it cannot be read. In that case only start times tell processes apart.
 var thisBoot = sync.OnceValue(func() string {
 	id, _ := bootID()
 	return id
@@ -36,7 +36,7 @@ func processOf(pid int) Process {
 // ThisProcess returns the calling process.
 func ThisProcess() Process { return processOf(os.Getpid()) }
 
-// Alive reports whether p still runs. If we lack the descriptors to find out, it does.
+// Alive reports whether p is still running. It returns true if we lack the descriptors or memory to find out.
 func (p Process) Alive() bool {
 	if p.PID == 0 {
 		return false
@@ -48,7 +48,7 @@ func (p Process) Alive() bool {
 // Is reports whether the peer is process.
 func (p *Peer) Is(process Process) bool { return p != nil && p.pid == process.PID }
 
-// Ancestors returns those of this process, nearest first.
+// Ancestors returns the ancestors of this process, nearest first.
 func Ancestors() (ancestors []Process) {
 	for _, p := range lineageOf(os.Getppid()) {
 		ancestors = append(ancestors, p.process())
@@ -60,9 +60,9 @@ func Ancestors() (ancestors []Process) {
 // shells and wrappers that only ran its command line.
 func Launcher() Process { return launcherFrom(os.Getppid()) }
 
-// Launcher is like the function of that name, for p.
+// Launcher returns the program that started p, skipping shells and wrappers as the function [Launcher] does.
 func (p Process) Launcher() Process {
-	now, _ := readProc(p.PID) // one that has ended has none
+	now, _ := readProc(p.PID) // A process that has exited has no launcher.
 	return launcherFrom(now.parent)
 }
 
@@ -76,8 +76,8 @@ func launcherFrom(parent int) Process {
 	return processOf(parent)
 }
 
-// PassesOn reports whether p seems only to run this process for someone else,
-// as npx does: it was given our arguments, or has our stdin.
+// PassesOn reports whether p seems to be only a wrapper, such as npx, that runs this process for another program.
+// The signs are that p's arguments end with ours, or that p shares our stdin.
 func (p Process) PassesOn() bool {
 	args, _ := p.Invocation()
 	if at := len(args) - len(os.Args[1:]); at > 0 && slices.Equal(args[at:], os.Args[1:]) {

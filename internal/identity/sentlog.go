@@ -13,8 +13,8 @@ const (
 	sentCapacity = 4096
 )
 
-// A SentLog remembers for a minute which Handoffs a holder may vouch for. It
-// holds only hashes. The zero SentLog is empty and ready for use.
+// A SentLog remembers for a minute which Handoffs were sent under a holder's name, so that the holder can confirm
+// them when a receiver calls back. It stores only hashes. The zero SentLog is empty and ready for use.
 type SentLog struct {
 	mu      sync.Mutex
 	expires map[[sha256.Size]byte]time.Time
@@ -37,8 +37,8 @@ func (s *SentLog) Add(id, to, digest string, now time.Time) {
 	s.order = append(s.order, key)
 }
 
-// Confirm reports whether exactly this was added and has not expired. It returns
-// true only once for each call to Add.
+// Confirm reports whether a Handoff with exactly this id, receiver and digest was added and has not expired. It
+// removes the entry, so it returns true at most once for each call to Add.
 func (s *SentLog) Confirm(id, to, digest string, now time.Time) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -20,7 +20,7 @@ type Signature struct {
 	Value string // base64
 }
 
-// Sign vouches that from sends the Handoff id, with this digest, to to.
+// Sign signs the Handoff's id, sender, receiver and digest, together with the time now.
 func (k *Key) Sign(id, from, to, digest string, now time.Time) Signature {
 	at := now.UTC().Format(time.RFC3339Nano)
 	value := ed25519.Sign(k.private, signedBytes(id, from, to, at, digest))
@@ -35,7 +35,7 @@ func signedBytes(id, from, to, at, digest string) []byte {
 type Verifier struct {
 	mu    sync.Mutex
 	trust map[string]PublicKey
-	spent map[Signature]time.Time // until when each could still be replayed
+	spent map[Signature]time.Time // used signatures, and when each can be forgotten
 	// pruneAt is the size of spent at which expired entries are next dropped.
 	pruneAt int
 }
@@ -47,7 +47,8 @@ func (v *Verifier) Pin(trust map[string]PublicKey) {
 	v.trust = trust
 }
 
-// Check reports what s proves about h, whose To is the receiver's own name.
+// Check verifies s against the key that is pinned for h.From. h.To must be the receiver's own name. Check does not
+// mark s as used; see [Verifier.Spend].
 func (v *Verifier) Check(h *handoff.Handoff, s Signature, now time.Time) Check {
 	v.mu.Lock()
 	key, known := v.trust[h.From]
@@ -61,7 +62,8 @@ func (v *Verifier) Check(h *handoff.Handoff, s Signature, now time.Time) Check {
 	}
 	at, timeErr := time.Parse(time.RFC3339, s.At)
 	value, _ := base64.StdEncoding.DecodeString(s.Value)
-	// Only one spelling counts, or a replay could pass as a new signature.
+	// Accept only the canonical base64 encoding. Otherwise a replay could be re-encoded to pass as a new
+	// signature.
 	if replayed || timeErr != nil || now.Sub(at).Abs() > signatureWindow || base64.StdEncoding.EncodeToString(value) != s.Value ||
 		!ed25519.Verify(key[:], signedBytes(h.ID, h.From, h.To, s.At, h.Digest()), value) {
 		return Failed
@@ -69,8 +71,8 @@ func (v *Verifier) Check(h *handoff.Handoff, s Signature, now time.Time) Check {
 	return Passed
 }
 
-// Spend makes s fail from now on. It is called once the Handoff is stored, so
-// that the engine's replay of a request that failed still verifies.
+// Spend marks s as used, so that [Verifier.Check] rejects it from then on. Call it only after the Handoff is
+// stored, so that the signature still verifies when the Mesh engine retries a failed request.
 func (v *Verifier) Spend(s Signature, now time.Time) {
 	v.mu.Lock()
 	defer v.mu.Unlock()

@@ -12,13 +12,13 @@ import (
 type Proof struct {
 	Name   string         `json:"name"`
 	Method handoff.Method `json:"method"`
-	// PID is the holder, or the root of the attached tree.
+	// PID is the process that holds the name, or the root of the attached process tree.
 	PID int `json:"pid"`
 }
 
-// Whoami returns the names that this process can prove: those of the nearest
-// process, from itself upward, that holds a name or is attached to one. There
-// is seldom more than one.
+// Whoami returns the names that this process can prove. It searches from this process up through its ancestors,
+// and returns the names of the first process that holds a name or is attached to one. There is seldom more than
+// one name.
 func Whoami(dir registry.Dir) []Proof {
 	l := lineageOf(os.Getpid())
 	names, _ := dir.List()
@@ -38,9 +38,9 @@ func Whoami(dir registry.Dir) []Proof {
 
 // held returns the names that the processes in l listen on.
 //
-// So as not to wake every holder, it skips those whose metadata names another
-// live process. False metadata can thus hide a name from it, but cannot raise a
-// label: the receiver gathers its own evidence.
+// Connecting to a socket wakes its holder, so held skips the names whose metadata points to a live process outside
+// l. False metadata can therefore hide a name from held. It cannot make a sender verified, because the receiver
+// gathers its own evidence.
 func (l lineage) held(names registry.Listing) (proofs []Proof) {
 	var pids []int
 	for _, p := range l {

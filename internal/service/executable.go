@@ -10,10 +10,10 @@ import (
 	"strings"
 )
 
-// StableExecutable returns an absolute path of this binary that is fit to be
-// recorded. It prefers a symbolic link, the one the binary was run by or one on
-// PATH, to the link's target: package managers upgrade by pointing the link at
-// a new versioned directory.
+// StableExecutable returns an absolute path of this binary that is suitable for writing into a service or settings
+// file. It prefers a symbolic link to the link's target, because package managers upgrade by pointing the link at
+// a new versioned directory. The link can be the one that the binary was run by, or one on PATH. It returns an
+// error for a temporary binary built by "go run".
 func StableExecutable() (string, error) {
 	self, err := os.Executable()
 	if err != nil {

@@ -95,7 +95,7 @@ type launchd struct {
 func (launchd) parse(file []byte) (s Spec) {
 	var plist struct {
 		Dict struct {
-			Items []struct { // keys and values in turn
+			Items []struct { // alternating keys and values
 				Text    string   `xml:",chardata"`
 				Keys    []string `xml:"key"`
 				Strings []string `xml:"string"`
@@ -124,7 +124,7 @@ func (launchd) parse(file []byte) (s Spec) {
 	return s
 }
 
-// enable is needed because an agent that was once disabled stays so, and cannot be bootstrapped.
+// enable is needed because a launchd agent that was once disabled stays disabled, and cannot be bootstrapped.
 func (d launchd) enable(ctx context.Context, label, _ string) error {
 	_, err := d.launchctl.run(ctx, "enable", d.domain+"/"+label)
 	return err

@@ -16,9 +16,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 )
 
-// Logs writes the last lines of the log of name's service to w, inert for a
-// terminal. With follow it goes on writing new lines until ctx ends, and then
-// returns nil.
+// Logs writes the last lines of the log of name's service to w, made safe for a terminal. If follow is true, it
+// keeps writing new lines until ctx ends, and then returns nil.
 func (m *Manager) Logs(ctx context.Context, name string, w io.Writer, lines int, follow bool) error {
 	spec, err := m.installed(name)
 	if err != nil {
@@ -58,9 +57,8 @@ func copyTail(w io.Writer, path string, lines int, from int64) error {
 	return err
 }
 
-// copyLines writes the lines of f from offset on, or from the top if f has
-// been emptied, and returns where it stopped. It leaves an unfinished last
-// line for the next call, unless this is the final one.
+// copyLines writes the lines of f from offset on, or from the start if f has been truncated, and returns the
+// offset where it stopped. Unless final is true, it leaves an unfinished last line for the next call.
 func copyLines(w io.Writer, f *os.File, offset int64, final bool) (int64, error) {
 	info, err := f.Stat()
 	if err != nil {
@@ -85,7 +83,8 @@ func copyLines(w io.Writer, f *os.File, offset int64, final bool) (int64, error)
 	}
 }
 
-// tailOffset returns where the last lines of f begin, and how many lines f is short of that number.
+// tailOffset returns the offset at which the last lines of f begin. If f has fewer lines than requested, short is
+// the number that are missing.
 func tailOffset(f *os.File, lines int) (offset int64, short int, err error) {
 	size, err := f.Seek(0, io.SeekEnd)
 	if err != nil || lines <= 0 {
@@ -99,8 +98,8 @@ func tailOffset(f *os.File, lines int) (offset int64, short int, err error) {
 	return offset, lines, err
 }
 
-// createLog makes the log, which the manager would leave readable by all, and
-// returns its size.
+// createLog creates the log with mode 0600 if it is missing, and returns its size. A log that the manager created
+// would be readable by all users.
 func createLog(path string) (int64, error) {
 	if err := durable.MkdirAll(filepath.Dir(path)); err != nil {
 		return 0, err
@@ -113,8 +112,8 @@ func createLog(path string) (int64, error) {
 	return f.Seek(0, io.SeekEnd)
 }
 
-// startError explains a failed start by what the daemon logged after the
-// given offset, since the manager knows only that it failed.
+// startError returns the error for a failed start. It quotes what the daemon wrote to its log after the offset
+// logged, because the manager knows only that the start failed.
 func startError(spec Spec, logged int64, cause error) error {
 	var said strings.Builder
 	_ = copyTail(&said, spec.LogFile, 10, logged) // Without a log, the cause is reported.

@@ -17,8 +17,8 @@ import (
 )
 
 var (
-	// ErrNoManager is wrapped by the error of [Detect], unless there are services
-	// that show that the user has one.
+	// ErrNoManager is wrapped by the error of [Detect] when no manager answers. If services are installed, the
+	// user evidently has a manager, and Detect returns a different error.
 	ErrNoManager    = errors.New("no service manager for this user")
 	errNotInstalled = errors.New("no service is installed")
 )
@@ -32,7 +32,7 @@ type Manager struct {
 	driver  driver
 }
 
-// A driver is what differs between managers.
+// A driver implements the operations that differ between systemd and launchd.
 type driver interface {
 	// parse reads the name, the command, the environment and the paths back from a service file.
 	parse(file []byte) Spec
@@ -44,8 +44,8 @@ type driver interface {
 	state(ctx context.Context, label string) (state string, pid int, err error)
 }
 
-// Detect returns the manager that answers in env, for the user whose home
-// directory is home.
+// Detect returns the service manager of the user whose home directory is home. It runs systemctl or launchctl in
+// the environment env, and fails if the manager does not answer.
 func Detect(ctx context.Context, home string, env []string) (*Manager, error) {
 	return detect(ctx, runtime.GOOS, home, env)
 }
@@ -83,10 +83,10 @@ func (m *Manager) file(name string) string {
 	return filepath.Join(m.dir, label(name)+m.ext)
 }
 
-// Install writes the service of spec.Name, replacing any it had, and starts it
-// afresh. If the manager reports that the start failed, the earlier service,
-// or none, is put back, and the error quotes the log. systemd reports once the
-// daemon is ready; launchd does not wait for it.
+// Install writes the service file for spec.Name, replacing any existing one, and starts or restarts the service.
+// If the manager reports that the start failed, Install restores the previous service, or removes the new one if
+// there was none, and returns an error that quotes the log. systemd reports only once the daemon is ready, but
+// launchd does not wait for the daemon.
 func (m *Manager) Install(ctx context.Context, spec Spec) error {
 	content, err := Render(m.format, spec)
 	if err != nil {
@@ -169,7 +169,7 @@ type Status struct {
 	File      string `json:"file"`
 	Installed bool   `json:"installed"`
 	Running   bool   `json:"running"`
-	State     string `json:"state,omitempty"` // the manager's own word
+	State     string `json:"state,omitempty"` // as the manager reports it
 	PID       int    `json:"pid,omitempty"`
 	// Failure is the last line of the log, if the service has stopped with an error.
 	Failure string `json:"failure,omitempty"`
@@ -179,12 +179,12 @@ type Status struct {
 	Env        []string `json:"-"`
 	WorkDir    string   `json:"work_dir,omitempty"`
 	LogFile    string   `json:"log_file,omitempty"`
-	// With either of these gone, the next start fails. Installing again mends it.
+	// If the executable or the working directory is gone, the next start fails. Installing again fixes that.
 	ExecutableGone bool `json:"executable_gone,omitempty"`
 	WorkDirGone    bool `json:"work_dir_gone,omitempty"`
 }
 
-// Status reports on the service of name. Having none is not an error.
+// Status returns the state of name's service. It is not an error if no service is installed.
 func (m *Manager) Status(ctx context.Context, name string) (Status, error) {
 	s := Status{Name: name, Manager: m.format, Unit: label(name), File: m.file(name)}
 	spec, err := m.installed(name)
@@ -246,8 +246,8 @@ func (m *Manager) names() (names []string, err error) {
 	return names, nil
 }
 
-// LingerHint says how to keep services running while the user is logged out.
-// It is empty if they already do, and under launchd, which has no such switch.
+// LingerHint returns advice on how to keep services running while the user is logged out. It returns "" if they
+// already keep running, and under launchd, which has no such setting.
 func (m *Manager) LingerHint(ctx context.Context) string {
 	if m.format != "systemd" {
 		return ""

@@ -6,11 +6,12 @@ import (
 	"strings"
 )
 
-// PrivacyFix is what to do about [Guarded] folders.
+// PrivacyFix is the advice to show the user when [Guarded] returns any paths.
 const PrivacyFix = "move them elsewhere, or give xfer-adapterd Full Disk Access in System Settings, under Privacy & Security"
 
-// Guarded returns those of paths that a service cannot read without a grant, though
-// the shell that installs it can. Only macOS, whose format is "launchd", has such.
+// Guarded returns the paths that macOS privacy protection keeps a service from reading without the user's
+// permission, even though the shell that installs the service can read them. It returns nil unless format is
+// "launchd".
 func Guarded(format, home string, paths ...string) (guarded []string) {
 	if format != "launchd" {
 		return nil
@@ -27,7 +28,7 @@ func Guarded(format, home string, paths ...string) (guarded []string) {
 	return guarded
 }
 
-// canonical spells a path one way, as macOS ignores letter case. It ends in a slash.
+// canonical returns path with links resolved, in lower case because macOS ignores case, and with a final slash.
 func canonical(path string) string {
 	if resolved, err := filepath.EvalSymlinks(path); err == nil {
 		path = resolved

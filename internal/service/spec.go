@@ -1,5 +1,5 @@
-// Package service runs one daemon per name under the user's service manager:
-// systemd on Linux, launchd on macOS.
+// Package service runs one daemon per name under the user's service manager: systemd on Linux, launchd on macOS.
+// Start reading at [Detect] and [Manager.Install].
 package service
 
 import (
@@ -14,7 +14,7 @@ type Spec struct {
 	Name       string
 	Executable string
 	Args       []string
-	// Reload has the arguments with which Executable reloads the service. If it is nil, SIGHUP does.
+	// Reload has the arguments with which Executable reloads the service. If it is nil, a reload sends SIGHUP.
 	Reload  []string
 	WorkDir string
 	Env     []string // KEY=value
@@ -28,13 +28,13 @@ const stopSeconds = 20
 // exitConfig is EX_CONFIG of sysexits.h. The unit tells systemd not to restart after it.
 const exitConfig = 78
 
-// GiveUpStatus returns the exit status with which this process tells its service manager not
-// to start it again. If it is not a service, that is the usual 1.
+// GiveUpStatus returns the exit status that tells the service manager not to restart this process. If this process
+// is not running as a service, it returns the usual 1.
 func GiveUpStatus() int {
 	switch {
 	case os.Getenv("NOTIFY_SOCKET") != "":
 		return exitConfig
-	case strings.HasPrefix(os.Getenv("XPC_SERVICE_NAME"), labelPrefix): // launchd restarts after any other.
+	case strings.HasPrefix(os.Getenv("XPC_SERVICE_NAME"), labelPrefix): // launchd restarts after any status but 0.
 		return 0
 	}
 	return 1
@@ -54,9 +54,9 @@ func Render(format string, spec Spec) ([]byte, error) {
 
 const labelPrefix = "xfer-adapterd-"
 
-// label is what a manager calls the service of name. A name that does not
-// survive as it is gets a hash after a dot, which no plain name contains.
-// Upper case does not survive, because macOS file names ignore case.
+// label returns the manager's identifier for the service of name. If the name has to be altered or shortened to
+// fit, label appends a dot and a hash. No unaltered name contains a dot, so the two forms cannot collide. Upper
+// case is altered too, because macOS file names ignore case.
 func label(name string) string {
 	plain := strings.Map(func(r rune) rune {
 		if 'a' <= r && r <= 'z' || '0' <= r && r <= '9' || r == '-' || r == '_' {

@@ -154,7 +154,7 @@ func (d systemd) restart(ctx context.Context, label, _ string) error {
 
 func (d systemd) remove(ctx context.Context, label, file string) error {
 	unit := label + ".service"
-	// Both fail for a unit that the manager never loaded, which must still go.
+	// Both stop and disable fail for a unit that the manager never loaded, but that unit must still be removed.
 	if _, err := d.run(ctx, "stop", unit); err != nil {
 		if _, pid, stateErr := d.state(ctx, label); stateErr != nil || pid != 0 {
 			return err

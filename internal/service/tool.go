@@ -19,7 +19,7 @@ type tool struct {
 // run returns the tool's output, which its error also quotes.
 func (t tool) run(ctx context.Context, args ...string) (string, error) {
 	program, err := argv.Command{t.name}.Find(argv.Getenv(t.environ, "PATH"))
-	if err != nil { // whose advice is for a config file
+	if err != nil { // Drop Find's error, because its advice is about config files.
 		return "", fmt.Errorf("%s is not on PATH", t.name)
 	}
 	cmd := exec.CommandContext(ctx, program, args...)

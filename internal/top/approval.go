@@ -9,8 +9,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
-// review shows the whole of a request, which must be read before it can be granted. It holds
-// on to the request, since the task may move on to another one meanwhile.
+// review shows the full text of t's approval request, which the user must read before granting it. It keeps that
+// particular request, because the task may move on to another request in the meantime.
 func (m *model) review(t view.Task) {
 	request := view.Post{At: store.Now(), From: t.To, To: "you", Kind: "request", Summary: "For the task: " + inert.Short(t.Summary, 60), Document: t.Approval.Text}
 	m.thread = &thread{id: t.Approval.ID, request: t.Approval, turns: turns{list: []view.Post{request}}}

@@ -14,7 +14,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
-// An outcome is what came of an action.
+// An outcome is the message that reports the result of an action.
 type outcome span
 
 // selected returns what the keys act on.
@@ -104,7 +104,7 @@ func (m *model) narrow(name string) {
 	m.fill()
 }
 
-// canPause reports whether name is one on this machine.
+// canPause reports whether name can be paused, which is true for names on this machine.
 func (m *model) canPause(name string) bool {
 	return name != "" && !slices.ContainsFunc(m.names, func(n view.NameState) bool { return n.Name == name && n.Far })
 }
@@ -123,7 +123,8 @@ func (m *model) togglePause(name string) tea.Cmd {
 	}
 }
 
-// askToCancel holds on to t, since the rows may move before the user has said yes.
+// askToCancel asks the user to confirm cancelling t. It keeps a copy of t, because the rows may move before the
+// user answers.
 func (m *model) askToCancel(t view.Task) {
 	m.prompt = &prompt{
 		about: fmt.Sprintf("%s → %s: %s", t.From, t.To, t.Summary), label: fmt.Sprintf("Cancel %s? y/n ", short(t.ID)), yesOrNo: true,
@@ -134,7 +135,7 @@ func (m *model) askToCancel(t view.Task) {
 	}
 }
 
-// mayAnswer reports whether t waits for a word from the person at the keys.
+// mayAnswer reports whether t is waiting for an answer from the user.
 func (m *model) mayAnswer(t *view.Task) bool {
 	if t.State == task.NeedsInput {
 		return t.From == m.Mailbox.Name()
@@ -160,7 +161,7 @@ func (m *model) askForAnswer(t view.Task) {
 		} else {
 			sent, err = box.Reply(context.Background(), t.ID, "", mailbox.Draft{Summary: text})
 		}
-		if err != nil { // what was typed is not lost
+		if err != nil { // Reopen the prompt, so that the typed text is not lost.
 			return &prompt{about: "Not sent: " + err.Error(), label: p.label, text: text, accept: p.accept}
 		}
 		return result(from+" has your answer", sent.Notes, nil)

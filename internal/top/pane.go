@@ -8,19 +8,19 @@ import (
 
 // A row is one line of a pane, and what the keys act on.
 type row struct {
-	// heading is set, and nothing else is, on a line that names the rows under it. The cursor skips it.
+	// heading is set only on a section heading, which has no other field set. The cursor skips such rows.
 	heading string
-	// key tells it from the others, so that the cursor can stay with it.
+	// key identifies the row, so that the cursor can follow it when the rows change.
 	key   string
 	cells []span
-	// needs says that a person must do something. detail says what, or else
-	// whatever the cells may have no room for.
+	// needs is true if the row needs the user's attention, and detail then says why. Otherwise detail has text
+	// that may not fit in the cells.
 	needs  bool
 	detail string
 
-	name   string     // to pause, or to narrow the view to
-	task   *view.Task // if it is listed
-	thread *thread    // to open, if there is one
+	name   string     // the name to pause, or to narrow the view to
+	task   *view.Task // the row's task, if that is among the listed tasks
+	thread *thread    // the thread that enter opens, if any
 }
 
 // A column is as wide as its widest cell, within these bounds. The last takes
@@ -34,12 +34,12 @@ type column struct {
 type pane struct {
 	columns []column
 	rows    []row
-	empty   string // shown in place of no rows
+	empty   string // shown if there are no rows
 
 	cursor, first int
 	// widths never shrink, so that the columns keep still as rows come and go.
 	widths []int
-	// moved says that the user has put the cursor on a row, which it then follows.
+	// moved is true if the user has moved the cursor off the first row. The cursor then follows its row.
 	moved bool
 }
 
@@ -61,7 +61,7 @@ func (p *pane) set(rows []row) {
 	p.put(p.cursor, false)
 }
 
-// put puts the cursor on a row, or if that is a heading, on the one above or below it.
+// put moves the cursor to row i. If that row is a heading, the cursor goes to the row above or below it.
 func (p *pane) put(i int, upwards bool) {
 	if p.cursor = max(0, min(i, len(p.rows)-1)); p.selected().heading == "" {
 		return
@@ -122,8 +122,8 @@ func countRows(rows []row) (count int) {
 	return count
 }
 
-// fit returns the width of each column but the last. Their bounds are for 80
-// columns, and grow with the screen.
+// fit returns the width of each column but the last. A column's upper bound is given for a screen 80 wide, and
+// scales with the screen's width.
 func (p *pane) fit(s screen, shown []row) []int {
 	if p.widths == nil {
 		p.widths = make([]int, len(p.columns)-1)
@@ -150,9 +150,9 @@ func (p *pane) titles(s screen, widths []int) string {
 	return text + p.columns[len(widths)].title
 }
 
-// share divides lines among the panes. Names get what they need of a third, or of
-// a half while they have the cursor. The others' shares do not depend on their
-// rows, so that the screen keeps still as tasks open and close.
+// share divides lines among the panes. The names pane gets as many as it needs, up to a third of the lines, or up
+// to half while it has the focus. The heights of the other panes do not depend on their rows, so that the layout
+// stays still as tasks open and close.
 func share(lines, names int, focus int) (heights [paneCount]int) {
 	if lines < 2*paneCount {
 		heights[focus] = max(lines, 0)

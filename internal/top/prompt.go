@@ -12,11 +12,11 @@ type prompt struct {
 	about, label string
 	yesOrNo      bool
 	text         string
-	// accept acts on the answer. It runs beside the screen, and may take its time.
+	// accept acts on the answer. It runs in its own goroutine, so it may block without freezing the screen.
 	accept func(text string) tea.Msg
 }
 
-// press reports whether the key ends p, and what is then to be done.
+// press handles a key. It returns the command to run, if any, and whether the key closes the prompt.
 func (p *prompt) press(key tea.KeyPressMsg) (cmd tea.Cmd, over bool) {
 	switch name := key.String(); {
 	case p.yesOrNo && strings.EqualFold(name, "y"), name == "enter" && strings.TrimSpace(p.text) != "":
@@ -44,7 +44,7 @@ func (p *prompt) add(text string) {
 }
 
 func (p *prompt) draw(s screen) []string {
-	// The end of a long answer is what is being typed.
+	// If the answer is too long to fit, show its end, where the user is typing.
 	room, runes := max(s.width-len(p.label)-1, 0), []rune(p.text)
 	runes = runes[max(0, len(runes)-room):]
 	for len(runes) > 0 && s.measure(string(runes), s.width*2) > room {

@@ -21,7 +21,7 @@ var (
 	trafficColumns = []column{{"TIME", 8, 8}, {"FROM", 8, 12}, {"TO", 8, 12}, {"EVENT", 7, 11}, {"ID", 6, 6}, {title: "TEXT"}}
 )
 
-// fill makes the panes' rows from what the feed last said.
+// fill rebuilds the panes' rows from the latest update.
 func (m *model) fill() {
 	names, tasks, traffic := &m.panes[namesPane], &m.panes[tasksPane], &m.panes[trafficPane]
 	names.columns, names.empty = nameColumns, "No names yet. Start an agent, or run: xfer up --name worker"
@@ -32,7 +32,8 @@ func (m *model) fill() {
 	traffic.set(m.trafficRows())
 }
 
-// nameRows puts first the names that need a person, and last those that are down.
+// nameRows returns the rows of the names pane. Names that need the user's attention come first. Names that are
+// down come last, unless they owe tasks.
 func (m *model) nameRows() []row {
 	owes := map[string]int{}
 	for _, t := range m.tasks {
@@ -99,7 +100,7 @@ func count(n int) span {
 	return span{text: strconv.Itoa(n)}
 }
 
-// taskRows has a heading for each section, and under it that section's tasks, oldest first.
+// taskRows returns a heading for each section, followed by that section's tasks, oldest first.
 func (m *model) taskRows() (rows []row) {
 	names := map[string]view.NameState{}
 	for _, n := range m.names {
@@ -163,7 +164,7 @@ func styleOf(s task.State) style {
 	return plain
 }
 
-// trafficRows has the newest event first.
+// trafficRows returns the rows of the traffic pane, newest event first.
 func (m *model) trafficRows() (rows []row) {
 	open := map[string]*view.Task{}
 	for i, t := range m.tasks {
@@ -190,7 +191,7 @@ func (m *model) trafficRows() (rows []row) {
 	return rows
 }
 
-// clock gives the time of day for the last 12 hours, and the date before that.
+// clock formats t as a time of day if it is within the last 12 hours, and otherwise as a date.
 func clock(t time.Time) string {
 	if time.Since(t) > 12*time.Hour {
 		return t.Local().Format("Jan 2")
@@ -198,7 +199,7 @@ func clock(t time.Time) string {
 	return t.Local().Format(time.TimeOnly)
 }
 
-// short returns as much of an id as the commands need.
+// short returns the short form of an id, which is its last characters. Commands accept this form.
 func short(id string) string {
 	runes := []rune(id)
 	return string(runes[max(0, len(runes)-ledger.ShortID):])

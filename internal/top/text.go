@@ -9,8 +9,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 )
 
-// A style is the parameters of an SGR sequence. Whatever a colour says, a word or
-// a mark says too.
+// A style is the parameters of an SGR escape sequence. Colour is never the only signal: a word or a mark always
+// carries the same meaning.
 type style string
 
 const (
@@ -25,7 +25,8 @@ const (
 	urgent  style = "1;33"
 )
 
-// A span is text from anywhere, in one style. It is made inert as it is drawn.
+// A span is a piece of text in one style. The text may be untrusted, and is made safe for the terminal when it is
+// drawn.
 type span struct {
 	text  string
 	style style
@@ -37,9 +38,9 @@ type screen struct {
 	method        ansi.Method
 }
 
-// clip returns text inert, and cut to at most width columns.
+// clip returns text made safe for the terminal, and cut to at most width columns.
 func (s screen) clip(text string, width int) string {
-	// No column takes more bytes than this, unless it is piled with marks.
+	// No column takes more bytes than this, unless it has many combining marks.
 	const mostBytes = 32
 	if width <= 0 {
 		return ""
@@ -48,12 +49,12 @@ func (s screen) clip(text string, width int) string {
 	}
 	text = inert.Line(text)
 	if first, columns := ansi.FirstGraphemeCluster(text, s.method); first != "" && columns == 0 {
-		text = "◌" + text // or a leading mark would join the cell before it
+		text = "◌" + text // Otherwise a leading combining mark would join the previous cell.
 	}
 	if s.method.StringWidth(text) <= width {
 		return text
 	}
-	// The library's Truncate lets joined emoji through that are too wide by wcwidth.
+	// We avoid the library's Truncate, because it keeps joined emoji that are too wide as measured by wcwidth.
 	rest := text
 	for room := width - 1; rest != ""; {
 		cluster, columns := ansi.FirstGraphemeCluster(rest, s.method)
@@ -75,8 +76,8 @@ func (s screen) cell(c span, width int) span {
 	return c
 }
 
-// line draws spans one after another, as far as there is room. If over is not
-// plain, it is the style of the whole width of the screen.
+// line draws spans one after another, as far as there is room. If over is not plain, it replaces the spans' own
+// styles and fills the whole width of the screen.
 func (s screen) line(over style, spans ...span) string {
 	var b strings.Builder
 	room := s.width
@@ -110,7 +111,7 @@ func (s style) paint(text string) string {
 	return "\x1b[" + string(s) + "m" + text + "\x1b[m"
 }
 
-// wrap returns text as inert lines of at most width columns.
+// wrap returns text as lines of at most width columns, made safe for the terminal.
 func (s screen) wrap(text string, width int) []string {
 	text = strings.ReplaceAll(inert.Text(text), "\t", "    ")
 	return strings.Split(s.method.Wrap(strings.TrimRight(text, "\n"), max(width, 2), ""), "\n")

@@ -19,18 +19,19 @@ const mostDocument = 64 << 10
 type thread struct {
 	dir      registry.Dir
 	name, id string
-	// request is set if this shows a request for approval instead. seenToEnd says that its last line has been drawn.
+	// request is set if the view shows an approval request instead of a conversation. seenToEnd is true once the
+	// last line has been drawn.
 	request   *ledger.Approval
 	seenToEnd bool
 
 	turns turns
 	first int
-	// lines are the turns as they were last wrapped, for the screen drawnFor.
+	// lines caches the wrapped text of turns, for the screen drawnFor.
 	lines    []string
 	drawnFor screen
 }
 
-// turns is what reading a thread gave.
+// turns is the result of reading a thread.
 type turns struct {
 	id   string
 	list []view.Post
@@ -64,7 +65,8 @@ func (t *thread) draw(s screen, height int) []string {
 	return append(append(lines, shown...), make([]string, room-len(shown))...)
 }
 
-// wrap sets senders' text off behind a bar, so that it cannot pass for a heading.
+// wrap lays the thread out as lines. It puts a bar before each line of a sender's text, so that the text cannot be
+// mistaken for a heading.
 func (t *thread) wrap(s screen) (lines []string) {
 	if t.turns.err != nil {
 		for _, line := range s.wrap(t.turns.err.Error(), s.width) {

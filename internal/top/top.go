@@ -1,5 +1,6 @@
-// Package top is the full-screen view of a directory: its names, its open tasks
-// and its traffic. It shows what package view reads, and acts through a Mailbox.
+// Package top is the full-screen live view of a directory: its names, its open tasks and its traffic. It gets its
+// data from package view, and performs the user's actions through a Mailbox. Start reading at [Run]; keys.go has
+// the actions.
 package top
 
 import (
@@ -21,13 +22,13 @@ import (
 // keptEvents is how far back the traffic can be scrolled.
 const keptEvents = 200
 
-// Options say what to show, and as whom to act.
+// Options say which directory to show, and under which name to act.
 type Options struct {
-	// Mailbox is that of the person at the keys.
+	// Mailbox is the Mailbox of the user who runs top.
 	Mailbox *mailbox.Mailbox
-	// Mute, if set, is why that person may not cancel or answer as its name.
+	// Mute, if set, is the reason why the user may not cancel or answer tasks under the Mailbox's name.
 	Mute error
-	// Age says how long ago a time was.
+	// Age formats how long ago a time was.
 	Age func(time.Time) string
 }
 
@@ -40,8 +41,8 @@ func OnTerminal() bool {
 func Run(ctx context.Context, o Options) error {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	// We use only the basic colours, so there is nothing to detect. The library
-	// would run tmux to do so, and takes NO_COLOR=yes for no.
+	// We use only the basic colours, so we skip the library's colour detection. That detection would run tmux, and
+	// it treats NO_COLOR=yes as false.
 	profile := colorprofile.ANSI
 	if os.Getenv("NO_COLOR") != "" {
 		profile = colorprofile.ASCII
@@ -50,7 +51,7 @@ func Run(ctx context.Context, o Options) error {
 	go func() {
 		_ = view.Watch(ctx, o.Mailbox.Dir(), view.Query{Last: keptEvents}, func(u view.Update) error {
 			program.Send(u)
-			return nil // and so Watch cannot fail
+			return nil // Watch fails only if this callback does.
 		})
 	}()
 	go func() { // A terminal can close with no SIGHUP, as after disown.
@@ -81,22 +82,23 @@ type model struct {
 	names  []view.NameState
 	tasks  []view.Task
 	events []view.Event // oldest first
-	unread error        // what the feed could not read
-	// closed counts the tasks that have closed since began.
+	unread error        // the read error in the latest update, if any
+	// closed counts the tasks that have closed since top started, at the time began.
 	closed int
 	began  time.Time
 
 	panes [paneCount]pane
 	focus int
-	// only is the name to which tasks and traffic are narrowed, if any.
+	// only, if set, limits the tasks and the traffic to those of one name.
 	only string
 
-	// At most one of these takes the keys from the panes. A prompt comes first.
+	// While prompt or thread is set, it gets the key presses instead of the panes. If both are set, prompt gets
+	// them.
 	prompt *prompt
 	thread *thread
 	// said is the result of the last action, shown until the next key.
 	said span
-	// ticking is true while a tick is on its way.
+	// ticking is true while a tick is scheduled.
 	ticking bool
 }
 
@@ -156,7 +158,8 @@ func (m *model) absorb(u view.Update) tea.Cmd {
 	return m.thread.read
 }
 
-// nextTick sets a timer to draw the ages again in a second. With no open task there is none.
+// nextTick schedules a redraw of the ages in one second. It returns nil if a tick is already scheduled, or if no
+// tasks are listed.
 func (m *model) nextTick() tea.Cmd {
 	if m.ticking || len(m.tasks) == 0 {
 		return nil

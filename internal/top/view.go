@@ -32,7 +32,7 @@ func (m *model) View() tea.View {
 	return v
 }
 
-// totals is the first line.
+// totals returns the first line of the screen, which counts the names and the tasks.
 func (m *model) totals() string {
 	var running, down, inHand, waiting, ready, needs int
 	for _, n := range m.names {
@@ -71,7 +71,7 @@ func (m *model) totals() string {
 		"   %d up, %d down   tasks: %d in hand, %d waiting, %d closed", running, down, inHand, waiting, m.closed)})...)
 }
 
-// footer is the last two lines: more about the selected row, and the keys.
+// footer returns the last two lines of the screen: details of the selected row, and the available keys.
 func (m *model) footer() []string {
 	if m.prompt != nil {
 		return m.prompt.draw(m.screen)
@@ -80,7 +80,7 @@ func (m *model) footer() []string {
 	detail := span{text: r.detail}
 	switch {
 	case m.said.text != "":
-		// It can end in a command to type, which must not be cut off.
+		// The message can end in a command to type, which must not be cut off.
 		lines := append(m.screen.wrap(m.said.text, m.screen.width), "")
 		if len(lines) > 2 {
 			return []string{m.screen.line(plain, span{lines[0], m.said.style}), m.screen.line(plain, span{strings.Join(lines[1:], " "), m.said.style})}
@@ -99,7 +99,7 @@ func (m *model) footer() []string {
 	return []string{m.screen.line(plain, detail), m.screen.line(plain, keys...)}
 }
 
-// keys lists those that do something just now.
+// keys lists the keys that apply in the current state, with r selected.
 func (m *model) keys(r row) []string {
 	keys := []string{"q quit", "↑↓ move", "tab pane"}
 	switch {

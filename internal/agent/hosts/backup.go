@@ -2,8 +2,8 @@ package hosts
 
 import "path/filepath"
 
-// besideSuffix marks the copies that the first release left beside each file,
-// where git would add them, with any token in them.
+// besideSuffix ends the names of the backups that the first release left beside each file. They are moved away,
+// because git could commit them there, along with any token in them.
 const besideSuffix = ".xfer-backup"
 
 // A backup is the copy of a file as it was before the install.
@@ -11,11 +11,11 @@ type backup struct {
 	path    string
 	content []byte // nil if there is none
 
-	// stored is the file at path as it is now, and beside the first release's copy.
+	// stored has the current content of the file at path. beside has that of the first release's backup.
 	stored, beside Change
 }
 
-// backupOf finds p's copy, which has p's own path below our folder.
+// backupOf reads the backup of p. Backups are kept in our state folder, under a path that mirrors p's own.
 func (u User) backupOf(p part) (b backup, err error) {
 	state := u.inVariable("XDG_STATE_HOME", ".local/state")
 	b.path = filepath.Join(state.path(product+"/backups"), u.fromHome(p.path, "home"))
@@ -30,7 +30,7 @@ func (u User) backupOf(p part) (b backup, err error) {
 	return b, err
 }
 
-// become returns the changes that make content the only copy, or leave none if it is nil.
+// become returns the changes that make content the only backup, or that remove every backup if content is nil.
 func (b backup) become(content []byte) (changes []Change) {
 	if b.stored.after = content; !same(b.stored.before, content) {
 		changes = append(changes, b.stored)

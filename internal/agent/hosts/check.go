@@ -8,7 +8,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 )
 
-// A Warning is something that keeps an install from working, and its cure.
+// A Warning is a problem that keeps an install from working, and its fix.
 type Warning struct{ Problem, Fix string }
 
 // Check examines a host that has entries of ours. It returns either a fault, which
@@ -50,7 +50,7 @@ func (u User) Check(host *Host) (fault *Warning, warnings []Warning) {
 	return nil, append(warnings, u.Hindrances(host)...)
 }
 
-// Hindrances returns what, in host's own settings, keeps our entries from running.
+// Hindrances returns a warning for each of host's own settings that keeps our entries from running.
 func (u User) Hindrances(host *Host) []Warning {
 	if host.hindrances == nil {
 		return nil

@@ -13,13 +13,13 @@ import (
 // Claude is Claude Code.
 var Claude = &Host{
 	Name: "claude", Title: "Claude Code",
-	// It allows 25,000 tokens, and no token is shorter than a byte.
+	// Claude Code allows 25,000 tokens, and no token is shorter than a byte.
 	Result: Limit{Bytes: 24_000},
 	naming: naming{ServerSession: "CLAUDE_CODE_SESSION_ID"},
 	dialect: dialect{
 		moments: []moment{
 			{name: "SessionStart", kind: Start, waits: true},
-			// An interrupted turn has no Stop, so its waiter must start here.
+			// An interrupted turn has no Stop event, so the waiting hook must also start here.
 			{name: "UserPromptSubmit", kind: Prompt, waits: true},
 			{name: "PostToolUse", kind: Tool},
 			{name: "PostToolUseFailure", kind: Tool},
@@ -28,7 +28,7 @@ var Claude = &Host{
 		},
 		read: func(e *Event, in input, env []string) {
 			e.Dir = cmp.Or(argv.Getenv(env, "CLAUDE_PROJECT_DIR"), in.Cwd)
-			// "claude -p" would wait 30 seconds for a waiter before it exits.
+			// "claude -p" would wait 30 seconds for a waiting hook before it exits.
 			e.waits = e.waits && argv.Getenv(env, "CLAUDE_CODE_SESSION_ATTENDED") != "0"
 		},
 		answer: nestedAnswer,
@@ -53,7 +53,7 @@ func claudeParts(u User, f folder, o Options) []part {
 	hooks := groupedHooks(u.hook(o), hookSeconds)
 	hooks.waiting = []field{
 		setting("command", "type"), setting(waitSeconds, "timeout"), setting(true, "async"), setting(true, "asyncRewake"),
-		// Without these, a wake reads as a hook's error.
+		// Without these, Claude Code presents a wake as a hook error.
 		setting("Mail:", "rewakeMessage"), setting("xfer mail", "rewakeSummary"),
 	}
 	return []part{
@@ -63,12 +63,12 @@ func claudeParts(u User, f folder, o Options) []part {
 	}
 }
 
-// claudeActivity reads the file that Claude Code keeps for each of its
-// processes. No hook tells of an interrupt.
+// claudeActivity reads the status file that Claude Code keeps for each of its processes. The file is needed
+// because no hook reports an interrupt.
 func claudeActivity(a Agent) activity.State {
 	var session struct{ Status string }
 	data, _ := os.ReadFile(claudeFolder(a.User).path("sessions/" + strconv.Itoa(a.PID) + ".json"))
-	_ = json.Unmarshal(data, &session) // what cannot be read is unknown
+	_ = json.Unmarshal(data, &session) // An unreadable file gives Unknown.
 	switch session.Status {
 	case "busy":
 		return activity.Busy

@@ -8,9 +8,9 @@ import (
 // Codex is OpenAI's Codex. By default one server process runs the chats of all its terminals.
 var Codex = &Host{
 	Name: "codex", Title: "Codex",
-	// For a model that it does not know, it cuts the middle out of 12,000 bytes.
+	// With a model that it does not know, Codex cuts the middle out of a result of over 12,000 bytes.
 	Result: Limit{Bytes: 11_000},
-	// A script of its code mode leaves its calls running.
+	// A script in Codex's code mode can leave its tool calls running.
 	DropsCalls:  true,
 	CallSession: "threadId",
 	naming: naming{Scope: PerSession, ShellSession: "CODEX_THREAD_ID", Alone: func(args, _ []string) bool {
@@ -23,7 +23,7 @@ var Codex = &Host{
 			{name: "PostToolUse", kind: Tool},
 			{name: "PermissionRequest", kind: Approval},
 			{name: "Stop", kind: Stop},
-			// It warns of a longer timeout on these.
+			// Codex prints a warning if these two hooks have a longer timeout.
 			{name: "Interrupt", kind: Idle, keys: []field{setting(3, "timeout")}},
 			{name: "SessionEnd", kind: End, keys: []field{setting(3, "timeout")}},
 		},

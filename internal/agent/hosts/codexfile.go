@@ -14,12 +14,12 @@ import (
 // other byte stays.
 type codexFile struct{ command }
 
-// codexEnvVars are passed on to our MCP server, which Codex starts with only a few
-// variables. The server must arrive at the same name, directory and config as the
-// hooks, which get them all. A link that it starts needs the ssh-agent.
+// codexEnvVars are the variables that Codex must pass to our MCP server, which otherwise gets only a few. Hooks
+// get the whole environment, and the server must find the same name, directory and config as they do. A link that
+// the server starts needs the ssh-agent.
 var codexEnvVars = []string{"XFER_DIR", "XFER_NAME", "XDG_CONFIG_HOME", "CODEX_HOME", "SSH_AUTH_SOCK"}
 
-// codexAllow lets our tools run unasked.
+// Setting codexAllowKey to codexAllow lets our tools run without a prompt.
 const codexAllowKey, codexAllow = "default_tools_approval_mode", "approve"
 
 type codexServer struct {
@@ -38,7 +38,7 @@ func (s codexServer) argv() []string {
 // A statement is a table header, a key with its value, or a line with neither.
 type statement struct {
 	text   string
-	key    toml.Key // from the top of the file
+	key    toml.Key // the full key, including its table
 	header bool
 }
 
@@ -48,8 +48,8 @@ func (s statement) under(key ...string) bool {
 	return len(s.key) >= len(prefix) && slices.Equal(s.key[:len(prefix)], prefix)
 }
 
-// statements splits valid TOML. Each is the fewest lines that parse alone,
-// which keeps a string or an array of several lines whole.
+// statements splits valid TOML into statements. Each is the shortest run of lines that parses on its own, which
+// keeps a multi-line string or array in one piece.
 func statements(content []byte) (list []statement) {
 	text, marked := strings.CutPrefix(string(content), bom)
 	if marked {
@@ -122,7 +122,7 @@ func (f codexFile) add(content []byte) ([]byte, error) {
 		list, old = statements([]byte(text+"[mcp_servers."+product+"]"+nl)), codexServer{}
 	}
 
-	// A key that is missing goes right below the header, so the last one here comes first.
+	// A missing key is inserted right below the header, so the keys end up in the reverse of the order here.
 	list = withEnvVars(list, nl)
 	if old.Approval != approval {
 		list = withKey(list, codexAllowKey, codexServer{Approval: approval}.encode(), nl)
@@ -144,8 +144,8 @@ func (s codexServer) encode() string {
 
 func (s statement) isOurHeader() bool { return s.header && s.under() && len(s.key) == 2 }
 
-// withKey returns list with line as a key of our table. The comments of the key's old
-// statement stay.
+// withKey returns list with line as the statement for key in our table. If it replaces a statement, it keeps that
+// statement's comments.
 func withKey(list []statement, key, line, nl string) []statement {
 	if i := slices.IndexFunc(list, func(s statement) bool { return s.under(key) }); i >= 0 {
 		list[i].text = strings.Join(append([]string{line}, list[i].comments()...), " ") + nl
@@ -156,7 +156,7 @@ func withKey(list []statement, key, line, nl string) []statement {
 	return slices.Insert(list, i+1, statement{text: line + nl, key: toml.Key{"mcp_servers", product, key}})
 }
 
-// withEnvVars adds those of codexEnvVars that our table lacks, beside any of the user's.
+// withEnvVars adds any missing codexEnvVars to env_vars in our table, and keeps the user's own.
 func withEnvVars(list []statement, nl string) []statement {
 	missing := `"` + strings.Join(missingEnvVars(list), `", "`) + `"`
 	switch i := slices.IndexFunc(list, func(s statement) bool { return s.under("env_vars") }); {
@@ -177,7 +177,7 @@ func missingEnvVars(list []statement) []string {
 // stringOrComment matches a TOML string on one line, or a comment.
 const stringOrComment = `"(\\.|[^"\\])*"|'[^']*'|#.*`
 
-// comments returns the comments in a statement whose strings each have one line.
+// comments returns the comments in s. It assumes that s has no multi-line string.
 func (s statement) comments() (found []string) {
 	for _, match := range regexp.MustCompile(stringOrComment).FindAllString(s.text, -1) {
 		if match[0] == '#' {

@@ -9,8 +9,9 @@ import (
 	"slices"
 )
 
-// wakeCodex starts a turn through the shared server, if the chat is there. A
-// chat that has a process of its own reads Codex's queue, which takes seconds.
+// wakeCodex starts a turn through Codex's shared server, if that server has the chat loaded. Otherwise the chat
+// runs in a process of its own, and wakeCodex puts the notice in Codex's queue, which the chat takes seconds to
+// read.
 func wakeCodex(ctx context.Context, a Agent, notice string) error {
 	if server, err := dialCodex(ctx, a); err == nil {
 		defer server.Close()
@@ -26,14 +27,14 @@ func wakeCodex(ctx context.Context, a Agent, notice string) error {
 	return nil
 }
 
-// codexChats asks the shared server, if that is a's host.
+// codexChats lists the chats of Codex's shared server. It fails unless that server is a's host process.
 func codexChats(ctx context.Context, a Agent) (chats []Chat, err error) {
 	server, err := dialCodex(ctx, a)
 	if err != nil {
 		return nil, err
 	}
 	defer server.Close()
-	slices.Sort(server.loaded) // an id begins with its time
+	slices.Sort(server.loaded) // An id begins with its creation time, so this puts the oldest first.
 	for _, id := range server.loaded {
 		var read struct {
 			Thread struct {

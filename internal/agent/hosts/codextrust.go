@@ -69,8 +69,8 @@ func codexHashes(u User, f folder, o Options) map[string]string {
 	return hashes
 }
 
-// codexMovedHooks returns a note if removing our hooks moves one of the user's. Codex
-// ties its trust in a hook to that hook's place.
+// codexMovedHooks returns a note if removing our hooks changes the position of one of the user's hooks. Codex ties
+// its trust in a hook to that position.
 func codexMovedHooks(u User, o Options) []string {
 	path := codexFolder(u).path("hooks.json")
 	d := readJSON(path)

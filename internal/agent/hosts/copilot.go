@@ -5,9 +5,10 @@ import "strings"
 // Copilot is GitHub's Copilot CLI.
 var Copilot = &Host{
 	Name: "copilot", Title: "Copilot CLI",
-	Result: Limit{Bytes: 19_000}, // past 20 KiB it shows only a preview, and a notice may follow the result
+	Result: Limit{Bytes: 19_000}, // Above 20 KiB Copilot shows only a preview, and a notice may follow the result.
 	dialect: dialect{
-		// Spelled so, its events have Claude Code's keys. permissionRequest never has.
+		// With the event names spelled like this, Copilot uses Claude Code's keys in its events. permissionRequest
+		// never uses those keys.
 		moments: []moment{
 			{name: "SessionStart", kind: Start},
 			{name: "UserPromptSubmit", kind: Prompt},
@@ -15,7 +16,7 @@ var Copilot = &Host{
 			{name: "Notification", kind: Approval},
 			{name: "PreCompact", kind: Compact},
 			{name: "Stop", kind: Stop},
-			// Its settings have no rule for a server's tools that holds in every folder.
+			// Copilot's settings cannot allow a server's tools in every folder, so this hook allows them.
 			{name: "permissionRequest", allows: true},
 			{name: "Idle", kind: Idle, waits: true, scripted: true},
 		},

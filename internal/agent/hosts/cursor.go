@@ -6,8 +6,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 )
 
-// Cursor is Cursor's editor and its command line. The editor starts an MCP
-// server in the home directory, from another process than its hooks.
+// Cursor is Cursor's editor and its command line. The editor starts the MCP server in the home directory, and not
+// from the process that starts the hooks.
 var Cursor = &Host{
 	Name: "cursor", Title: "Cursor",
 	Result: Limit{Bytes: 20_000}, DropsCalls: true, // neither is documented
@@ -15,10 +15,10 @@ var Cursor = &Host{
 	dialect: dialect{
 		moments: []moment{
 			{name: "sessionStart", kind: Start},
-			{name: "beforeSubmitPrompt", kind: Busy}, // it cannot add to the conversation
+			{name: "beforeSubmitPrompt", kind: Busy}, // This hook cannot add text to the conversation.
 			{name: "postToolUse", kind: Tool},
 			{name: "preCompact", kind: Compact},
-			// By default Cursor stops calling it after five notices in a row.
+			// By default, Cursor stops calling this hook after five notices in a row.
 			{name: "stop", kind: Stop, keys: []field{{[]string{"loop_limit"}, []byte("null")}}},
 		},
 		read: func(e *Event, in input, env []string) {
@@ -49,7 +49,7 @@ var Cursor = &Host{
 		},
 		works: "tools and notices. It has no way to wake an idle chat.",
 		next:  "Start it again, and check in its MCP settings that xfer-adapterd is switched on.",
-		// A list in permissions.json would replace the user's own.
+		// We write no rule, because a list in permissions.json would replace the user's own allowlist.
 		allowByHand: "To let our tools run unasked, add xfer-adapterd:* to the MCP allowlist in its settings.",
 		overlay:     "overlay-cursor.md",
 	},

@@ -42,7 +42,7 @@ func (c command) args() []string {
 // homeSpellings are the ways in which hosts and shells write the home directory.
 var homeSpellings = []string{"$HOME", "${HOME}", "~", "{env:HOME}", "${env:HOME}", "${userHome}"}
 
-// expand returns the path that a program's entry stands for.
+// expand returns the path of an entry's program, with a leading spelling of the home directory expanded.
 func (u User) expand(program string) string {
 	if first, rest, ok := strings.Cut(program, "/"); ok && slices.Contains(homeSpellings, first) {
 		return filepath.Join(u.Home, rest)
@@ -50,8 +50,8 @@ func (u User) expand(program string) string {
 	return program
 }
 
-// fromHome returns path with the home directory spelled as home, so that the
-// entry also works where the settings are copied to.
+// fromHome returns path with the home directory replaced by the string home, so that the entry still works if the
+// settings are copied to another machine.
 func (u User) fromHome(path, home string) string {
 	if rest, ok := strings.CutPrefix(path, u.Home+"/"); ok && home != "" {
 		return home + "/" + rest
@@ -67,17 +67,18 @@ func (u User) shellPath(path string) string {
 	return argv.Join(path)
 }
 
-// runsUs reports whether program is one of our two, under any name.
+// runsUs reports whether program is xfer or xfer-adapterd, under any name.
 func (u User) runsUs(program string) bool {
 	base := filepath.Base(program)
 	return base == "xfer" || strings.Contains(base, product) || resolve(u.expand(program)) == resolve(u.Executable)
 }
 
-// An entry is one of ours as a file has it.
+// An entry is one of our commands, as parsed from a settings file.
 type entry struct {
 	program   string
 	name, dir string
-	// wrapper is what the user put before the program, and added what after our own flags.
+	// wrapper has the words that the user put before the program, and added has the arguments other than our own
+	// flags.
 	wrapper, added []string
 }
 
@@ -105,8 +106,8 @@ func parseEntry(words []string, subject string) (e entry) {
 	return e
 }
 
-// over returns c's argv, with all that the user added to the old one. home is
-// how the file may spell the home directory, if it may.
+// over returns c's argv, keeping the wrapper and the extra arguments that the user added to the argv old. home is
+// how the file spells the home directory, or "" if the file needs absolute paths.
 func (c command) over(old []string, home string) []string {
 	e := parseEntry(old, c.subject)
 	if c.user.expand(e.program) != c.program || e.program == c.program {
@@ -115,13 +116,13 @@ func (c command) over(old []string, home string) []string {
 	return slices.Concat(e.wrapper, []string{e.program}, c.args(), e.added)
 }
 
-// findings are what a file has of ours.
+// findings describe our entries in one file.
 type findings struct {
 	entries []entry
-	// whole says that a file which runs nothing is ours.
+	// whole is true if we wrote the whole file and it runs no command, as with the skill.
 	whole bool
-	// lacks says that something essential is missing, and dated that something
-	// is which an earlier release did without.
+	// lacks is true if something essential is missing. dated is true if something is missing that an earlier
+	// release did not install.
 	lacks, dated bool
 	allowed      bool
 	// additions name what the user added to our entries. They hold no values,

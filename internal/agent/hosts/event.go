@@ -9,35 +9,35 @@ import (
 	"time"
 )
 
-// maxEvent is how many bytes of an event are read. A longer one is [Other].
+// maxEvent is how many bytes of an event are read. A longer event is treated as [Other].
 const maxEvent = 16 << 20
 
 // A Kind is the moment at which a hook runs.
 type Kind int
 
-// The kinds of event. Other is also any input that is not an event.
+// The kinds of event. Input that is not a valid event also counts as Other.
 const (
 	Other    Kind = iota
 	Start         // a session begins, is resumed, or has been cleared or compacted
 	Prompt        // the user has sent a prompt
 	Tool          // a tool call has ended
 	Stop          // the agent has ended its turn
-	Busy          // the turn goes on; like those below, it can carry no notice
+	Busy          // the turn continues; this kind and those below cannot carry a notice
 	Approval      // the host asks its user for permission
-	Idle          // the turn is over, with no Stop or after it
+	Idle          // the turn is over, either without a Stop event or after one
 	Compact       // the conversation is about to be summarised
 	End           // the session is over
 )
 
-// A dialect is how a host and its hooks talk.
+// A dialect describes the events that a host sends to its hooks, and the answers that it expects.
 type dialect struct {
 	moments []moment
-	// read, if set, corrects what the usual keys say.
+	// read, if set, adjusts the Event after the keys that hosts have in common have been parsed.
 	read func(*Event, input, []string)
-	// answer returns nil for no output.
+	// answer builds the hook's answer to e. It returns nil if the hook should print nothing.
 	answer func(e Event, notice string) *answer
 
-	// ShakyStart says that a session's start can run two hooks, and lose the answers of both.
+	// ShakyStart is true if the host may run two hooks at a session's start, and lose the answers of both.
 	ShakyStart bool
 }
 
@@ -45,13 +45,14 @@ type dialect struct {
 type moment struct {
 	name string
 	kind Kind
-	// waits says that a waiting hook can run in the background here.
+	// waits is true if the host can run a waiting hook in the background at this event.
 	waits bool
-	// scripted says that a script of ours reports it, so it is in no file of hooks.
+	// scripted is true if one of our scripts reports this event, so it is not listed in the host's hooks file.
 	scripted bool
-	// allows says that its hook is the rule for our tools, and so installed only with [Options.Allow].
+	// allows is true if this event's hook grants permission to run our tools. Such a hook is installed only with
+	// [Options.Allow].
 	allows bool
-	// keys are set on its hook.
+	// keys are extra settings for this event's entry in the hooks file.
 	keys []field
 }
 
@@ -112,24 +113,24 @@ func flatAnswer(e Event, notice string) *answer {
 
 // An Event is what a host tells a hook.
 type Event struct {
-	// Host is the one that runs the hook, which may have been installed for another.
+	// Host is the host that is running the hook. The hook may have been installed for a different host.
 	Host *Host
 	Kind Kind
-	// Dir is the session's project directory, which stays the same when the
-	// agent's shell moves. It and Session are empty if the host did not say.
+	// Dir is the session's project directory, which stays the same when the agent's shell changes directory. Dir
+	// and Session are empty if the host did not send them.
 	Dir     string
 	Session string
-	// WorkDir is where the agent works just now, if the host said.
+	// WorkDir is the agent's current working directory, if the host sent it.
 	WorkDir string
-	// Resumed and Cleared say that a Start replaces the session before it, with
-	// an old one or a new one.
+	// Resumed is true if a Start replaces the previous session with an old one. Cleared is true if it replaces the
+	// previous session with a new one.
 	Resumed, Cleared bool
-	// Subagent says that the event is about an agent that the session runs within itself.
+	// Subagent is true if the event is about an agent that the session runs within itself.
 	Subagent bool
-	// Sent is when a script of ours reported it, which the host does not wait for.
-	// It is zero for other events.
+	// Sent is the time at which one of our scripts reported the event, and is zero for other events. The host does
+	// not wait for such a report, so reports can arrive out of order.
 	Sent time.Time
-	// ByChild says that the hook was started by a child process of the host.
+	// ByChild is true if the hook was started by a child process of the host.
 	ByChild bool
 
 	moment
@@ -143,7 +144,7 @@ func (h *Host) ParseEvent(stdin io.Reader, env []string) Event {
 		_ = r.UnreadRune()
 	}
 	var in input
-	// Bad JSON sets no field, and a field of the wrong type spoils only itself.
+	// Invalid JSON sets no field, and a field of the wrong type does not affect the others.
 	_ = json.NewDecoder(r).Decode(&in)
 
 	in.Name = cmp.Or(in.Name, in.HookName)
@@ -175,9 +176,8 @@ func (e Event) CanNotify() bool { return Start <= e.Kind && e.Kind <= Stop && !e
 // background. If not, that hook must return at once, or the host would hang.
 func (e Event) CanWait() bool { return e.waits && !e.Subagent }
 
-// Output returns the stdout of a hook that exits 0. It says nothing, in the
-// host's way, if notice is empty or e cannot carry one. At [Stop] a notice
-// makes the agent go on.
+// Output returns what a hook that exits 0 must print to deliver notice. If notice is empty or e cannot carry one,
+// it returns the host's form of an empty answer, which may be nil. At [Stop], a notice makes the agent continue.
 func (e Event) Output(notice string) []byte {
 	if !e.CanNotify() {
 		notice = ""

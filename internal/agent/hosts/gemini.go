@@ -4,7 +4,7 @@ package hosts
 var Gemini = &Host{
 	Name: "gemini", Title: "Gemini CLI",
 	Result:     Limit{Bytes: 24_000},
-	DropsCalls: true, // an interrupt cancels nothing
+	DropsCalls: true, // An interrupt does not cancel a running tool call.
 	dialect: dialect{
 		moments: []moment{
 			{name: "SessionStart", kind: Start},
@@ -19,7 +19,7 @@ var Gemini = &Host{
 			if e.Kind == Approval && in.Notification != "ToolPermission" || e.Kind == Compact && in.Trigger != "manual" {
 				e.Kind = Other
 			}
-			e.waits = in.Name == "" // the model starts the waiter, from its shell
+			e.waits = in.Name == "" // The model starts the waiting hook from its shell, with no event.
 		},
 		answer: nestedAnswer,
 	},
@@ -35,7 +35,7 @@ var Gemini = &Host{
 		programs: []string{"gemini"},
 		folder:   geminiFolder,
 		parts: func(u User, f folder, o Options) []part {
-			// It hides this variable from a server, and a link that our server starts needs it.
+			// Gemini CLI hides this variable from MCP servers, but a link that our server starts needs it.
 			return geminiParts(u, f, o, hookSeconds*1000, setting("${SSH_AUTH_SOCK}", "env", "SSH_AUTH_SOCK"))
 		},
 		hindrances: func(_ User, f folder, _ Options) []Warning {

@@ -11,21 +11,21 @@ import (
 
 const (
 	hookSeconds = 10
-	// A waiting hook ends by itself, a minute before its host would end it.
+	// A waiting hook exits on its own a minute before the host's timeout would kill it.
 	waitFlag    = "8h"
 	waitSeconds = 8*60*60 + 60
 )
 
-// hooksFile edits the JSON file that holds a host's hooks. A hook of ours is
-// changed where it stands, and only in our own words: Codex ties its trust to a
-// hook's place, and the user may have added flags, keys or another command.
+// hooksFile edits the JSON file that holds a host's hooks. It updates an existing hook of ours in place, because
+// Codex ties its trust in a hook to the hook's position. It changes only our own words of the command line,
+// because the user may have added flags, keys or another command.
 type hooksFile struct {
 	command
-	// flat says that each event lists hooks, and not groups of them, in a file with a version.
+	// flat is true if each event lists its hooks directly and not in groups. Such a file also has a "version" key.
 	flat bool
-	// key holds a hook's command line.
+	// key is the JSON key that holds a hook's command line.
 	key string
-	// plain are a hook's other keys, and waiting those of one that waits.
+	// plain has the other keys of an ordinary hook, and waiting has those of a waiting hook.
 	plain, waiting []field
 }
 
@@ -34,16 +34,16 @@ func groupedHooks(c command, timeout int) hooksFile {
 	return hooksFile{command: c, key: "command", plain: []field{setting("command", "type"), setting(timeout, "timeout")}}
 }
 
-// An ownHook is one of ours, as the file has it.
+// An ownHook is one of our hooks, as parsed from the file.
 type ownHook struct {
 	entry
 	line  string
 	words []word
 	// words[first:last] is our simple command, and words[at] its program.
 	first, at, last int
-	// value is the hook. Removing item from container is rid of it.
+	// value is the hook's JSON object. To remove the hook, remove item from container.
 	value, container, item *hujson.Value
-	// group and index are its place under its event.
+	// group and index are the hook's position in its event's list.
 	group, index int
 }
 
@@ -86,7 +86,7 @@ func (f hooksFile) own(d *jsonDoc, event string) (found []ownHook) {
 		for i, it := range hooks {
 			if h, ok := f.parseHook(it.value); ok {
 				h.container, h.item, h.group, h.index = group, it.value, g, i
-				if len(hooks) == 1 { // the group goes with its last hook
+				if len(hooks) == 1 { // Removing a group's only hook removes the group.
 					h.container, h.item = list, entry.value
 				}
 				found = append(found, h)
@@ -98,14 +98,14 @@ func (f hooksFile) own(d *jsonDoc, event string) (found []ownHook) {
 
 func (f hooksFile) line() string { return f.user.shellPath(f.program) + " " + argv.Join(f.args()...) }
 
-// updated returns h's line with our own words as they should be.
+// updated returns h's command line with our program and flags brought up to date, and the rest unchanged.
 func (f hooksFile) updated(h ownHook) string {
 	end := h.at + 4
 	for end+1 < h.last && (h.words[end].text == "--name" || h.words[end].text == "--dir") {
 		end += 2
 	}
 	line := f.line()
-	if h.program != f.program && f.user.expand(h.program) == f.program { // the user's own spelling of it
+	if h.program != f.program && f.user.expand(h.program) == f.program { // Keep the user's own spelling of the path.
 		line = h.line[h.words[h.at].start:h.words[h.at].end] + " " + argv.Join(f.args()...)
 	}
 	return h.line[:h.words[h.at].start] + line + h.line[h.words[end-1].end:]
@@ -130,7 +130,7 @@ func (h ownHook) rest() string {
 	return head + "true" + tail
 }
 
-// wanted returns whether each of a moment's hooks waits.
+// wanted returns one element for each hook that m should have: true for a waiting hook, false for an ordinary one.
 func (f hooksFile) wanted(m moment) []bool {
 	switch {
 	case m.scripted, m.allows && !f.Allow:
@@ -161,7 +161,7 @@ func (f hooksFile) newHook(m moment, waits bool) json.RawMessage {
 	return object(append([]field{setting(line, f.key)}, f.defaults(m, waits)...)...)
 }
 
-// object returns the JSON object of fields that have one key each, in their order.
+// object returns a JSON object with the given fields, in order. Each field must have exactly one key.
 func object(fields ...field) json.RawMessage {
 	var text []byte
 	for _, field := range fields {
@@ -200,7 +200,7 @@ func (f hooksFile) missing(d *jsonDoc, m moment) []bool {
 	})
 }
 
-// complete adds the hooks that a moment lacks, after all others.
+// complete adds the hooks that a moment lacks, at the end of its list.
 func (f hooksFile) complete(d *jsonDoc, m moment) {
 	var hooks []json.RawMessage
 	for _, waits := range f.missing(d, m) {

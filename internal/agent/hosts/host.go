@@ -1,6 +1,9 @@
-// Package hosts connects agent hosts to xfer-adapterd. All that is known about
-// one host is a [Host] value in a file of its own: where it keeps its skills,
-// MCP servers and hooks, the dialect that its hooks speak, and its limits.
+// Package hosts connects agent hosts, such as Claude Code, to xfer-adapterd. It installs our entries in a host's
+// settings, parses the host's hook events, and formats the answers.
+//
+// Everything known about one host is in a [Host] value, in a file of its own: where the host keeps its skills, MCP
+// servers and hooks, the format of its hook events, and its limits. Start reading at [Host] and claude.go, then
+// [User.Install] and [Host.ParseEvent].
 package hosts
 
 import (
@@ -11,14 +14,14 @@ import (
 
 // A Host is a program that runs an agent.
 type Host struct {
-	Name  string // as --host takes it
-	Title string // as its makers write it
+	Name  string // the value for --host
+	Title string // the product name, for display
 
 	// Result is the most that one tool result can hold and still reach the model whole.
 	Result Limit
-	// DropsCalls says that the host may abandon a tool call without cancelling it.
+	// DropsCalls is true if the host may abandon a tool call without cancelling it.
 	DropsCalls bool
-	// CallSession is the key in a tool call's _meta that holds the session's id, if any does.
+	// CallSession is the key in a tool call's _meta that holds the session's id, or "" if there is none.
 	CallSession string
 
 	naming
@@ -38,25 +41,26 @@ const (
 	PerSession
 )
 
-// naming is how to tell a host's agents apart.
+// naming describes how to tell a host's agents apart.
 type naming struct {
 	Scope Scope
-	// Alone is for [PerSession]. It reports whether a process that was started so
-	// has one user's chat at a time, each taking over from the last.
+	// Alone is set for a [PerSession] host. It reports whether a process that was started with these arguments and
+	// this environment runs one user chat at a time, so that each new chat replaces the previous one.
 	Alone func(args, env []string) bool
-	// Split says that different processes start the hooks and the MCP server.
+	// Split is true if different processes start the hooks and the MCP server.
 	Split bool
-	// ServerSession and ShellSession are the variables that hold the session's
-	// id, in the MCP server and in the agent's shell, if any do.
+	// ServerSession and ShellSession name the environment variables that hold the session's id, in the MCP server
+	// and in the agent's shell. Each is "" if there is no such variable.
 	ServerSession, ShellSession string
-	// ServerProject is the variable that holds the project, where the MCP server starts elsewhere.
+	// ServerProject names the environment variable that holds the project directory, for a host that starts the
+	// MCP server in some other directory.
 	ServerProject string
 }
 
-// A Limit bounds a text. Lines is 0 if only the bytes count.
+// A Limit is the maximum size of a text. Lines is 0 if only the bytes count.
 type Limit struct{ Bytes, Lines int }
 
-// Generic stands for any other host. It has only [User.InstallInto].
+// Generic represents any other host. It can be installed only with [User.InstallInto].
 var Generic = &Host{Name: "generic", Title: "the agent host", Result: Limit{Bytes: 20_000}, DropsCalls: true, setup: setup{overlay: "overlay-generic.md"}}
 
 // All returns the hosts that [User.Install] can set up.
@@ -71,8 +75,8 @@ func Names() []string {
 	return names
 }
 
-// Parse returns the host that a user typed, in any letter case. With an error
-// it returns [Generic].
+// Parse returns the host named s, ignoring letter case. If s is empty or unknown, it returns [Generic] and an
+// error.
 func Parse(s string) (*Host, error) {
 	name := strings.ToLower(strings.TrimSpace(s))
 	for _, host := range append(All(), Generic) {

@@ -13,13 +13,13 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 )
 
-// Options say what to install. Name and Dir, which is absolute, are recorded
-// in the entries only when they are not empty.
+// Options say what to install. Dir must be absolute. Name and Dir are written into our entries only if they are
+// not empty.
 type Options struct {
 	Host *Host
 	Name string
 	Dir  string
-	// Allow adds the host's rule that lets our tools run unasked.
+	// Allow adds the host's rule that lets our tools run without asking the user.
 	Allow bool
 }
 
@@ -35,7 +35,7 @@ func (u User) Has(host *Host) bool {
 // Installed returns the options with which host is installed, and whether it is.
 func (u User) Installed(host *Host) (o Options, installed bool) {
 	o.Host = host
-	for _, p := range slices.Backward(u.parts(o)[1:]) { // the skill may be another host's
+	for _, p := range slices.Backward(u.parts(o)[1:]) { // Skip the skill, which another host may have installed.
 		content, _ := read(p.path)
 		found, _ := p.inspect(content)
 		if len(found.entries) > 0 {
@@ -58,8 +58,8 @@ func errNoSettings(host *Host) error {
 	return fmt.Errorf("host %q has no settings to change; pass --host %s, or install into a folder with --into DIR", host, strings.Join(Names(), ", "))
 }
 
-// Install plans the skill, the MCP server and the hooks of one host. It fails
-// if any of the host's files cannot be understood.
+// Install returns a plan that installs the skill, the MCP server and the hooks for one host. It writes nothing;
+// see [Plan.Apply]. It fails if any of the host's files cannot be read or parsed.
 func (u User) Install(o Options) (*Plan, error) {
 	if o.Host.parts == nil {
 		return nil, errNoSettings(o.Host)
@@ -93,7 +93,7 @@ func notes(o, old Options) []string {
 	return notes
 }
 
-// Uninstall plans the removal of what [User.Install] added for host.
+// Uninstall returns a plan that removes what [User.Install] added for host. It writes nothing.
 func (u User) Uninstall(host *Host) (*Plan, error) {
 	if host.parts == nil {
 		return nil, errNoSettings(host)
@@ -167,7 +167,7 @@ func (u User) install(p part, plan *Plan) error {
 		return err
 	}
 	kept := b.content
-	// A second install must not replace the copy from before the first.
+	// A second install must not replace the backup that was made before the first install.
 	if before != nil && !same(before, after) && (!p.holdsOurs(before) || !p.onlyOursAdded(kept, before)) {
 		kept = before
 	}
@@ -203,7 +203,7 @@ func (u User) uninstall(p part, plan *Plan) error {
 	} else if kept != nil {
 		plan.Notes = append(plan.Notes, inert.Line(b.path+" is an older copy of "+p.path+"; delete it when you like."))
 	}
-	// The copy is written first, and removed last.
+	// Write a backup before the file changes, and remove a backup only after the file has changed.
 	change := []Change{{Path: p.path, What: p.what, before: before, after: after, root: p.root}}
 	if kept == nil {
 		plan.Changes = slices.Concat(plan.Changes, change, b.become(nil))
@@ -213,15 +213,15 @@ func (u User) uninstall(p part, plan *Plan) error {
 	return nil
 }
 
-// original returns what uninstalling leaves of current. Stripping cannot tell
-// whether the file, or an empty section of it, was there before us. The backup
-// can, as long as nobody has edited the file.
+// original returns the content that a file should have after an uninstall. stripped is current without our
+// entries, but stripping cannot tell whether the file, or an empty section of it, existed before the install. The
+// backup shows that, so original uses the backup unless someone has edited the file since.
 func (p part) original(backup, current, stripped []byte) []byte {
 	if !p.onlyOursAdded(backup, current) {
 		return stripped
 	}
 	if p.holdsOurs(backup) {
-		backup, _ = p.strip(backup) // it has just been stripped without an error
+		backup, _ = p.strip(backup) // onlyOursAdded has just parsed the backup without an error.
 	}
 	if _, err := os.Readlink(p.path); backup == nil && err == nil {
 		return stripped
@@ -229,7 +229,7 @@ func (p part) original(backup, current, stripped []byte) []byte {
 	return backup
 }
 
-// onlyOursAdded reports whether an install alone turns original into current.
+// onlyOursAdded reports whether current differs from original only by what an install adds.
 func (p part) onlyOursAdded(original, current []byte) bool {
 	cycled := func(content []byte) ([]byte, error) {
 		installed, err := p.add(content)

@@ -21,11 +21,12 @@ type IntoOptions struct {
 	Now  time.Time
 }
 
-// Shim is the What of the [Change] that writes the shim.
+// Shim is the value of [Change.What] for the shim, the script through which pi-xfer's skill wrapper runs this
+// binary.
 const Shim = "shim"
 
-// InstallInto plans the four files that pi-xfer's install writes, replacing
-// any earlier ones, and the shim for pi-xfer's skill wrapper.
+// InstallInto returns a plan that writes the same four files as pi-xfer's install into o.Into, replacing any
+// earlier ones. The plan also writes the shim for pi-xfer's skill wrapper.
 func (u User) InstallInto(o IntoOptions) (*Plan, error) {
 	if o.Host.overlay == "" {
 		return nil, fmt.Errorf("--into is for --host cursor or generic; leave it out to set up %q for this user", o.Host)
@@ -75,8 +76,9 @@ type agentFile struct {
 	GeneratedAt   string `json:"generatedAt"`
 }
 
-// shim returns where the shim goes: in the xfer directory, under the name by
-// which pi-xfer's wrapper looks for its bundle, unless that bundle is there.
+// shim returns the path for the shim, and a note for the user. The shim goes in the xfer directory, under the file
+// name where pi-xfer's wrapper looks for its bundle. If a file that is not ours is already there, the shim gets
+// another name.
 func (u User) shim(dir string) (path, note string) {
 	searched := cmp.Or(argv.Getenv(u.Environ, "XFER_DIR"), filepath.Join(u.Home, ".pi", "xfer"))
 	found := filepath.Join(searched, "xfer-adapterd.cjs")
@@ -91,8 +93,8 @@ func (u User) shim(dir string) (path, note string) {
 	return path, inert.Line(note + "To make pi-xfer's skill wrapper run this binary: export XFER_BUNDLE=" + argv.Join(path))
 }
 
-// skillName returns the folder's name, which hosts want a skill to have, in
-// the letters that they allow.
+// skillName returns the name for a skill in dir. Hosts want that to be the folder's name, limited to the
+// characters that they allow.
 func skillName(dir string) string {
 	words := strings.FieldsFunc(strings.ToLower(filepath.Base(dir)), func(r rune) bool {
 		return (r < 'a' || r > 'z') && (r < '0' || r > '9')

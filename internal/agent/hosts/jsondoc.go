@@ -16,9 +16,9 @@ const (
 	space = " \t\r\n"
 )
 
-// A jsonDoc is a JSON file, perhaps with comments, that is edited by splicing
-// its text, so that every other byte stays. Each edit parses the text again,
-// so values that were found before an edit must not be passed to a later one.
+// A jsonDoc is a JSON file, which may have comments. It is edited by splicing its text, so that all other bytes
+// stay the same. Each edit parses the text again, so a value that was found before an edit must not be passed to a
+// later edit.
 type jsonDoc struct {
 	bom, text string
 	root      hujson.Value
@@ -54,7 +54,7 @@ func (d *jsonDoc) setText(text string) {
 	if d.err != nil {
 		return
 	}
-	// hujson wants a newline after a last comment; hosts do not.
+	// hujson requires a newline after a final comment, but hosts do not.
 	root, err := hujson.Parse([]byte(text + "\n"))
 	if err != nil {
 		d.err = fmt.Errorf("it is not valid JSON (%s)", strings.TrimPrefix(err.Error(), "hujson: "))
@@ -70,7 +70,7 @@ type item struct {
 	value *hujson.Value
 }
 
-// items returns the content of v, which may be nil.
+// items returns the members or elements of v. v may be nil.
 func items(v *hujson.Value) (list []item) {
 	if v == nil {
 		return nil
@@ -88,8 +88,8 @@ func items(v *hujson.Value) (list []item) {
 	return list
 }
 
-// member follows keys down from v, or returns nil. Of two equal keys the last
-// one counts, as it does for the hosts.
+// member follows keys down from v and returns the value there, or nil. If a key appears twice, the last one wins,
+// as it does for the hosts.
 func member(v *hujson.Value, keys ...string) *hujson.Value {
 	for _, key := range keys {
 		list := items(v)
@@ -105,7 +105,7 @@ func member(v *hujson.Value, keys ...string) *hujson.Value {
 
 func (d *jsonDoc) get(keys ...string) *hujson.Value { return member(&d.root, keys...) }
 
-// decode fills target from v, and reports whether v exists and has its shape.
+// decode unmarshals v into target, and reports whether v exists and fits target's type.
 func decode[T any](v *hujson.Value, target *T) bool {
 	if v == nil {
 		return false
@@ -124,8 +124,8 @@ func encode[T any](v T) json.RawMessage {
 	return bytes.TrimSpace(b.Bytes())
 }
 
-// ensure returns the container at keys. If that is missing, ensure creates it as
-// empty, which is "{}" or "[]", along with the objects on the way to it.
+// ensure returns the container at keys. If it is missing, ensure creates it from the text empty, which is "{}" or
+// "[]", and creates any missing parent objects.
 func (d *jsonDoc) ensure(empty string, keys ...string) *hujson.Value {
 	for i, key := range keys {
 		want := "{}"
@@ -141,7 +141,7 @@ func (d *jsonDoc) ensure(empty string, keys ...string) *hujson.Value {
 	return d.get(keys...)
 }
 
-// is reports whether v exists and has a value that came from [encode].
+// is reports whether v exists and equals value, which must come from [encode].
 func is(v *hujson.Value, value json.RawMessage) bool {
 	if v == nil {
 		return false
@@ -160,7 +160,7 @@ func (d *jsonDoc) put(value json.RawMessage, keys ...string) {
 	d.set(d.ensure("{}", keys[:last]...), keys[last], value)
 }
 
-// delete removes the value at keys, and the containers that this empties.
+// delete removes the value at keys, and any containers that become empty as a result.
 func (d *jsonDoc) delete(keys ...string) {
 	object := keys[:len(keys)-1]
 	d.remove(d.get(object...), d.get(keys...))
@@ -237,8 +237,8 @@ func (d *jsonDoc) remove(container, value *hujson.Value) {
 	d.setText(head + tail)
 }
 
-// prune removes the container at keys if it has neither items nor comments,
-// and so on upwards.
+// prune removes the container at keys if it has neither items nor comments, and then does the same for its
+// parents.
 func (d *jsonDoc) prune(keys ...string) {
 	for ; len(keys) > 0; keys = keys[:len(keys)-1] {
 		v := d.get(keys...)

@@ -14,14 +14,15 @@ type mcpFile struct {
 	// sections are the objects in which the host looks for servers. A new entry
 	// goes in the first.
 	sections [][]string
-	// oneList says that "command" is the whole argv, and there is no "args".
+	// oneList is true if "command" holds the whole argv, and there is no "args".
 	oneList bool
 	// home is how this file spells the home directory. It is set where the file
 	// also holds settings that people copy between machines.
 	home string
 	// defaults are set where the entry lacks them.
 	defaults []field
-	// allow, if it has keys, is what lets our tools run unasked.
+	// allow is the setting that lets our tools run without a prompt. It has no keys if this file has no such
+	// setting.
 	allow field
 }
 
@@ -33,7 +34,7 @@ type field struct {
 
 func setting[T any](value T, keys ...string) field { return field{keys, encode(value)} }
 
-// mcpServers is the entry that most hosts take.
+// mcpServers returns the editor for the "mcpServers" layout, which most hosts use.
 func mcpServers(c command, defaults ...field) mcpFile {
 	return mcpFile{command: c, sections: [][]string{{"mcpServers"}}, defaults: defaults}
 }
@@ -115,7 +116,7 @@ func (f mcpFile) inspect(d *jsonDoc, found *findings) {
 	found.lacks = found.lacks || !complete
 }
 
-// allowList edits a list of rules in a JSON file, one of which lets our tools run unasked.
+// allowList edits a list of permission rules in a JSON file. Our rule lets our tools run without a prompt.
 type allowList struct {
 	wanted bool
 	keys   []string

@@ -2,10 +2,10 @@ package hosts
 
 import "slices"
 
-// Opencode is opencode. It has no hooks by command, so a plugin of ours runs the hook.
+// Opencode is opencode. It cannot run commands as hooks, so we install a plugin that runs our hook.
 var Opencode = &Host{
 	Name: "opencode", Title: "opencode",
-	// It cuts at 2,000 lines, and a notice may follow the result.
+	// opencode truncates at 2,000 lines, and a notice may follow the result.
 	Result: Limit{Bytes: 24_000, Lines: 1_900},
 	// On a busy machine, a call has been seen to outlive an interrupt.
 	DropsCalls: true,
@@ -44,8 +44,8 @@ var Opencode = &Host{
 	},
 }
 
-// opencodeConfig chooses between the two files that opencode reads: the one
-// that has our entry, else the one that exists.
+// opencodeConfig chooses between the two config files that opencode reads. It picks opencode.json if that file has
+// our entry or if opencode.jsonc does not exist, and otherwise opencode.jsonc.
 func opencodeConfig(u User, f folder, o Options) part {
 	server := mcpFile{
 		command: u.server(o), oneList: true, defaults: []field{setting("local", "type")},

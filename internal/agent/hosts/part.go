@@ -8,28 +8,32 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 )
 
-// product names our skill and our MCP server. "xfer" is pi-xfer's.
+// product is the name of our skill and of our MCP server. The name "xfer" belongs to pi-xfer.
 const product = "xfer-adapterd"
 
-// setup is how a host is installed.
+// setup describes how to install our entries in a host.
 type setup struct {
-	// programs are its commands, and folder is where it keeps its settings.
-	// Either shows that it is on this machine.
+	// programs are the host's commands, and folder returns where it keeps its settings. The host counts as present
+	// on this machine if either exists.
 	programs []string
 	folder   func(User) folder
-	// parts returns what an install consists of. The skill comes first.
+	// parts returns the files that an install writes to. The skill must come first.
 	parts func(User, folder, Options) []part
-	// works says what an install makes work, and next what the user must still do.
+	// works and next are shown after an install. works lists the features that work, and next says what the user
+	// must still do.
 	works, next string
-	// allowByHand is how to let our tools run unasked, where no rule that we can write does.
+	// allowByHand tells the user how to let our tools run without a prompt, for a host where we cannot write that
+	// rule.
 	allowByHand string
-	// asks says that the host asks before it runs our tools, unless it has a rule.
+	// asks is true if the host asks the user before it runs our tools, unless a rule allows them.
 	asks bool
-	// hindrances, if set, returns what keeps a complete install from working.
+	// hindrances, if set, returns a warning for each setting of the host that stops a complete install from
+	// working.
 	hindrances func(User, folder, Options) []Warning
-	// expands lists what else the host would expand in its settings.
+	// expands lists the strings that start a variable expansion in this host's settings, beyond those that
+	// validate always rejects.
 	expands []string
-	// overlay is the host's page for [User.InstallInto], if it has one.
+	// overlay names the host-specific page in text/ that [User.InstallInto] writes, if there is one.
 	overlay string
 }
 
@@ -37,20 +41,21 @@ type setup struct {
 type User struct {
 	Home    string
 	Environ []string
-	// Executable is the binary that entries run. Uninstalling and checking
-	// need it only if they run it by a name, or a link, without "xfer-adapterd".
+	// Executable is the binary that our entries run. Uninstalling and checking need it only to recognise entries
+	// that run it under a file name or link name that does not contain "xfer-adapterd".
 	Executable string
-	// Short is the program xfer, if there is one. It starts sooner, so hooks run it.
+	// Short is the path of the xfer program, if there is one. Hooks run it, because it starts faster.
 	Short string
 }
 
-// A folder holds settings. Uninstalling leaves root, at or above it, even if empty.
+// A folder is a directory of settings. root is dir or a directory above it. Uninstalling removes empty directories
+// below root, but never root itself.
 type folder struct{ dir, root string }
 
 func (u User) inHome(name string) folder { return folder{filepath.Join(u.Home, name), u.Home} }
 
-// inVariable returns the folder that a variable names, or else its default in
-// the home directory.
+// inVariable returns the folder that an environment variable names. If the value is not an absolute path, it
+// returns fallback in the home directory.
 func (u User) inVariable(variable, fallback string) folder {
 	if dir := argv.Getenv(u.Environ, variable); filepath.IsAbs(dir) {
 		return folder{filepath.Clean(dir), filepath.Clean(dir)}
@@ -76,15 +81,15 @@ func (u User) parts(o Options) []part { return o.Host.parts(u, o.Host.folder(u),
 
 // An editor changes our entries in one kind of file. Nil content is a file that does not exist.
 type editor interface {
-	// add returns content with our entries, untouched if it has them already.
+	// add returns content with our entries added, or unchanged if it already has them.
 	add(content []byte) ([]byte, error)
 	// strip returns content without our entries.
 	strip(content []byte) ([]byte, error)
-	// inspect returns what content has of ours.
+	// inspect reports which of our entries content has.
 	inspect(content []byte) (findings, error)
 }
 
-// A part is one file that holds something of ours.
+// A part is one file that an install writes to, with the editor for that file.
 type part struct {
 	what, path string
 	root       string // see folder
@@ -129,8 +134,8 @@ func (f jsonFile) inspect(content []byte) (found findings, err error) {
 	return found, d.err
 }
 
-// holdsOurs reports whether content has anything of ours, or, if it cannot be
-// understood, whether it seems to.
+// holdsOurs reports whether content has any of our entries. If content cannot be parsed, it reports whether
+// content mentions our name.
 func (p part) holdsOurs(content []byte) bool {
 	f, err := p.inspect(content)
 	return f.any() || err != nil && strings.Contains(string(content), product)

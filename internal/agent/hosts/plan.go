@@ -16,16 +16,17 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 )
 
-// A Plan is what a command will do. Making one changes nothing.
+// A Plan lists the file changes of an install or an uninstall. Nothing is written until [Plan.Apply].
 type Plan struct {
 	Changes []Change
 	// Notes say what the user must still do, or should know.
 	Notes []string
-	// ByHand has the entries that belong in read-only files, each under a line that says where.
+	// ByHand tells the user which edits to make by hand, because the files are read-only. It names each file,
+	// followed by any entries to add.
 	ByHand string
 }
 
-// A Change is the fate of one file.
+// A Change is what a Plan does to one file.
 type Change struct {
 	Path string
 	What string // such as "hooks"
@@ -58,7 +59,7 @@ func (p *Plan) Changed() bool {
 	return false
 }
 
-// String returns one line for each change, inert for a terminal.
+// String returns one line for each change, safe to print on a terminal.
 func (p *Plan) String() string {
 	var b strings.Builder
 	for _, c := range p.Changes {
@@ -67,8 +68,8 @@ func (p *Plan) String() string {
 	return b.String()
 }
 
-// Apply makes the changes. It makes none if a file is
-// read-only, or is no longer as the plan found it.
+// Apply makes the changes, in order. It first checks every file that it must change, and changes nothing if one is
+// read-only or was modified after the plan was made. If a write then fails, the earlier changes remain.
 func (p *Plan) Apply() error {
 	for _, c := range p.Changes {
 		if err := c.check(); err != nil {
@@ -100,8 +101,8 @@ func (c Change) check() error {
 	return nil
 }
 
-// readOnly reports whether the file at path cannot be replaced, or is marked
-// as not to be. Even root respects the mark.
+// readOnly reports whether the file at path cannot be replaced, or has no write permission bits. The second case
+// applies even to root.
 func readOnly(path string) bool {
 	target := resolve(path)
 	if info, err := os.Stat(target); err == nil && (info.Mode()&0o222 == 0 || unix.Access(target, unix.W_OK) != nil) {
@@ -131,7 +132,7 @@ func (c Change) apply() error {
 	target, mode := resolve(c.Path), c.mode
 	if info, err := os.Stat(target); err == nil {
 		if mode = info.Mode().Perm(); entangled(target, info) {
-			return os.WriteFile(target, c.after, mode) // its backup stands in for atomicity
+			return os.WriteFile(target, c.after, mode) // This write is not atomic, but the file has a backup.
 		}
 	}
 	if err := durable.MkdirAll(filepath.Dir(target)); err != nil {
@@ -144,8 +145,8 @@ func (c Change) apply() error {
 	return err
 }
 
-// entangled reports whether a file has something that its replacement would
-// lack: another hard link, another owner or group, or extended attributes.
+// entangled reports whether replacing a file by a rename would lose something: another hard link, a different
+// owner or group, or extended attributes.
 func entangled(path string, info fs.FileInfo) bool {
 	stat := info.Sys().(*syscall.Stat_t)
 	attributes, _ := unix.Listxattr(path, nil)
@@ -164,7 +165,7 @@ func read(path string) ([]byte, error) {
 	return nil, nil
 }
 
-// same is bytes.Equal, except that an empty file differs from none.
+// same is bytes.Equal, except that an empty file differs from a missing one (nil).
 func same(a, b []byte) bool {
 	return (a == nil) == (b == nil) && bytes.Equal(a, b)
 }

@@ -17,7 +17,7 @@ import (
 // Qwen is Qwen Code.
 var Qwen = &Host{
 	Name: "qwen", Title: "Qwen Code",
-	Result: Limit{Bytes: 22_000}, // it cuts at 25,000 characters
+	Result: Limit{Bytes: 22_000}, // Qwen Code truncates at 25,000 characters.
 	naming: naming{ServerSession: "QWEN_CODE_SESSION_ID"},
 	dialect: dialect{
 		moments: []moment{
@@ -54,11 +54,12 @@ var Qwen = &Host{
 	},
 }
 
-// wakeQwen writes to the socket on which a terminal session takes messages from
-// its own child processes. The model is told that the text is not its user's.
+// wakeQwen writes the notice to the socket on which a terminal session accepts messages from its own child
+// processes. Qwen Code tells the model that the text is not from its user.
 func wakeQwen(ctx context.Context, a Agent, notice string) error {
 	socket := argv.Getenv(a.User.Environ, "QWEN_CODE_MESSAGING_SOCKET")
-	// A session with no socket may have inherited its parent's. The name begins with the owner's pid.
+	// A session with no socket may have inherited the variable from a parent session. The socket's file name
+	// begins with its owner's pid, so check that.
 	if owner, _, _ := strings.Cut(strings.TrimSuffix(filepath.Base(socket), ".sock"), "-"); owner != strconv.Itoa(a.PID) {
 		return fmt.Errorf("the session has no socket for messages: %w", errors.ErrUnsupported)
 	}

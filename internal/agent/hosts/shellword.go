@@ -2,7 +2,7 @@ package hosts
 
 import "strings"
 
-// A word is one word or operator of a shell's line, which lies at line[start:end].
+// A word is one word or operator of a shell command line. It is at line[start:end].
 type word struct {
 	text       string // without its quotes
 	start, end int

@@ -10,16 +10,16 @@ import (
 //go:embed text
 var texts embed.FS
 
-// marker is in every whole file that we write, and tells it from a stranger's.
+// marker appears in every file that we write whole. It distinguishes our files from those that someone else wrote.
 const marker = "Written by xfer-adapterd install"
 
-// fill returns one of texts with its placeholders, given in pairs, replaced.
+// fill returns the named file from texts with its placeholders replaced. pairs alternates placeholders and values.
 func fill(name string, pairs ...string) []byte {
 	text, _ := texts.ReadFile("text/" + name) // the names are constants
 	return []byte(strings.NewReplacer(append(pairs, "{{MARKER}}", marker)...).Replace(string(text)))
 }
 
-// wholeFile is how to strip a file that is all ours.
+// wholeFile provides the strip method for a file that we write whole.
 type wholeFile struct{}
 
 func (wholeFile) strip(content []byte) ([]byte, error) { //nolint:unparam // it is an editor's method
@@ -29,8 +29,8 @@ func (wholeFile) strip(content []byte) ([]byte, error) { //nolint:unparam // it 
 	return content, nil
 }
 
-// skillFile writes the skill. Hosts read each other's copies, so it says
-// nothing about one host, name or directory.
+// skillFile writes the skill. Hosts read each other's copies, so the text must not depend on the host, the name or
+// the directory.
 type skillFile struct {
 	wholeFile
 	user User
@@ -40,8 +40,8 @@ func (f skillFile) add([]byte) ([]byte, error) {
 	return fill("SKILL.md", "{{SKILL}}", product, "{{BINARY}}", f.user.shellPath(f.user.Executable), "{{SETUP}}", ""), nil
 }
 
-// inspect counts the binary that the skill names as no program, since hosts
-// that share a skill may run different ones.
+// inspect does not report the binary that the skill names as an entry, because hosts that share a skill may run
+// different binaries.
 func (skillFile) inspect(content []byte) (findings, error) {
 	ours := bytes.Contains(content, []byte(marker))
 	return findings{whole: ours, lacks: !ours}, nil
@@ -51,7 +51,7 @@ func (skillFile) inspect(content []byte) (findings, error) {
 type scriptFile struct {
 	wholeFile
 	command
-	text string // which of texts
+	text string // the script's file name in texts
 }
 
 // scriptCommand begins the line of a script that has the hook's argv.

@@ -16,7 +16,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 )
 
-// maxWait is in seconds. Codex gives up on a tool after 60.
+// maxWait is the longest that a tool waits, in seconds. Codex abandons a tool call after 60 seconds.
 const maxWait = 50
 
 func waitFor(seconds int) time.Duration {
@@ -29,15 +29,15 @@ func schemaOf[Args any]() *jsonschema.Schema {
 		panic(err)
 	}
 	for _, property := range schema.Properties {
-		if types := property.Types; types != nil { // "null" and another, but some models' APIs take only one
+		if types := property.Types; types != nil { // Drop "null": some model APIs accept only one type.
 			property.Type, property.Types = types[len(types)-1], nil
 		}
 	}
 	return schema
 }
 
-// decode reads a tool's arguments as models write them: null for one that is
-// left out, a number or a flag in quotes, one item for a list.
+// decode parses a tool's arguments, and tolerates the ways in which models write them: null for an omitted
+// argument, a number or a boolean in quotes, and a single item in place of a list.
 func decode[Args any](raw json.RawMessage, schema *jsonschema.Schema, args *Args) error {
 	var given map[string]json.RawMessage
 	if len(raw) > 0 && json.Unmarshal(raw, &given) != nil {
@@ -71,7 +71,7 @@ var typeWords = map[string]string{
 	"string": "a string", "integer": "a number, not below 0", "boolean": "true or false", "array": "a list of strings",
 }
 
-// coerce returns value in the property's type, if it plainly means such a value.
+// coerce converts value to the property's type. ok is false if value has no obvious meaning in that type.
 func coerce(value json.RawMessage, property *jsonschema.Schema) (_ json.RawMessage, ok bool) {
 	if property.Type == "string" && value[0] == '"' {
 		return value, true

@@ -22,14 +22,14 @@ func (c call) showAttachments(e *store.Entry, fence string) string {
 	if len(files) == 0 {
 		return ""
 	}
-	// Any sender can choose an id, so each record has a folder of its own.
+	// A sender can choose any id, even one already in use, so each record gets its own folder.
 	dir := c.mailbox.Ledger().TaskPath(ledger.KeyOf(&e.Record), "attachments-"+handoff.HashDocument(fmt.Sprint(e.To, " ", e.Seq))[:12])
 	for _, a := range files {
 		path, err := attach.Save(dir, a.Name, a)
 		if err != nil {
 			return "Its attachments could not be saved.\n" + fenced(fence, inert.Short(err.Error(), 300))
 		}
-		// An image cannot be fenced, so an unverified one is only a file.
+		// An image cannot be fenced like text, so an image from an unverified sender is saved but not shown.
 		_, verified := e.Sender.Proven()
 		if data, mediaType := attach.Image(path); data != nil && verified && len(*c.images) < maxImages {
 			*c.images = append(*c.images, &protocol.ImageContent{Data: data, MIMEType: mediaType})

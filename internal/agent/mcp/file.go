@@ -15,8 +15,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
-// The server runs outside the host's sandbox and its rules, often unasked, and must be no
-// way round them. So it reads only ordinary files of the project and of the temporary directory.
+// The MCP server runs outside the host's sandbox and permission rules, often without the user being asked, and
+// must not become a way to bypass them. So it reads only regular files in the project or in the temporary
+// directory.
 
 // readFile reads the file that an agent in cwd wants to send as a document.
 func readFile(path, cwd string) (string, error) {
@@ -56,7 +57,8 @@ func readAttachments(paths []string, cwd string) (files []handoff.Attachment, _ 
 	return files, nil
 }
 
-// checkPlace returns an error unless a file at path, which has no link in it, may be sent.
+// checkPlace returns an error unless the location of path allows the file to be sent. Symbolic links in path must
+// already be resolved.
 func checkPlace(path, project string) error {
 	home, _ := os.UserHomeDir()
 	holds := func(root string) bool { // The home folder is never a project.

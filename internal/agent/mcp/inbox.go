@@ -60,7 +60,8 @@ func (c call) show(in inboxArgs) (string, error) {
 	return c.page(found[i], int(in.Offset), newFence()), nil
 }
 
-// page returns as much of e as fits a result, from offset on, and says how to read the rest.
+// page returns as much of e as fits in one result, starting at offset, with instructions for reading the rest. For
+// the first page it also saves e's attachments.
 func (c call) page(e *store.Entry, offset int, fence string) string {
 	body := bodyOf(e)
 	part := c.fit(body[offset:])

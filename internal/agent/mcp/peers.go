@@ -65,13 +65,15 @@ func (c call) meshPeers(ctx context.Context) (rows []string, err error) {
 	return rows, err
 }
 
-// meshStatus is empty unless the agent's daemon is to be on the Mesh.
+// meshStatus returns the Mesh status of the agent's daemon, or "" unless that daemon is configured to join the
+// Mesh.
 func (c call) meshStatus() string {
 	status, _ := control.Status(c.Seat.Dir, c.mailbox.Name())
 	return status.Mesh
 }
 
-// meshStanding says whether the agent can be reached on the Mesh, if it is to be there.
+// meshStanding returns text that tells the agent whether it can be reached on the Mesh. It returns "" unless the
+// daemon is configured to join the Mesh.
 func (c call) meshStanding() string {
 	switch status := c.meshStatus(); status {
 	case "":

@@ -18,7 +18,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
-// A message is what send and reply have in common.
+// A message holds the arguments that the send and reply tools have in common.
 type message struct {
 	Summary  string   `json:"summary" jsonschema:"one line"`
 	Document string   `json:"document,omitempty" jsonschema:"Markdown; for a task: the goal, the paths and what done means"`
@@ -64,7 +64,7 @@ type sendArgs struct {
 	Wait     int      `json:"wait_seconds,omitempty" jsonschema:"wait up to 50 seconds for the reply"`
 }
 
-// A request is the arguments of the tool send, after they have been checked.
+// A request holds the validated arguments of the send tool.
 type request struct {
 	mailbox.Draft
 	mailbox.AskOptions
@@ -112,7 +112,7 @@ func (c call) send(ctx context.Context, in sendArgs) (string, error) {
 	case r.kind != handoff.Task:
 		if r.Re != "" {
 			if t, _ := c.mailbox.SyncTask(r.Re); t.From == (handoff.Address{Name: c.mailbox.Name()}) {
-				awaited = []string{t.ID} // This answers its question, and the task goes on.
+				awaited = []string{t.ID} // This answers the worker's question, so keep waiting for the same task.
 			}
 		}
 		if awaited == nil && in.Wait > 0 {
@@ -138,12 +138,13 @@ func (c call) send(ctx context.Context, in sendArgs) (string, error) {
 	return answer + "Your message was " + text, nil
 }
 
-// tellAndWait waits for the reply to a notification, which no task follows.
+// tellAndWait sends a notification and waits for a reply to it. No task tracks a notification, so await cannot be
+// used.
 func (c call) tellAndWait(ctx context.Context, d mailbox.Draft, until time.Time) (string, error) {
 	var sent mailbox.Sent
 	var sendErr error
 	answer, err := c.takeOne(ctx, until, true, func(_ context.Context, deliver deliverer) error {
-		// With the request's context, the end of the wait does not cut the send short.
+		// Use the request's context, so that the wait's deadline does not interrupt the send.
 		var err error
 		_, sendErr, err = c.mailbox.SendAndWait(ctx, d, mailbox.SendOptions{Kind: handoff.Notification, ReplyTo: d.Re}, time.Until(until), func(s mailbox.Sent) error {
 			sent = s
@@ -179,13 +180,14 @@ func (c call) reply(ctx context.Context, in replyArgs) (string, error) {
 	return sentText(c.mailbox.Reply(ctx, in.ID, status, d))
 }
 
-// failure puts the outcome first.
+// failure returns the tool's error for a failed send, with the outcome on the first line.
 func failure(err error) error {
 	return fmt.Errorf("%s\n%s", transport.OutcomeOf(err), explain(err))
 }
 
-// sharesText says what came of a Handoff to every member of a group. It is an
-// error only if none was reached, or a model would send it to the others again.
+// sharesText describes the result of sending a Handoff to every member of a group. It returns an error only if no
+// member was reached. After a partial failure, an error would make the model resend to members that already have
+// it.
 func sharesText(sent mailbox.Sent, err error) (string, error) {
 	reached := len(sent.IDs())
 	if reached == 0 {
@@ -220,7 +222,7 @@ func sentText(sent mailbox.Sent, err error) (string, error) {
 	return text, nil
 }
 
-// remarks are the Mailbox's notes, which can quote a peer.
+// remarks formats the Mailbox's notes. They are fenced, because they can quote a peer.
 func remarks(notes []string) string {
 	if len(notes) == 0 {
 		return ""

@@ -19,8 +19,8 @@ import (
 // maxRequest has room for the largest document, with every byte escaped.
 const maxRequest = 8 * handoff.MaxDocument
 
-// An input passes the host's messages on to the SDK, and answers any other line
-// with an error. The SDK would end the session over one, and the name with it.
+// An input passes the host's valid messages to the SDK, and answers any other line with an error. Given an invalid
+// line, the SDK would end the session, and the agent would lose its name.
 type input struct {
 	io.Closer
 	lines  *bufio.Reader
@@ -35,7 +35,7 @@ func newInput(in io.ReadCloser, out *output, closed func()) *input {
 
 func (in *input) Read(p []byte) (int, error) {
 	for in.ready.Len() == 0 {
-		in.ready = bytes.Buffer{} // lets go of a large request
+		in.ready = bytes.Buffer{} // frees the memory of a large request
 		line, err := in.readLine()
 		if err != nil {
 			in.closed()
@@ -46,7 +46,7 @@ func (in *input) Read(p []byte) (int, error) {
 	return in.ready.Read(p)
 }
 
-// readLine keeps only enough of an overlong line to tell that it is one.
+// readLine reads one line. If the line is longer than maxRequest, it keeps only enough to show that.
 func (in *input) readLine() (line []byte, err error) {
 	for {
 		part, err := in.lines.ReadSlice('\n')
@@ -72,7 +72,7 @@ func (in *input) accept(line []byte) {
 		in.refuse(jsonrpc.CodeParseError, nil, "the line is not JSON")
 		return
 	}
-	var batch []json.RawMessage // each of its requests gets an answer of its own
+	var batch []json.RawMessage // Each request in a batch gets a separate answer.
 	if json.Unmarshal(line, &batch) != nil || len(batch) == 0 {
 		batch = []json.RawMessage{line}
 	}
@@ -80,7 +80,7 @@ func (in *input) accept(line []byte) {
 		decoded, err := jsonrpc.DecodeMessage(message)
 		if err != nil {
 			var request struct{ ID json.RawMessage }
-			_ = json.Unmarshal(message, &request) // without an id, the answer's is null
+			_ = json.Unmarshal(message, &request) // If there is no id, the answer's id is null.
 			in.refuse(jsonrpc.CodeInvalidRequest, request.ID, "the line is not a JSON-RPC 2.0 message")
 			continue
 		}
@@ -93,24 +93,25 @@ func (in *input) accept(line []byte) {
 }
 
 func (in *input) refuse(code int64, id json.RawMessage, reason string) {
-	_ = json.NewEncoder(in.out).Encode(struct { // if the host is gone, the next read says so
+	_ = json.NewEncoder(in.out).Encode(struct { // If the host is gone, the next read fails.
 		Version string          `json:"jsonrpc"`
 		ID      json.RawMessage `json:"id"`
 		Error   jsonrpc.Error   `json:"error"`
 	}{"2.0", id, jsonrpc.Error{Code: code, Message: reason}})
 }
 
-// An output tells a taker when its result has been written, which the SDK does
-// not. Each Write is one message, and a result's fence is unique.
+// An output is the stream to the host. It tells a tool call when its result has been written, which the SDK does
+// not do. Each Write is one whole message, and the awaited result is recognised by its unique fence (see
+// newFence).
 type output struct {
 	io.WriteCloser
 	writing sync.Mutex
 	awaited atomic.Pointer[result]
-	// cancelled says, for the id of each call that has no answer yet, whether the host has cancelled it.
+	// cancelled maps the id of each unanswered call to whether the host has cancelled that call.
 	cancelled sync.Map
 }
 
-// follow notes a call, or that one was cancelled.
+// follow records a new call, or the cancellation of a call, in o.cancelled.
 func (o *output) follow(r *jsonrpc.Request) {
 	var params protocol.CancelledParams
 	if r.IsCall() {
@@ -122,8 +123,8 @@ func (o *output) follow(r *jsonrpc.Request) {
 	}
 }
 
-// answersCancelled reports whether a message answers a call that was cancelled. MCP
-// forbids that, and the SDK does it all the same.
+// answersCancelled reports whether message is the response to a cancelled call, and removes the answered call from
+// o.cancelled. MCP forbids such a response, but the SDK sends one anyway.
 func (o *output) answersCancelled(message []byte) bool {
 	decoded, _ := jsonrpc.DecodeMessage(message)
 	response, ok := decoded.(*jsonrpc.Response)

@@ -23,7 +23,7 @@ func (c call) take(ctx context.Context, in takeArgs) (string, error) {
 	}
 	q, until := store.Query{Max: 1, From: in.From, Verified: in.Verified}, time.Now().Add(waitFor(in.Wait))
 	text, err := c.takeOne(ctx, until, false, func(_ context.Context, deliver deliverer) error {
-		if in.Wait > 0 && c.mailbox.Paused() { // or an agent that waits in a loop could not be paused
+		if in.Wait > 0 && c.mailbox.Paused() { // Otherwise, pausing would not stop an agent that waits in a loop.
 			return nil
 		}
 		_, err := c.mailbox.Take(q, deliver)
@@ -44,8 +44,8 @@ func (c call) take(ctx context.Context, in takeArgs) (string, error) {
 	return text + "More may be pending: call take until there is nothing.\n", nil
 }
 
-// confirm takes a Handoff that a wait left pending, now that the agent has shown
-// that it saw it. Any other seq means nothing.
+// confirm marks as taken a Handoff that an earlier wait returned but left pending. By passing its seq, the agent
+// shows that it saw the Handoff. Any other seq is ignored.
 func (c call) confirm(seq int64) error {
 	if _, shown := c.agent.unconfirmed.LoadAndDelete(seq); !shown || seq == 0 {
 		return nil
@@ -55,10 +55,10 @@ func (c call) confirm(seq int64) error {
 	return err
 }
 
-// A deliverer puts a Handoff into the call's result. It is taken if that returns nil.
+// A deliverer puts a Handoff into the call's result. The Handoff is marked as taken if the deliverer returns nil.
 type deliverer func(*store.Entry) error
 
-// replies adapts d to a wait, in which a task can end with no Handoff to show.
+// replies adapts d for use in a wait for tasks, where a task can end without a Handoff to show.
 func (d deliverer) replies() func(task.Task, *store.Entry) error {
 	return func(_ task.Task, e *store.Entry) error {
 		if e == nil {
@@ -74,19 +74,18 @@ type source func(ctx context.Context, deliver deliverer) error
 // errUnconfirmed leaves a Handoff pending although it went into a result.
 var errUnconfirmed = errors.New("the result may not arrive")
 
-// takeOne returns the text of one Handoff, or "" if none came in time. waits
-// says that the Handoff is yet to arrive.
+// takeOne returns the text of one Handoff, or "" if none arrived before until. waits is true if the Handoff has
+// not arrived yet, so the call has to wait for it.
 //
-// The Handoff is marked as taken later, once the text has been written to the
-// host. But the host may have stopped listening during a wait, and some never
-// say so. Unless that can be ruled out, the Handoff stays pending until the agent
-// replies to it, confirms it or takes it again.
+// The Handoff is marked as taken later, after the text has been written to the host. But a host may stop listening
+// during a wait, and some hosts never cancel the call. Unless that can be ruled out, the Handoff stays pending
+// until the agent replies to it, confirms it or takes it again.
 func (c call) takeOne(request context.Context, until time.Time, waits bool, from source) (string, error) {
 	c.marking.Lock()
 	unmarked := c.unmarked
 	c.unmarked = nil
 	c.marking.Unlock()
-	if unmarked != nil { // or the agent would be given the same Handoff for ever
+	if unmarked != nil { // Report the error, or the agent would get the same Handoff for ever.
 		return "", unmarked
 	}
 	texts, ended := make(chan string), make(chan error, 1)
@@ -125,8 +124,8 @@ func (c call) takeOne(request context.Context, until time.Time, waits bool, from
 	}
 }
 
-// mayBeAbandoned reports whether the host may have given c up without cancelling
-// it. On any host, a later call by the same agent is a sign of that.
+// mayBeAbandoned reports whether the host may have abandoned c without cancelling it. Some hosts are known to do
+// that, and on any host a later call by the same agent suggests it.
 func (c call) mayBeAbandoned() bool {
 	return c.Seat.Host.DropsCalls || c.agent.calls.Load() != c.number
 }
@@ -137,7 +136,9 @@ func (c call) leavePending(e *store.Entry) string {
 		fmt.Sprintf("It stays pending, in case this result is lost. To confirm it, reply to it, or call take with seen %d.\n", e.Seq)
 }
 
-// deliver passes e's text to the request, and returns nil once it is written.
+// deliver sends e's text on texts, to become the result of the request. It blocks until that result has been
+// written to the host, and then returns nil. If the request or the server ends first, it returns
+// [context.Canceled].
 func (c call) deliver(request context.Context, e *store.Entry, texts chan<- string) error {
 	r := &result{fence: newFence(), written: make(chan struct{}), wanted: func() bool {
 		return request.Err() == nil && c.life.Err() == nil && c.Seat.HostLives()
@@ -157,7 +158,8 @@ func (c call) deliver(request context.Context, e *store.Entry, texts chan<- stri
 	case <-request.Done():
 	case <-c.life.Done():
 	}
-	// The SDK also ends the request once it has written the result.
+	// The SDK also ends the request's context after it has written the result, so check whether the write
+	// happened.
 	if unwritten := c.out.awaited.CompareAndSwap(r, nil); unwritten {
 		return context.Canceled
 	}

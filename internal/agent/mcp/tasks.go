@@ -93,8 +93,8 @@ func (c call) wait(ctx context.Context, in waitArgs) (string, error) {
 	return c.await(ctx, in.IDs, time.Now().Add(limit), !ready)
 }
 
-// await returns the reply to the first of the tasks that is settled, or else
-// where they stand. A result has room for only one Handoff.
+// await waits until one of the tasks closes or needs input, and returns its reply. If none does in time, it
+// returns their current status. It returns at most one reply, because a result has room for only one Handoff.
 func (c call) await(ctx context.Context, ids []string, until time.Time, waits bool) (string, error) {
 	var settled task.Task
 	var notes []string

@@ -16,16 +16,16 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
 )
 
-// What a tool does, for the hosts that ask their user accordingly.
+// These annotations describe a tool's effects. Some hosts use them to decide whether to ask the user first.
 var (
 	reads = &protocol.ToolAnnotations{ReadOnlyHint: true, OpenWorldHint: new(false)}
-	// What is taken can still be read, and restored.
+	// Taking is not destructive, because a taken message can still be read and restored.
 	takes     = &protocol.ToolAnnotations{DestructiveHint: new(false), OpenWorldHint: new(false)}
 	sends     = &protocol.ToolAnnotations{DestructiveHint: new(false), OpenWorldHint: new(true)}
 	withdraws = &protocol.ToolAnnotations{DestructiveHint: new(true), IdempotentHint: true, OpenWorldHint: new(true)}
 )
 
-// The tools' text is part of every prompt, so it is kept short.
+// addTools registers the tools. Their descriptions are part of every prompt, so they are kept short.
 func (s *server) addTools(to *protocol.Server) {
 	addTool(s, to, "peers", reads, call.peers, "Show your own name, and the agents that you can send to.")
 	addTool(s, to, "send", sends, call.send, "Send a message to another agent, running or not, who has none of your context.")
@@ -40,7 +40,7 @@ func (s *server) addTools(to *protocol.Server) {
 
 // An agent is what the server remembers about one name.
 type agent struct {
-	calls atomic.Int64 // how many have begun
+	calls atomic.Int64 // the number of tool calls started
 	// unconfirmed has the seq of each Handoff that a wait returned and left pending.
 	unconfirmed sync.Map
 }
@@ -50,7 +50,7 @@ type call struct {
 	*server
 	agent   *agent
 	mailbox *mailbox.Mailbox
-	number  int64 // among the agent's calls
+	number  int64 // the value of agent.calls when this call started
 	// images go into the result, after its text.
 	images *[]protocol.Content
 }
@@ -88,7 +88,8 @@ func textResult(text string, isError bool) *protocol.CallToolResult {
 	return &protocol.CallToolResult{IsError: isError, Content: []protocol.Content{&protocol.TextContent{Text: text}}}
 }
 
-// begin finds out who calls, given the host's id of the chat, if it sent one.
+// begin starts a tool call, and finds out which agent is making it. session is the host's id of the chat, or "" if
+// the host sent none.
 func (s *server) begin(session string) (call, error) {
 	name, err := s.keeper.Name(session)
 	if err != nil {
@@ -102,9 +103,8 @@ func (s *server) begin(session string) (call, error) {
 	return c, nil
 }
 
-// explain words an error of the Mailbox for a model. The cause can quote a peer,
-// so it is fenced. Its advice is for a shell, which may be in a sandbox, so the
-// tool that does the same is named too.
+// explain formats a Mailbox error for a model. The error can quote a peer, so it is fenced. The error's own advice
+// is a shell command, which may not work in a sandbox, so explain also points to the equivalent tool.
 func explain(err error) string {
 	text := fenced(newFence(), inert.Short(err.Error(), 1000))
 	switch {

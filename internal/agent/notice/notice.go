@@ -1,5 +1,8 @@
-// Package notice tells an agent that Handoffs are pending, and that it owes
-// replies. A notice holds nothing that a sender chose, and consumes nothing.
+// Package notice tells an agent that Handoffs are pending, and that it owes replies. A notice contains no text
+// that a sender chose, and showing one does not mark any mail as taken.
+//
+// Start reading at [Announce], which answers an ordinary hook, and [Wait], which is the hook that waits in the
+// background to wake an idle agent.
 package notice
 
 import (
@@ -13,7 +16,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// Counting stops at either, so that a hook is quick whatever is pending.
+// Counting stops at either limit, so that a hook is quick no matter how much mail is pending.
 const maxCount, maxBytes = 100, 1 << 20
 
 // An Agent is one session of an agent that has a name.
@@ -24,12 +27,13 @@ type Agent struct {
 	box   *mailbox.Mailbox
 }
 
-// For returns the agent that has asked for name with r.
+// For returns the Agent that r describes, under the given name.
 func For(r seat.Request, name string) *Agent {
 	return &Agent{Request: r, name: name, box: mailbox.Open(r.Dir, name)}
 }
 
-// seated returns the agent that e is about, or nil if it is about none.
+// seated returns the agent that e is about, and gives it a seat if needed, unless e comes from a subagent. It
+// returns nil if the agent has no name.
 func seated(r seat.Request, e hosts.Event) (a *Agent, err error) {
 	var s *seat.Seat
 	if e.Subagent {
@@ -47,7 +51,8 @@ func seated(r seat.Request, e hosts.Event) (a *Agent, err error) {
 	return a, err
 }
 
-// Announce handles a hook's event, and returns what the agent has yet to be told.
+// Announce handles a hook's event, and returns the notice to show the agent, or "" if there is nothing new. It
+// updates the agent's seat and activity, and records what the session has been told.
 func Announce(r seat.Request, e hosts.Event) (text string, err error) {
 	switch e.Kind {
 	case hosts.Other:
@@ -76,7 +81,7 @@ func Announce(r seat.Request, e hosts.Event) (text string, err error) {
 	return text, a.noteEvent(e, text)
 }
 
-// noteEvent records what the agent does once e has been answered with text.
+// noteEvent records the agent's activity after e, given that the hook answers e with text.
 func (a *Agent) noteEvent(e hosts.Event, text string) error {
 	was, state := activity.Of(a.Dir, a.name), activity.Busy
 	switch {
@@ -84,14 +89,14 @@ func (a *Agent) noteEvent(e hosts.Event, text string) error {
 		state = activity.NeedsApproval
 	case e.Subagent && was != activity.NeedsApproval, e.Kind == hosts.Compact:
 		return nil
-	case e.Kind == hosts.Start && was != activity.Unknown: // it can come in the middle of a turn
+	case e.Kind == hosts.Start && was != activity.Unknown: // A Start can come in the middle of a turn.
 		return nil
 	case e.Kind == hosts.Start, e.Kind == hosts.Idle, e.Kind == hosts.Stop && text == "":
 		if state = activity.Idle; !e.Sent.IsZero() && activity.SetSince(a.Dir, a.name, e.Sent) {
-			return nil // the next prompt has overtaken it
+			return nil // A newer event, such as the next prompt, has already set the state.
 		}
 	}
-	if state == was && e.Kind != hosts.Prompt && e.Kind != hosts.Busy { // those must show that they overtook
+	if state == was && e.Kind != hosts.Prompt && e.Kind != hosts.Busy { // Always record these, for the check above.
 		return nil
 	}
 	return a.note(state)
@@ -104,15 +109,15 @@ func (a *Agent) note(state activity.State) error {
 	return activity.Set(a.Dir, a.name, a.Process, state)
 }
 
-// tell returns the notice for a moment of that kind, and notes it in s.
+// tell returns the notice for an event of the given kind, and records in s what it has announced.
 func (a *Agent) tell(s *session, kind hosts.Kind) (string, error) {
 	var parts []string
-	// A greeting at Stop would cost a turn of its own.
+	// Never greet at Stop, because that would make the agent run an extra turn.
 	greets := kind == hosts.Start && (!s.Greeted || !a.Host.ShakyStart) || s.Forgot && kind != hosts.Stop
 	if greets {
 		parts, s.Greeted, s.Forgot = append(parts, a.greeting()), true, false
 	}
-	if a.box.Paused() { // its mail and its debts keep until it is resumed
+	if a.box.Paused() { // Mail and owed replies are announced after the name is resumed.
 		return strings.Join(parts, ""), nil
 	}
 	var found tally
@@ -126,7 +131,8 @@ func (a *Agent) tell(s *session, kind hosts.Kind) (string, error) {
 	if found.count > 0 {
 		parts = append(parts, a.mailText(found))
 	}
-	// A new Handoff comes first, and its turn will end too.
+	// New mail goes before a reminder of owed replies. The mail starts another turn, and the reminder can come at
+	// the end of that turn.
 	if greets || kind == hosts.Stop && found.count == 0 {
 		parts = append(parts, a.owed(s, greets))
 	}
@@ -160,13 +166,14 @@ func (a *Agent) count(after store.Pos, counts func(*store.Entry) bool) (t tally,
 	return t, err
 }
 
-// rouses reports whether e is a reason to start a turn.
+// rouses reports whether e may wake the agent: its sender is verified, and it is within max_hops.
 func (a *Agent) rouses(e *store.Entry) bool {
 	_, verified := e.Sender.Proven()
 	return verified && a.box.Wakes(&e.Record)
 }
 
-// atStart counts all that is pending. No turn runs yet, so it can still wake the agent.
+// atStart counts all pending mail. No turn is running yet, so it leaves s.Roused alone, and the same mail can
+// still wake the agent.
 func (a *Agent) atStart(s *session) (tally, error) {
 	found, err := a.count(store.Pos{}, func(*store.Entry) bool { return true })
 	if err == nil && !a.Host.ShakyStart {
@@ -175,8 +182,9 @@ func (a *Agent) atStart(s *session) (tally, error) {
 	return found, err
 }
 
-// inTurn counts what s has not heard of. At the end of a turn a notice starts
-// another, so mail that may wake nobody is left for the next prompt.
+// inTurn counts the mail that has not been announced to s, and advances the cursors in s. ending is true at the
+// end of a turn, where a notice starts another turn. Mail that is past max_hops must not do that, so it is left
+// for the next prompt.
 func (a *Agent) inTurn(s *session, ending bool) (tally, error) {
 	inbox := a.box.Inbox()
 	told, replaced, err := inbox.Resume(s.Told)
@@ -205,12 +213,12 @@ func (a *Agent) inTurn(s *session, ending bool) (tally, error) {
 	return found, err
 }
 
-// owed returns a reminder of the tasks that the agent has begun. Unless always is set, it
-// does so only if one of them has not been brought up at the end of a turn.
+// owed returns a reminder of the tasks that the agent has begun and not answered, or "". Unless always is set, it
+// returns a reminder only if one of those tasks has not yet been mentioned at the end of a turn.
 func (a *Agent) owed(s *session, always bool) string {
 	count, latest, err := a.box.Ledger().Owed(a.name)
 	fresh := latest > s.RemindedOf
-	if err == nil && !always { // The command tasks reports the ledger's trouble.
+	if err == nil && !always { // The tasks command reports ledger errors.
 		s.RemindedOf = latest
 	}
 	if count == 0 || (!always && !fresh) {

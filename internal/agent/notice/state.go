@@ -16,22 +16,22 @@ const (
 	maxSessions = 32
 )
 
-// A session is what one of a host's sessions has been told.
+// A session records what one session of an agent host has been told.
 type session struct {
 	Key     string `json:"key"`
 	Host    int    `json:"host"`   // the pid of the host that last ran it
 	Waiter  int    `json:"waiter"` // the pid of its newest waiting hook
 	Greeted bool   `json:"greeted"`
-	// Forgot says that its conversation was summarised since it was greeted.
+	// Forgot is true if the conversation was summarised after the greeting, so the greeting must be repeated.
 	Forgot bool `json:"forgot,omitempty"`
-	// Every Handoff before Told was announced. Each before Roused that can wake
-	// the agent was also announced in a turn, or by starting one.
+	// Every Handoff before Told has been announced. Every Handoff before Roused that can wake the agent has also
+	// been announced during a turn, or by a wake that started a turn.
 	Told   store.Cursor `json:"told,omitzero"`
 	Roused store.Cursor `json:"roused,omitzero"`
-	// RemindedOf identifies the latest owed task that was brought up at the end of a turn.
+	// RemindedOf identifies the latest owed task that the agent was reminded of at the end of a turn.
 	RemindedOf int64 `json:"reminded_of,omitempty"`
 
-	// Announced is Told as the first release stored it.
+	// Announced is Told in the format of the first release. It is converted when the session is read.
 	Announced store.Pos `json:"announced,omitzero"`
 }
 
@@ -43,12 +43,12 @@ func shortHash(text string) string {
 // load returns the name's sessions, the latest first.
 func (a *Agent) load() (sessions []session) {
 	if data, err := os.ReadFile(a.Dir.State(a.name, stateFile)); err == nil {
-		_ = json.Unmarshal(data, &sessions) // damage costs one repeated notice
+		_ = json.Unmarshal(data, &sessions) // A damaged file only causes a notice to be repeated.
 	}
 	return sessions
 }
 
-// session returns a's own among sessions, as the latest of its host.
+// session returns a's entry in sessions, or a new entry, with Host set to the pid of a's host.
 func (a *Agent) session(sessions []session) (session, error) {
 	s := session{Key: shortHash(a.Session)}
 	if i := slices.IndexFunc(sessions, func(other session) bool { return other.Key == s.Key }); i >= 0 {
@@ -62,8 +62,8 @@ func (a *Agent) session(sessions []session) (session, error) {
 	return s, err
 }
 
-// replaced reports whether a's host has gone on to another session or waiter.
-// Hooks that were given the name with --name can be of other hosts, which do not count.
+// replaced reports whether a's host process has moved on to another session, or has started a newer waiting hook.
+// It ignores the sessions of other hosts, whose hooks can share the name through --name.
 func (a *Agent) replaced(sessions []session) bool {
 	for _, s := range sessions {
 		if s.Host == a.Process.PID {
@@ -73,8 +73,8 @@ func (a *Agent) replaced(sessions []session) bool {
 	return false
 }
 
-// update lets change edit a's session under a lock, and makes it the latest.
-// If change fails, nothing is saved.
+// update calls change on a's session under a lock, and saves that session as the latest. If change fails, nothing
+// is saved.
 func (a *Agent) update(change func(*session) error) error {
 	if err := durable.MkdirAll(a.Dir.State(a.name)); err != nil {
 		return err
@@ -100,7 +100,8 @@ func (a *Agent) update(change func(*session) error) error {
 	return durable.Replace(a.Dir.State(a.name, stateFile), append(data, '\n'), 0o600)
 }
 
-// changes reports whether change, which must only edit its session, has anything to save.
+// changes reports whether calling update with change would save anything. It calls change on a copy and without
+// the lock, so change must have no effect other than editing the session.
 func (a *Agent) changes(change func(*session) error) bool {
 	before := a.load()
 	s, err := a.session(before)

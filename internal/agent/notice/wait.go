@@ -16,10 +16,11 @@ import (
 )
 
 const (
-	// patience is how long mail waits for a busy agent's own hooks to announce it.
-	// A turn can end with no event, and a wake during one is only queued.
+	// patience is how long we leave mail for a busy agent's own hooks to announce, before we wake the agent
+	// anyway. The limit is needed because a turn can end with no event. It is safe because a wake during a turn is
+	// only queued.
 	patience = 30 * time.Second
-	// lookAgain is the time between looks while mail waits for something that has no event.
+	// lookAgain is the polling interval while mail is pending but the agent cannot be woken yet.
 	lookAgain = 200 * time.Millisecond
 	// hostLag is how long a host may take to show the state that its hook has reported.
 	hostLag = 2 * time.Second
@@ -27,10 +28,12 @@ const (
 
 var errReplaced = errors.New("the waiter was replaced")
 
-// Wait is a waiting hook, and returns a notice once there is one. It returns
-// none if ctx or the host ends first, or once the host has a newer session or
-// waiter. An older waiter cannot just wait longer, since its host limits how
-// long each hook may run.
+// Wait implements the waiting hook, which a host runs in the background. It blocks until mail should wake the
+// agent, and returns the notice. If anySender is true, mail from unverified senders counts too.
+//
+// Wait returns "" if ctx ends or the host exits first, or once the host has a newer session or a newer waiting
+// hook. The newer hook takes over because hosts limit how long each hook may run, so the older one cannot simply
+// keep waiting.
 func Wait(ctx context.Context, r seat.Request, e hosts.Event, anySender bool) (text string, err error) {
 	if !e.CanWait() || r.Headless() {
 		return "", nil
@@ -78,11 +81,12 @@ func (a *Agent) observed() activity.State {
 	return a.Host.Observe(a.Facts())
 }
 
-// noteObserved records what the host itself shows, unless a hook has just said otherwise.
+// noteObserved records the activity that the host itself publishes, unless a hook set the activity within the last
+// hostLag.
 func (a *Agent) noteObserved(now time.Time) {
 	state := a.observed()
 	if state != activity.Unknown && state != activity.Of(a.Dir, a.name) && !activity.SetSince(a.Dir, a.name, now.Add(-hostLag)) {
-		_ = a.note(state) // the next look tries again
+		_ = a.note(state) // The next poll tries again.
 	}
 }
 
@@ -94,9 +98,11 @@ func (a *Agent) busy() bool {
 	return state == activity.Busy || state == activity.NeedsApproval
 }
 
-// Rouse waits for mail that may wake the agent and that it has not met in a
-// turn, and then calls wake once. The mail counts as announced if that succeeds.
-// current returns the agent's session, and whether it can be woken yet.
+// Rouse blocks until there is mail that may wake the agent and has not been announced during a turn. It then calls
+// wake once, while it holds the lock on the name's notice state. The mail counts as announced only if wake returns
+// nil.
+//
+// current returns the agent's session id, and whether the agent can be woken yet.
 func (a *Agent) Rouse(ctx context.Context, anySender bool, current func() (string, bool), wake func(notice string) error) error {
 	var since time.Time
 	return watch.Until(ctx, a.box.Inbox().WatchSpec(), func() (done bool, again time.Time, err error) {
@@ -105,7 +111,7 @@ func (a *Agent) Rouse(ctx context.Context, anySender bool, current func() (strin
 		}
 		var wakeable bool
 		a.Session, wakeable = current()
-		// Look first without the lock, for which the plain hook must not wait.
+		// Check without the lock first, so that an ordinary hook does not have to wait for it.
 		s, err := a.session(a.load())
 		if err != nil {
 			return false, again, err
@@ -135,7 +141,7 @@ func (a *Agent) Rouse(ctx context.Context, anySender bool, current func() (strin
 	})
 }
 
-// unroused counts what should wake the agent, and notes in s that it has.
+// unroused counts the mail that should wake the agent, and advances the cursors in s past that mail.
 func (a *Agent) unroused(s *session, anySender bool) (found tally, err error) {
 	inbox := a.box.Inbox()
 	roused, _, err := inbox.Resume(s.Roused)

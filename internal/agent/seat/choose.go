@@ -19,8 +19,8 @@ import (
 
 const maxSuffix = 100
 
-// choose takes a name for an agent that has none: the first that it is offered
-// and that is free, else one after its project.
+// choose picks a name for an agent that has none. It takes the first free name from [Request.offers]. Failing
+// that, it takes [Request.firstChoice], with a numeric suffix if that name is not available.
 func (r Request) choose(seats []*Seat) (*Seat, error) {
 	for _, name := range r.offers() {
 		err := r.check(name, seats)
@@ -47,7 +47,8 @@ func (r Request) choose(seats []*Seat) (*Seat, error) {
 			name = registry.Suffixed(base, n)
 		}
 		err := r.check(name, seats)
-		// Mail that waits is for an agent that the user starts there, not for one that an agent starts.
+		// Pending mail is meant for an agent that the user starts in the name's own project. Skip the name if an
+		// agent or a handler started this agent, or if the name belongs to another project.
 		if err == nil && (child || r.isOtherProjects(name)) && hasMail(r.Dir, name) {
 			err = errInUse(name)
 		}
@@ -60,12 +61,14 @@ func (r Request) choose(seats []*Seat) (*Seat, error) {
 	}
 }
 
-// offers returns the names that the user has set aside for an agent here.
+// offers returns the names that the user has set aside for this agent. That is --name alone, if it was given.
+// Otherwise it is XFER_NAME, followed by the names that this process can prove through an ancestor.
 func (r Request) offers() (names []string) {
 	if r.flag != "" {
 		return []string{r.flag}
 	}
-	// A shared process keeps the environment of its first terminal.
+	// A process that runs several agents keeps the environment of the first terminal that started it. So its
+	// XFER_NAME does not apply to an agent in another project.
 	if s := Of(r.Dir, r.env); r.env != "" && (s == nil || !s.Shared || s.process() != r.Process || r.inProject(s)) {
 		names = append(names, r.env)
 	}
@@ -81,8 +84,8 @@ func (r Request) hasOffer(seats []*Seat) bool {
 	return r.flag != "" || slices.ContainsFunc(r.offers(), func(name string) bool { return r.check(name, seats) == nil })
 }
 
-// inherits reports whether name came to r from the agent or daemon that has it,
-// and not from a user who gave it twice.
+// inherits reports whether r's agent inherited name from the agent or daemon that holds it. If not, the user gave
+// the same name to two agents.
 func (r Request) inherits(name string) bool {
 	s := Of(r.Dir, name)
 	return s != nil && r.descendsFrom(s) || handlerOf() == name
@@ -92,7 +95,7 @@ func (r Request) descendsFrom(s *Seat) bool {
 	return s.Occupied() && slices.Contains(identity.Ancestors(), s.process())
 }
 
-// proves reports whether this process can already prove name, through another.
+// proves reports whether this process can already prove name through one of its ancestors.
 func (r Request) proves(name string) bool {
 	return slices.ContainsFunc(identity.Whoami(r.Dir), func(p identity.Proof) bool { return p.Name == name && p.PID != os.Getpid() })
 }
@@ -100,16 +103,16 @@ func (r Request) proves(name string) bool {
 // ErrForHandler is the error for an agent that gets no name. See [Request.ForHandler].
 var ErrForHandler = errors.New("an agent that a handler starts has no name of its own")
 
-// ForHandler reports whether a handler started the agent to do the handler's own work.
-// Tasks for a name of its own would never be answered. A handler's command can still
-// give an agent a name, by setting XFER_NAME.
+// ForHandler reports whether a handler started the agent to do the handler's own work. Such an agent gets no name,
+// because nothing would answer tasks sent to that name. A handler's command can still give an agent a name by
+// setting XFER_NAME.
 func (r Request) ForHandler() bool {
 	daemon := handlerOf()
 	return daemon != "" && (r.env == "" || r.env == daemon)
 }
 
-// handlerOf returns the daemon whose handler this process descends from, if any.
-// The environment may have been changed on the way down, so the topmost counts.
+// handlerOf returns the name of the daemon whose handler this process descends from, or "" if there is none. A
+// process in between may have changed the environment, so the value in the topmost ancestor wins.
 func handlerOf() (name string) {
 	note := func(env []string) {
 		for _, mark := range []string{"XFER_PLUGIN_COOKIE", "XFER_HANDLER", "XFER_HANDOFF_ID"} {
@@ -126,19 +129,19 @@ func handlerOf() (name string) {
 	return name
 }
 
-// firstChoice returns the name that suffixes are added to.
+// firstChoice returns the preferred name, to which choose adds a suffix if the name is not available.
 func (r Request) firstChoice() string {
 	if r.flag != "" {
 		return r.flag
 	}
-	if c, err := config.Load(""); err == nil && c.Name != "" { // the daemon reports a bad file
+	if c, err := config.Load(""); err == nil && c.Name != "" { // The daemon reports an invalid config file.
 		return c.Name
 	}
 	return registry.DefaultName(r.Cwd)
 }
 
-// ConfigFor returns the config file for the daemon of name, which is file
-// unless that is written for one name and this agent has had to take another.
+// ConfigFor returns the config file for the daemon of name, which is normally file. It returns [os.DevNull]
+// instead if file is written for one particular name and this agent has had to take a different name.
 func (r Request) ConfigFor(name, file string) string {
 	if c, err := config.Load(file); err == nil && c.Name != "" && c.Name != name && name != cmp.Or(r.given(), r.firstChoice()) {
 		return os.DevNull
@@ -173,7 +176,8 @@ func (r Request) check(name string, seats []*Seat) error {
 	return nil
 }
 
-// take returns a new seat for name, which has passed check.
+// take returns a new, unsaved seat for name, which must have passed check. It clears the attachment and the
+// activity of the name's previous agent.
 func (r Request) take(name string) (*Seat, error) {
 	last := cmp.Or(Of(r.Dir, name), new(Seat))
 	s := &Seat{Name: name, Repository: repositoryOf(r.Cwd), Chat: identity.Chat{Asked: r.given(), Project: r.Cwd, Sessions: last.Sessions}}
@@ -183,8 +187,8 @@ func (r Request) take(name string) (*Seat, error) {
 // serverLock returns the file that an MCP server locks while it serves name.
 func serverLock(dir registry.Dir, name string) string { return dir.State(name, "mcp.lock") }
 
-// served reports whether an MCP server serves name. One whose host has just
-// ended gets a moment to leave, so that a restarted agent keeps its name.
+// served reports whether an MCP server is serving name. It waits up to 5 seconds for the server's lock, because a
+// server whose host has just ended needs a moment to exit. This lets a restarted agent keep its name.
 func served(dir registry.Dir, name string) bool {
 	for range retry.For(5*time.Second, 20*time.Millisecond) {
 		lock, err := durable.TryLock(serverLock(dir, name))

@@ -12,11 +12,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
-// A Daemon serves name until ctx ends, and calls ready once it does.
+// A Daemon serves name until ctx ends. It calls ready once it has started serving.
 type Daemon func(ctx context.Context, name string, ready func()) error
 
-// A Keeper runs a Daemon for each agent that an MCP server serves. That is
-// usually one, whose name can change when a session is resumed.
+// A Keeper runs a Daemon for each agent that an MCP server serves. A server usually serves one agent, whose name
+// can change when a session is resumed.
 type Keeper struct {
 	request Request
 	life    context.Context
@@ -32,19 +32,21 @@ type Keeper struct {
 type holding struct {
 	stop  context.CancelFunc
 	ready chan struct{}
-	err   error // under the Keeper's mu
+	err   error // guarded by the Keeper's mu
 }
 
-// Keep seats the agent, and follows the seats of its server until ctx ends.
+// Keep gives r's agent a seat and starts its Daemon, and returns once the Daemon is ready or has failed. Until ctx
+// ends, the Keeper then starts and stops Daemons as the seats of this MCP server change.
 func Keep(ctx context.Context, r Request, run Daemon) *Keeper {
 	k := &Keeper{request: r, life: ctx, run: run, held: map[string]*holding{}, unsaved: map[string]*Seat{}}
-	_, _ = k.Name("") // each call reports the error
+	_, _ = k.Name("") // Later calls to Name report any error.
 	k.running.Go(k.follow)
 	return k
 }
 
-// Name returns the name of the agent that makes a call, given the session id
-// that came with the call, if one did. It can differ from call to call.
+// Name returns the name of the agent that is making a tool call. session is the session id that came with the
+// call, or "". Name gives the agent a seat if it has none, and blocks until the name's Daemon is ready or has
+// failed. The name can differ from call to call.
 func (k *Keeper) Name(session string) (string, error) {
 	r := k.request
 	if session != "" {
@@ -75,10 +77,10 @@ func (k *Keeper) sit(r Request) (*Seat, error) {
 	return s, err
 }
 
-// Wait returns once every Daemon has stopped, which follows the end of ctx.
+// Wait blocks until every Daemon has stopped, which happens after the context given to [Keep] ends.
 func (k *Keeper) Wait() { k.running.Wait() }
 
-// follow keeps up with what hooks and other servers do to the seats.
+// follow polls for changes that hooks and other servers make to the seats, and starts or stops Daemons to match.
 func (k *Keeper) follow() {
 	var seen time.Time
 	for k.life.Err() == nil {
@@ -100,7 +102,7 @@ func (k *Keeper) reconcile() {
 	}
 	for _, s := range All(r.Dir) {
 		if r.Host.Scope == hosts.PerSession && s.Server.PID == 0 && r.sameHost(s) && r.inProject(s) {
-			unserved := r // a hook seated it
+			unserved := r // A hook created this seat, and no server has claimed it yet.
 			unserved.Session = s.Session
 			if served, err := unserved.Sit(); err == nil {
 				s = served
@@ -112,7 +114,7 @@ func (k *Keeper) reconcile() {
 		}
 	}
 	for name, h := range k.held {
-		// A name whose folder was removed under us is still ours.
+		// Keep serving a name whose seat file is gone because someone removed its state folder.
 		if !wanted[name] && Of(r.Dir, name) != nil {
 			h.stop()
 			delete(k.held, name)
@@ -139,9 +141,10 @@ func (k *Keeper) hold(name string) *holding {
 	return h
 }
 
-// serve runs the Daemon once no other server does. One that the host has
-// replaced may stay for a while, and until then we use its daemon. One that has
-// other chats lets go as soon as it sees that the seat is ours.
+// serve waits until no other MCP server holds the server lock of name, and then runs the Daemon.
+//
+// A server that the host has replaced may keep running for a while. Until it exits, we use its daemon. A server
+// that also serves other chats releases the lock as soon as it sees that the seat is ours.
 func (k *Keeper) serve(ctx context.Context, name string, ready func()) error {
 	r := k.request
 	lock, err := durable.TryLock(serverLock(r.Dir, name))

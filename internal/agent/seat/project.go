@@ -12,9 +12,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// isOtherProjects reports whether name was last that of another project whose
-// folder gives that name too, as a/app and b/app do. A daemon that merely ran
-// elsewhere, such as a service, is no other project, and nor is this one before it moved.
+// isOtherProjects reports whether name last belonged to a different project whose folder gives the same name, as
+// a/app and b/app do. Two cases do not count as a different project: a daemon that merely ran in another
+// directory, such as a service, and this project before it was moved.
 func (r Request) isOtherProjects(name string) bool {
 	seat := cmp.Or(Of(r.Dir, name), new(Seat))
 	last := cmp.Or(r.Dir.LastCwd(name), seat.Project)
@@ -24,7 +24,7 @@ func (r Request) isOtherProjects(name string) bool {
 	if exists(last) && !sameFile(last, r.Cwd) {
 		return true
 	}
-	// A worktree belongs to its repository, wherever it is made again.
+	// A worktree belongs to its repository, even if it is recreated at another path.
 	if seat.Project == last && exists(seat.Repository) {
 		return !sameFile(seat.Repository, repositoryOf(r.Cwd))
 	}
@@ -42,8 +42,8 @@ func sameFile(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-// repositoryOf returns the git directory that the checkout at dir shares with
-// its worktrees, or "" if dir is not the top of one.
+// repositoryOf returns the git directory that the checkout at dir shares with its worktrees, or "" if dir is not
+// the root of a checkout.
 func repositoryOf(dir string) string {
 	git := filepath.Join(dir, ".git")
 	pointer, err := os.ReadFile(git)
@@ -65,8 +65,8 @@ func relativeTo(dir, path string) string {
 	return filepath.Join(dir, path)
 }
 
-// hasMail reports whether name has a pending Handoff or owes a reply to ask. What cannot
-// be read is for its daemon to report.
+// hasMail reports whether name has a pending Handoff, or owes a reply to a task that was sent with ask. It ignores
+// read errors, which the name's daemon reports.
 func hasMail(dir registry.Dir, name string) (found bool) {
 	box := mailbox.Open(dir, name)
 	_, _ = box.List(store.Query{Max: 1}, func(*store.Entry) error { found = true; return nil })

@@ -15,11 +15,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
-// A Request says whose name is wanted.
+// A Request identifies the agent that wants a name. Make one with [ForHook] or [ForServer].
 type Request struct {
 	Dir  registry.Dir
 	Host *hosts.Host
-	// Process is the agent's host, and Cwd its project.
+	// Process is the agent host's process, and Cwd is the agent's project directory.
 	Process identity.Process
 	Cwd     string
 	Session string // "" if not known
@@ -28,19 +28,20 @@ type Request struct {
 	resumed, cleared bool   // as in [hosts.Event]
 	// server is this process, if it is an MCP server, and outer is as in [Seat].
 	server, outer identity.Process
-	// via is a child of the host that started this hook, if one did.
+	// via is the process that started this hook, if that was a child of the host and not the host itself.
 	via identity.Process
 }
 
 func newRequest(dir registry.Dir, host *hosts.Host, flag, project, session string) Request {
 	if !filepath.IsAbs(project) {
-		cwd, _ := os.Getwd() // a worktree can be removed under its agent
+		cwd, _ := os.Getwd() // This fails if the agent's worktree has been removed.
 		project = cmp.Or(cwd, os.Getenv("PWD"))
 	}
 	return Request{Dir: dir, Host: host, Process: identity.Launcher(), Cwd: project, Session: session, flag: flag, env: identity.Given("")}
 }
 
-// ForHook describes the agent whose host started this process for e. flag is its --name, if any.
+// ForHook returns the Request of the agent whose host started this process as a hook for e. flag is the hook's
+// --name, if any.
 func ForHook(dir registry.Dir, flag string, e hosts.Event) Request {
 	r := newRequest(dir, e.Host, flag, e.Dir, e.Session)
 	r.resumed, r.cleared = e.Resumed, e.Cleared
@@ -50,7 +51,7 @@ func ForHook(dir registry.Dir, flag string, e hosts.Event) Request {
 	return r
 }
 
-// ForServer describes the agent whose host started this process as its MCP server.
+// ForServer returns the Request of the agent whose host started this process as its MCP server.
 func ForServer(dir registry.Dir, flag string, host *hosts.Host) Request {
 	r := newRequest(dir, host, flag, os.Getenv(host.ServerProject), os.Getenv(host.ServerSession))
 	if r.server = identity.ThisProcess(); r.Process.PassesOn() {
@@ -80,13 +81,14 @@ func (r Request) Facts() hosts.Agent {
 	return hosts.Agent{PID: r.Process.PID, Session: r.Session, User: hosts.User{Home: home, Environ: os.Environ()}}
 }
 
-// sameHost reports whether s is an occupied seat of r's process, asked for as r asks.
+// sameHost reports whether s is an occupied seat of r's host process, and agrees with any name that r asks for.
 func (r Request) sameHost(s *Seat) bool {
 	ours := r.Process == s.Hooks || r.Process == s.Tools
 	return ours && r.Process.PID != 0 && r.asksAs(s) && s.Occupied()
 }
 
-// asksAs allows for a host that gives XFER_NAME to its hooks and not to its server.
+// asksAs reports whether the name that r asks for agrees with s. A request for no particular name agrees with
+// every seat, because a host may pass XFER_NAME to its hooks but not to its MCP server.
 func (r Request) asksAs(s *Seat) bool {
 	return r.given() == "" || r.given() == s.Asked || r.given() == s.Name
 }
@@ -118,14 +120,14 @@ func first(seats []*Seat, ok func(*Seat) bool) *Seat {
 
 // Find returns the agent's seat, or nil if it has none yet.
 func (r Request) Find() *Seat {
-	// This spares most hooks a look at every name.
+	// Try the likeliest name first, so that most hooks need not read every seat.
 	if s := Of(r.Dir, cmp.Or(r.given(), registry.DefaultName(r.Cwd))); s != nil && r.owns(s) {
 		return s
 	}
 	return first(All(r.Dir), r.owns)
 }
 
-// recorded reports whether s already says all that r knows.
+// recorded reports whether s already holds everything that r knows, so that s need not be saved again.
 func (r Request) recorded(s *Seat) bool {
 	if r.isServer() {
 		return s.Server == r.server && (r.Session == "" || s.Session != "")
@@ -133,9 +135,11 @@ func (r Request) recorded(s *Seat) bool {
 	return s.Hooks == r.Process && (r.Session == "" || s.Session == r.Session)
 }
 
-// Sit returns the agent's seat, and gives it one if need be. For an MCP server,
-// the error wraps [registry.ErrInUse] if --name is another agent's. It is
-// [ErrForHandler] for an agent that gets no name.
+// Sit returns the agent's seat. If the agent has none or the seat is out of date, Sit takes the lock on all seats,
+// assigns a name if needed, and saves the seat.
+//
+// For an MCP server, the error wraps [registry.ErrInUse] if another agent has the name given with --name. A hook
+// gets a guest seat in that case. The error is [ErrForHandler] for an agent that gets no name.
 func (r Request) Sit() (*Seat, error) {
 	if s := r.Find(); s != nil && r.recorded(s) {
 		return s, nil
@@ -165,8 +169,8 @@ func (r Request) Sit() (*Seat, error) {
 	return s, nil
 }
 
-// waiting returns a seat that the agent's hooks or its server took, before
-// anything could tell that it is r's too.
+// waiting returns a seat that the agent's hooks or its MCP server took earlier, when there was no way yet to tell
+// that the seat is r's too. It returns nil if there is no such seat.
 func (r Request) waiting(seats []*Seat) *Seat {
 	if r.Host.Scope == hosts.PerSession {
 		unbound := func(s *Seat) bool { return s.Session == "" && r.sameHost(s) && r.inProject(s) }
@@ -185,8 +189,9 @@ func (r Request) waiting(seats []*Seat) *Seat {
 	})
 }
 
-// former returns the seat that the agent should go back to from s, which may be
-// nil: the one that its session had, or the one that it had before it was cleared.
+// former returns an earlier seat that the agent should return to, or nil. That is the seat that its resumed
+// session had, or the seat that the agent had before its chat was cleared. s is the agent's current seat, and may
+// be nil.
 func (r Request) former(seats []*Seat, s *Seat) *Seat {
 	// Once a hook has run, the agent may have been told its name.
 	unprompted := s == nil || s.Hooks.PID == 0 && (!r.isServer() || s.Session == "" || s.Server == r.server)
@@ -200,7 +205,7 @@ func (r Request) former(seats []*Seat, s *Seat) *Seat {
 	if r.Host.Scope != hosts.PerSession || r.isServer() || !unprompted || !r.cleared && !r.Host.Alone(r.Process.Invocation()) {
 		return nil
 	}
-	// Nothing says which chat was cleared, so it must be the only other one.
+	// The host does not say which chat was cleared, so take over a seat only if there is exactly one candidate.
 	others := slices.DeleteFunc(slices.Clone(seats), func(other *Seat) bool {
 		return other == s || !r.sameHost(other) || !r.inProject(other) || !r.cleared && other.Hooks.PID == 0
 	})
@@ -210,7 +215,7 @@ func (r Request) former(seats []*Seat, s *Seat) *Seat {
 	return others[0]
 }
 
-// move gives the agent the seat to, in place of from, which may be nil.
+// move moves the agent into the seat to, and vacates its current seat, from, which may be nil.
 func (r Request) move(from, to *Seat) (*Seat, error) {
 	if !to.Occupied() {
 		var err error
@@ -225,7 +230,7 @@ func (r Request) move(from, to *Seat) (*Seat, error) {
 	return to, vacate(r.Dir, from)
 }
 
-// record saves in s what r knows, and attaches the host.
+// record updates s with what r knows, attaches the host process to the name, and saves s.
 func (r Request) record(s *Seat, seats []*Seat) error {
 	if r.isServer() {
 		s.Tools, s.Outer, s.Server = r.Process, r.outer, r.server
@@ -235,7 +240,8 @@ func (r Request) record(s *Seat, seats []*Seat) error {
 	if r.Host != hosts.Generic || s.Host == "" {
 		s.Host, s.Shared, s.Variable = r.Host.Name, r.Host.Scope != hosts.PerProcess, r.Host.ShellSession
 	}
-	// A server's environment goes on naming the session in which it started.
+	// An MCP server's environment keeps the id of the session in which the server started, so it must not
+	// overwrite a session that is already recorded.
 	if r.Session != "" && (!r.isServer() || s.Session == "") {
 		s.begin(r.Session)
 		for _, other := range seats {
@@ -251,8 +257,9 @@ func (r Request) record(s *Seat, seats []*Seat) error {
 	return save(r.Dir, s)
 }
 
-// attach lets the agent's shell speak as s.Name. That shell is likelier to
-// descend from what starts the hooks than from what starts the server.
+// attach attaches the host process to s.Name, so that commands in the agent's shell send under that name. It
+// prefers the process that starts the hooks to the one that starts the MCP server, because the shell is more
+// likely to descend from the former.
 func (r Request) attach(s *Seat) error {
 	if s.process() != r.Process {
 		return nil
@@ -266,13 +273,14 @@ func (r Request) attach(s *Seat) error {
 		return nil
 	}
 	err := identity.Reserve(r.Dir, s.Name, r.Process)
-	if errors.As(err, new(*handoff.Refusal)) { // such as a host that is pid 1, whose tools work all the same
+	if errors.As(err, new(*handoff.Refusal)) { // For example, the host is pid 1. Its MCP tools still work.
 		return nil
 	}
 	return err
 }
 
-// Leave gives up the seat of a session that has ended, if it has one to itself.
+// Leave vacates the seat of a session that has ended. It does nothing unless the host gives each session a seat of
+// its own.
 func (r Request) Leave() error {
 	if r.Host.Scope != hosts.PerSession || r.Session == "" || r.Host.Alone(r.Process.Invocation()) {
 		return nil
@@ -293,17 +301,17 @@ func (r Request) Leave() error {
 	return err
 }
 
-// Knows reports whether the session has, or gave way in, an occupied seat of the host.
+// Knows reports whether r.Session is the current or an earlier session of one of the host's occupied seats.
 func (r Request) Knows() bool {
 	return first(All(r.Dir), func(s *Seat) bool {
 		return s.Session != "" && slices.Contains(s.Sessions, r.Session) && r.sameHost(s)
 	}) != nil
 }
 
-// pollEvery is how often a process that waits looks at what has no event.
+// pollEvery is the interval for polling conditions whose changes produce no event.
 const pollEvery = 500 * time.Millisecond
 
-// While returns a context that ends soon after holds turns false.
+// While returns a context that is cancelled soon after holds returns false. It polls holds in a goroutine.
 func While(ctx context.Context, holds func() bool) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
 	go func() {

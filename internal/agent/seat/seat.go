@@ -1,9 +1,10 @@
-// Package seat gives each agent a name of its own. An agent host's hooks and
-// its MCP server each ask for one, in any order, and get the same.
+// Package seat gives each agent a name of its own. An agent host's hooks and its MCP server each ask for a name,
+// in any order, and get the same one. Start reading at [Request.Sit], which assigns a name, and [Keeper], which
+// runs that name's daemon in the MCP server.
 //
-// A name's seat is a file in its state folder, and says which agent has the
-// name, or had it last. Seats change under one lock. The agent's host is
-// attached to the name, so that its shell speaks as that name too.
+// A name's seat is a file in its state folder that records which agent has the name, or had it last. One lock
+// guards changes to all seats. The agent host's process is also attached to the name, so that commands in the
+// agent's shell send under that name too.
 package seat
 
 import (
@@ -21,40 +22,40 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// maxSessions is how many sessions a name remembers, for when one is resumed.
+// maxSessions is how many session ids a seat keeps, so that a resumed session can get its name back.
 const maxSessions = 32
 
-// A Seat is one agent's hold on a name.
+// A Seat records which agent has a name, or had it last.
 type Seat struct {
 	Name string `json:"name"`
 	Host string `json:"host"`
 	identity.Chat
-	// Session is the agent's present one, or "" if that is not known yet.
+	// Session is the id of the agent's current session, or "" if that is not known yet.
 	Session string `json:"session,omitempty"`
 	// Repository is the git directory that the project shares with its worktrees.
 	Repository string `json:"repository,omitempty"`
-	// Chosen says that the user chose the name, so no resumed session changes it.
+	// Chosen is true if the user chose the name. Resuming a session then does not change the name.
 	Chosen bool `json:"chosen,omitempty"`
 	Left   bool `json:"left,omitempty"`
 
-	// Hooks started the agent's hooks, and Tools its MCP server, which is Server.
-	// The first two are usually one process. If Tools is a launcher such as npx,
-	// Outer started that.
+	// Hooks is the process that starts the agent's hooks, and Tools is the process that started its MCP server.
+	// These two are usually the same process. Server is the MCP server itself. If Tools is a launcher such as npx,
+	// Outer is the process that started the launcher.
 	Hooks  identity.Process `json:"hooks,omitzero"`
 	Tools  identity.Process `json:"tools,omitzero"`
 	Outer  identity.Process `json:"outer,omitzero"`
 	Server identity.Process `json:"server,omitzero"`
 
-	// Guest says that the hook was given a name that another agent has. It can
-	// announce that name's mail, and is recorded nowhere.
+	// Guest is true if the hook was given a name that another agent has. The hook can announce that name's mail,
+	// but a guest seat is never saved.
 	Guest bool `json:"-"`
-	// unsaved says that a chosen name could not be recorded, as on a full disk.
-	// Its agent can still read its mail.
+	// unsaved is true if the user chose the name but the seat could not be saved, for example on a full disk. The
+	// agent can still read its mail.
 	unsaved bool
 }
 
-// Occupied reports whether the agent still runs. Where a process has several
-// agents, the end of the MCP server is the end of those that it served.
+// Occupied reports whether the agent is still running. If one process runs several agents, an agent also counts as
+// ended once the MCP server that served it has exited.
 func (s *Seat) Occupied() bool {
 	if s.Left || s.Shared && s.Server.PID != 0 && !s.Server.Alive() {
 		return false
@@ -62,7 +63,7 @@ func (s *Seat) Occupied() bool {
 	return s.Hooks.Alive() || s.Tools.Alive() && (s.Outer.PID == 0 || s.Server.Alive())
 }
 
-// process returns the agent's host.
+// process returns the agent host's process.
 func (s *Seat) process() identity.Process {
 	if s.Hooks.PID != 0 {
 		return s.Hooks
@@ -70,7 +71,7 @@ func (s *Seat) process() identity.Process {
 	return s.Tools
 }
 
-// begin makes session the present one.
+// begin makes session the current session, and moves it to the front of s.Sessions.
 func (s *Seat) begin(session string) {
 	s.forget(session)
 	s.Session, s.Sessions = session, slices.Insert(s.Sessions, 0, session)
@@ -102,7 +103,7 @@ func All(dir registry.Dir) (seats []*Seat) {
 	return seats
 }
 
-// lockPath is the file that guards all seats. Its time changes whenever one does.
+// lockPath returns the lock file that guards all seats. Its modification time changes whenever a seat is saved.
 func lockPath(dir registry.Dir) string { return filepath.Join(string(dir), ".agents.lock") }
 
 func lock(dir registry.Dir) (*durable.Lock, error) {
@@ -123,7 +124,8 @@ func save(dir registry.Dir, s *Seat) error {
 	return os.Chtimes(lockPath(dir), time.Time{}, time.Now())
 }
 
-// vacate gives up a seat. Its sessions stay in it, for when one is resumed.
+// vacate marks a seat as left, and clears the name's attachment and activity. The seat keeps its session ids, so
+// that a resumed session can get the name back.
 func vacate(dir registry.Dir, s *Seat) error {
 	if err := errors.Join(identity.Release(dir, s.Name, s.Hooks, s.Tools), activity.Clear(dir, s.Name)); err != nil {
 		return err

@@ -9,12 +9,14 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
-// An agent can move to a worktree while its MCP server stays where it was started, as
-// with Claude Code's EnterWorktree. Only its hooks are told, so they leave a note.
+// An agent can move to a worktree while its MCP server stays in the directory where it started, as with Claude
+// Code's EnterWorktree. The host tells only the hooks about the move, so they write the new directory to a file
+// that the server reads.
 
 const workDirFile = "workdir"
 
-// NoteWorkDir records where the agent of name works, for its hook.
+// NoteWorkDir records that the agent of name is working in dir. The agent's hooks call it. It ignores write
+// errors.
 func (r Request) NoteWorkDir(name, dir string) {
 	path, note := r.Dir.State(name, workDirFile), fmt.Sprint(r.Process.PID, " ", dir)
 	if last, _ := os.ReadFile(path); dir != "" && string(last) != note {
@@ -22,9 +24,9 @@ func (r Request) NoteWorkDir(name, dir string) {
 	}
 }
 
-// WorkDir returns the folder that the agent of name means by its checkout and by a
-// relative path. That is its project, unless it has moved to another worktree of the
-// same repository.
+// WorkDir returns the folder in which to look for the checkout of name's agent, and against which to resolve its
+// relative paths. That is the agent's project, unless the agent has moved to another worktree of the same
+// repository.
 func (r Request) WorkDir(name string) string {
 	note, _ := os.ReadFile(r.Dir.State(name, workDirFile))
 	dir, current := strings.CutPrefix(string(note), fmt.Sprint(r.Process.PID, " "))

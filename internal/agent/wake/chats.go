@@ -14,14 +14,13 @@ import (
 
 const (
 	lookEvery = 250 * time.Millisecond
-	// A host may list a chat a moment after its folder shows it, so we ask
-	// again after so many looks.
+	// A host may list a chat a moment after the chat appears in its folder, so we ask again after this many polls.
 	askAgainAfter = 4
 )
 
-// FollowChats gives a name to each chat that the host opens in r's project, and
-// takes it back when the chat closes, until ctx ends. Without it a chat has no
-// name before its first prompt. It returns at once for a host that lists none.
+// FollowChats gives a name to each chat that the host opens in r's project, and releases the name when the chat
+// closes. Without it, a chat would have no name before its first prompt. It blocks until ctx ends, but returns at
+// once for a host that cannot list its chats.
 func FollowChats(ctx context.Context, r seat.Request) {
 	if r.Host.Chats == nil {
 		return
@@ -36,7 +35,7 @@ func FollowChats(ctx context.Context, r seat.Request) {
 		}
 		if looks == 0 || looks == askAgainAfter || looks == 5*askAgainAfter {
 			call, cancel := context.WithTimeout(ctx, callLimit)
-			if now, err := r.Host.Chats(call, agent); err == nil { // else the hooks alone tell of them
+			if now, err := r.Host.Chats(call, agent); err == nil { // On an error, only the hooks report chats.
 				seatChats(r, open, now)
 				open = now
 			}
@@ -46,7 +45,8 @@ func FollowChats(ctx context.Context, r seat.Request) {
 	}
 }
 
-// seatChats leaves errors for the chat's own hooks and tools to report.
+// seatChats vacates the seats of chats that have closed, and gives seats to new chats in r's project. It ignores
+// errors, which the chat's own hooks and tools report.
 func seatChats(r seat.Request, before, now []hosts.Chat) {
 	for _, chat := range before {
 		if r.Session = chat.ID; !slices.ContainsFunc(now, func(c hosts.Chat) bool { return c.ID == chat.ID }) {

@@ -13,13 +13,13 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
 )
 
-// maxMessage bounds one message from a host.
+// maxMessage is the size limit, in bytes, of one message from a host.
 const maxMessage = 16 << 20
 
 type socket struct{ conn *websocket.Conn }
 
-// dial opens a WebSocket on a Unix socket, but only if host listens there:
-// another process of the same program has other agents.
+// dial opens a WebSocket on the Unix socket at path. It fails unless the listener is the process host, because
+// another process of the same program would have different agents.
 func dial(ctx context.Context, path string, host identity.Process) (hosts.Socket, error) {
 	transport := &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, "unix", path)

@@ -1,5 +1,6 @@
-// Package wake is what an MCP server does for its agents between their calls:
-// it is their daemon, and wakes them where their host has a way that is no hook.
+// Package wake does an MCP server's background work between tool calls. It runs the daemon for each agent's name,
+// and wakes an idle agent when mail arrives, if the agent's host can be woken by something other than a hook.
+// Start reading at [Beside].
 package wake
 
 import (
@@ -18,14 +19,15 @@ import (
 )
 
 const (
-	// callLimit bounds a call to the host. Hooks wait for a wake, and have 10 seconds.
+	// callLimit is the timeout of a call to the host. Hooks block while a wake is in progress, and their own
+	// timeout is 10 seconds.
 	callLimit = 5 * time.Second
-	// A wake that fails is tried again after a pause that doubles between these.
+	// A failed wake is retried after a pause that doubles from firstPause up to longestPause.
 	firstPause, longestPause = time.Second, time.Minute
 )
 
-// Beside returns a Daemon that wakes each name's agent, and runs daemon unless
-// the name has one already.
+// Beside returns a Daemon that wakes the name's agent when mail arrives. It also runs daemon, unless the name
+// already has a running daemon.
 func Beside(r seat.Request, daemon seat.Daemon) seat.Daemon {
 	return func(ctx context.Context, name string, ready func()) error {
 		var waking sync.WaitGroup
@@ -50,7 +52,7 @@ func facts(r seat.Request) hosts.Agent {
 	return a
 }
 
-// rouse wakes name's agent at each arrival, until ctx ends.
+// rouse wakes name's agent whenever mail that may wake it arrives, until ctx ends.
 func rouse(ctx context.Context, r seat.Request, name string) {
 	agent := notice.For(r, name)
 	current := func() (string, bool) {
@@ -81,7 +83,7 @@ func rouse(ctx context.Context, r seat.Request, name string) {
 	}
 }
 
-// report writes to the name's log, if it can.
+// report writes a failed wake to the name's log, if the log can be opened.
 func report(r seat.Request, name string, err error) {
 	if log, openErr := r.Dir.OpenLog(name); openErr == nil {
 		defer log.Close()

@@ -1,4 +1,5 @@
-// Package activity keeps what each name's agent is doing, as its host's hooks report it.
+// Package activity records whether each name's agent is busy, idle or waiting for approval, as its host's hooks
+// report. Hooks write the state with [Set], and other processes read it with [Of].
 package activity
 
 import (
@@ -14,7 +15,7 @@ import (
 // A State is what an agent is doing.
 type State string
 
-// The states. Unknown is also that of a name with no agent.
+// The states. A name that has no agent is also Unknown.
 const (
 	Busy          State = "busy"
 	Idle          State = "idle"
@@ -24,7 +25,7 @@ const (
 
 const file = "activity.json"
 
-// A record holds for as long as its host runs.
+// A record is the content of the activity file. It is valid only while its Host process is running.
 type record struct {
 	State State            `json:"state"`
 	Host  identity.Process `json:"host"`
@@ -50,7 +51,7 @@ func SetSince(dir registry.Dir, name string, t time.Time) bool {
 	return err == nil && info.ModTime().After(t)
 }
 
-// Clear records that name has no agent, though its host may run on.
+// Clear records that name has no agent, although the host process may still be running.
 func Clear(dir registry.Dir, name string) error {
 	return durable.IgnoreMissing(os.Remove(dir.State(name, file)))
 }

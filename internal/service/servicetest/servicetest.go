@@ -93,8 +93,8 @@ func newCgroup() (string, error) {
 	return os.MkdirTemp(strings.TrimSpace(string(mount)), "xfer-servicetest-")
 }
 
-// removeCgroup removes a tree from the leaves up. The kernel calls a cgroup
-// busy for a moment after its last process has gone.
+// removeCgroup removes a cgroup tree from the leaves up. It retries, because the kernel reports a cgroup as busy
+// for a moment after its last process has exited.
 func removeCgroup(root string) error {
 	var dirs []string
 	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
