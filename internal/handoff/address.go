@@ -2,7 +2,8 @@ package handoff
 
 import "strings"
 
-// A Route is the way to a name: this machine, the Mesh, or a link by its name.
+// A Route says how a name is reached: on this machine, over the Mesh, or over a link. A link's
+// Route is the link's name.
 type Route string
 
 // The routes that always exist.
@@ -15,12 +16,12 @@ const (
 type Address struct {
 	Name  string `json:"name"`
 	Route Route  `json:"route,omitempty"`
-	// Group says that Name is a group's.
+	// Group is true if Name is the name of a group.
 	Group bool `json:"group,omitempty"`
 }
 
-// ParseAddress reads name, name@mesh, name@link or @group. A name may itself
-// hold an @, so a suffix is a route only if it is "mesh" or isLink says so.
+// ParseAddress parses name, name@mesh, name@link or @group. A name may itself contain an @, so a suffix counts as a
+// route only if it is "mesh" or if isLink returns true for it. isLink may be nil.
 func ParseAddress(text string, isLink func(string) bool) Address {
 	at := strings.LastIndexByte(text, '@')
 	switch suffix := text[at+1:]; {
@@ -33,13 +34,13 @@ func ParseAddress(text string, isLink func(string) bool) Address {
 	return Address{Name: text}
 }
 
-// Here reports whether a is one name in this machine's directory.
+// Here reports whether a is a name in this machine's directory, and not a group.
 func (a Address) Here() bool { return a.Route == Local && !a.Group }
 
 // OverLink reports whether a is a name at the other end of a link.
 func (a Address) OverLink() bool { return a.Route != Local && a.Route != Mesh }
 
-// String returns a as it is typed.
+// String returns a in the form that a user types.
 func (a Address) String() string {
 	switch {
 	case a.Group:

@@ -10,25 +10,26 @@ import (
 	"strings"
 )
 
-// The limits on the attachments of one Handoff. MaxAttached is their total size in bytes.
-// Encoded, that leaves about a MiB of MaxDocument for the text.
+// The limits on the attachments of one Handoff. MaxAttached is their total size in bytes. Once they are encoded,
+// about one MiB of MaxDocument is left for the text.
 const (
 	MaxAttachments = 100
 	MaxAttached    = 12 << 20
 )
 
-// An Attachment is a file that travels with a Handoff. Name is the sender's text.
+// An Attachment is a file that travels with a Handoff. The sender chooses Name, so it must not be trusted.
 type Attachment struct {
 	Name string `json:"name"`
 	Size int    `json:"size"`
-	// encoded is the content in Ascii85. Base64 would make 12 MiB too large for a document.
+	// encoded is the content in Ascii85. In Base64, 12 MiB of attachments would not fit in a document.
 	encoded string
 }
 
-// ErrAttachedTooLarge is the error for attachments that pass [MaxAttached] together.
+// ErrAttachedTooLarge is returned if the total size of the attachments exceeds [MaxAttached].
 var ErrAttachedTooLarge = fmt.Errorf("the attachments are too large: the limit is %d MiB in all", MaxAttached>>20)
 
-// NewAttachment reads an Attachment from r. size is how long that is expected to be.
+// NewAttachment reads an Attachment from r. size is the expected length of the content, in bytes. It returns
+// [ErrAttachedTooLarge] if the expected or the real length exceeds [MaxAttached].
 func NewAttachment(name string, r io.Reader, size int64) (Attachment, error) {
 	if size > MaxAttached {
 		return Attachment{}, ErrAttachedTooLarge
@@ -43,7 +44,7 @@ func NewAttachment(name string, r io.Reader, size int64) (Attachment, error) {
 	return Attachment{Name: name, Size: int(read), encoded: text.String()}, err
 }
 
-// WriteTo writes a's content to w. It fails if that is damaged.
+// WriteTo decodes a's content and writes it to w. It returns an error if the content is damaged.
 func (a Attachment) WriteTo(w io.Writer) (int64, error) {
 	out, decoded, total := bufio.NewWriter(w), make([]byte, 32<<10), 0
 	for rest := a.encoded; rest != "" && total <= a.Size; {
@@ -62,10 +63,11 @@ func (a Attachment) WriteTo(w io.Writer) (int64, error) {
 	return int64(total), out.Flush()
 }
 
-// String gives a on one line.
+// String returns a's name and size on one line.
 func (a Attachment) String() string { return fmt.Sprintf("%s (%d bytes)", ShowPath(a.Name), a.Size) }
 
-// CheckAttachments returns an error if files cannot all go with one Handoff.
+// CheckAttachments returns an error if files exceed the limits for one Handoff: their number, their total
+// size, or the length of a name.
 func CheckAttachments(files []Attachment) error {
 	total := 0
 	for _, a := range files {
@@ -86,8 +88,8 @@ const attachmentsTag, attachmentsOpen = "\n<!-- xfer:files ", attachmentsTag + "
 
 var errAttachments = errors.New("the attachments are damaged, or are from a later version of xfer-adapterd")
 
-// AttachmentBlock returns the pieces of the block that carries files. They are not joined,
-// so that the caller copies them only once.
+// AttachmentBlock encodes files as a block of a document. It returns the block in pieces, so that the caller copies
+// the content only once, when it joins them.
 func AttachmentBlock(files []Attachment) []string {
 	if len(files) == 0 {
 		return nil
@@ -99,7 +101,7 @@ func AttachmentBlock(files []Attachment) []string {
 	return append(pieces, blockClose)
 }
 
-// ParseAttachments reads what [AttachmentBlock] wrote. The empty block has no files.
+// ParseAttachments parses a block that [AttachmentBlock] encoded. It returns no files if block is empty.
 func ParseAttachments(block string) (files []Attachment, _ error) {
 	if block == "" {
 		return nil, nil

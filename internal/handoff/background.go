@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// A Background is what a task carries from the tasks before it. The asker's machine adds
-// it to the document when the task goes out, so it is as trustworthy as the task's sender.
+// A Background is what a task carries from earlier tasks: their answers, their conversation and their work. The
+// asker's machine adds it to the document when the task is sent, so it is as trustworthy as the task's sender.
 type Background struct {
 	// After has the answers of the tasks that this one waited for.
 	After []Post `json:"after,omitempty"`
@@ -19,28 +19,28 @@ type Background struct {
 	History []Post `json:"history,omitempty"`
 	// Work has the earlier tasks' changes, in the order in which they must be merged.
 	Work []Piece `json:"work,omitempty"`
-	// Covers lists the tasks whose work is part of a later patch, and so has no piece of its own.
+	// Covers lists the tasks that have no Piece in Work, because a later patch already includes their work.
 	Covers []string `json:"covers,omitempty"`
-	// HasThread is true if the task's patch and Work together have all of its thread's work.
+	// HasThread is true if the task's patch and Work together contain all the work of the task's thread.
 	HasThread bool `json:"has_thread,omitempty"`
-	// Continues lists the thread's tasks whose saved work the receiver may go on from.
+	// Continues lists the tasks of the thread whose saved work the receiver may use as its starting point.
 	Continues []string `json:"continues,omitempty"`
 }
 
-// A Post is something that was said in an earlier task.
+// A Post is a message from an earlier task.
 type Post struct {
-	// Task is the id of that task, and Subject is its summary.
+	// Task is the id of the earlier task, and Subject is that task's summary.
 	Task    string `json:"task"`
 	Subject string `json:"subject"`
 	From    string `json:"from"`
-	// Unverified is true if From is only a claim.
+	// Unverified is true if the name in From was not proven.
 	Unverified bool   `json:"unverified,omitempty"`
 	Status     string `json:"status,omitempty"`
 	// Text is the document, or the summary if there is none.
 	Text string `json:"text"`
 }
 
-// Heading says on one line who said p, and about what.
+// Heading returns one line that gives p's task, subject, sender and status.
 func (p Post) Heading() string {
 	from := fmt.Sprintf("%q", p.From)
 	if p.Unverified {
@@ -53,13 +53,13 @@ func (p Post) Heading() string {
 type Piece struct {
 	Task  string `json:"task"`
 	Patch string `json:"patch"`
-	// Start is true if the patch is not work, but what the task was sent with.
+	// Start is true if Patch is the patch that the task was sent with, and not work done for the task.
 	Start bool `json:"start,omitempty"`
 }
 
 const backgroundTag, backgroundOpen = "\n<!-- xfer:background ", backgroundTag + "1\n"
 
-// String returns the block that carries b, or "" if b has nothing to carry.
+// String encodes b as a block of a document. It returns "" if b has nothing to carry.
 func (b Background) String() string {
 	if len(b.After)+len(b.History)+len(b.Work) == 0 && !b.HasThread {
 		return ""
@@ -71,7 +71,7 @@ func (b Background) String() string {
 	return backgroundOpen + text.String() + blockClose
 }
 
-// ParseBackground reads what [Background.String] wrote.
+// ParseBackground parses a block that [Background.String] encoded. An empty block gives the zero Background.
 func ParseBackground(block string) (b Background, _ error) {
 	text, opened := strings.CutPrefix(block, backgroundOpen)
 	text, closed := strings.CutSuffix(text, blockClose)
@@ -84,7 +84,7 @@ func ParseBackground(block string) (b Background, _ error) {
 // ChangedFiles returns the paths that b's work changes, sorted.
 func (b Background) ChangedFiles() (paths []string) {
 	for _, piece := range b.Work {
-		if p, err := ParsePatch(piece.Patch); err == nil { // Merging it reports any damage.
+		if p, err := ParsePatch(piece.Patch); err == nil { // Any damage is reported when the patch is merged.
 			for _, c := range p.Changes {
 				paths = append(paths, ShowPath(c.Path()))
 			}
@@ -109,7 +109,7 @@ func (b Background) Describe() string {
 	return text.String() + b.DescribeWork()
 }
 
-// DescribeWork lists the files that b's work changes. It is "" if there are none.
+// DescribeWork returns a list of the files that b's work changes, or "" if there are none.
 func (b Background) DescribeWork() string {
 	var text strings.Builder
 	if paths := b.ChangedFiles(); len(paths) > 0 {

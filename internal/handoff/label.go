@@ -46,13 +46,13 @@ const (
 // Anonymous is the claim of a sender that has no name.
 const Anonymous = "unknown"
 
-// A Label says how far a sender's claimed name was proven. The zero Label is
-// unverified.
+// A Label is the receiver's verdict on who sent a Handoff: whether the claimed name was proven, and how. The
+// zero Label is unverified.
 type Label struct {
 	Claimed      string `json:"claimed"`
 	Verification string `json:"verification"`
 
-	// Name, Method and Kind are set only when verified; Reason only when not.
+	// Name, Method and Kind are set only if the sender was verified. Reason is set only if it was not.
 	Name   string `json:"name,omitempty"`
 	Method Method `json:"method,omitempty"`
 	Kind   string `json:"kind,omitempty"`
@@ -62,7 +62,7 @@ type Label struct {
 	Process *Process `json:"process,omitempty"`
 }
 
-// A Process is the kernel's account of who connected.
+// A Process identifies the process that connected, as the kernel reported it.
 type Process struct {
 	PID int    `json:"pid"`
 	UID int    `json:"uid"`
@@ -86,7 +86,7 @@ func IsPlainSender(name string, method Method) bool {
 	return IsPlain(name)
 }
 
-// String gives the verdict and its method or reason, and no text of the sender.
+// String returns the verdict with its method or reason. It includes no text that the sender chose.
 func (l Label) String() string {
 	if _, ok := l.Proven(); ok {
 		return Verified + " (" + string(l.Method) + ")"
@@ -94,7 +94,7 @@ func (l Label) String() string {
 	return Unverified + " (" + string(l.Reason) + ")"
 }
 
-// Explain returns the evidence behind the label, or what was lacking.
+// Explain describes the evidence for the label, or the evidence that was missing.
 func (l Label) Explain() string {
 	if _, ok := l.Proven(); ok {
 		return l.Method.Explain()
@@ -134,8 +134,8 @@ func (r Reason) Explain() string {
 	}[r]
 }
 
-// Verdict is like [Label.String], for the label in a receiver's answer.
-// The receiver chose its text, so a method or reason that we do not know is left out.
+// Verdict is like [Label.String], for a label that a receiver sent back in its answer. The receiver chose the text
+// of that label, so Verdict leaves out a method or reason that we do not know.
 func (l Label) Verdict() string {
 	if l.Explain() != "" {
 		return l.String()

@@ -5,7 +5,7 @@ import "fmt"
 // An Outcome is what a sender knows about a Handoff after trying to send it.
 type Outcome string
 
-// The outcomes. The set is closed: pi-xfer's scripts parse these words.
+// The outcomes. No others may be added, because pi-xfer's scripts parse these words.
 const (
 	Delivered    Outcome = "delivered"
 	Queued       Outcome = "queued"
@@ -13,18 +13,19 @@ const (
 	NotDelivered Outcome = "not-delivered"
 )
 
-// A Refusal is a receiver's statement that it stored nothing and did nothing.
+// A Refusal is the error with which a receiver rejects a Handoff. It means that the receiver
+// stored nothing and did nothing.
 type Refusal struct {
 	Reason string
-	// Temporary means that the same frame may be accepted later.
+	// Temporary is true if the same frame may be accepted later.
 	Temporary bool
-	// Label is set if the cause is that the sender asked to be verified, and is not.
+	// Label is set if the Handoff was refused because its sender asked to be verified and could not be.
 	Label *Label
 }
 
 func (r *Refusal) Error() string { return r.Reason }
 
-// Refusef returns a lasting Refusal.
+// Refusef returns a Refusal that is not Temporary, with a formatted reason.
 func Refusef(format string, args ...any) *Refusal {
 	return &Refusal{Reason: fmt.Sprintf(format, args...)}
 }

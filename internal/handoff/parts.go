@@ -8,7 +8,8 @@ import (
 // blockClose ends each kind of block.
 const blockClose = "-->\n"
 
-// Parts are the parts of a document, in order. The terms give the length of each block.
+// Parts are the parts of a document, in order: its text, and then up to three encoded blocks. The document's
+// [Terms] give the length of each block.
 type Parts struct {
 	// Text has the stamps and the body.
 	Text string
@@ -16,7 +17,7 @@ type Parts struct {
 	Attachments, Background, Patch string
 }
 
-// Split returns the parts of the document of the Handoff id.
+// Split divides a document into its parts. id is the id of the document's Handoff.
 func Split(id, document string) (p Parts) {
 	terms, _ := TermsOf(id, document)
 	p.Text, p.Patch = cutBlock(document, patchTag, terms.PatchSize)
@@ -25,7 +26,8 @@ func Split(id, document string) (p Parts) {
 	return p
 }
 
-// Replace gives h other blocks, and keeps its stamps and its body. h must have terms.
+// Replace replaces the blocks of h's document, and updates their lengths in its terms. It keeps the other stamps
+// and the body. h must have terms.
 func (h *Handoff) Replace(files []Attachment, background, patch string) {
 	terms, _ := TermsOf(h.ID, h.Document)
 	text := Split(h.ID, h.Document).Text
@@ -35,7 +37,8 @@ func (h *Handoff) Replace(files []Attachment, background, patch string) {
 	h.Document = strings.Join(append([]string{text[:len(text)-len(below)], terms.line(h.ID), "\n", body}, blocks...), "")
 }
 
-// Measure puts the lengths of a document's blocks in t, and returns their pieces in order.
+// Measure records in t the lengths of a document's blocks. It returns the pieces of those blocks, in the order in
+// which they follow the body.
 func (t *Terms) Measure(files []Attachment, background, patch string) (pieces []string) {
 	pieces, t.AttachedSize, t.BackgroundSize, t.PatchSize = AttachmentBlock(files), 0, len(background), len(patch)
 	for _, piece := range pieces {
@@ -51,7 +54,7 @@ func cutBlock(document, tag string, size int) (before, block string) {
 	return document, ""
 }
 
-// DescribePatch is [Patch.Describe] for p's patch. It is "" if there is none.
+// DescribePatch returns [Patch.Describe] for p's patch, or "" if p has no patch.
 func (p Parts) DescribePatch() string {
 	if p.Patch == "" {
 		return ""
@@ -63,7 +66,7 @@ func (p Parts) DescribePatch() string {
 	return patch.Describe()
 }
 
-// Describe gives p's background as text, and lists its attachments and the files of its patch.
+// Describe returns p's background as text, followed by lists of its attachments and of the files in its patch.
 func (p Parts) Describe() string {
 	var b strings.Builder
 	if background, err := ParseBackground(p.Background); err != nil {
@@ -80,8 +83,8 @@ func (p Parts) Describe() string {
 	return b.String() + p.DescribePatch()
 }
 
-// Shown returns the document of the Handoff id with lists of files in place of its
-// blocks. Those are for programs, and would only fill a model's context.
+// Shown returns a document as a person or a model should see it, with lists of files in place of its blocks. The
+// encoded blocks are for programs, and would only fill a model's context. id is the id of the document's Handoff.
 func Shown(id, document string) string {
 	p := Split(id, document)
 	if len(p.Text) < len(document) && Body(id, document) != "" {
@@ -90,10 +93,11 @@ func Shown(id, document string) string {
 	return p.Text + p.Describe()
 }
 
-// Format is the latest form of document that this release reads and writes.
+// Format is the latest version of the document format that this release reads and writes.
 const Format = 3
 
-// FormatOf returns the Format that a reader of a document must know. It is 0 if any release can read it.
+// FormatOf returns the Format that a reader must support in order to read a document. It returns 0 if any
+// release can read the document.
 func FormatOf(id, document string) int {
 	if p := Split(id, document); p.Attachments != "" || p.Background != "" || strings.HasPrefix(p.Patch, patchOpen) {
 		return Format

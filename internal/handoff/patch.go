@@ -10,8 +10,8 @@ import (
 	"strings"
 )
 
-// A Patch is a set of changes to a git checkout. It travels as a block at the end
-// of a document, whose length the terms give, so digests and signatures cover it.
+// A Patch is a set of changes to a git checkout. It travels as a block at the end of a document, so digests and
+// signatures cover it. The document's terms give the length of the block.
 type Patch struct {
 	// Base is the commit on which the changes were made. It is "" for a repository
 	// with no commit.
@@ -19,14 +19,14 @@ type Patch struct {
 	// Commits are Base and those of its ancestors that are on no remote, newest first.
 	Commits []Commit
 	Changes []Change
-	// Whole says that Changes has all the work that was done for a task, commits
-	// included. Otherwise some of the sender's work may be in Base itself.
+	// Whole is true if Changes has all the work that was done for a task, including work that was committed.
+	// Otherwise some of the sender's work may be in Base itself.
 	Whole bool
-	// LeftOut names the files that were changed for a task, and that were not sent.
+	// LeftOut names the files that were changed for a task but were not sent.
 	LeftOut []string
-	// Settled names the files that had conflicts when the task began, which its work has resolved.
+	// Settled names the files that had conflicts when the task began, and that the task's work has resolved.
 	Settled []string
-	// Root is the first commit of the repository, if that is known. It tells one project from another.
+	// Root is the first commit of the repository, if known. It identifies the project.
 	Root string
 	// LFS lists the objects in Pack that are the contents of Git LFS files.
 	LFS []string
@@ -34,22 +34,22 @@ type Patch struct {
 	Pack string
 }
 
-// A Commit is one that a Patch carries.
+// A Commit is a git commit that a Patch carries.
 type Commit struct{ ID, Subject string }
 
-// String gives c on one line.
+// String returns c's short id and subject on one line.
 func (c Commit) String() string { return "commit " + c.ID[:12] + " " + ShowPath(c.Subject) }
 
-// A Change is what became of one file. A file that was renamed has two paths.
+// A Change describes one file before and after a Patch. If the file was renamed, the two paths differ.
 type Change struct {
 	Before, After Version
 }
 
-// A Version is a file as git records it. The zero Version is no file.
+// A Version is a file as git records it. The zero Version means that the file does not exist.
 type Version struct {
 	Path string
 	Mode FileMode
-	// Object is the id of its content.
+	// Object is the git object id of the file's content.
 	Object string
 }
 
@@ -66,13 +66,13 @@ const (
 // Exists reports whether v is a file.
 func (v Version) Exists() bool { return v.Mode != "" }
 
-// Path returns where the file is, or was if it is deleted.
+// Path returns the file's path after the change, or its old path if it was deleted.
 func (c Change) Path() string { return cmp.Or(c.After.Path, c.Before.Path) }
 
 // Renamed reports whether the file has moved.
 func (c Change) Renamed() bool { return c.Before.Exists() && c.Before.Path != c.Path() }
 
-// Status is added, deleted, renamed or modified.
+// Status returns "added", "deleted", "renamed" or "modified".
 func (c Change) Status() string {
 	switch {
 	case !c.Before.Exists():
@@ -85,7 +85,7 @@ func (c Change) Status() string {
 	return "modified"
 }
 
-// String gives c on one line.
+// String returns c's status and path on one line.
 func (c Change) String() string {
 	if c.Renamed() {
 		return fmt.Sprintf("renamed %s -> %s", ShowPath(c.Before.Path), ShowPath(c.After.Path))
@@ -101,7 +101,7 @@ func ShowPath(path string) string {
 	return path
 }
 
-// MaxListed is how many of a Patch's files are shown with its Handoff.
+// MaxListed is the maximum number of a Patch's files that are listed when its Handoff is shown.
 const MaxListed = 100
 
 // Describe lists p's files, for a reader who is not given the Patch itself.
@@ -135,10 +135,10 @@ const patchTag, patchOpen = "\n<!-- xfer:patch ", patchTag + "2\n"
 // It has no commits and no LFS files.
 const firstPatchOpen = patchTag + "1\n"
 
-// These may follow the base on a patch's first line.
+// These words may follow the base commit on a patch's first line.
 const wholeWord, leftOutWord = " whole", " left-out "
 
-// SetPack encodes a git pack as p's.
+// SetPack encodes a git pack and stores it in p.Pack.
 func (p *Patch) SetPack(pack []byte) {
 	const perLine = 768 // bytes, which make 1024 characters
 	var lines []byte
@@ -148,7 +148,7 @@ func (p *Patch) SetPack(pack []byte) {
 	p.Pack = string(lines)
 }
 
-// String returns the block that carries p.
+// String encodes p as a block of a document.
 func (p *Patch) String() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%sbase %q", patchOpen, p.Base)
@@ -179,8 +179,8 @@ func (p *Patch) String() string {
 
 var errPatch = errors.New("the patch is damaged, or is from a later version of xfer-adapterd")
 
-// ParsePatch reads what [Patch.String] wrote. It checks the form of every field
-// but the paths, and leaves the pack as it is.
+// ParsePatch parses a block that [Patch.String] encoded. It validates the form of every field except the paths, and
+// does not decode the pack.
 func ParsePatch(block string) (*Patch, error) {
 	block, opened := strings.CutPrefix(block, patchOpen)
 	if !opened {
@@ -210,7 +210,7 @@ func ParsePatch(block string) (*Patch, error) {
 	return p, nil
 }
 
-// parseLine adds what one line says to p. It reports false if the line cannot be read.
+// parseLine parses one line of a patch's header into p. It returns false if the line is invalid.
 func (p *Patch) parseLine(line string) bool {
 	switch word, rest, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " "); word {
 	case "commit":

@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// shownKeys are the keys that a printed record has, and a stored one lacks.
+// shownKeys are the JSON keys that are added to a stored record when it is printed.
 type shownKeys struct {
 	Body        *string      `json:"body"`
 	Attachments []Attachment `json:"attachments,omitempty"`
@@ -16,7 +16,7 @@ type shownKeys struct {
 	EarlierWork []string     `json:"earlier_work,omitempty"`
 }
 
-// A shownPatch is the key "patch" of a record that is shown.
+// A shownPatch is the value of the key "patch" in a printed record.
 type shownPatch struct {
 	Base    string        `json:"base"`
 	Count   int           `json:"count"`
@@ -36,8 +36,8 @@ type shownFile struct {
 	From   string `json:"from,omitempty"`
 }
 
-// ShownLine returns a line of an Inbox as commands print it. id and document are the line's own.
-// The blocks are cut off the document, and further keys say what is in them.
+// ShownLine returns a line of an Inbox in the form that commands print. id and document must come from that line.
+// The blocks are removed from the document, and extra JSON keys describe their contents.
 func ShownLine(line []byte, id string, document *string) []byte {
 	var keys shownKeys
 	if document != nil {
@@ -54,7 +54,8 @@ func ShownLine(line []byte, id string, document *string) []byte {
 	return slices.Concat(line[:end], []byte(","), encodeJSON(keys)[1:])
 }
 
-// describe lists what is in the blocks. Whatever reads a block in full reports any damage in it.
+// describe fills in k from the blocks. It ignores damage, which is reported by the code
+// that uses a block's content.
 func (k *shownKeys) describe(parts Parts) {
 	background, _ := ParseBackground(parts.Background)
 	k.After, k.History, k.EarlierWork = background.After, background.History, listed(background.ChangedFiles())
@@ -81,7 +82,7 @@ func (k *shownKeys) describe(parts Parts) {
 
 func listed[T any](all []T) []T { return all[:min(len(all), MaxListed)] }
 
-// withDocument returns line with another value for its key "document". The other keys keep their order.
+// withDocument returns line with the value of its key "document" replaced. The other keys keep their order.
 func withDocument(line []byte, document string) []byte {
 	decoder := json.NewDecoder(bytes.NewReader(line))
 	for _, err := decoder.Token(); err == nil && decoder.More(); {

@@ -5,14 +5,14 @@ import (
 	"unicode"
 )
 
-// An Origin is what the cwd stamp says about where a sender works.
+// An Origin describes where a sender works. It is the content of the cwd stamp.
 type Origin struct {
 	Cwd, Project, Machine, Branch string
 }
 
 const originTag = "xfer:sender-cwd"
 
-// line returns the stamp. Characters that would make it unreadable become underscores.
+// line returns the cwd stamp. Characters that would break its parsing are replaced with underscores.
 func (o *Origin) line() string {
 	stamp := "<!-- " + originTag + " cwd=" + blank(o.Cwd, breaksLine) +
 		" project=" + blank(o.Project, isSpace) + " machine=" + blank(o.Machine, isSpace)
@@ -22,7 +22,7 @@ func (o *Origin) line() string {
 	return stamp + " -->"
 }
 
-// CwdOf returns the folder that a document's stamp gives as its sender's, or "".
+// CwdOf returns the sender's working directory from a document's cwd stamp, or "" if there is no such stamp.
 func CwdOf(document string) string {
 	line, _ := cutLine(document)
 	_, rest, _ := strings.Cut(line, " cwd=")
@@ -32,9 +32,9 @@ func CwdOf(document string) string {
 	return ""
 }
 
-// Unstamped returns a document that is about to be sent, without a leading BOM
-// and the stamps of an earlier send. Every other byte stays. A kind line with no
-// other stamp beside it may be the user's own text, and goes only with bareKind.
+// Unstamped prepares a document for sending. It removes a leading BOM and the stamps of an earlier send, and
+// keeps every other byte. A kind line with no other stamp beside it may be the user's own text, so it is
+// removed only if bareKind is true.
 func Unstamped(document string, bareKind bool) string {
 	document = strings.TrimPrefix(document, "\uFEFF")
 	stamped, body := cutStamps(document)
@@ -49,8 +49,7 @@ func Unstamped(document string, bareKind bool) string {
 	return document
 }
 
-// Stamp puts the stamps on top of h's document: the origin, the kind and the
-// terms. The first and last may be nil.
+// Stamp puts the stamps on top of h's document: the origin, the kind and the terms. origin and terms may be nil.
 func (h *Handoff) Stamp(origin *Origin, terms *Terms) {
 	body := h.Document
 	stamps := "kind: " + string(h.Kind)
@@ -65,8 +64,7 @@ func (h *Handoff) Stamp(origin *Origin, terms *Terms) {
 	}
 }
 
-// Body returns the document of the Handoff id as its sender gave it, without
-// stamps, attachments or a Patch.
+// Body returns a document as its sender wrote it, without stamps or blocks. id is the id of the document's Handoff.
 func Body(id, document string) string {
 	_, body := cutStamps(Split(id, document).Text)
 	if _, ok := TermsOf(id, document); ok {
@@ -75,8 +73,8 @@ func Body(id, document string) string {
 	return body
 }
 
-// cutStamps removes pi-xfer's two stamps from the top of a document. The kind
-// line must be spelled just as a sender writes it, or it is the user's own text.
+// cutStamps removes pi-xfer's two stamps, the cwd and the kind, from the top of a document. The kind line must be
+// spelled exactly as a sender writes it. Otherwise it counts as the user's own text.
 func cutStamps(document string) (found bool, below string) {
 	line, rest := cutLine(document)
 	if isOrigin(line) {
@@ -94,7 +92,7 @@ func cutLine(text string) (line, rest string) {
 	return strings.TrimSuffix(line, "\r"), rest
 }
 
-// KindOf returns the kind that a document's first kind line gives it.
+// KindOf returns the kind in a document's first kind line, or Notification if it has no such line.
 func KindOf(document string) Kind {
 	for line := range strings.Lines(document) {
 		if kind := kindOfLine(line); kind != "" {
@@ -119,8 +117,8 @@ func kindOfLine(line string) Kind {
 	return ""
 }
 
-// equalFoldASCII relies on the length to rule out the two letters outside
-// ASCII, U+212A and U+017F, that fold to letters inside it.
+// equalFoldASCII compares two strings, ignoring ASCII case. The length check rules out U+212A and U+017F, the two
+// non-ASCII letters that fold to ASCII ones.
 func equalFoldASCII(s, ascii string) bool {
 	return len(s) == len(ascii) && strings.EqualFold(s, ascii)
 }
@@ -141,7 +139,7 @@ func isOrigin(line string) bool {
 		strings.HasPrefix(words[n-2], "project=") && strings.HasPrefix(words[n-1], "machine=")
 }
 
-// isSpace is whitespace as JavaScript defines it.
+// isSpace reports whether r is whitespace as JavaScript defines it.
 func isSpace(r rune) bool { return r == '\uFEFF' || r != '\u0085' && unicode.IsSpace(r) }
 
 func breaksLine(r rune) bool { return strings.ContainsRune("\n\r\u2028\u2029", r) }

@@ -8,30 +8,30 @@ import (
 	"time"
 )
 
-// Terms are what a Handoff says about the task that it opens or answers. They
-// travel as a stamp, so that digests and signatures cover them.
+// Terms are the metadata in a Handoff about the task that it opens or answers. They travel as a stamp in the
+// document, so that digests and signatures cover them.
 type Terms struct {
 	// Status is the state that a reply gives its task.
 	Status string
-	// Ended is the state in which one machine has closed a task, when it tells the other.
+	// Ended is set when one machine tells the other that it has closed a task. It is the task's final state.
 	Ended string
 	// Thread is the id of the Handoff that began the conversation.
 	Thread   string
 	Deadline time.Time
-	// Urgent puts a task before those that have not begun.
+	// Urgent puts a task ahead of the tasks that have not begun.
 	Urgent bool
 	// These are the lengths of the blocks at the end of the document. See [Parts].
 	AttachedSize, BackgroundSize, PatchSize int
-	// Usage is what the task has used so far, in a message from its receiver.
+	// Usage is set in a message from a task's receiver. It is the task's total usage so far.
 	Usage Usage
-	// AnsweredBy is who gave the answer that a reply passes back from a forwarded task.
+	// AnsweredBy is set if a reply passes back the answer to a forwarded task. It names who gave that answer.
 	AnsweredBy string
 }
 
 const termsOpen, termsClose = "<!-- xfer:task ", " -->"
 
-// line returns the stamp of the Handoff id. It names the id so that a document
-// that is sent on, or text that imitates a stamp, does not speak for a new Handoff.
+// line returns the terms stamp for the Handoff with the given id. The stamp includes the id, so that the stamp of a
+// forwarded document, or text that imitates a stamp, is not taken for the terms of a new Handoff.
 func (t *Terms) line(id string) string {
 	words := []string{"id=" + url.QueryEscape(id)}
 	if t.Status != "" {
@@ -67,7 +67,7 @@ func (t *Terms) line(id string) string {
 	return termsOpen + strings.Join(words, " ") + termsClose
 }
 
-// parseTerms reads a stamp, and skips keys that a later release may add.
+// parseTerms parses a terms stamp. It ignores unknown keys, because a later release may add some.
 func parseTerms(line string) (id string, t Terms, ok bool) {
 	words, opened := strings.CutPrefix(line, termsOpen)
 	words, closed := strings.CutSuffix(words, termsClose)
@@ -77,7 +77,7 @@ func parseTerms(line string) (id string, t Terms, ok bool) {
 	values, err := url.ParseQuery(strings.ReplaceAll(words, " ", "&"))
 	t = Terms{Status: values.Get("status"), Ended: values.Get("ended"), Thread: values.Get("thread"), Urgent: values.Get("urgent") == "1"}
 	t.AnsweredBy = values.Get("by")
-	t.Deadline, _ = time.Parse(time.RFC3339, values.Get("deadline")) // most have none
+	t.Deadline, _ = time.Parse(time.RFC3339, values.Get("deadline")) // Most stamps have no deadline.
 	if u := new(Usage); values.Has("usage") {
 		if _, err := fmt.Sscanf(values.Get("usage"), "%d,%d,%f", &u.InputTokens, &u.OutputTokens, &u.CostUSD); err == nil && u.valid() {
 			t.Usage = *u
@@ -89,7 +89,8 @@ func parseTerms(line string) (id string, t Terms, ok bool) {
 	return values.Get("id"), t, err == nil && values.Has("id")
 }
 
-// TermsOf returns the terms of the Handoff id, if its document has any.
+// TermsOf returns the terms in a document, and whether it has any. Terms count only if their stamp names id, the id
+// of the document's Handoff.
 func TermsOf(id, document string) (Terms, bool) {
 	_, below := cutStamps(document)
 	line, _ := cutLine(below)

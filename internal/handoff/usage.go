@@ -6,10 +6,10 @@ import (
 	"strings"
 )
 
-// Usage is what a model has used for a task, as its agent reports it. A figure that was
-// not reported is zero.
+// Usage is the tokens and money that a model has used for a task, as its agent reports them. A figure that
+// was not reported is zero.
 type Usage struct {
-	// InputTokens includes those that came from a cache, and OutputTokens those of reasoning.
+	// InputTokens includes cached tokens, and OutputTokens includes reasoning tokens.
 	InputTokens  int64   `json:"input_tokens,omitempty"`
 	OutputTokens int64   `json:"output_tokens,omitempty"`
 	CostUSD      float64 `json:"cost_usd,omitempty"`
@@ -23,13 +23,13 @@ func (u Usage) Plus(v Usage) Usage {
 	return Usage{u.InputTokens + v.InputTokens, u.OutputTokens + v.OutputTokens, math.Round((u.CostUSD+v.CostUSD)*1e6) / 1e6}
 }
 
-// valid reports whether every figure is a number that is not negative, and is small enough to add up.
+// valid reports whether every figure is a non-negative number that is small enough to be summed without overflow.
 func (u Usage) valid() bool {
 	const most = 1e12
 	return min(u.InputTokens, u.OutputTokens) >= 0 && max(u.InputTokens, u.OutputTokens) < most && u.CostUSD >= 0 && u.CostUSD < most
 }
 
-// String gives the figures that were reported, such as "3150 tokens, $0.01".
+// String returns the figures that were reported, such as "3150 tokens, $0.01".
 func (u Usage) String() string {
 	var figures []string
 	if u.Tokens() > 0 {

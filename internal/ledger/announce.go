@@ -12,19 +12,19 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// This file does what must follow a change to a task, outside the database: it takes a
-// closed task out of its Inbox, stores notices, and tells the other machine. Each step
-// can be repeated, so after a crash the next Sync simply does them all again.
+// This file announces changes to tasks, which means doing the steps that lie outside the database: it takes a
+// closed task out of its Inbox, stores notices, and tells the other machine. Each step is safe to repeat, so after
+// a crash the next Sync does them all again.
 
-// These notes are on the mark of a record that we took from an Inbox, and no reader did.
+// When the ledger takes a record out of an Inbox before any reader has, it puts one of these notes on the mark.
 const (
 	withdrawnNote = "withdrawn"
 	closedNote    = "closed"
 )
 
-// announce sends on what plans have released, and then handles every task that is Unannounced.
-// A broken Inbox must not fail everybody's commands, so it returns an error about one task
-// only if one of names is its party.
+// announce advances any plans that are waiting, and then announces every task that is Unannounced. One broken Inbox
+// must not make everybody's commands fail. So announce returns an error about a task only if names includes that
+// task's asker or receiver.
 func (l *Ledger) announce(names ...string) error {
 	var tasks []task.Task
 	var plansWait bool
@@ -53,7 +53,7 @@ func (l *Ledger) announce(names ...string) error {
 	return failure
 }
 
-// markAnnounced holds the reports for other machines, and clears Unannounced.
+// markAnnounced queues the reports for other machines as held mail, and clears Unannounced.
 func (l *Ledger) markAnnounced(tasks []task.Task, reports map[int64]*heldFile) error {
 	if len(tasks) == 0 {
 		return nil
@@ -66,13 +66,13 @@ func (l *Ledger) markAnnounced(tasks []task.Task, reports map[int64]*heldFile) e
 				tx.insertHeld(report, t)
 				queues[report.Queue] = true
 			}
-			if t.State == task.Queued && t.To.Route != handoff.Local { // Its prerequisites have released it.
+			if t.State == task.Queued && t.To.Route != handoff.Local { // Its prerequisites are done.
 				queues[queueOf(t)] = true
 			}
-			if t.Version == before.Version { // Otherwise it has changed again, and whoever did that announces it.
+			if t.Version == before.Version { // Otherwise it has changed again, and that writer announces it.
 				t.Unannounced, t.TellPeer = false, false
 				tx.update(t)
-				tx.topics[Pool(t.Group)] = true // It may be leased again now.
+				tx.topics[Pool(t.Group)] = true // The task may be leased again now.
 			}
 		}
 	})
@@ -84,8 +84,8 @@ func (l *Ledger) markAnnounced(tasks []task.Task, reports map[int64]*heldFile) e
 	return err
 }
 
-// updateInboxes removes the copies of t that nobody may work on, and stores the notices.
-// It reports false if a taker is printing one of those copies right now.
+// updateInboxes takes out of the Inboxes the copies of t that nobody may work on, and stores the notices. complete
+// is false after an error, or if a reader is in the middle of taking one of those copies.
 func (l *Ledger) updateInboxes(t *task.Task) (complete bool, err error) {
 	for i, lost := range t.Lost {
 		if complete, err := l.removeCopy(t.Copy(lost.Member, i+1)); !complete {
@@ -94,7 +94,7 @@ func (l *Ledger) updateInboxes(t *task.Task) (complete bool, err error) {
 		if lost.Reply == nil {
 			continue
 		}
-		// One member's refusal is not the group's answer, so the asker must not take it for that.
+		// Take the member's refusal out of the asker's Inbox, so that it is not mistaken for the group's answer.
 		if e, _ := l.Stored(*lost.Reply); e != nil {
 			if _, err := l.inbox(e.To).TakeAt(e.Pos, withdrawnNote); err != nil {
 				return false, err
@@ -140,8 +140,8 @@ func (l *Ledger) removeCopy(t task.Task) (complete bool, err error) {
 	return err == nil, err
 }
 
-// takenAs returns withdrawnNote or closedNote if we took the record at pos out of
-// name's Inbox because its task was closed, and otherwise "".
+// takenAs returns withdrawnNote or closedNote if the ledger took the record at pos out of name's Inbox because its
+// task was closed. Otherwise it returns "".
 func (l *Ledger) takenAs(name string, pos store.Pos) (note string, err error) {
 	marks, err := l.inbox(name).History(pos)
 	for _, m := range marks {
@@ -165,20 +165,21 @@ func notifiesAsker(t *task.Task) bool {
 	return t.From.Here() && t.Verb == task.Ask && t.Withdrawn() && t.Answer == nil
 }
 
-// OwnLabel is the label of a notice that no person or agent caused.
+// OwnLabel returns the label for a notice that no person or agent caused.
 func OwnLabel() handoff.Label { return labelFor(handoff.NoticeSender) }
 
 func labelFor(name string) handoff.Label {
 	return handoff.Label{Claimed: name, Verification: handoff.Verified, Name: name, Method: handoff.ByLedger}
 }
 
-// noticeID is the same in every process, so that an Inbox stores each notice once.
+// noticeID returns the id of the notice about t for the name to. Every process derives the same id, so an Inbox
+// stores each notice only once.
 func noticeID(t *task.Task, to string) string {
 	sum := sha256.Sum256(handoff.Netstrings("notice", t.ID, t.From.String(), to))
 	return handoff.DeriveID(t.CreatedAt, binary.BigEndian.Uint64(sum[:]))
 }
 
-// noticeOf returns the notice that tells a name here how t ended.
+// noticeOf returns the notice that tells a local name how t ended.
 func noticeOf(t *task.Task, to string) *store.Record {
 	sender := *cmp.Or(t.CancelledBy, new(OwnLabel()))
 	h := handoff.Handoff{ID: noticeID(t, to), From: sender.Name, To: to, Kind: handoff.Notification, ReplyTo: t.ID, Summary: t.Ending()}
@@ -190,14 +191,15 @@ func noticeOf(t *task.Task, to string) *store.Record {
 	return notice
 }
 
-// notify ignores the Inbox's limit, because a full Inbox must not keep a withdrawn task running.
+// notify stores the notice of how t ended in the Inbox of the name to. It ignores the Inbox's size limit, because a
+// full Inbox must not keep a withdrawn task running.
 func (l *Ledger) notify(t *task.Task, to string) error {
 	_, err := l.Deposit(noticeOf(t, to), math.MaxInt64)
 	return err
 }
 
-// OutcomeRecord returns the record in the asker's Inbox that tells the outcome of a settled
-// task: its reply, or our notice. It returns nil if there is none.
+// OutcomeRecord returns the record in the asker's Inbox that gives the outcome of a settled task. That is the
+// task's reply, or the ledger's notice. It returns nil if there is no such record.
 func (l *Ledger) OutcomeRecord(t task.Task) (*store.Entry, error) {
 	switch {
 	case t.Answer != nil:

@@ -16,22 +16,22 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// A worker's agent may need its owner's approval for a tool call. The daemon adds a row,
-// and waits for somebody to decide it. The request dies with the agent's process, so
-// the row is deleted when the wait ends, and counts only while that run of the daemon lasts.
+// A worker's agent may need its owner's approval for a tool call. The daemon then adds a row to the table
+// approvals, and waits for a decision. The request is meaningless once the agent's process has gone. So the row is
+// deleted when the wait ends, and is ignored if the daemon that added it has stopped.
 
-// An Approval is a request that waits for the owner.
+// An Approval is an agent's request that waits for the owner's decision.
 type Approval struct {
 	ID string `json:"id"`
 	// Text is the agent's description of what would run.
 	Text string `json:"text"`
-	// Task is the task for which it would run, and Name the daemon that waits.
+	// Task is the task that the agent is working on. Name is the name of the daemon that waits.
 	Task task.Key `json:"-"`
 	Name string   `json:"-"`
 	run  int64
 }
 
-// Note is the note of a task while it waits for a.
+// Note returns the note to show for a task while it waits for this approval.
 func (a Approval) Note() string {
 	return fmt.Sprintf("needs approval (xfer approve %s): %s", a.ID, inert.Short(strings.ReplaceAll(a.Text, "\n", "; "), 160))
 }
@@ -48,7 +48,7 @@ func (l *Ledger) Approvals() (all []Approval, err error) {
 	}), err
 }
 
-// Decide grants or refuses a request. It reports false if that no longer waits.
+// Decide grants or refuses a request. decided is false if the request is not waiting for a decision any more.
 func (l *Ledger) Decide(a Approval, grant bool) (decided bool, err error) {
 	err = l.write(func(tx *tx) {
 		decided = tx.exec(`UPDATE approvals SET granted = ? WHERE id = ? AND granted IS NULL`, grant, a.ID) > 0
@@ -59,8 +59,8 @@ func (l *Ledger) Decide(a Approval, grant bool) (decided bool, err error) {
 
 func approvals(name string) Topic { return Topic("approvals " + name) }
 
-// AwaitApproval adds a request, and waits until it is decided or ctx ends. It calls added
-// once the request can be seen.
+// AwaitApproval adds a request, and blocks until it is decided or ctx ends. It calls added once other processes can
+// see the request, and deletes the request before it returns.
 func (l *Ledger) AwaitApproval(ctx context.Context, a Approval, added func()) (granted bool, err error) {
 	err = l.write(func(tx *tx) {
 		tx.exec(`INSERT INTO approvals (id, task, name, run, text) VALUES (?, ?, ?, ?, ?)`, a.ID, tx.task(a.Task).Number, a.Name, l.Dir.Metadata(a.Name).StartedAt, a.Text)
@@ -71,7 +71,7 @@ func (l *Ledger) AwaitApproval(ctx context.Context, a Approval, added func()) (g
 	defer l.write(func(tx *tx) { tx.exec(`DELETE FROM approvals WHERE id = ?`, a.ID) }) //nolint:errcheck // Otherwise it goes with its task.
 	added()
 	err = l.Watch(ctx, watch.Spec{}, []Topic{approvals(a.Name)}, func() (decided bool, again time.Time, _ error) {
-		decided = true // A rebuild loses the row, and that refuses the request.
+		decided = true // If a rebuild has lost the row, the request counts as refused.
 		err := l.read(func(tx *tx) {
 			for r := range tx.query(`SELECT granted IS NOT NULL, granted FROM approvals WHERE id = ?`, a.ID) {
 				decided, granted = r.bool(), r.bool()
@@ -85,8 +85,8 @@ func (l *Ledger) AwaitApproval(ctx context.Context, a Approval, added func()) (g
 	return granted && err == nil, err
 }
 
-// AnnounceApproval stores a notice of a request in the Inbox of its name, for handlers such
-// as a chat webhook. The notice is taken at once, since nobody else has to read it.
+// AnnounceApproval stores a notice of a request in the Inbox of a.Name, for handlers such as a chat webhook. It
+// marks the notice as taken at once, because only handlers need to read it.
 func (l *Ledger) AnnounceApproval(a Approval) error {
 	h := handoff.Handoff{
 		ID: handoff.NewID(), From: handoff.NoticeSender, To: a.Name, Kind: handoff.Notification, Document: a.Text + "\n",

@@ -9,10 +9,10 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// These are the changes that commands and handlers make to a task. Each is one
-// transaction around a step of lifecycle.go, and returns the task as it then is.
+// This file has the changes that commands and handlers make to a task. Each runs a step of lifecycle.go in one
+// transaction. Those that return a task return it as it is after the change.
 
-// change applies a step to the task key, if that exists, and announces the result.
+// change runs step on the task with the given key, if that task exists, and announces the result.
 func (l *Ledger) change(key task.Key, step func(*tx, *task.Task)) (task.Task, error) {
 	var t *task.Task
 	err := l.write(func(tx *tx) {
@@ -29,8 +29,8 @@ func (l *Ledger) change(key task.Key, step func(*tx, *task.Task)) (task.Task, er
 	return *t, nil
 }
 
-// changeCopy is like change, for the task that the record e is. It does nothing if e
-// is the copy of a lease that has been lost.
+// changeCopy is like change, for the task in the Inbox record e. It does not run step if e is a member's copy from
+// a lease that has been lost.
 func (l *Ledger) changeCopy(e *store.Entry, step func(*tx, *task.Task)) (task.Task, error) {
 	if !IsTask(&e.Record) {
 		return task.Task{}, nil
@@ -43,7 +43,8 @@ func (l *Ledger) changeCopy(e *store.Entry, step func(*tx, *task.Task)) (task.Ta
 	return asReceived(t, e), err
 }
 
-// Begin records that a handler has begun the task e.
+// Begin records that a handler has begun the task in the record e. It returns the task as its receiver sees it,
+// which may be closed already.
 func (l *Ledger) Begin(e *store.Entry) (task.Task, error) {
 	return l.changeCopy(e, func(tx *tx, t *task.Task) {
 		tx.checkDeadline(t, tx.now)
@@ -51,13 +52,13 @@ func (l *Ledger) Begin(e *store.Entry) (task.Task, error) {
 	})
 }
 
-// SetNote puts a note on the task e, for its asker to see.
+// SetNote puts a note on the task in the record e, for its asker to see.
 func (l *Ledger) SetNote(e *store.Entry, note string) error {
 	_, err := l.changeCopy(e, func(tx *tx, t *task.Task) { tx.setNote(t, note) })
 	return err
 }
 
-// SetNoteIfWaiting is like [Ledger.SetNote], for a task that waits in a pool.
+// SetNoteIfWaiting is like [Ledger.SetNote], but does nothing unless the task is waiting in a pool.
 func (l *Ledger) SetNoteIfWaiting(key task.Key, note string) error {
 	_, err := l.change(key, func(tx *tx, t *task.Task) {
 		if t.Waits() {
@@ -71,16 +72,17 @@ func (l *Ledger) SetNoteIfWaiting(key task.Key, note string) error {
 func (l *Ledger) RecordMessage(key task.Key, m task.Message) (task.Task, error) {
 	return l.change(key, func(tx *tx, t *task.Task) {
 		tx.applyMessage(t, m)
-		tx.checkReplyArrives(t, tx.heldByID(m.ID)) // Its link may have given up on it already.
+		tx.checkReplyArrives(t, tx.heldByID(m.ID)) // The link may already have failed to deliver m for good.
 	})
 }
 
-// CloseTask closes a task without a reply.
+// CloseTask closes a task without a reply. It does not change a task that is already closed.
 func (l *Ledger) CloseTask(key task.Key, state task.State, why string) (task.Task, error) {
 	return l.change(key, func(tx *tx, t *task.Task) { tx.end(t, state, why) })
 }
 
-// Cancel withdraws a task on behalf of by, who is its asker unless force is set.
+// Cancel withdraws a task, if it is still open. by is the label of whoever cancels it. force is true if that is not
+// the task's asker. The caller must check that by may cancel the task.
 func (l *Ledger) Cancel(key task.Key, by handoff.Label, force bool) (task.Task, error) {
 	why := withdrawnByAsker
 	if force {
@@ -98,8 +100,8 @@ func (l *Ledger) NoteWork(key task.Key) error {
 	return err
 }
 
-// NoteApplied records that the asker has taken the work of some tasks. landed is the
-// commit that has it, or "" if it was only applied.
+// NoteApplied records that the asker has applied or landed the work of some tasks. landed is the commit that
+// contains the work, or "" if the work was only applied.
 func (l *Ledger) NoteApplied(keys []task.Key, landed string) error {
 	return l.write(func(tx *tx) {
 		for _, key := range keys {
@@ -112,8 +114,8 @@ func (l *Ledger) NoteApplied(keys []task.Key, landed string) error {
 	})
 }
 
-// Abandon closes the open tasks of a name that is about to be forgotten, and returns them.
-// What it owes is declined, or goes back to its pool. What it asked is cancelled.
+// Abandon closes the open tasks of a name that is about to be forgotten, and returns them as they were before. The
+// tasks that the name asked are cancelled. The tasks that it received are declined, or go back to their pool.
 func (l *Ledger) Abandon(name string) (tasks []task.Task, err error) {
 	me, why := handoff.Address{Name: name}, fmt.Sprintf("the name %q was forgotten", name)
 	err = l.write(func(tx *tx) {
@@ -132,8 +134,8 @@ func (l *Ledger) Abandon(name string) (tasks []task.Task, err error) {
 	return tasks, cmp.Or(err, l.announce(name))
 }
 
-// Forget deletes what a new holder of the name must not inherit: its keys, its outbox,
-// and the position in its Inbox. Its closed tasks stay, since the other party may ask about them.
+// Forget deletes what a new holder of the name must not inherit, such as its ask --key keys, its outbox and the
+// ledger's position in its Inbox. Its closed tasks are kept, because the other party may still ask about them.
 func (l *Ledger) Forget(name string) error {
 	if _, err := l.Discard(NameQueue(name)); err != nil {
 		return err

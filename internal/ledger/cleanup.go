@@ -22,18 +22,18 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// There is one rule for deleting: something goes when it is past its retention, and no
-// open task, pending mail or unapplied work refers to it.
+// This file deletes old data, by one rule. Data is deleted when it is past its retention, and no open task, pending
+// mail or unapplied work refers to it.
 
 const (
-	// cleanedFile is empty. Its time is that of the last clean-up.
+	// cleanedFile is an empty file whose modification time is the time of the last clean-up.
 	cleanedFile = "cleaned"
-	// endedLifetime is how long mail is remembered after it has left its queue.
+	// endedLifetime is how long the row of held mail is kept after the mail has left its queue.
 	endedLifetime = 7 * 24 * time.Hour
 )
 
-// needed selects the threads that must be kept whole: those with an open task, or with
-// work that was not applied and was closed after ?1, and the threads that those build on.
+// needed selects the first task of each thread that must be kept whole. A thread is kept if it has an open task, or
+// a task with unapplied work that was updated after ?1. So is every thread that a kept thread builds on.
 const needed = `WITH RECURSIVE threads (first) AS (
 		SELECT ifnull(root, n) FROM tasks WHERE open = 1 UNION SELECT ifnull(root, n) FROM tasks WHERE unapplied AND updated_at > ?1
 		UNION SELECT ifnull(earlier.root, earlier.n) FROM threads
@@ -43,7 +43,7 @@ const needed = `WITH RECURSIVE threads (first) AS (
 
 // SegmentsToKeep returns the segments of name's Inbox that retention must keep.
 func (l *Ledger) SegmentsToKeep(name string) (segments []int, err error) {
-	// A lack of room must not stop retention, which is about to make some.
+	// A full disk must not stop retention, because retention is about to free some space.
 	if err := l.readRecords(name); err != nil && !errors.Is(err, sqlite3.FULL) && !errors.Is(err, syscall.ENOSPC) {
 		return nil, err
 	}
@@ -58,9 +58,8 @@ func (l *Ledger) SegmentsToKeep(name string) (segments []int, err error) {
 	return segments, err
 }
 
-// CleanUp applies retention to the ledger, and to the Inboxes of the names that are
-// down. It does nothing if any process has done so within the last hour, or within the
-// retention of name if that is shorter.
+// CleanUp applies retention to the ledger, and to the Inboxes of the names that are down. It does nothing if any
+// process has run a clean-up within the last hour, or within the retention of name if that is shorter.
 func (l *Ledger) CleanUp(name string) error {
 	marker := l.Dir.Ledger(cleanedFile)
 	interval := min(time.Hour, cmp.Or(l.Dir.Settings(name).Retention, time.Hour))
@@ -84,7 +83,8 @@ func (l *Ledger) CleanUp(name string) error {
 	return errors.Join(append(errs, l.cleanHeld(), l.cleanTasks(), l.cleanFiles(), l.cleanCheckouts())...)
 }
 
-// cleanHeld ends the mail that no running process will end, and forgets old mail.
+// cleanHeld ends held mail whose file is lost, or that expired while no process was delivering it. It also deletes
+// the rows of mail that ended long ago.
 func (l *Ledger) cleanHeld() error {
 	return cmp.Or(l.write(func(tx *tx) {
 		for _, h := range tx.held(`WHERE state = 'waiting'`) {
@@ -99,10 +99,10 @@ func (l *Ledger) cleanHeld() error {
 	}), l.announce())
 }
 
-// cleanTasks deletes the closed tasks that are past the retention of both their parties.
+// cleanTasks deletes the closed tasks that are past the retention of both their asker and their receiver.
 //
-// A task's row also stays for as long as an Inbox has the task or its answer. So a handler
-// that comes back after any length of time still learns that the task is closed.
+// A task's row is also kept for as long as an Inbox has the task or its answer. So a handler that restarts after
+// any length of time still learns that the task is closed.
 func (l *Ledger) cleanTasks() error {
 	const unneeded = `NOT unannounced AND NOT awaited AND ifnull(root, n) NOT IN (` + needed + `)
 		AND NOT EXISTS (SELECT 1 FROM held WHERE held.task = tasks.n AND held.state = 'waiting')
@@ -139,8 +139,8 @@ func (l *Ledger) inAnInbox(t task.Task) bool {
 	return answer != nil || err != nil
 }
 
-// cleanFiles deletes the files that no row refers to. New ones stay, because a file is
-// written before its row.
+// cleanFiles deletes the files that no row refers to. It keeps recent files, because a file
+// is written before its row.
 func (l *Ledger) cleanFiles() (err error) {
 	clean := func(folder string, age time.Duration, inUse func(tx *tx, name string) bool) {
 		entries, _ := os.ReadDir(l.Dir.Ledger(folder))
@@ -168,8 +168,8 @@ func (l *Ledger) cleanFiles() (err error) {
 	return err
 }
 
-// cleanCheckouts deletes the checkouts of handlers and of land that have not been used
-// within their name's retention.
+// cleanCheckouts deletes the checkouts of handlers and of the land command that have not been used within the
+// retention. A handler's checkout has its name's retention, and land's has the default.
 func (l *Ledger) cleanCheckouts() (err error) {
 	clean := func(parent string, retention time.Duration) {
 		locks, _ := fs.Glob(os.DirFS(parent), "*/checkout*"+CheckoutLockSuffix)
@@ -184,12 +184,12 @@ func (l *Ledger) cleanCheckouts() (err error) {
 	return err
 }
 
-// cleanCheckout spares a checkout whose task is open. One that holds work which is saved
-// nowhere else is kept for at least WorkLifetime.
+// cleanCheckout deletes one unused checkout, unless its task is open. A checkout with work that is saved nowhere
+// else is kept for at least WorkLifetime.
 func (l *Ledger) cleanCheckout(path string, retention time.Duration) error {
 	lock, err := durable.TryLock(path + CheckoutLockSuffix)
 	if err != nil {
-		return nil // It is in use.
+		return nil // The checkout is in use.
 	}
 	defer lock.Unlock()
 	var owner struct {
@@ -197,7 +197,7 @@ func (l *Ledger) cleanCheckout(path string, retention time.Duration) error {
 		Unsaved, Keep bool
 	}
 	data, _ := os.ReadFile(path + CheckoutOwnerSuffix)
-	if _ = json.Unmarshal(data, &owner); owner.Unsaved || owner.Keep { // Land's has no such file.
+	if _ = json.Unmarshal(data, &owner); owner.Unsaved || owner.Keep { // land's checkout has no owner file.
 		retention = max(retention, WorkLifetime)
 	}
 	if info, err := os.Stat(path + CheckoutLockSuffix); err != nil || l.Now().Sub(info.ModTime()) < retention {
@@ -206,6 +206,6 @@ func (l *Ledger) cleanCheckout(path string, retention time.Duration) error {
 	if t, err := l.Get(owner.Task); err != nil || t.State.Open() {
 		return err
 	}
-	// The owner goes first, so that half a checkout is never taken for a task's work.
+	// Delete the owner file first, so that a half-deleted checkout is never mistaken for a task's work.
 	return cmp.Or(durable.IgnoreMissing(os.Remove(path+CheckoutOwnerSuffix)), durable.RemoveTree(path), os.Remove(path+CheckoutLockSuffix))
 }

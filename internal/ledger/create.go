@@ -17,10 +17,10 @@ var schema string
 
 // An Importer reads the task state of earlier releases. Package upgrade has the real one.
 type Importer interface {
-	// Import adds that state to a new database. It changes none of the old files.
+	// Import adds the old task state to a new database. It changes none of the old files.
 	Import(*Builder) error
-	// Commit calls [registry.Dir.MarkLedger], after it has moved the old files that are in
-	// the way into the folder old.
+	// Commit makes the import final. It moves the old files that are in the way into the folder old, and then calls
+	// [registry.Dir.MarkLedger].
 	Commit(old string) error
 	// Retire deletes the remaining old files.
 	Retire() error
@@ -36,9 +36,9 @@ func (l *Ledger) Ready() error {
 	return l.ensure()
 }
 
-// ensure creates the database in three steps: build it, commit to it, and delete the old
-// files. If the process is killed before the commit, the old files still count, and the
-// next process builds again. If it is killed later, the next clean-up deletes them.
+// ensure creates the database if it does not exist. There are three steps: build the database, commit the import,
+// and delete the old files. If the process is killed before the commit, the old files are still authoritative, and
+// the next process builds again. If it is killed after the commit, the next clean-up deletes the old files.
 func (l *Ledger) ensure() error {
 	if l.Dir.HasLedger() && durable.Exists(l.Path()) {
 		return nil
@@ -54,7 +54,7 @@ func (l *Ledger) ensure() error {
 		return nil
 	case l.Dir.HasLedger():
 		return l.damaged(fs.ErrNotExist)
-	case built && !durable.Exists(old): // Someone has deleted the mark.
+	case built && !durable.Exists(old): // Someone has deleted the mark that MarkLedger made.
 		return l.Dir.MarkLedger(l.FS)
 	}
 	if err := l.FS.MkdirAll(old); err != nil {
@@ -103,7 +103,7 @@ func (l *Ledger) build(fill func(*Builder) error) error {
 	if err != nil {
 		return l.explain(err)
 	}
-	// No journal is needed, since a draft that is not complete is thrown away.
+	// The journal need not be on disk, because an incomplete draft is thrown away.
 	if err = c.db.Exec(`PRAGMA journal_mode = MEMORY`); err == nil {
 		err = c.run(l, func(tx *tx) {
 			if tx.fail(c.db.Exec(schema)); tx.err == nil {
@@ -119,7 +119,7 @@ func (l *Ledger) build(fill func(*Builder) error) error {
 		return err
 	}
 	defer lock.Unlock()
-	os.Remove(l.Path() + "-journal") // It belongs to an earlier database.
+	os.Remove(l.Path() + "-journal") // Any journal belongs to an earlier database.
 	return l.FS.Rename(draft, l.Path())
 }
 
@@ -129,25 +129,25 @@ type Builder struct{ tx *tx }
 // A Step is one event of an imported task.
 type Step struct {
 	At time.Time
-	// State, To and Note are the task's, after the event.
+	// State, To and Note are the task's values after the event.
 	State task.State
 	To    handoff.Address
 	Note  string
-	// News is true if log should show the event.
+	// News is true if the log command should show the event.
 	News bool
-	// Message is the Handoff that caused it, if any.
+	// Message is the Handoff that caused the event, if any.
 	Message *task.Message
 	// Place is set if the event is the task's arrival in an Inbox.
 	Place task.Place
 }
 
-// AddTask adds a task that has no events yet. It gives t its Number and its Root.
+// AddTask adds a task that has no events yet. It sets t.Number and t.Root.
 func (b *Builder) AddTask(t *task.Task) {
 	b.tx.joinThread(t)
 	b.tx.insertTask(t)
 }
 
-// AddStep adds the next event of the directory, which belongs to t.
+// AddStep adds an event of t. Events are numbered across all tasks, in the order of the calls.
 func (b *Builder) AddStep(t *task.Task, s Step) {
 	then, e := *t, event{at: s.At, news: s.News, message: s.Message, cause: t.ID, place: s.Place}
 	then.State, then.To, then.Note = s.State, s.To, s.Note
@@ -160,11 +160,13 @@ func (b *Builder) AddStep(t *task.Task, s Step) {
 // Finish stores t's final state, after its last step.
 func (b *Builder) Finish(t *task.Task) {
 	b.tx.update(t)
-	// It may have had a patch that was applied, and it comes before every later task of its thread.
+	// Assume that an imported task has a patch, since it may have had one that was applied. The negative sequence
+	// puts it before every task that joins its thread later.
 	b.tx.exec(`UPDATE tasks SET has_work = 1, sequence = n - (1 << 60) WHERE n = ?`, t.Number)
 }
 
-// AddMail adds held mail with the result of its last attempt. ended is zero if it still waits.
+// AddMail adds held mail with the result of its last attempt. ended is when the mail left its
+// queue, or zero if it still waits.
 func (b *Builder) AddMail(mail Mail, last Attempt, ended time.Time) {
 	tx, h := b.tx, Held{Attempt: last}
 	size, err := len(mail.Document), error(nil)
@@ -184,8 +186,10 @@ func (b *Builder) SetCursor(name string, c Cursor) { b.tx.setCursor(name, c) }
 // AddRun adds a run of name's daemon.
 func (b *Builder) AddRun(name string, run Run) { b.tx.noteRun(name, run) }
 
-// Old returns the folder that an earlier [Importer.Commit] was given, before it was killed.
+// Old returns the folder that [Importer.Commit] moves old files into. It has files only if an earlier import was
+// killed during its commit.
 func (b *Builder) Old() string { return b.tx.l.Dir.Ledger(importFolder) }
 
-// Files returns the ledger, for its methods that use only files: SaveCopy and WriteFile.
+// Files returns the ledger that is being built. Call only its methods that do not use the
+// database: SaveCopy and WriteFile.
 func (b *Builder) Files() *Ledger { return b.tx.l }

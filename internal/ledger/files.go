@@ -17,10 +17,10 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// Documents stay out of the database, in these folders beside it.
+// Documents are not stored in the database, but in these folders beside it.
 const (
 	heldFolder        = "held"        // mail that is waiting
-	undeliveredFolder = "undelivered" // mail that we gave up on
+	undeliveredFolder = "undelivered" // mail whose delivery failed for good
 	tasksFolder       = "tasks"       // a folder for each task that has files of its own
 	locksFolder       = "locks"       // see Send
 	landingFolder     = "landing"     // a folder for each checkout in which land has run
@@ -36,7 +36,7 @@ func (l *Ledger) heldPath(id string) string { return l.Dir.Ledger(heldFolder, ha
 
 func (l *Ledger) undeliveredPath(id string) string { return l.Dir.Ledger(undeliveredFolder, hash(id)) }
 
-// writeMail saves mail in the folder of waiting mail.
+// writeMail saves mail as a file in the folder of waiting mail. It does not add the row.
 func (l *Ledger) writeMail(mail Mail) (*heldFile, error) {
 	if err := l.Ready(); err != nil {
 		return nil, err
@@ -67,7 +67,8 @@ func (l *Ledger) writeFile(path string, data []byte) error {
 // ErrMailLost is wrapped by the error for held mail whose file is missing or damaged.
 var ErrMailLost = errors.New("its file was deleted or damaged")
 
-// Load returns the waiting mail that has an id.
+// Load reads the waiting mail with the given id from its file. The error wraps [ErrMailLost] if the
+// file is missing or damaged.
 func (l *Ledger) Load(id string) (*Mail, error) { return readMail(l.heldPath(id)) }
 
 func readMail(path string) (*Mail, error) {
@@ -79,8 +80,8 @@ func readMail(path string) (*Mail, error) {
 	return mail, err
 }
 
-// retireFile deletes the file of mail that has ended, or keeps it if we gave up on the
-// mail. If that fails, CleanUp deletes the file later.
+// retireFile deletes the file of mail that has left its queue. If delivery failed for good, it moves the file to
+// undeliveredFolder instead. If either step fails, CleanUp deletes the file later.
 func (l *Ledger) retireFile(h Held) {
 	if h.Lost() {
 		_ = os.Rename(l.heldPath(h.ID), l.undeliveredPath(h.ID))
@@ -95,7 +96,7 @@ func taskFolder(key task.Key) string {
 	return hex.EncodeToString([]byte(shortID(key.ID))) + "-" + hash(key.ID, key.From.String())
 }
 
-// TaskPath returns the path of a file that belongs to a task. It is kept for as long as the task is.
+// TaskPath returns the path of a file that belongs to a task. The file is kept for as long as the task is.
 func (l *Ledger) TaskPath(key task.Key, name string) string {
 	return l.Dir.Ledger(tasksFolder, taskFolder(key), name)
 }
@@ -107,19 +108,20 @@ func (l *Ledger) WriteFile(key task.Key, name string, data []byte) error {
 
 // ReadFile returns what [Ledger.WriteFile] saved.
 func (l *Ledger) ReadFile(key task.Key, name string) ([]byte, error) {
-	if err := l.read(func(*tx) {}); err != nil { // The file may have yet to be imported.
+	if err := l.read(func(*tx) {}); err != nil { // This runs any pending import, which may create the file.
 		return nil, err
 	}
 	return os.ReadFile(l.TaskPath(key, name))
 }
 
-// A checkout of ours has these two files beside it. The lock's time is that of its last use.
+// Each checkout that we create has two files beside it, with these suffixes. The lock file's modification time is
+// when the checkout was last used.
 const (
 	CheckoutLockSuffix  = ".lock"
 	CheckoutOwnerSuffix = ".owner"
 )
 
-// LandingPath returns where land keeps its own checkout of the one at root.
+// LandingPath returns the path of the private checkout that the land command uses for the user's checkout at root.
 func (l *Ledger) LandingPath(root string) string {
 	return l.Dir.Ledger(landingFolder, hash(root), "checkout")
 }
@@ -130,16 +132,16 @@ func (l *Ledger) copyPath(key task.Key, id string) string {
 	return l.TaskPath(key, copyPrefix+hash(id))
 }
 
-// SaveCopy keeps mail about a task that goes to no Inbox in this directory, so that
-// thread can show it, and a rebuild can find it.
+// SaveCopy saves a copy of mail about a task, for mail that goes to no Inbox in this directory. The thread command
+// shows the copy, and a rebuild reads it.
 func (l *Ledger) SaveCopy(mail Mail) error {
 	mail.QueuedAt = cmp.Or(mail.QueuedAt, l.Now())
 	_, err := l.writeJSON(l.copyPath(mail.Task, mail.ID), &mail)
 	return err
 }
 
-// Copy returns a message that was sent from here about a task, if it is still held or
-// [Ledger.SaveCopy] has kept it. Otherwise it returns nil.
+// Copy returns the mail of a message about a task that was sent from this directory. It returns nil unless the mail
+// is still held, or [Ledger.SaveCopy] has saved it.
 func (l *Ledger) Copy(key task.Key, m task.Message) *Mail {
 	for _, path := range []string{l.copyPath(key, m.ID), l.heldPath(m.ID)} {
 		if mail, err := readMail(path); err == nil && m.From == (handoff.Address{Name: mail.From}) {
@@ -149,8 +151,8 @@ func (l *Ledger) Copy(key task.Key, m task.Message) *Mail {
 	return nil
 }
 
-// AsAsked returns a task that was asked here, without anything that was added when it went
-// out. It returns nil if the task is no longer stored.
+// AsAsked returns the mail of a task that was asked in this directory, without anything that was added when the
+// task was released. It returns nil if that mail is not stored any more.
 func (l *Ledger) AsAsked(t task.Task) (*Mail, error) {
 	if mail := l.Copy(t.Key, task.Message{ID: t.ID, From: t.From}); mail != nil {
 		return mail, nil
@@ -162,8 +164,8 @@ func (l *Ledger) AsAsked(t task.Task) (*Mail, error) {
 	return &Mail{Handoff: e.Handoff(), Label: e.Sender}, nil
 }
 
-// HeldUpdates returns the corrections that were sent while t waited in its pool, as they
-// would be in the Inbox of the member that has it now.
+// HeldUpdates returns the corrections that were sent while t waited in its pool. They are returned as records for
+// the Inbox of the member that has leased t.
 func (l *Ledger) HeldUpdates(t task.Task) (records []*store.Record, err error) {
 	messages, err := l.Messages(t, false)
 	for _, m := range messages {

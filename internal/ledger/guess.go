@@ -22,14 +22,14 @@ func (l *Ledger) namesTasks(r *store.Record) bool {
 	case verified:
 		return r.Sender.Kind != registry.KindPi
 	case !r.Origin().Here():
-		return r.Sender.Reason != handoff.Unsigned // Only our own Nodes sign.
+		return r.Sender.Reason != handoff.Unsigned // Only xfer-adapterd signs Mesh messages.
 	}
 	holder := l.Dir.Metadata(r.From)
 	return holder.Can(registry.CanReplyTo) || holder.Name == "" // A daemon that has stopped leaves no metadata.
 }
 
-// guess lets e close one task, if its sender cannot name one. It chooses the task whose
-// id e quotes, else the oldest that a send is waiting for, else the oldest.
+// guess lets the record e close one task, if e's sender cannot name the task that it replies to. It prefers a task
+// whose id e quotes, then the oldest task that send --wait-reply is waiting for, then the oldest task.
 func (tx *tx) guess(e *store.Entry) {
 	tasks := tx.tasks(`WHERE open = 1 AND asker = ? AND receiver = ? ORDER BY n`, handoff.Address{Name: e.To}, e.Origin())
 	awaited := func(t task.Task) bool { return t.Awaited && tx.l.senderRuns(t.Key) }
@@ -39,7 +39,7 @@ func (tx *tx) guess(e *store.Entry) {
 		return !fromReceiver(&t, &e.Record) || t.Overdue(e.ReceivedAt.Time) || stillHeld || (onlyIfAwaited && !awaited(t))
 	})
 	if len(tasks) == 0 || tx.l.namesTasks(&e.Record) || tx.number(`SELECT 1 FROM events WHERE cause = ? AND at = ? AND task NOT IN (SELECT n FROM tasks WHERE short_id = ?)`,
-		e.ID, e.ReceivedAt.Time, shortID(e.ID)) == 1 { // It must not close a second task if it is read again.
+		e.ID, e.ReceivedAt.Time, shortID(e.ID)) == 1 { // If e is read again, it must not close a second task.
 		return
 	}
 	m := messageOf(e)

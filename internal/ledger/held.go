@@ -9,14 +9,14 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// Mail that cannot be delivered yet is held in a queue: that of a pool, of a name's
-// daemon, or of a link. A row of the table held says what releases it, and a file
-// has the Handoff and its sender's label.
+// Mail that cannot be delivered yet is held in the queue of a pool, of a name's daemon, or of a link. Each
+// piece of mail has a row in the table held, which says what the mail waits for, and a file with the
+// Handoff and its sender's label.
 
-// One queue holds at most this much. A pool has no limit on the count.
+// These are the limits for one queue. A pool has no limit on the count.
 const maxHeldCount, maxHeldBytes = 10_000, 1 << 30
 
-// A Queue names the mail that one process, or one pool's members, must release.
+// A Queue identifies a queue of held mail. One process, or the members of one pool, must deliver that mail.
 type Queue struct {
 	WaitsFor string `json:"waits_for"`
 	Name     string `json:"name"`
@@ -31,7 +31,8 @@ func NameQueue(name string) Queue { return Queue{"receiver", name} }
 // LinkQueue returns the outbox of a link.
 func LinkQueue(name string) Queue { return Queue{"link", name} }
 
-// InboxQueue returns the queue of a name's mail that has waited for other tasks.
+// InboxQueue returns the queue of mail that has finished waiting for other tasks, and must now
+// be stored in name's Inbox.
 func InboxQueue(name string) Queue { return Queue{"inbox", name} }
 
 // IsLink reports whether q is the outbox of a link.
@@ -43,9 +44,9 @@ func (q Queue) isPool() bool { return q == PoolQueue(q.Name) }
 type Mail struct {
 	handoff.Handoff `json:"handoff"`
 	Route           handoff.Route `json:"route,omitempty"`
-	// Label is what this machine made of the sender when the mail was sent.
+	// Label is this machine's verdict on the sender, from when the mail was sent.
 	Label handoff.Label `json:"label,omitzero"`
-	// Task is the task that the mail is, or is about.
+	// Task is the task that the mail opens, or is about.
 	Task task.Key `json:"task,omitzero"`
 
 	// Queue is zero for mail that is sent at once.
@@ -56,7 +57,7 @@ type Mail struct {
 	Plan *Plan `json:"plan,omitempty"`
 	// Peer is the id of the link to the machine that the mail is for.
 	Peer string `json:"peer,omitempty"`
-	// Once is true if the mail waits for its link, but not for its receiver.
+	// Once is true if the mail may wait for its link to connect, but is not kept for a receiver that refuses it.
 	Once bool `json:"once,omitempty"`
 	// IfRunning is true if the mail must not be stored for a name that is down.
 	IfRunning bool `json:"if_running,omitempty"`
@@ -64,12 +65,13 @@ type Mail struct {
 	AwaitedUntil time.Time `json:"-"`
 }
 
-// Recipient returns where m goes.
+// Recipient returns the address that m goes to.
 func (m *Mail) Recipient() handoff.Address {
 	return handoff.Address{Name: m.To, Route: m.Route, Group: m.Queue.isPool()}
 }
 
-// RecordFor returns m as it would be in the Inbox of a name here, with the label that it had when it was sent.
+// RecordFor returns m as a record for the Inbox of a local name. The record has the label
+// that m got when it was sent.
 func (m *Mail) RecordFor(name string) *store.Record {
 	r := store.RecordOf(&m.Handoff, store.Local)
 	r.To, r.Sender = name, m.Label
@@ -77,7 +79,7 @@ func (m *Mail) RecordFor(name string) *store.Record {
 	return r
 }
 
-// Message returns m as a part of the conversation of the task about.
+// Message returns m as a message in the conversation of the task whose key is about.
 func (m *Mail) Message(about task.Key, at time.Time) task.Message {
 	said := task.Message{ID: m.ID, From: handoff.Address{Name: m.From}, To: m.Recipient(), Kind: m.Kind, Summary: m.Summary, At: at}
 	if said.To == about.From && m.ID != about.ID {
@@ -86,7 +88,8 @@ func (m *Mail) Message(about task.Key, at time.Time) task.Message {
 	return said
 }
 
-// verified reports whether m's recipient can believe its sender. A daemon holds only its own mail.
+// verified reports whether m's recipient can trust the sender's name. That is always so outside a link's queue,
+// because a daemon's outbox holds only the daemon's own mail.
 func (m *Mail) verified() bool {
 	_, proven := m.Label.Proven()
 	return proven || !m.Queue.IsLink()
@@ -103,20 +106,22 @@ const (
 	Refused   HeldState = "refused"
 	// Withdrawn is for a task that was closed before it could be sent.
 	Withdrawn HeldState = "withdrawn"
-	// Unknown is for mail that may have reached a peer that would store a second copy.
+	// Unknown is for mail that may have arrived, and cannot be sent again because the peer
+	// would store a second copy.
 	Unknown HeldState = "unknown"
 )
 
 // An Attempt is the result of trying to deliver held mail.
 type Attempt struct {
 	State HeldState `json:"-"`
-	// Doubt is true if this attempt, or an earlier one, may have arrived.
+	// Doubt is true if the mail may have arrived in this attempt or in an earlier one.
 	Doubt bool   `json:"doubt,omitempty"`
 	Error string `json:"error,omitempty"`
-	// Behind is the id of earlier mail that failed, and so kept this mail from being tried.
+	// Behind is set if this mail was not tried because earlier mail in its lane failed. It is
+	// the id of that earlier mail.
 	Behind string `json:"behind,omitempty"`
 
-	// These are from the receiver's answer.
+	// These fields come from the receiver's answer.
 	Word  handoff.Outcome `json:"word,omitempty"`
 	Label *handoff.Label  `json:"label,omitempty"`
 	Notes []string        `json:"notes,omitempty"`
@@ -136,7 +141,7 @@ type Held struct {
 	number, task int64
 }
 
-// Lost reports whether we gave up on h.
+// Lost reports whether we stopped trying to deliver h without knowing that it arrived.
 func (h Held) Lost() bool { return h.State == Expired || h.State == Refused || h.State == Unknown }
 
 func (tx *tx) held(clauses string, args ...any) (all []Held) {
@@ -150,19 +155,19 @@ func (tx *tx) held(clauses string, args ...any) (all []Held) {
 	return all
 }
 
-// heldByID returns the zero Held if there is no such mail.
+// heldByID returns the held mail with the given id, or the zero Held if there is none.
 func (tx *tx) heldByID(id string) Held {
 	return append(tx.held(`WHERE file = ?`, hash(id)), Held{})[0]
 }
 
-// Held returns the held mail that has an id, whether or not it still waits. Its State
-// is "" if there is none.
+// Held returns the row of the held mail with the given id, whether or not that mail still waits. The State is
+// "" if there is no such mail.
 func (l *Ledger) Held(id string) (h Held, err error) {
 	err = l.read(func(tx *tx) { h = tx.heldByID(id) })
 	return h, err
 }
 
-// Undelivered returns the mail of q that still waits or was given up on, oldest first.
+// Undelivered returns the mail of q that still waits or is [Held.Lost], oldest first.
 func (l *Ledger) Undelivered(q Queue) (all []Held, err error) {
 	err = l.read(func(tx *tx) {
 		all = tx.held(`WHERE waits_for = ? AND queue = ? AND state IN ('waiting', 'expired', 'refused', 'unknown') ORDER BY n`, q.WaitsFor, q.Name)
@@ -176,7 +181,7 @@ type heldFile struct {
 	size int
 }
 
-// queueNow returns the queue that f begins in. t is its task.
+// queueNow returns the queue that f must be put in first, which is not f.Queue if f's task t is blocked.
 func (f *heldFile) queueNow(t *task.Task) Queue {
 	if f.Plan != nil && t.Blocked {
 		return Queue{"tasks", f.Queue.Name}
@@ -184,7 +189,7 @@ func (f *heldFile) queueNow(t *task.Task) Queue {
 	return f.Queue
 }
 
-// insertHeld adds the row for a file, unless there is one. t may be the zero Task.
+// insertHeld adds the row for f, unless the row exists. t is f's task, and may be the zero Task.
 func (tx *tx) insertHeld(f *heldFile, t *task.Task) {
 	terms, _ := handoff.TermsOf(f.ID, f.Document)
 	overtakes := f.Queue.IsLink() && terms.Status == string(task.Cancelled)
@@ -209,7 +214,7 @@ func (tx *tx) checkRoom(f *heldFile, t *task.Task) {
 	}
 }
 
-// endHeld gives held mail its final state, and applies that to its task.
+// endHeld gives held mail its final state, and updates its task to match.
 func (tx *tx) endHeld(h Held, a Attempt) {
 	if tx.exec(`UPDATE held SET state = ?, attempt = ?, ended_at = ? WHERE n = ? AND state = 'waiting'`, string(a.State), asJSON(a), tx.now, h.number) == 0 {
 		return
@@ -219,7 +224,7 @@ func (tx *tx) endHeld(h Held, a Attempt) {
 	t := tx.numbered(h.task)
 	failure := fmt.Sprintf("(%s): %s", a.State, a.Error)
 	switch isTask := t.ID == h.ID; {
-	case !t.Exists() || t.Sending: // A sender that is still waiting decides what this means.
+	case !t.Exists() || t.Sending: // If the sender is still waiting, the sender updates the task.
 	case isTask && a.State == Delivered:
 		tx.markDelivered(t, task.Place{}, tx.now)
 	case isTask && h.Lost() && h.Queue == InboxQueue(h.Queue.Name):
@@ -234,7 +239,7 @@ func (tx *tx) endHeld(h Held, a Attempt) {
 	}
 }
 
-// checkReplyArrives fails t if h is the reply that closed it, and its link will never deliver that.
+// checkReplyArrives fails t if h is the reply that closed t, and the link will never deliver that reply.
 func (tx *tx) checkReplyArrives(t *task.Task, h Held) {
 	dropped := h.State == Expired || h.State == Refused || h.State == Withdrawn
 	if dropped && h.Queue.IsLink() && t.Closed() && t.Answer != nil && t.Answer.ID == h.ID {

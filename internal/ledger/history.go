@@ -6,7 +6,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 )
 
-// These queries tell log and top what has happened.
+// This file has the queries from which the commands log and top learn what has happened.
 
 // A Change is a task's move to another state or receiver, or a note of progress.
 type Change struct {
@@ -15,7 +15,7 @@ type Change struct {
 	At time.Time
 	// Stored is true if a Handoff in an Inbox of this directory caused the change.
 	Stored bool
-	// Event is the number of its event.
+	// Event is the number of the change's event.
 	Event int64
 }
 
@@ -34,31 +34,31 @@ func (l *Ledger) LatestEvent() (n int64, err error) {
 	return n, err
 }
 
-// ChangesAfter returns the changes after an event, oldest first.
+// ChangesAfter returns the changes after the event with the given number, oldest first.
 func (l *Ledger) ChangesAfter(event int64) (all []Change, err error) {
 	err = l.read(func(tx *tx) { all = tx.changes(`e.n > ? ORDER BY e.n`, event) })
 	return all, err
 }
 
-// ChangesUpTo returns a page of the changes up to an event, newest first.
+// ChangesUpTo returns at most 200 changes, newest first, starting at the event with the given number.
 func (l *Ledger) ChangesUpTo(event int64) (page []Change, err error) {
 	err = l.read(func(tx *tx) { page = tx.changes(`e.n <= ? ORDER BY e.n DESC LIMIT 200`, event) })
 	return page, err
 }
 
-// A Cause identifies a stored Handoff. Anyone can reuse an id, so it includes the time of arrival.
+// A Cause identifies a stored Handoff. Anyone can reuse an id, so a Cause also has the time of arrival.
 type Cause struct {
 	ID string
 	At time.Time
 }
 
-// Effects returns the change that each of the Handoffs caused, or the zero Change.
+// Effects returns, for each cause, the change that its Handoff made to a task, or the zero Change if it made none.
 func (l *Ledger) Effects(causes []Cause) ([]Change, error) {
 	effects := make([]Change, len(causes))
 	return effects, l.read(func(tx *tx) {
 		for i, c := range causes {
 			for _, effect := range tx.changes(`e.cause = ? AND e.at = ? AND e.stored`, c.ID, c.At) {
-				if effects[i].ID != c.ID { // A follow-up task also changes its parent.
+				if effects[i].ID != c.ID { // A follow-up also changes its parent. Prefer its own change.
 					effects[i] = effect
 				}
 			}
@@ -66,7 +66,8 @@ func (l *Ledger) Effects(causes []Cause) ([]Change, error) {
 	})
 }
 
-// A Run is the life of one daemon. Stopped is zero while it runs, and stays zero if it is killed.
+// A Run is the time from a daemon's start to its stop. Stopped is zero while the daemon runs, and
+// stays zero if it is killed.
 type Run struct{ Started, Stopped time.Time }
 
 // NoteRun records the start or the end of a run of name's daemon.

@@ -11,22 +11,22 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// This file keeps the ledger in agreement with the Inboxes. Other programs append to
-// an Inbox and take from it without telling us, and pi-xfer deletes it.
+// This file keeps the ledger consistent with the Inboxes. Other programs append to an Inbox and take from it
+// without telling the ledger, and pi-xfer even deletes Inboxes.
 
 // A Cursor says how much of an Inbox the ledger has read.
 type Cursor struct {
 	Read store.Cursor `json:"read"`
-	// OldBefore is where the Inbox ended when the ledger first saw it. A task before
-	// that counts only if it is still pending.
+	// OldBefore is where the Inbox ended when the ledger first saw it. A record before that position is entered in
+	// the ledger only if it is still pending.
 	OldBefore store.Pos `json:"old_before,omitzero"`
 }
 
 const (
 	// One transaction reads at most this many records or bytes.
 	batchRecords, batchBytes = 500, 8 << 20
-	// rereadBytes is how much mail that concerns no task may lie past the saved cursor.
-	// Reading that again costs less than saving the cursor after every message.
+	// rereadBytes is how much mail that concerns no task may be skipped before the cursor is saved. Reading that
+	// mail again costs less than saving the cursor after every message.
 	rereadBytes = 64 << 10
 )
 
@@ -43,7 +43,7 @@ func (tx *tx) setCursor(name string, c Cursor) {
 	tx.exec(`REPLACE INTO inboxes VALUES (?, ?)`, name, asJSON(c))
 }
 
-// readRecords enters the records that name's Inbox has received since the last call.
+// readRecords enters in the ledger the records that name's Inbox has received since the saved cursor.
 func (l *Ledger) readRecords(name string) (err error) {
 	for more := true; more && err == nil; {
 		more, err = l.readBatch(name)
@@ -51,8 +51,8 @@ func (l *Ledger) readRecords(name string) (err error) {
 	return err
 }
 
-// readBatch reads the Inbox outside any transaction. It then enters the records and
-// moves the cursor in one, unless another process has moved the cursor meanwhile.
+// readBatch reads a batch of records from the Inbox, outside any transaction. It then enters the records and moves
+// the cursor in one transaction, unless another process has moved the cursor in the meantime.
 func (l *Ledger) readBatch(name string) (more bool, err error) {
 	var c Cursor
 	if err := l.read(func(tx *tx) { c = tx.cursor(name) }); err != nil {
@@ -90,8 +90,8 @@ func (l *Ledger) readBatch(name string) (more bool, err error) {
 	return more, err
 }
 
-// collect returns the next records that may concern a task, and where it stopped. far
-// is true if it passed over much other mail.
+// collect returns the next records that may concern a task, and the position where it stopped reading. far is true
+// if it skipped so much other mail that the cursor is worth saving.
 func (l *Ledger) collect(name string, from, oldBefore store.Pos) (batch []*store.Entry, end store.Pos, far bool, err error) {
 	inbox := l.inbox(name)
 	var pending store.Ranges
@@ -125,18 +125,17 @@ func (l *Ledger) Concerns(r *store.Record) bool {
 	return r.Sender.Method != handoff.ByLedger && (IsTask(r) || r.ReplyTo != "" || !l.namesTasks(r))
 }
 
-// IsTask reports whether r is a task that the ledger follows. It follows only those
-// of verified senders.
+// IsTask reports whether r is a task that the ledger tracks. The ledger tracks only tasks from verified senders.
 func IsTask(r *store.Record) bool {
 	_, verified := r.Sender.Proven()
 	return verified && r.Kind == handoff.Task
 }
 
-// KeyOf returns the key of the task that r is.
+// KeyOf returns the key of the task in the record r.
 func KeyOf(r *store.Record) task.Key { return task.Key{ID: r.ID, From: r.Origin()} }
 
-// withTheirTasks puts a task's record before its reply, if the ledger does not know the
-// task yet. That happens if the receiver's Inbox has not been read since the task arrived.
+// withTheirTasks returns batch with a task's record inserted before each reply whose task the ledger does not know
+// yet. That happens if the receiver's Inbox has not been read since the task arrived.
 func (l *Ledger) withTheirTasks(batch []*store.Entry) (all []*store.Entry, err error) {
 	unknown := map[*store.Entry]bool{}
 	err = l.read(func(tx *tx) {
@@ -155,8 +154,8 @@ func (l *Ledger) withTheirTasks(batch []*store.Entry) (all []*store.Entry, err e
 	return all, err
 }
 
-// enter applies one record to the tasks. It may be a new task, a message from a task's
-// receiver, or a message from its asker. A task that follows up another is two of those.
+// enter applies one record to the tasks. The record may be a new task, a message from a task's receiver, or a
+// message from a task's asker. A follow-up task is both a new task and a message about its parent.
 func (tx *tx) enter(e *store.Entry) {
 	if IsTask(&e.Record) {
 		tx.enterTask(e)
@@ -221,7 +220,7 @@ func (tx *tx) enterTask(e *store.Entry) {
 			lost.Place, t.Unannounced = place, true
 			tx.save(t, event{})
 		}
-	case t.To == handoff.Address{Name: e.To} && t.Turn == e.Turn: // Otherwise its sender has used the id twice.
+	case t.To == handoff.Address{Name: e.To} && t.Turn == e.Turn: // Otherwise the sender has used the id twice.
 		tx.markDelivered(t, place, e.ReceivedAt.Time)
 	}
 }
@@ -252,12 +251,12 @@ func sentBy(t *task.Task, party handoff.Address, r *store.Record) bool {
 	return t.Exists() && verified && r.Origin() == party && samePeer(t, r.LinkID)
 }
 
-// samePeer reports false if t crosses a link, and id is that of another machine, which
-// has connected under the same name.
+// samePeer returns false if t crosses a link and id belongs to a different machine, which has connected under the
+// same link name. Otherwise it returns true.
 func samePeer(t *task.Task, id string) bool { return t.Peer == "" || id == "" || t.Peer == id }
 
-// readMarks finds the delivered tasks that are no longer pending in name's Inbox. Each
-// was either taken, or lost with a deleted file.
+// readMarks updates the delivered tasks that have stopped being pending in name's Inbox. Each of them was either
+// taken, or lost because a file was deleted.
 func (l *Ledger) readMarks(name string) error {
 	pending, end, err := l.inbox(name).PendingRanges()
 	if err != nil {
@@ -300,8 +299,8 @@ func (l *Ledger) noteTaken(name string, tasks []task.Task) error {
 	})
 }
 
-// startOver handles an Inbox that was deleted, or replaced by a backup. It looks for
-// each open task again, fails those that are gone, and reads the Inbox from its start.
+// startOver handles an Inbox that was deleted, or replaced by a backup. It looks for each open task again, fails
+// the tasks that are gone, and resets the cursor to the start of the Inbox.
 func (l *Ledger) startOver(name string, c Cursor) error {
 	var tasks []task.Task
 	err := l.read(func(tx *tx) {
@@ -330,8 +329,8 @@ func (l *Ledger) startOver(name string, c Cursor) error {
 	})
 }
 
-// Record returns the Handoff that has an id and a sender in name's Inbox, or nil. If
-// there are several, it prefers a verified one, and the latest copy of a pool's task.
+// Record returns the record in name's Inbox with the given id and sender, or nil. If there are several, it prefers
+// a verified one, and the latest copy of a pool's task.
 func (l *Ledger) Record(id string, from handoff.Address, name string) (*store.Entry, error) {
 	found, err := l.inbox(name).Find(id)
 	store.BestFirst(found)
@@ -352,7 +351,8 @@ func (l *Ledger) Stored(m task.Message) (*store.Entry, error) {
 	return l.Record(m.ID, m.From, m.To.Name)
 }
 
-// recordAt returns the record at a place in name's Inbox, if it still has that id.
+// recordAt returns the record at place in name's Inbox. It returns nil if there is none, or if the
+// record there has another id.
 func (l *Ledger) recordAt(name string, place task.Place, id string) (*store.Entry, error) {
 	if place == (task.Place{}) {
 		return nil, nil
@@ -364,8 +364,8 @@ func (l *Ledger) recordAt(name string, place task.Place, id string) (*store.Entr
 	return e, nil
 }
 
-// Deposit appends r to the Inbox of its recipient, from outside that name's daemon.
-// limit is how many bytes may be pending there.
+// Deposit appends r to the Inbox of its recipient, without going through that name's daemon. It sets r.ReceivedAt.
+// limit is how many bytes may be pending in the Inbox. duplicate is true if the Inbox already had r.
 func (l *Ledger) Deposit(r *store.Record, limit int64) (duplicate bool, err error) {
 	r.ReceivedAt = store.Time{Time: l.Now()}
 	w, err := l.inbox(r.To).NewWriter(store.WriterOptions{MaxPending: limit})

@@ -1,11 +1,11 @@
-// Package ledger keeps the state of every task in a directory, and all mail that is
-// held for later, in one SQLite file. It is the only package that contains SQL.
+// Package ledger keeps the state of every task in a directory, and all mail that is held for later, in one SQLite
+// file. It is the only package that contains SQL.
 //
-// To learn how a task moves, read schema.sql and then lifecycle.go.
+// To learn how a task changes state, read schema.sql and then lifecycle.go.
 //
-// No daemon owns the ledger: every command and daemon opens it. The Inboxes are not
-// part of it, so storing a Handoff never waits for the database. [Ledger.Sync] reads
-// what the Inboxes have received into the ledger. The queries in query.go never write.
+// No daemon owns the ledger: every command and daemon opens it. The Inboxes are not part of it, so storing a
+// Handoff never waits for the database. Instead, [Ledger.Sync] later reads the Inboxes' new records into the
+// ledger. The queries in query.go never change a task.
 package ledger
 
 import (
@@ -36,15 +36,16 @@ const (
 	idleTime = time.Second
 )
 
-// A Ledger is the tasks of one directory. It is safe for concurrent use, by any number
-// of goroutines and processes. It opens the database when needed, and needs no closing.
+// A Ledger gives access to the tasks and held mail of one directory. It is safe for concurrent use by any number of
+// goroutines and processes. It opens the database when needed, and does not have to be closed.
 type Ledger struct {
 	Dir registry.Dir
 	// Importer fills a new database from the files of earlier releases.
 	Importer Importer
-	// Wake, if set, is called after the ledger itself has held mail in a queue.
+	// Wake, if set, is called after the ledger itself has added mail to a queue, so that the mail gets delivered.
 	Wake func(Queue)
-	// Planner makes the mail of plans. If it is nil, this process leaves that to others.
+	// Planner prepares the mail of tasks that waited for other tasks. If it is nil, this process leaves
+	// that work to other processes.
 	Planner Planner
 
 	// Tests replace these three. VFS is the name of a registered SQLite file system.
@@ -86,8 +87,8 @@ func (l *Ledger) transact(body func(*tx), noWrites error) error {
 	if err := l.ensure(); err != nil {
 		return err
 	}
-	// SQLite's own locks cannot say who holds them, so every transaction takes this one
-	// first. Readers take it too, because a suspended reader blocks every writer.
+	// SQLite's own locks cannot say which process holds them, so every transaction first takes this lock, which
+	// can. Readers take it too, because a suspended reader blocks every writer.
 	lock, err := durable.LockSigned(l.Dir.Ledger("lock"), patience)
 	if err != nil {
 		return err
@@ -136,8 +137,8 @@ func (l *Ledger) disconnect() {
 	}
 }
 
-// readCopy reads a temporary copy of the database. A writer was killed in the middle
-// of a commit, and this process has no permission to roll that back in place.
+// readCopy runs body on a temporary copy of the database. That is needed if a writer was killed in the middle of a
+// commit, and this process has no permission to roll the commit back in the real file.
 func (l *Ledger) readCopy(body func(*tx), noWrites error) error {
 	scratch, err := durable.NewScratch()
 	if err != nil {
@@ -206,8 +207,9 @@ type conn struct {
 
 var errNoSchema = errors.New("it has no tables")
 
-// openDatabase uses a rollback journal, because a process without write access cannot
-// read a database in WAL mode. Keeping the journal between commits saves time.
+// openDatabase opens the SQLite file, read-only if it cannot be opened for writing. It uses a rollback journal,
+// because a process without write access cannot read a database in WAL mode. The journal file is kept between
+// commits, which saves time.
 func openDatabase(path, vfs string) (*conn, error) {
 	uri := url.URL{Scheme: "file", Path: path, RawQuery: url.Values{"modeof": {path}, "vfs": {cmp.Or(vfs, "os")}}.Encode()}
 	uri.RawQuery = strings.ReplaceAll(uri.RawQuery, "+", "%20") // SQLite does not read + as a space.
@@ -249,7 +251,7 @@ func openConn(path, vfs string) (*conn, error) {
 	return nil, err
 }
 
-// close also rolls back any open transaction.
+// close closes the database, which rolls back any open transaction.
 func (c *conn) close() {
 	for _, statement := range c.statements {
 		statement.Close()

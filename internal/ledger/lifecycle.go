@@ -13,8 +13,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
-// This file is the life of a task. Every change to a task's state is one of these
-// functions, and runs inside a transaction, so a race has exactly one winner.
+// This file is the state machine of a task. Every change to a task's state is made by one of these
+// functions, inside a transaction. So if two processes race to change a task, exactly one wins.
 //
 //	add ─► queued ─► delivered ─► taken ─► working ◄─► needs-input
 //	          │           │          │        │             │
@@ -22,11 +22,10 @@ import (
 //	                                 ▼
 //	             done, failed, declined, cancelled or expired
 //
-// A reply closes a task in applyMessage, its asker in cancel, and the clock in checkTime.
-// A step may be skipped, and repeating one changes nothing. The first closing wins, except
-// where two machines must come to agree: see endAsPeerDid, and checkReplyArrives in held.go.
-// Closing sets Unannounced, and announce.go then updates the Inboxes and tells the
-// other machine.
+// applyMessage closes a task when a reply arrives, cancel when the asker withdraws it, and checkTime when
+// its time runs out. A task may skip states, and repeating a step changes nothing. A closed task keeps
+// its state, except where two machines must agree: see endAsPeerDid, and checkReplyArrives in held.go.
+// Closing a task sets Unannounced, and announce.go then updates the Inboxes and tells the other machine.
 //
 // A task with prerequisites stays queued until they are done. plan.go has those rules.
 //
@@ -54,7 +53,7 @@ func (tx *tx) joinThread(t *task.Task) {
 	}
 }
 
-// hold notes that t waits for other tasks, in an outbox or in a pool.
+// hold records that t has stopped Sending and is now held: for other tasks, in an outbox or in a pool.
 func (tx *tx) hold(t *task.Task) {
 	if t.Sending {
 		t.Sending = false
@@ -63,7 +62,7 @@ func (tx *tx) hold(t *task.Task) {
 	}
 }
 
-// markDelivered notes that t has reached its receiver. place is zero unless the receiver's
+// markDelivered records that t has reached its receiver. place is zero unless the receiver's
 // Inbox is in this directory.
 func (tx *tx) markDelivered(t *task.Task, place task.Place, at time.Time) {
 	queued := t.State == task.Queued
@@ -78,7 +77,7 @@ func (tx *tx) markDelivered(t *task.Task, place task.Place, at time.Time) {
 	tx.save(t, event{at: at, news: queued, cause: t.ID, place: place})
 }
 
-// take notes that an agent has taken t, or that a handler has begun it.
+// take records that an agent has taken t, or that a handler has begun it.
 func (tx *tx) take(t *task.Task) {
 	if t.State != task.Queued && t.State != task.Delivered {
 		return
@@ -90,7 +89,7 @@ func (tx *tx) take(t *task.Task) {
 	tx.save(t, event{news: true})
 }
 
-// setNote puts a note on t for its asker to see, such as why it is not moving.
+// setNote puts a note on t for its asker to see, such as the reason for a delay. It does nothing if t is settled.
 func (tx *tx) setNote(t *task.Task, note string) {
 	if !t.Settled() && t.Note != note {
 		t.Note = note
@@ -98,8 +97,8 @@ func (tx *tx) setNote(t *task.Task, note string) {
 	}
 }
 
-// applyMessage adds m to t's conversation. A reply gives t its status, and the asker's answer
-// to a question puts t back to work. The caller has checked who sent m.
+// applyMessage adds m to t's conversation, unless m is already there. A reply gives t its status, and the asker's
+// answer to a question makes t working again. The caller must have checked who sent m.
 func (tx *tx) applyMessage(t *task.Task, m task.Message) {
 	if tx.message(t, m.ID, m.From) != nil {
 		return
@@ -137,8 +136,8 @@ func (tx *tx) applyMessage(t *task.Task, m task.Message) {
 	}
 }
 
-// updateOf returns the kind of update that m is for t's receiver, or "" if it is none. Only
-// the asker of an open task can send one.
+// updateOf returns the kind of Update that m is for t's receiver, or "" if m is not an Update. Only the asker of an
+// open task can send an Update.
 func updateOf(t *task.Task, m task.Message) task.Update {
 	switch {
 	case !t.State.Open() || m.From != t.From || !isForReceiver(t, m) || m.Kind != handoff.Notification || m.Status != "":
@@ -169,8 +168,8 @@ func (tx *tx) cancel(t *task.Task, by handoff.Label, why string) {
 	}
 }
 
-// endAsPeerDid closes t because the other machine says that it has closed it. If both
-// machines closed it at once, the asker's version wins, so that they agree.
+// endAsPeerDid closes t because the other machine reports that it has closed t. byAsker is true if the report comes
+// from the asker's machine. If both machines closed t at once, the asker's version wins, so that they agree.
 func (tx *tx) endAsPeerDid(t *task.Task, state task.State, why string, by handoff.Label, byAsker bool) {
 	if t.State == state || (t.Closed() && !byAsker) {
 		return
@@ -183,11 +182,11 @@ func (tx *tx) endAsPeerDid(t *task.Task, state task.State, why string, by handof
 	tx.update(t)
 }
 
-// closeUnanswered closes t for any reason other than a reply. No reply tells the other
-// end of a link, so the ledger must.
+// closeUnanswered closes t for any reason other than a reply. Since no reply will tell the other end of a link, the
+// ledger has to send it a report.
 func (tx *tx) closeUnanswered(t *task.Task, state task.State, why string, at time.Time) {
 	if state == task.Failed && t.State == task.Queued && len(t.Lost) == 0 && t.FailedBy == 0 {
-		t.OnceKey = "" // It never arrived, so its key may be used again.
+		t.OnceKey = "" // The task never arrived, so its key may be used again.
 	}
 	t.Answer = nil
 	tx.close(t, state, why, event{at: at, news: true})
@@ -218,8 +217,8 @@ func (tx *tx) checkTime(t *task.Task) {
 	}
 }
 
-// silenceLimit returns how long t may go without news, or 0 for no limit. A task that
-// is held, or that is still unread in an Inbox here, never expires by silence.
+// silenceLimit returns how long t may go without an update before it expires, or 0 for no limit. There is no limit
+// for a task that is held, or that is still unread in a local Inbox.
 func (tx *tx) silenceLimit(t *task.Task) time.Duration {
 	switch {
 	case !t.State.Open(), t.State == task.Queued, t.State == task.Delivered && t.Place != task.Place{}:
@@ -257,8 +256,8 @@ func (tx *tx) lease(t *task.Task, member string) bool {
 	return true
 }
 
-// checkMember times the absence of the member that has leased t. down says whether
-// that member was down at the time seen, or just after it.
+// checkMember tracks how long the member that has leased t has been down, and ends the lease once that is too long.
+// down is true if the member was down at the time seen, or just after it.
 func (tx *tx) checkMember(t *task.Task, down bool, seen time.Time) {
 	switch {
 	case !t.Leased():
@@ -273,14 +272,14 @@ func (tx *tx) checkMember(t *task.Task, down bool, seen time.Time) {
 	}
 }
 
-// loseLease puts t back in its pool, where it keeps its place. It fails instead if too
-// many members have lost it, or if no member is left who could take it.
+// loseLease puts t back in its pool, where it keeps its place in the queue. It fails t instead if too many members
+// have lost it, or if no member is left that could take it.
 func (tx *tx) loseLease(t *task.Task, lost task.LostLease, e event) {
 	lost.Member, lost.Place, lost.Begun = t.To.Name, t.Place, t.Begun
-	tx.wakeParties(t) // The member is about to stop being one of them.
+	tx.wakeParties(t) // Wake the member now, while it is still t's receiver.
 	t.Lost = append(t.Lost, lost)
 	t.To, t.Turn, t.Place, t.Begun, t.DownSince = handoff.Address{Name: t.Group, Group: true}, 0, task.Place{}, false, time.Time{}
-	t.Rounds = task.Rounds{} // The next member must hear everything.
+	t.Rounds = task.Rounds{} // The next member must be given every update.
 	t.State, t.Note, t.Answer, t.Unannounced, t.UpdatedAt = task.Queued, t.Losses(), nil, true, e.at
 	tx.save(t, e)
 	if counted := slices.DeleteFunc(slices.Clone(t.Lost), func(l task.LostLease) bool { return l.Returned }); len(counted) >= task.MaxTurns {

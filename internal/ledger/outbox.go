@@ -7,10 +7,10 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 )
 
-// These are the ledger's operations for package outbox, which delivers held mail.
+// This file has the ledger's operations for package outbox, which delivers held mail.
 
-// A Lane is mail that must be delivered in order: what a queue holds for one recipient.
-// Mail that overtakes has a lane of its own.
+// A Lane is the mail that one queue holds for one recipient, which must be delivered in order. Mail that overtakes
+// (see [Held.Overtakes]) has a separate lane.
 type Lane struct {
 	Queue     Queue
 	Recipient handoff.Address
@@ -35,8 +35,8 @@ func (l *Ledger) Lanes(q Queue) (lanes []Lane, err error) {
 	return lanes, err
 }
 
-// NextInLane returns the oldest mail in a lane that is for the machine peer, or the
-// zero Held. It first ends any mail at the front that has expired or is no longer wanted.
+// NextInLane returns the oldest mail in a lane that is for the machine peer, or the zero Held. It may write,
+// because it first ends any mail at the front of the lane that has expired or is not wanted any more.
 func (l *Ledger) NextInLane(lane Lane, peer string) (next Held, err error) {
 	err = l.write(func(tx *tx) {
 		for tx.err == nil {
@@ -52,11 +52,11 @@ func (l *Ledger) NextInLane(lane Lane, peer string) (next Held, err error) {
 func (tx *tx) endIfObsolete(h Held) (ended bool) {
 	t, a := tx.numbered(h.task), h.Attempt
 	switch unwanted := t.Withdrawn() || t.Overdue(tx.now); {
-	// Mail always gets the attempt that its sender waits for, however short its time.
+	// If the sender is waiting for the first attempt, the mail gets that attempt even if it has expired.
 	case tx.now.After(h.Until) && (tx.now.After(h.AwaitedUntil) || a.Error != ""):
 		a.State, a.Error = Expired, cmp.Or(a.Error, "the time for keeping it ran out")
-	// A task that may have arrived is sent again, so that the cancel behind it makes
-	// sense to its receiver. The far end of a link needs no such help.
+	// A withdrawn task that may have arrived is still sent again, so that the receiver understands the cancellation
+	// that follows it. The far end of a link does not need that.
 	case unwanted && t.ID == h.ID && (!a.Doubt || h.Queue.IsLink()):
 		a.State = Withdrawn
 	case unwanted && !h.Queue.IsLink() && h.Kind != handoff.Task && tx.heldByID(t.ID).State == Withdrawn:
@@ -68,14 +68,16 @@ func (tx *tx) endIfObsolete(h Held) (ended bool) {
 	return true
 }
 
-// NoteDoubt records that h may be about to arrive, so that a crash cannot hide that.
+// NoteDoubt records that h may have arrived. Call it before an attempt, so that the doubt survives a
+// crash during the attempt.
 func (l *Ledger) NoteDoubt(h Held) error {
 	return l.write(func(tx *tx) {
 		tx.exec(`UPDATE held SET attempt = ? WHERE n = ?`, asJSON(Attempt{Doubt: true}), h.number)
 	})
 }
 
-// NoteAttempt records the result of an attempt to deliver mail, whose row is h.
+// NoteAttempt records the result a of an attempt to deliver mail, and updates the mail's task. h is the mail's row,
+// and peer is the id of the connected machine.
 func (l *Ledger) NoteAttempt(h Held, mail *Mail, peer string, a Attempt) error {
 	if a.State == Delivered && h.Recipient.Here() && h.task != 0 {
 		_ = l.Sync(h.Recipient.Name) // If this fails, the next Sync reads that Inbox.
@@ -96,7 +98,8 @@ func (l *Ledger) NoteAttempt(h Held, mail *Mail, peer string, a Attempt) error {
 	return cmp.Or(err, l.announce())
 }
 
-// noteFailure records an attempt that will be repeated, and what it means for the mail behind it.
+// noteFailure records a failed attempt that will be retried. It also passes the error to senders that wait for
+// later mail in the lane, and ends the lane's expired mail.
 func (tx *tx) noteFailure(h Held, peer string, a Attempt) {
 	tx.exec(`UPDATE held SET attempt = ?1 WHERE n = ?2 AND attempt IS NOT ?1`, asJSON(a), h.number)
 	if t := tx.numbered(h.task); t.ID == h.ID && !t.Sending {
@@ -111,21 +114,22 @@ func (tx *tx) noteFailure(h Held, peer string, a Attempt) {
 	}
 }
 
-// Park sets h aside, because the machine that is connected now says that h is not for it.
+// Park sets h aside until [Ledger.Unpark], because the machine that is connected now says that h is not for it.
 func (l *Ledger) Park(h Held, why string) error {
 	return l.write(func(tx *tx) {
 		tx.exec(`UPDATE held SET parked = 1, attempt = ? WHERE n = ?`, asJSON(Attempt{Error: why}), h.number)
 	})
 }
 
-// Unpark makes all the mail of q ready again, for a new connection.
+// Unpark makes the parked mail of q deliverable again. Call it for each new connection.
 func (l *Ledger) Unpark(q Queue) error {
 	return l.write(func(tx *tx) {
 		tx.exec(`UPDATE held SET parked = 0 WHERE waits_for = ? AND queue = ? AND state = 'waiting' AND parked`, q.WaitsFor, q.Name)
 	})
 }
 
-// Discard withdraws all the mail that waits in q, and returns how much that was.
+// Discard withdraws all the mail that waits in q, and deletes the queue's rows. It returns how
+// many messages it withdrew.
 func (l *Ledger) Discard(q Queue) (count int, err error) {
 	err = l.write(func(tx *tx) {
 		for _, h := range tx.held(`WHERE waits_for = ? AND queue = ? AND state = 'waiting'`, q.WaitsFor, q.Name) {

@@ -11,12 +11,12 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// A task that crosses to another machine has a row on each. Replies travel as mail.
-// Every other change travels as a "report": a Handoff that goes into the other machine's
-// ledger, and not into an Inbox.
+// A task that crosses to another machine has a row in each machine's ledger. Replies travel as ordinary
+// mail. Every other change travels as a report, which is a Handoff that goes into the other machine's
+// ledger and not into an Inbox.
 
 const (
-	// LinkLifetime is how long mail waits for a link, unless its sender chooses.
+	// LinkLifetime is how long mail waits for a link, unless its sender chooses another time.
 	LinkLifetime = 7 * 24 * time.Hour
 	// WorkLifetime is how long the outcome of a task waits for a link, and how long a
 	// reply is kept if its patch has not been applied.
@@ -33,7 +33,7 @@ func reportOf(t *task.Task, now time.Time) Mail {
 	if t.From.Here() {
 		from, to = t.From, t.To
 	}
-	// The status is the nearest one that every release understands. Ended is exact.
+	// Status is the nearest state that every release understands. Ended is the exact state.
 	terms := handoff.Terms{Status: string(t.State), Thread: t.ThreadID()}
 	if t.Closed() {
 		terms.Ended = string(t.State)
@@ -71,7 +71,8 @@ func ReportID(t *task.Task) string {
 	return noticeID(t, "word "+string(t.State))
 }
 
-// IsReport returns true if r, which has its label, belongs in the ledger and not in an Inbox.
+// IsReport reports whether r is a report, which belongs in the ledger and not in an Inbox. r's
+// label must already be set.
 func IsReport(r *store.Record) bool {
 	_, verified := r.Sender.Proven()
 	terms, _ := r.Terms()
@@ -79,10 +80,10 @@ func IsReport(r *store.Record) bool {
 	return terms.Status == string(task.Taken) || terms.Status == string(task.Working) || (ends && verified && !r.Origin().Here())
 }
 
-// ApplyReport applies a record for which [IsReport] is true. It returns false if the record is
-// about no task of its sender's.
+// ApplyReport applies a record for which [IsReport] is true. counted is false if the record is not about a task
+// that its sender may report on.
 func (l *Ledger) ApplyReport(r *store.Record) (counted bool, err error) {
-	if err := l.readRecords(r.To); err != nil { // What is in the Inbox came first.
+	if err := l.readRecords(r.To); err != nil { // The Inbox's records arrived first, so apply them first.
 		return false, err
 	}
 	terms, _ := r.Terms()
@@ -133,8 +134,8 @@ func cancelledWithForce(by handoff.Label) string {
 	return fmt.Sprintf("%q cancelled it with --force", by.Name)
 }
 
-// FailLink fails the open tasks that cross a link, and returns their number. It discards
-// the link's mail, apart from the reports that tell the other machine of each task's end.
+// FailLink fails the open tasks that cross a link, and returns how many there were. It discards the link's mail,
+// except for the reports that tell the other machine how each task ended.
 func (l *Ledger) FailLink(name string) (failed int, err error) {
 	if err := l.SyncLink(name); err != nil { // A reply may have come.
 		return 0, err

@@ -7,22 +7,23 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 )
 
-// This file has the rules for tasks that wait for others.
+// This file has the rules for plans, in which tasks wait for other tasks, their prerequisites.
 //
-// Such a task is Blocked, and its mail is held. The transaction that closes its last
-// prerequisite as done also moves that mail to its real queue. The one that closes a
-// prerequisite in any other way fails the task. A retry takes over the dependents of the
-// task that it repeats. release.go does what must follow outside the database.
+// A task that waits is Blocked, and its mail is held. The transaction that closes its last prerequisite as done
+// also moves that mail to its real queue. A transaction that closes a prerequisite in any other state also fails
+// the waiting task. When a task is retried, the tasks that waited for it wait for the retry instead. release.go
+// does the steps that lie outside the database.
 
-// A Plan says what mail waits for. It is empty for a correction, which waits with its task.
+// A Plan says which tasks a piece of mail waits for. A correction has an empty Plan, and is
+// released together with its task.
 type Plan struct {
 	After []task.Key `json:"after,omitempty"`
 	// RetryOf is the task that this one repeats.
 	RetryOf task.Key `json:"retry_of,omitzero"`
 }
 
-// joinPlan records the Plan of the new task t. A retry stays Sending, so that its sender
-// can wait for the earlier task's work before it goes out.
+// joinPlan records the Plan of the new task t. A retry stays Sending, so that its sender can wait for the earlier
+// task's work before the retry is released.
 func (tx *tx) joinPlan(t *task.Task, mail *Mail) {
 	if !tx.addPrerequisites(t, mail.Plan.After) {
 		tx.fail(handoff.Refusef("a task that it was to wait for has just been deleted"))
@@ -70,7 +71,7 @@ func (tx *tx) latestRetry(t *task.Task) *task.Task {
 	return t
 }
 
-// lastRetryOut returns the Number of t's last retry that has gone out, or 0.
+// lastRetryOut returns the Number of t's latest retry that has been released, or 0.
 func (tx *tx) lastRetryOut(t *task.Task) (number int64) {
 	for t.RetriedAs != 0 {
 		if t = tx.numbered(t.RetriedAs); t.Exists() && !t.Blocked {
@@ -80,7 +81,8 @@ func (tx *tx) lastRetryOut(t *task.Task) (number int64) {
 	return number
 }
 
-// awaitsLateWork reports whether t is a retry that must still wait for the work of the task that it takes over.
+// awaitsLateWork reports whether t is a retry that must still wait for the work of the task that it
+// replaces. See [task.LateWorkTime].
 func (tx *tx) awaitsLateWork(t *task.Task) bool {
 	if !t.Blocked {
 		return false
@@ -99,12 +101,13 @@ func (tx *tx) dependents(t *task.Task) (numbers []int64) {
 
 const unmet = `SELECT prerequisite FROM prerequisites INDEXED BY prerequisites_unmet WHERE task = ? AND NOT met`
 
-// brokenPrerequisite returns a prerequisite of t that has ended and is not done, or the zero Task.
+// brokenPrerequisite returns a prerequisite of t that was closed in a state other than done, or the zero Task.
 func (tx *tx) brokenPrerequisite(t *task.Task) *task.Task {
 	return tx.firstTask(`WHERE n IN (`+unmet+`) AND NOT open ORDER BY n`, t.Number)
 }
 
-// checkPrerequisites fails, releases or keeps a task that has just been blocked.
+// checkPrerequisites decides what happens to a newly blocked task. It fails t if a prerequisite is broken, releases
+// t if all are done, and otherwise leaves t waiting.
 func (tx *tx) checkPrerequisites(t *task.Task) {
 	if !t.Blocked || t.Closed() {
 		return
@@ -116,7 +119,7 @@ func (tx *tx) checkPrerequisites(t *task.Task) {
 	}
 }
 
-// noteAwaited names in t's note the first task that it waits for. It reports whether there is one.
+// noteAwaited sets t's note to name the first prerequisite that t still waits for. It reports whether there is one.
 func (tx *tx) noteAwaited(t *task.Task) bool {
 	p := tx.numbered(tx.number(unmet+` ORDER BY prerequisite LIMIT 1`, t.Number))
 	if p.Exists() {
@@ -125,7 +128,8 @@ func (tx *tx) noteAwaited(t *task.Task) bool {
 	return p.Exists()
 }
 
-// leavePlan applies the end of t to its own held mail, and to the tasks that wait for it.
+// leavePlan runs when t closes. It withdraws t's own mail that a plan still holds, and releases or fails
+// the tasks that wait for t.
 func (tx *tx) leavePlan(t *task.Task) {
 	for _, h := range tx.held(`INDEXED BY held_by_task WHERE task = ? AND state = 'waiting' AND waits_for IN ('tasks', 'inbox')`, t.Number) {
 		tx.endHeld(h, Attempt{State: Withdrawn})
@@ -142,7 +146,7 @@ func (tx *tx) leavePlan(t *task.Task) {
 	}
 }
 
-// failDependents fails the tasks that wait for t. what completes a sentence about t.
+// failDependents fails the tasks that wait for t. what says what happened to t, such as "is cancelled".
 func (tx *tx) failDependents(t *task.Task, what string) {
 	for _, n := range tx.dependents(t) {
 		if d := tx.numbered(n); d.Blocked && d.State.Open() {
@@ -158,8 +162,8 @@ func (tx *tx) failBecauseOf(t, prerequisite *task.Task, what string) {
 	}
 }
 
-// considerAgain marks a task that has failed with a prerequisite to be asked again, unless
-// another of its prerequisites would fail it.
+// considerAgain sets Again on a task that failed because of a prerequisite, so that it will be asked again. It does
+// not if another of the task's prerequisites is still broken.
 func (tx *tx) considerAgain(t *task.Task) {
 	p := tx.brokenPrerequisite(t)
 	if t.Again = !p.Exists(); p.Exists() {
@@ -174,7 +178,7 @@ func (tx *tx) release(t *task.Task) {
 		return
 	}
 	for _, p := range tx.tasks(`WHERE `+isPrerequisite, t.Number) {
-		if f := tx.lastFollowUp(&p, `AND later.state = 'done'`); f.Exists() && p.Root != t.Root { // A thread has one change.
+		if f := tx.lastFollowUp(&p, `AND later.state = 'done'`); f.Exists() && p.Root != t.Root { // A thread's work is one change.
 			tx.exec(`INSERT OR IGNORE INTO prerequisites VALUES (?, ?, 1)`, t.Number, f.Number)
 		}
 	}
@@ -185,20 +189,21 @@ func (tx *tx) release(t *task.Task) {
 }
 
 func (tx *tx) unblock(t *task.Task) {
-	// The time for which a link keeps the mail begins now.
+	// Restart the mail's lifetime, so that the time spent blocked does not count against it.
 	tx.exec(`UPDATE held INDEXED BY held_by_task SET waits_for = ?1, until = until + ?2 - queued_at, queued_at = ?2
 		WHERE task = ?3 AND waits_for = 'tasks' AND state = 'waiting'`, queueOf(t).WaitsFor, tx.now, t.Number)
 	t.Blocked, t.Note, t.UpdatedAt = false, "", tx.now
 	tx.save(t, event{})
 }
 
-// lastFollowUp returns the last task that has taken t's place and meets a condition, or the zero Task.
+// lastFollowUp returns the latest retry or follow-up of t that meets an SQL condition, or the zero Task.
 func (tx *tx) lastFollowUp(t *task.Task, condition string) *task.Task {
 	return tx.numbered(tx.number(`SELECT (SELECT later.n `+later+` AND later.sequence != 0 `+condition+` ORDER BY later.sequence DESC LIMIT 1)
 		FROM tasks work WHERE n = ?`, t.Number))
 }
 
-// standIn returns the follow-up that is mending t, or has mended it, if t has failed. Otherwise it returns t.
+// standIn returns the task that counts in place of t. If t has closed without success, and its latest follow-up is
+// open or done, that is the follow-up. Otherwise it is t itself.
 func (tx *tx) standIn(t *task.Task) *task.Task {
 	if t.Closed() && t.State != task.Done {
 		if f := tx.lastFollowUp(t, ""); f.State.Open() || f.State == task.Done {
@@ -208,7 +213,7 @@ func (tx *tx) standIn(t *task.Task) *task.Task {
 	return t
 }
 
-// threadHasWork is true if the thread of the task p may have a patch, or builds on one.
+// threadHasWork is an SQL condition. It is true if the thread of the task p may have a patch, or builds on one.
 const threadHasWork = `EXISTS (SELECT 1 FROM tasks w WHERE (w.n = ifnull(p.root, p.n) OR w.root = ifnull(p.root, p.n)) AND w.has_work)`
 
 // queueOf returns the queue in which t waits once it is released.

@@ -12,12 +12,12 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
-// These are the ledger's operations for package pool.
+// This file has the ledger's operations for package pool.
 
 const inPool = `WHERE open AND pool != '' AND pool = ?`
 
-// SyncPool is like [Ledger.Sync], for a group's tasks. It checks that the members who
-// have leased them are running, and that the group and its held mail still exist.
+// SyncPool is like [Ledger.Sync], for a group's tasks. It also checks that the members that have leased tasks are
+// running, and that the group and its held mail still exist.
 func (l *Ledger) SyncPool(group string) error {
 	seen := l.Now()
 	leased, err := l.Leased(group)
@@ -47,7 +47,7 @@ func (l *Ledger) CheckPool(group string) error {
 	}), l.announce())
 }
 
-// Leased returns the open tasks of a group that its members have.
+// Leased returns the open tasks of a group that its members have leased.
 func (l *Ledger) Leased(group string) (tasks []task.Task, err error) {
 	err = l.read(func(tx *tx) { tasks = tx.tasks(inPool+` AND turn > 0`, group) })
 	return tasks, err
@@ -61,8 +61,8 @@ func (l *Ledger) CountWaiting(group string) (count int, err error) {
 	return count, err
 }
 
-// NextInPool returns the task that waits in a group's pool behind another, or the zero Task.
-// Urgent tasks come first. Behind the zero Task is the first of all.
+// NextInPool returns the task that follows after in a group's pool, or the zero Task if there is none. Urgent tasks
+// come first. To get the first task, pass the zero Task as after.
 func (l *Ledger) NextInPool(group string, after task.Task) (next task.Task, err error) {
 	const waiting = inPool + ` AND turn = 0 AND blocked = 0 AND urgent = ? AND n > ? AND NOT unannounced ORDER BY n`
 	err = l.read(func(tx *tx) {
@@ -74,8 +74,9 @@ func (l *Ledger) NextInPool(group string, after task.Task) (next task.Task, err 
 	return next, err
 }
 
-// CountInHand counts a name's open tasks that wait for no answer, up to a limit. Unless
-// byName is set, it counts only those that came from a pool.
+// CountInHand counts the open tasks that keep a name busy, and stops counting at limit. Blocked tasks and tasks
+// that wait for an answer do not count. It counts the tasks leased from a pool and, if byName is true, also those
+// that were asked of the name directly.
 func (l *Ledger) CountInHand(name string, byName bool, limit int) (count int, err error) {
 	err = l.read(func(tx *tx) {
 		count = int(tx.number(`SELECT count(*) FROM (SELECT 1 FROM tasks WHERE open = 1 AND receiver = ? AND NOT blocked
@@ -87,7 +88,8 @@ func (l *Ledger) CountInHand(name string, byName bool, limit int) (count int, er
 // WakePool makes a group's members look at its pool again.
 func (l *Ledger) WakePool(group string) { l.wake(Pool(group)) }
 
-// Lease gives a waiting task to member. It returns the zero Task if another member was quicker.
+// Lease gives a waiting task to member. It returns the zero Task if member cannot have the task, for example
+// because another member leased it first.
 func (l *Ledger) Lease(key task.Key, member string) (leased task.Task, err error) {
 	err = l.write(func(tx *tx) {
 		if t := tx.task(key); tx.lease(t, member) {
@@ -97,7 +99,7 @@ func (l *Ledger) Lease(key task.Key, member string) (leased task.Task, err error
 	return leased, err
 }
 
-// LoseLease puts a task back in its pool, if the lease that t shows is still running.
+// LoseLease puts a task back in its pool. It does nothing if the lease of t.Turn has already ended.
 func (l *Ledger) LoseLease(t task.Task, lost task.LostLease) error {
 	_, err := l.change(t.Key, func(tx *tx, now *task.Task) {
 		if now.Leased() && now.Turn == t.Turn {
@@ -107,7 +109,7 @@ func (l *Ledger) LoseLease(t task.Task, lost task.LostLease) error {
 	return err
 }
 
-// leavePool releases the held mail of a closed task, and counts its member's failures.
+// leavePool ends the held mail of a pool's task that has closed, and updates its member's count of failures.
 func (tx *tx) leavePool(t *task.Task) {
 	state := Withdrawn
 	if t.Turn > 0 {
@@ -123,7 +125,7 @@ func (tx *tx) leavePool(t *task.Task) {
 	}
 }
 
-// A Streak counts the tasks that a member has failed since it last did one.
+// A Streak counts the tasks that a member has failed in a row. Last is the time of the latest failure.
 type Streak struct {
 	Count int
 	Last  time.Time

@@ -9,7 +9,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
-// These are the queries about plans.
+// This file has the queries about plans.
 
 // isPrerequisite selects the prerequisites of the task whose Number is its argument.
 const isPrerequisite = `n IN (SELECT prerequisite FROM prerequisites WHERE task = ?)`
@@ -19,20 +19,21 @@ func (l *Ledger) Prerequisites(t task.Task) ([]task.Task, error) {
 	return l.list(`WHERE `+isPrerequisite+` ORDER BY n`, t.Number)
 }
 
-// PrerequisitesWithWork is like [Ledger.Prerequisites], and leaves out those that have no
-// patch and build on none. So a long plan with no patches is never walked to its start.
+// PrerequisitesWithWork is like [Ledger.Prerequisites], but leaves out the tasks that have no patch and build on
+// none. So a caller that collects patches never walks a long plan that has none.
 func (l *Ledger) PrerequisitesWithWork(t task.Task) ([]task.Task, error) {
 	return l.list(`AS p WHERE `+isPrerequisite+` AND `+threadHasWork+` ORDER BY n`, t.Number)
 }
 
-// LatestRetry returns the task that now stands for t, which may be t itself.
+// LatestRetry returns the latest retry of t, or t itself if t was never retried.
 func (l *Ledger) LatestRetry(t task.Task) (latest task.Task, err error) {
 	err = l.read(func(tx *tx) { latest = *tx.latestRetry(tx.numbered(t.Number)) })
 	return latest, err
 }
 
-// ToWaitFor returns what a retry of t must wait for: t's prerequisites, or the follow-ups that
-// have mended them. If one has failed for good, cause is the task with which that began.
+// ToWaitFor returns the tasks that a retry of t must wait for. Those are t's prerequisites, with each failed one
+// replaced by the follow-up that fixes it, if there is one. If a prerequisite has failed and has no such follow-up,
+// cause is the task with which the chain of failures began. Otherwise cause is the zero Task.
 func (l *Ledger) ToWaitFor(t task.Task) (after []task.Task, cause task.Task, err error) {
 	err = l.read(func(tx *tx) {
 		for next := &t; next != nil; {
@@ -52,8 +53,8 @@ func (l *Ledger) ToWaitFor(t task.Task) (after []task.Task, cause task.Task, err
 	return after, cause, err
 }
 
-// HeardSinceEnd reports whether the receiver of a withdrawn task has since sent its work, or
-// said that there is none.
+// HeardSinceEnd reports whether the receiver of a withdrawn task has sent its work since the withdrawal, or
+// has said that it has none.
 func (l *Ledger) HeardSinceEnd(t task.Task) (heard bool, err error) {
 	err = l.read(func(tx *tx) { heard = tx.heardSinceEnd(&t) })
 	return heard, err
@@ -65,8 +66,8 @@ func (tx *tx) heardSinceEnd(t *task.Task) bool {
 	})
 }
 
-// AskedAgainWith returns the failed tasks that were asked again because of the retry t. If
-// another process is still asking them, it first waits a while for that.
+// AskedAgainWith returns the failed tasks that were asked again because of the retry t. If another process is still
+// asking tasks again, it first waits for that process, for up to eight seconds.
 func (l *Ledger) AskedAgainWith(t task.Task) ([]task.Task, error) {
 	for range retry.For(patience, 5*time.Millisecond) {
 		if left, err := l.list(`INDEXED BY tasks_to_repeat WHERE again LIMIT 1`); len(left) == 0 || err != nil {
@@ -79,8 +80,8 @@ func (l *Ledger) AskedAgainWith(t task.Task) ([]task.Task, error) {
 		SELECT old FROM again) ORDER BY retried_as`, t.Number)
 }
 
-// Upstream returns the parties of the open tasks on which the blocked ones among tasks
-// may depend. Each Task has only its From, To and Group.
+// Upstream returns the askers and receivers of the open tasks that the blocked tasks in tasks may depend on. In
+// each returned Task, only From, To and Group are set.
 func (l *Ledger) Upstream(tasks []task.Task) (parties []task.Task, err error) {
 	var askers []handoff.Address
 	for i := range tasks {

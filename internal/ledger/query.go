@@ -12,7 +12,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// These queries only read. A caller that needs the latest state calls Sync first.
+// The queries in this file only read. A caller that needs the latest state must call Sync first.
 
 const (
 	openOfParty = `SELECT n FROM tasks WHERE open = 1 AND asker = ?1 UNION ALL SELECT n FROM tasks WHERE open = 1 AND receiver = ?1`
@@ -36,11 +36,11 @@ func (l *Ledger) Numbered(n int64) (t task.Task, err error) {
 	return t, err
 }
 
-// TaskOf returns the task that the record e is, as its receiver sees it. It returns the
-// zero Task if the ledger does not follow e.
+// TaskOf returns the task in the record e, as its receiver sees it. It returns the zero Task if
+// the ledger does not track e.
 //
-// The mark that we leave in the Inbox when a task closes also counts. So a closed task
-// stays closed for its handlers even if the database is restored from an old backup.
+// TaskOf also checks the mark that the ledger leaves in the Inbox when a task closes. So a closed task stays closed
+// for its handlers even if the database is restored from an old backup.
 func (l *Ledger) TaskOf(e *store.Entry) (task.Task, error) {
 	if !IsTask(&e.Record) {
 		return task.Task{}, nil
@@ -58,15 +58,16 @@ func (l *Ledger) TaskOf(e *store.Entry) (task.Task, error) {
 
 var stateOfMark = map[string]task.State{withdrawnNote: task.Cancelled, closedNote: task.Done}
 
-// asReceived returns t as it is for the reader of e.
+// asReceived returns t as the reader of the record e sees it, or the zero Task if e is not a copy of t.
 func asReceived(t task.Task, e *store.Entry) task.Task {
-	if t = t.Copy(e.To, e.Turn); t.To != (handoff.Address{Name: e.To}) { // Its sender has used the id twice.
+	if t = t.Copy(e.To, e.Turn); t.To != (handoff.Address{Name: e.To}) { // The sender has used the id twice.
 		return task.Task{}
 	}
 	return t
 }
 
-// Find returns the tasks whose id is id. If there are none, it returns those whose id ends in id.
+// Find returns the tasks with exactly the given id. If there are none, it returns the tasks whose id ends in id,
+// which must then be at least [ShortID] characters long.
 func (l *Ledger) Find(id string) ([]task.Task, error) {
 	tasks, err := l.list(`WHERE short_id = ? AND verb != 'wait' ORDER BY n`, shortID(id))
 	exact := slices.ContainsFunc(tasks, func(t task.Task) bool { return t.ID == id })
@@ -75,24 +76,25 @@ func (l *Ledger) Find(id string) ([]task.Task, error) {
 
 // A Query selects tasks for [Ledger.List].
 type Query struct {
-	// Name selects the tasks that it asked or received. "" selects everybody's.
+	// Name selects the tasks that this name asked or received. "" selects the tasks of every name.
 	Name string
 	// Closed selects the closed tasks as well as the open ones.
 	Closed bool
-	// Since, if set, adds those that have ended after that time.
+	// Since, if set, adds the tasks that have ended since that time.
 	Since time.Time
 	// Unfinished adds the tasks that are ready to land, and those that have failed within
 	// the last day, whoever asked them.
 	Unfinished bool
 }
 
-// later selects the tasks that have taken the place of the task work: its retries and follow-ups.
+// later is the FROM and WHERE of a subquery. It selects the retries and follow-ups that have replaced the
+// task with the alias work.
 const later = `FROM tasks later WHERE (later.root = ifnull(work.root, work.n) OR later.n = work.root) AND (later.sequence > work.sequence OR later.sequence = 0)
 	AND NOT (later.blocked AND later.state = 'cancelled')
 	AND (later.asker = work.asker OR later.receiver = work.receiver OR later.n IN (SELECT retried_as FROM tasks WHERE n = later.root OR root = later.root))`
 
-// withWork selects the last task of each thread that was asked here and has work that was
-// neither applied nor landed, if that task is done or cancelled.
+// withWork looks at the threads that were asked here and have work that was neither applied nor landed. It selects
+// the last task of each, if that task is done or cancelled.
 const withWork = `SELECT n FROM tasks WHERE state IN ('done', 'cancelled') AND asker LIKE '%@' AND n IN (
 	SELECT ifnull((SELECT later.n ` + later + ` ORDER BY later.sequence = 0 DESC, later.sequence DESC LIMIT 1), work.n)
 	FROM tasks work INDEXED BY tasks_by_work WHERE unapplied AND (forward_of IS NULL OR forwarded_by LIKE '%` + task.AskedSuffix + `'))`
@@ -104,7 +106,7 @@ type Row struct {
 	Summary, Note, Group           string
 	State                          task.State
 	CreatedAt, UpdatedAt, Deadline time.Time
-	// Landed is the commit that has the task's work.
+	// Landed is the commit that contains the task's work, once that work has landed.
 	Landed string
 	Usage  handoff.Usage
 	// These two are set only if the Query has Unfinished or Since. HasWork is true for the last task
@@ -112,13 +114,14 @@ type Row struct {
 	// that has not succeeded, and that has a retry or a follow-up.
 	HasWork, Superseded bool
 	Urgent, Blocked     bool
-	// These are ids: of its prerequisites, of the one that made it fail, and of its retry.
+	// After has the ids of the task's prerequisites. FailedBy is the id of the prerequisite that made it fail, and
+	// RetriedAs is the id of its retry.
 	After               []string
 	FailedBy, RetriedAs string
 }
 
-// List returns the tasks that q selects, oldest first. A task whose deadline has passed
-// is expired, even if nobody has been able to record that.
+// List returns the tasks that q selects, oldest first. It shows a task whose deadline has passed as expired, even
+// if no process has recorded that yet.
 func (l *Ledger) List(q Query) (rows []Row, err error) {
 	const wanted = `open IN (1, ?2) AND (open OR updated_at >= ifnull(?4, 0))`
 	chosen := `SELECT n FROM tasks WHERE ` + wanted + ` AND asker = ?1 UNION ALL SELECT n FROM tasks WHERE ` + wanted + ` AND receiver = ?1`
@@ -157,8 +160,8 @@ func (l *Ledger) List(q Query) (rows []Row, err error) {
 	return rows, err
 }
 
-// Owed counts the tasks that name has begun, and whose askers are waiting for it. latest
-// rises whenever one is added.
+// Owed counts the tasks that name has begun and still owes a reply to: those that are taken or working. latest
+// increases whenever a task joins that set, so that a caller can tell that there is a new one.
 func (l *Ledger) Owed(name string) (count int, latest int64, err error) {
 	if !durable.Exists(l.Path()) { // A hook must not wait for an import.
 		return 0, 0, nil
@@ -172,7 +175,7 @@ func (l *Ledger) Owed(name string) (count int, latest int64, err error) {
 	return count, latest, err
 }
 
-// CountOpen counts the open tasks that name is to do, whether or not it has begun them.
+// CountOpen counts the open tasks whose receiver is name, whether or not name has begun them.
 func (l *Ledger) CountOpen(name string) (count int, err error) {
 	err = l.read(func(tx *tx) {
 		count = int(tx.number(`SELECT count(*) FROM tasks WHERE open = 1 AND receiver = ?`, handoff.Address{Name: name}))
@@ -186,15 +189,15 @@ func (l *Ledger) OwesAnAsk(name string) (bool, error) {
 	return len(tasks) > 0, err
 }
 
-// NextDue returns when Sync next has something to do for name, such as a task that expires
-// or loses its lease, or the zero time for never. "" stands for every name.
+// NextDue returns when Sync next has something to do for name, such as expiring a task or ending a lease. It
+// ignores times before after, and returns the zero time if there is nothing to do. The name "" means every name.
 func (l *Ledger) NextDue(name string, after time.Time) (next time.Time, err error) {
 	err = l.read(func(tx *tx) {
 		for r := range tx.query(`SELECT due + 1 FROM tasks INDEXED BY tasks_by_due
 			WHERE due >= ?2 AND (?1 IN ('@', asker, receiver)) ORDER BY due LIMIT 1`, handoff.Address{Name: name}, after) {
 			next = r.time()
 		}
-		// Whoever is moving a plan on may fail, or be killed.
+		// The process that is advancing a plan may fail or be killed, so check again soon.
 		if tx.plansWait() || tx.number(`SELECT 1 FROM tasks WHERE due = 1 AND blocked AND sending`) == 1 {
 			next = watch.Earliest(next, tx.now.Add(time.Second))
 		}
@@ -202,8 +205,8 @@ func (l *Ledger) NextDue(name string, after time.Time) (next time.Time, err erro
 	return next, err
 }
 
-// NextUrgent returns the place of the first urgent task in name's Inbox from a place on, or
-// the zero Place. A task does not count while an earlier one of its thread has not begun.
+// NextUrgent returns the place of the first urgent task in name's Inbox at or after from, or the zero Place. It
+// skips a task if an earlier task of the same thread is in the Inbox and has not begun.
 func (l *Ledger) NextUrgent(name string, from task.Place) (next task.Place, err error) {
 	err = l.read(func(tx *tx) {
 		for r := range tx.query(`SELECT segment, position FROM tasks INDEXED BY tasks_by_urgency
@@ -217,13 +220,13 @@ func (l *Ledger) NextUrgent(name string, from task.Place) (next task.Place, err 
 	return next, err
 }
 
-// ChangedSince returns the tasks of an asker that have changed after an event.
+// ChangedSince returns the tasks of an asker that have changed since the event with the given number.
 func (l *Ledger) ChangedSince(asker string, event int64) ([]task.Task, error) {
 	return l.list(`WHERE n IN (SELECT task FROM events WHERE events.n > ?) AND +asker = ?`, event, handoff.Address{Name: asker})
 }
 
-// Messages returns what was said about t after it was asked, oldest first. It leaves
-// out notes of progress, unless progress is set.
+// Messages returns the messages about t, oldest first, without the task itself. It includes progress notes
+// only if progress is true.
 func (l *Ledger) Messages(t task.Task, progress bool) (all []task.Message, err error) {
 	err = l.read(func(tx *tx) {
 		all = tx.messages(`WHERE task = ? AND message IS NOT NULL AND cause != ? AND (? OR message ->> 'status' IS NOT 'working') ORDER BY n`, t.Number, t.ID, progress)
@@ -267,7 +270,7 @@ func (l *Ledger) Thread(t task.Task) (posts []Post, err error) {
 	return posts, err
 }
 
-// Forwards returns the tasks that a handler has asked of others in order to pass original on.
+// Forwards returns the tasks that a handler has created in order to forward the task original, oldest first.
 func (l *Ledger) Forwards(original task.Task, handler string) ([]task.Task, error) {
 	if !original.Exists() {
 		return nil, nil

@@ -17,8 +17,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// Rebuild replaces a damaged or missing database with what the Inboxes and the files
-// of held mail can tell. It keeps a damaged database beside the new one.
+// Rebuild replaces a damaged or missing database with one that it reconstructs from the Inboxes and the files of
+// held mail. It keeps a damaged database beside the new one. It returns an error if the database is not damaged.
 //
 // A task is reopened only if nothing shows that it was closed, and no task is sent again.
 func (l *Ledger) Rebuild() error {
@@ -31,7 +31,7 @@ func (l *Ledger) Rebuild() error {
 	}
 	defer unlock()
 	os.Remove(l.Path() + ".damaged")
-	_ = os.Link(l.Path(), l.Path()+".damaged") // There may be none.
+	_ = os.Link(l.Path(), l.Path()+".damaged") // The database may be missing.
 	if err := l.build(func(b *Builder) error { return b.tx.rebuild() }); err != nil {
 		return err
 	}
@@ -77,7 +77,7 @@ func (tx *tx) rebuild() error {
 			tx.end(&t, cmp.Or(stateOfMark[takenAs], task.Cancelled), closedBefore)
 		}
 	}
-	// Everybody was told of these changes when they happened.
+	// These changes were announced when they first happened, so do not report them again.
 	for _, t := range tx.tasks(`WHERE unannounced`) {
 		pending, err := tx.l.inbox(t.To.Name).Pending(store.Pos(t.Place))
 		t.Unannounced, t.TellPeer = pending, false
@@ -88,7 +88,7 @@ func (tx *tx) rebuild() error {
 	return nil
 }
 
-// recoverPlans links the tasks to their retries and prerequisites. A blocked task whose mail is gone has ended.
+// recoverPlans links the tasks to their retries and prerequisites. It closes each blocked task whose mail is gone.
 func (tx *tx) recoverPlans(findings []finding) {
 	tx.exec(`UPDATE tasks SET has_work = 1`)
 	findings = slices.DeleteFunc(findings, func(f finding) bool { return !f.isPlannedTask() })
@@ -117,7 +117,7 @@ func (tx *tx) recoverPlans(findings []finding) {
 
 const closedBefore = "it was closed before the ledger was rebuilt"
 
-// findRecords reads every Inbox to its end. It keeps only the stamps of each document.
+// findRecords reads every Inbox to its end. It keeps only the start of each document, which has the stamps.
 func (tx *tx) findRecords() (findings []finding, err error) {
 	for _, name := range tx.l.Dir.InboxNames() {
 		inbox := tx.l.inbox(name)

@@ -10,15 +10,15 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 )
 
-// This file does the steps of a plan that lie outside the database. It stores released mail
-// in the Inboxes here, and asks again the tasks that a retry has revived. Each step can be
-// repeated, so after a crash the next Sync does it.
+// This file does the steps of a plan that lie outside the database. It stores released mail in the local Inboxes,
+// and repeats the failed tasks whose prerequisite has been retried. Each step is safe to repeat, so after a crash
+// the next Sync does it again.
 
-// A Planner makes the mail of plans. Package mailbox has the real one.
+// A Planner prepares the mail of tasks that waited for other tasks. Package mailbox has the real one.
 type Planner interface {
-	// Complete adds to the mail of t what t carries from earlier tasks.
+	// Complete adds t's background, which is what t carries from earlier tasks, to t's mail.
 	Complete(t task.Task, mail *Mail) error
-	// AskAgain repeats t, in the name of its asker.
+	// AskAgain retries t under the name of its asker.
 	AskAgain(t task.Task) error
 }
 
@@ -31,8 +31,8 @@ func (tx *tx) plansWait() bool {
 		OR EXISTS (SELECT 1 FROM held INDEXED BY held_in_order WHERE waits_for = 'inbox' AND state = 'waiting' AND NOT parked)`) == 1
 }
 
-// advancePlans does those steps, unless somebody else is doing them. A step that fails is
-// left for the next Sync, and its task gets a note.
+// advancePlans does the steps of this file, unless another process is doing them. A step that fails is left for the
+// next Sync, and its task gets a note.
 func (l *Ledger) advancePlans() {
 	for more := l.Planner != nil; more; {
 		lock, err := durable.TryLock(l.Dir.Ledger("plans.lock"))
@@ -41,7 +41,7 @@ func (l *Ledger) advancePlans() {
 		}
 		err = errors.Join(l.askAgain(), l.storeReleased())
 		lock.Unlock()
-		// Whoever found the lock taken has left its work to us.
+		// A process that could not get the lock has left its work to us, so check again.
 		if err != nil || l.read(func(tx *tx) { more = tx.plansWait() }) != nil {
 			return
 		}
@@ -76,7 +76,7 @@ func (l *Ledger) storeReleased() error {
 		}
 		if err := l.store(h); err != nil {
 			failure, stuck[h.Recipient] = err, true
-			_ = l.write(func(tx *tx) { tx.setNote(tx.numbered(h.task), "it cannot be stored yet: "+err.Error()) }) // A note changes no state.
+			_ = l.write(func(tx *tx) { tx.setNote(tx.numbered(h.task), "it cannot be stored yet: "+err.Error()) }) // The note is only informative.
 		}
 	}
 	return failure
@@ -85,7 +85,7 @@ func (l *Ledger) storeReleased() error {
 // store puts released mail in its recipient's Inbox, with the label that it had when it was sent.
 func (l *Ledger) store(h Held) error {
 	name := h.Recipient.Name
-	if err := l.readRecords(name); err != nil { // A process that was killed may have stored it.
+	if err := l.readRecords(name); err != nil { // A process may have stored the mail and then been killed.
 		return err
 	}
 	t, err := l.Numbered(h.task)
@@ -118,7 +118,7 @@ func (l *Ledger) depositHeld(h Held, t task.Task) error {
 	}
 	limit := l.Dir.Settings(name).MaxPending
 	if _, err := l.Deposit(mail.RecordFor(name), limit); err != nil {
-		if count, _ := l.inbox(name).Count(); count.Pending == 0 && errors.As(err, new(*handoff.Refusal)) { // No room will ever come.
+		if count, _ := l.inbox(name).Count(); count.Pending == 0 && errors.As(err, new(*handoff.Refusal)) { // It does not fit even in an empty Inbox.
 			return fmt.Errorf("%w: %w", ErrCannotGo, err)
 		}
 		return err
@@ -126,11 +126,13 @@ func (l *Ledger) depositHeld(h Held, t task.Task) error {
 	return l.readRecords(name)
 }
 
-// releasedFile is empty. It tells a rebuild that a task for another machine has stopped waiting.
+// releasedFile is an empty file in a task's folder. It tells a rebuild that a task for another
+// machine has been released.
 const releasedFile = "released"
 
-// CompleteOnce completes a released task that goes to another machine, and keeps the result.
-// Every attempt must send the same bytes, or that machine would store the task twice.
+// CompleteOnce adds the background to a released task that goes to another machine, and saves the result in the
+// mail's file. It does nothing for other mail, or for mail that is already complete. Every attempt must send the
+// same bytes, or the other machine would store the task twice.
 func (l *Ledger) CompleteOnce(mail *Mail) error {
 	if mail.Plan == nil || mail.Task.ID != mail.ID {
 		return nil

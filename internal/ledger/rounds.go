@@ -8,15 +8,16 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// This file keeps a handler's place in the conversation of a task.
+// This file records a handler's progress through the conversation of a task.
 //
-// Each correction or answer adds one to the task's Said, and the handler sets Heard. It
-// may close the task only from the stage Closing, which it reaches only if the two are
-// equal. So a correction is either counted in time to be read, or finds the task Closing,
-// and then its sender is told.
+// Each correction or answer adds one to the task's Said, and the handler sets Heard to the number that it has read.
+// The handler may close the task only in the stage Closing, and it can enter that stage only if Heard equals Said.
+// So a correction either arrives in time for the handler to read it, or finds the task in the stage Closing. In the
+// second case, the correction's sender is told that it came too late.
 
-// NoteRounds records how far the handler of the task e has come, and returns the task. It
-// does not set the stage Closing if the asker has said more than the handler has heard.
+// NoteRounds records the progress of the handler of the task in the record e, and returns the task. It does
+// not set the stage Closing if the asker has sent updates that the handler has not read, so the caller must
+// check the Stage of the result.
 func (l *Ledger) NoteRounds(e *store.Entry, r task.Rounds) (task.Task, error) {
 	return l.changeCopy(e, func(tx *tx, t *task.Task) {
 		if r.Stage == task.Closing && t.Said > r.Heard {
@@ -25,12 +26,13 @@ func (l *Ledger) NoteRounds(e *store.Entry, r task.Rounds) (task.Task, error) {
 		t.Rounds = r
 		tx.update(t)
 		if r.Stage == task.Asking {
-			tx.topics[Pool(t.Group)] = true // Its member is free now.
+			tx.topics[Pool(t.Group)] = true // The task's member is free while it waits for the answer.
 		}
 	})
 }
 
-// StopReading sets the stage Closing for a task that its handler has given up, and returns the task.
+// StopReading sets the stage Closing even if there are unread updates, and returns the task. It is for a task that
+// its handler has stopped trying to do.
 func (l *Ledger) StopReading(e *store.Entry) (task.Task, error) {
 	return l.changeCopy(e, func(tx *tx, t *task.Task) {
 		t.Stage = task.Closing
@@ -38,8 +40,8 @@ func (l *Ledger) StopReading(e *store.Entry) (task.Task, error) {
 	})
 }
 
-// UpdateOf returns the message id if it is an update for t, and otherwise the zero Message.
-// heard says whether t's handler has had it.
+// UpdateOf returns the message with the given id if it is an update for t, and otherwise the zero Message. heard is
+// true if t's handler has been given that update.
 func (l *Ledger) UpdateOf(t task.Task, id string) (update task.Message, heard bool, err error) {
 	messages, err := l.Messages(t, false)
 	for i, m := range slices.DeleteFunc(messages, func(m task.Message) bool { return m.Update == "" }) {
@@ -50,10 +52,10 @@ func (l *Ledger) UpdateOf(t task.Task, id string) (update task.Message, heard bo
 	return update, false, err
 }
 
-// StillAsking returns the tasks for which a handler of name waits for an answer, and
-// to which nothing has come.
+// StillAsking returns the tasks for which a handler of name has asked a question and is still waiting for the
+// answer. Only the keys whose value is true count.
 //
-// An asker may also answer with a follow-up task. The wait then lasts until that has ended.
+// An asker may also answer with a follow-up task. The handler then keeps waiting until the follow-up has ended.
 func (l *Ledger) StillAsking(name string) (keys map[task.Key]bool, err error) {
 	keys = map[task.Key]bool{}
 	err = l.read(func(tx *tx) {

@@ -10,17 +10,17 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 )
 
-// This file moves tasks and events between Go and their tables.
+// This file reads and writes the rows of tasks and events.
 
-// ShortID is how many of an id's last characters are enough to name it.
+// ShortID is how many characters from the end of an id are enough to refer to it.
 const ShortID = 6
 
 func shortID(id string) string { return id[max(0, len(id)-ShortID):] }
 
-// sequence is a task's place in its thread. Those that are still blocked come last.
+// sequence is the SQL expression for a task's position in its thread. Tasks that are still blocked come last.
 const sequence = `iif(sequence, sequence, n + (1 << 60))`
 
-// tasks returns the tasks that the end of a SELECT statement chooses.
+// tasks returns the tasks that clauses selects. clauses is the part of a SELECT statement after "FROM tasks".
 func (tx *tx) tasks(clauses string, args ...any) []task.Task {
 	return slices.Collect(tx.eachTask(clauses, args...))
 }
@@ -51,7 +51,7 @@ func (tx *tx) eachTask(clauses string, args ...any) iter.Seq[task.Task] {
 	}
 }
 
-// firstTask is like tasks, and returns the zero Task if there is none.
+// firstTask is like tasks, but returns only the first task, or the zero Task if there is none.
 func (tx *tx) firstTask(clauses string, args ...any) *task.Task {
 	for t := range tx.eachTask(clauses, args...) {
 		return &t
@@ -65,12 +65,12 @@ func (tx *tx) task(key task.Key) *task.Task {
 
 func (tx *tx) numbered(n int64) *task.Task { return tx.firstTask(`WHERE n = ?`, n) }
 
-// An event describes a change to a task. The task itself supplies the rest of its row.
+// An event describes a change to a task. The other columns of the event's row come from the task.
 type event struct {
 	at time.Time
-	// news is true if log should show the change.
+	// news is true if the log command should show the change.
 	news bool
-	// cause is the id of the Handoff that caused the change, and place is where that is stored.
+	// cause is the id of the Handoff that caused the change, and place is where that Handoff is stored.
 	cause string
 	place task.Place
 	// message is set if that Handoff is part of the task's conversation.
@@ -88,7 +88,7 @@ func (tx *tx) insertTask(t *task.Task) {
 	t.Root = cmp.Or(t.Root, t.Number)
 }
 
-// save stores a change to t, with an event for it, and wakes whoever watches t.
+// save stores a change to t, adds an event for the change, and wakes the processes that watch t.
 func (tx *tx) save(t *task.Task, e event) {
 	t.Version = tx.insertEvent(t, e)
 	tx.update(t)
@@ -100,9 +100,9 @@ func (tx *tx) insertEvent(t *task.Task, e event) int64 {
 		t.Number, cmp.Or(e.at, tx.now), string(t.State), t.To, t.Note, e.news && t.Verb != task.Await, orNull(e.cause), e.place.Segment, asJSON(e.message))
 }
 
-// update stores t without an event. It is for bookkeeping that nobody waits for.
+// update stores t without adding an event or waking anybody. It is for bookkeeping that no process waits for.
 func (tx *tx) update(t *task.Task) {
-	t.UpdatedAt = cmp.Or(t.UpdatedAt, tx.now) // A record that was edited may have no time that we can read.
+	t.UpdatedAt = cmp.Or(t.UpdatedAt, tx.now) // A record that was edited may have no readable time.
 	tx.exec(`UPDATE tasks SET state = ?1, version = ?2, owed_since = iif(?1 IN ('taken', 'working'), ifnull(owed_since, ?2), NULL),
 		open = ?, receiver = ?, once_key = ?, note = ?, updated_at = ?, segment = ?, position = ?, begun = ?, answer = ?, cancelled_by = ?,
 		unapplied = ?, turn = ?, down_since = ?, lost_leases = ?, sending = ?, awaited = ?, unannounced = ?, tell_peer = ?, due = ?,
@@ -116,14 +116,15 @@ func (tx *tx) update(t *task.Task) {
 		t.Blocked, orNull(t.FailedBy), t.Again, orNull(t.RetriedAs), t.Unapplied, t.Blocked && t.State.Open(), t.Number)
 }
 
-// delete removes t and its events.
+// delete removes t and its events, and fails the tasks that wait for t.
 func (tx *tx) delete(t *task.Task) {
 	tx.failDependents(t, "was never sent")
 	tx.exec(`DELETE FROM tasks WHERE n = ?`, t.Number)
 	tx.wakeParties(t)
 }
 
-// messages returns the messages of the events that the end of a SELECT statement chooses.
+// messages returns the messages of the events that clauses selects. clauses is the part of a SELECT
+// statement after "FROM events".
 func (tx *tx) messages(clauses string, args ...any) (all []task.Message) {
 	for r := range tx.query(`SELECT message FROM events `+clauses, args...) {
 		all = append(all, fromJSON[task.Message](r))
@@ -131,7 +132,7 @@ func (tx *tx) messages(clauses string, args ...any) (all []task.Message) {
 	return all
 }
 
-// message returns the message id that from sent about t, or nil.
+// message returns the message about t with the given id and sender, or nil.
 func (tx *tx) message(t *task.Task, id string, from handoff.Address) *task.Message {
 	for _, m := range tx.messages(`INDEXED BY events_by_cause WHERE cause = ? AND task = ? AND message IS NOT NULL`, id, t.Number) {
 		if m.From == from {

@@ -8,8 +8,8 @@
 
 PRAGMA user_version = 3;
 
--- A task has one row, which its asker and its receiver share. If one of them is on
--- another machine, that machine has a row of its own.
+-- A task has one row, which its asker and its receiver share. If one of them is on another machine, that machine's
+-- ledger has its own row for the task.
 CREATE TABLE tasks (
   n             INTEGER PRIMARY KEY AUTOINCREMENT,
   id            TEXT NOT NULL,
@@ -21,60 +21,60 @@ CREATE TABLE tasks (
   -- What was asked.
   verb          TEXT NOT NULL,
   summary       TEXT NOT NULL,
-  parent        TEXT NOT NULL, -- the id of the Handoff that it follows up
+  parent        TEXT NOT NULL, -- the id of the Handoff that this task follows up
   thread        TEXT NOT NULL, -- the id of the conversation's first Handoff, as the asker gave it
-  root          INTEGER,       -- the first task of the thread, or NULL if that is this one
+  root          INTEGER,       -- n of the thread's first task, or NULL if this task is the first
   deadline      INTEGER,
   any_sender    INTEGER NOT NULL,
   urgent        INTEGER NOT NULL DEFAULT 0,
   once_key      TEXT,          -- a hash of ask --key; content is a hash of what was asked with it
   content       TEXT NOT NULL,
-  forward_of    INTEGER,       -- the task that the handler forwarded_by passed on as this one, or asked this one for
+  forward_of    INTEGER,       -- n of the task that the handler forwarded_by was working on when it created this one
   forwarded_by  TEXT NOT NULL,
 
-  -- How far it has come.
+  -- The task's progress.
   state         TEXT NOT NULL,
   open          INTEGER NOT NULL,
   note          TEXT NOT NULL,
   created_at    INTEGER NOT NULL,
   updated_at    INTEGER NOT NULL,
-  version       INTEGER NOT NULL, -- its latest event
-  segment       INTEGER NOT NULL, -- with position, where it is in the receiver's Inbox; 0 if it is not there
+  version       INTEGER NOT NULL, -- n of the task's latest event
+  segment       INTEGER NOT NULL, -- segment and position locate the task in the receiver's Inbox; 0 if it is not there
   position      INTEGER NOT NULL,
   begun         INTEGER NOT NULL,
-  owed_since    INTEGER,          -- the event with which it last became taken or working
+  owed_since    INTEGER,          -- n of the event with which it last became taken or working
   answer        TEXT,             -- JSON: the reply that closed it, or its open question
   cancelled_by  TEXT,             -- JSON: the label of whoever cancelled it
-  unapplied     INTEGER NOT NULL, -- a reply has a patch that was neither applied nor landed
-  landed        TEXT NOT NULL DEFAULT '', -- the commit with which its work landed
+  unapplied     INTEGER NOT NULL, -- true if a reply has a patch that was neither applied nor landed
+  landed        TEXT NOT NULL DEFAULT '', -- the commit that contains its work, once that has landed
 
-  -- Its place in a plan. See plan.go.
-  blocked       INTEGER NOT NULL DEFAULT 0, -- it waits for its prerequisites, or ended while it did
-  sequence      INTEGER NOT NULL DEFAULT 0, -- its place in its thread: the event with which it stopped waiting, or 0
-  failed_by     INTEGER,                    -- the prerequisite that made it fail
-  again         INTEGER NOT NULL DEFAULT 0, -- that one was retried, so this one must be asked again
+  -- Prerequisites and retries. See plan.go.
+  blocked       INTEGER NOT NULL DEFAULT 0, -- true if it waits for its prerequisites, or ended while waiting
+  sequence      INTEGER NOT NULL DEFAULT 0, -- orders its thread: n of the event with which it stopped waiting, or 0
+  failed_by     INTEGER,                    -- n of the prerequisite whose failure made it fail
+  again         INTEGER NOT NULL DEFAULT 0, -- true if that prerequisite was retried, so this task must be asked again
   retried_as    INTEGER,
-  has_work      INTEGER NOT NULL DEFAULT 0, -- it, or a task that it builds on, may have a patch
+  has_work      INTEGER NOT NULL DEFAULT 0, -- true if it, or a task that it builds on, may have a patch
 
-  -- Its handler's rounds. See rounds.go.
+  -- The handler's progress through the task's conversation. See rounds.go.
   said          INTEGER NOT NULL DEFAULT 0, -- how many corrections and answers its asker has sent
-  heard         INTEGER NOT NULL DEFAULT 0, -- how many of those the handler has had
+  heard         INTEGER NOT NULL DEFAULT 0, -- how many of those have been given to the handler
   round         INTEGER NOT NULL DEFAULT 0,
   stage         TEXT NOT NULL DEFAULT '' CHECK (stage IN ('', 'asking', 'closing')),
 
-  -- What its agent has reported. 0 means no figure.
+  -- The usage that the task's agent has reported. 0 means that it reported no figure.
   input_tokens  INTEGER NOT NULL DEFAULT 0,
   output_tokens INTEGER NOT NULL DEFAULT 0,
   cost_usd      REAL NOT NULL DEFAULT 0,
 
-  -- Its life in a pool.
+  -- The task's pool and lease, if it was asked of a group.
   pool          TEXT NOT NULL,
   lease_ns      INTEGER NOT NULL,
   turn          INTEGER NOT NULL,
   down_since    INTEGER,
   lost_leases   TEXT,             -- JSON
 
-  -- What is left to do. Sync looks at a task once the time "due" has come.
+  -- Bookkeeping that is still unfinished. Sync examines a task once the time in "due" has passed.
   sending       INTEGER NOT NULL,
   awaited       INTEGER NOT NULL,
   unannounced   INTEGER NOT NULL,
@@ -100,16 +100,16 @@ CREATE INDEX        tasks_by_failure  ON tasks (updated_at) WHERE state IN ('fai
 CREATE INDEX        tasks_by_question ON tasks (receiver) WHERE open AND stage = 'asking';
 CREATE INDEX        tasks_by_due      ON tasks (due) WHERE due IS NOT NULL;
 
--- Every change to a task adds an event. thread, log and top read them.
+-- Every change to a task adds an event. The commands thread, log and top read the events.
 CREATE TABLE events (
   n         INTEGER PRIMARY KEY AUTOINCREMENT,
   task      INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE,
   at        INTEGER NOT NULL,
-  -- These three are the task's, after the change.
+  -- The task's state, receiver and note after the change.
   state     TEXT NOT NULL,
   receiver  TEXT NOT NULL,
   note      TEXT NOT NULL,
-  news      INTEGER NOT NULL, -- log shows it
+  news      INTEGER NOT NULL, -- true if the log command shows the event
   cause     TEXT,             -- the id of the Handoff that caused the change
   stored    INTEGER NOT NULL, -- the Inbox segment that holds that Handoff, or 0
   message   TEXT              -- JSON: that Handoff, if it is part of the conversation
@@ -126,9 +126,9 @@ CREATE TABLE held (
   size          INTEGER NOT NULL,
   kind          TEXT NOT NULL,
   recipient     TEXT NOT NULL,
-  task          INTEGER REFERENCES tasks ON DELETE SET NULL, -- the task that it is, or is about
+  task          INTEGER REFERENCES tasks ON DELETE SET NULL, -- the task that this mail opens, or is about
 
-  -- The condition that releases it, and the group, name or link whose queue it is in:
+  -- queue is the group, name or link whose queue the mail is in. waits_for is the condition that releases it:
   --   member    a member of the group is free
   --   receiver  the name's daemon can reach the recipient
   --   link      the link is connected to the machine "peer"
@@ -137,11 +137,11 @@ CREATE TABLE held (
   waits_for     TEXT NOT NULL CHECK (waits_for IN ('member', 'receiver', 'link', 'tasks', 'inbox')),
   queue         TEXT NOT NULL,
   peer          TEXT NOT NULL,
-  overtakes     INTEGER NOT NULL, -- it withdraws a task, and so does not wait behind other mail
-  parked        INTEGER NOT NULL DEFAULT 0, -- it is not for the machine that is connected now
+  overtakes     INTEGER NOT NULL, -- true if it withdraws a task, and so does not wait behind other mail
+  parked        INTEGER NOT NULL DEFAULT 0, -- true if it is not for the machine that is connected now
   queued_at     INTEGER NOT NULL,
   until         INTEGER,
-  awaited_until INTEGER,          -- its sender waits this long to hear of the first attempt
+  awaited_until INTEGER,          -- until this time, its sender waits for the result of the first attempt
 
   state         TEXT NOT NULL CHECK (state IN ('waiting', 'delivered', 'withdrawn', 'expired', 'refused', 'unknown')),
   attempt       TEXT,             -- JSON: the result of the latest attempt
@@ -155,32 +155,33 @@ CREATE INDEX held_by_task  ON held (task) WHERE task IS NOT NULL;
 -- How much of each name's Inbox has been read into the tables above.
 CREATE TABLE inboxes (name TEXT PRIMARY KEY, cursor TEXT NOT NULL) WITHOUT ROWID;
 
--- How many of a pool's tasks a member has failed in a row, and when it last did.
+-- How many of a pool's tasks a member has failed in a row, and the time of its last failure.
 CREATE TABLE failures (pool TEXT, member TEXT, count INTEGER NOT NULL, at INTEGER NOT NULL, PRIMARY KEY (pool, member)) WITHOUT ROWID;
 
 -- When each name's daemons ran. stopped_at stays NULL if the daemon is killed.
 CREATE TABLE runs (name TEXT, started_at INTEGER, stopped_at INTEGER, PRIMARY KEY (name, started_at)) WITHOUT ROWID;
 
--- A request that a worker's agent is waiting to have approved. The row lasts as long as the wait.
+-- A request of a worker's agent for its owner's approval. The row is deleted when the agent stops waiting.
 CREATE TABLE approvals (
   n       INTEGER PRIMARY KEY,
   id      TEXT NOT NULL UNIQUE,
   task    INTEGER NOT NULL REFERENCES tasks ON DELETE CASCADE,
-  name    TEXT NOT NULL, -- the daemon that waits
+  name    TEXT NOT NULL, -- the name of the daemon that waits
   run     INTEGER NOT NULL, -- when that daemon started
   text    TEXT NOT NULL,
   granted INTEGER        -- NULL until the owner decides
 );
 CREATE INDEX approvals_by_task ON approvals (task);
 
--- The tokens that each handler has used on the last day on which it used any. day is a local date.
+-- How many tokens each handler used on its most recent day of use. day is a local date.
 CREATE TABLE spending (name TEXT, handler TEXT, day TEXT NOT NULL, tokens INTEGER NOT NULL, PRIMARY KEY (name, handler)) WITHOUT ROWID;
 
--- Why a name begins no task for now. It is shown as the note of each task that waits for that name.
+-- Why a name is not beginning any task for now. The reason is shown as the note of each task
+-- that waits for that name.
 CREATE TABLE delays (receiver TEXT PRIMARY KEY, note TEXT NOT NULL, until INTEGER NOT NULL) WITHOUT ROWID;
 
--- A task is held until all of its prerequisites are done. The rows stay afterwards,
--- because they also say whose work it builds on.
+-- A task is held until all of its prerequisites are done. The rows are kept afterwards, because they also record
+-- which tasks' work it builds on.
 CREATE TABLE prerequisites (
   task         INTEGER REFERENCES tasks ON DELETE CASCADE,
   prerequisite INTEGER REFERENCES tasks ON DELETE CASCADE,

@@ -10,31 +10,35 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 )
 
-// A Send is the ledger's part in sending one Handoff. [Ledger.RecordSend] starts it
-// before the Handoff leaves, and [Send.Release] must follow.
+// A Send tracks the sending of one Handoff in the ledger. [Ledger.RecordSend] creates it before the Handoff
+// is sent. The caller records the outcome with [Send.Succeeded] or [Send.Failed], and must call
+// [Send.Release] at the end.
 type Send struct {
 	l    *Ledger
 	mail *Mail
 	// opened is the task that the Handoff opens, or nil.
 	opened *task.Task
-	// sender is locked for as long as this process looks after that task. order keeps
-	// the sender's other tasks for the same receiver waiting until this one is delivered.
+	// The lock sender is held for as long as this process is responsible for the opened task. The lock order makes
+	// the sender's other tasks for the same receiver wait until this one is delivered or held.
 	sender, order *durable.Lock
 }
 
-// A RepeatError says that a task was not recorded, because one has the same key.
+// A RepeatError means that a task was not recorded, because the task Earlier has the same ask --key.
 type RepeatError struct{ Earlier task.Task }
 
 func (e *RepeatError) Error() string { return "the key belongs to " + e.Earlier.ID }
 
-// OnceKey returns the [task.Request].OnceKey for the text of ask --key.
+// OnceKey returns the [task.Request].OnceKey for a value of ask --key.
 func OnceKey(from, to handoff.Address, key string) string {
 	return hash(from.String(), to.String(), key)
 }
 
-// RecordSend records the task opened, if it is not nil, and holds mail, if it has a
-// Queue. Both happen in one transaction. inOrder is for a receiver whose replies are
-// matched to tasks by their order.
+// RecordSend records a Handoff that is about to be sent. In one transaction, it adds the task opened, unless that
+// is nil, and holds mail, if mail has a Queue. It returns a [*RepeatError] if another task has the same OnceKey,
+// and a [*handoff.Refusal] if the queue is full.
+//
+// Set inOrder if the receiver's replies are matched to tasks by their order. RecordSend then waits for the asker's
+// other such sends to that receiver.
 func (l *Ledger) RecordSend(mail *Mail, opened *task.Task, inOrder bool) (_ *Send, err error) {
 	s := &Send{l: l, mail: mail, opened: opened}
 	defer func() {
@@ -49,10 +53,10 @@ func (l *Ledger) RecordSend(mail *Mail, opened *task.Task, inOrder bool) (_ *Sen
 	}
 	var file *heldFile
 	if mail.Queue != (Queue{}) {
-		if earlier, err := l.Held(mail.ID); earlier.State != "" || err != nil { // A repeated attempt of a handler sends it once.
+		if earlier, err := l.Held(mail.ID); earlier.State != "" || err != nil { // A retried handler must not queue it twice.
 			return s, err
 		}
-		if mail.Plan != nil { // A retry needs it, even if it never goes out.
+		if mail.Plan != nil { // A retry needs this copy, even if the mail is never released.
 			if err := l.SaveCopy(*mail); err != nil {
 				return nil, err
 			}
@@ -81,7 +85,7 @@ func (l *Ledger) RecordSend(mail *Mail, opened *task.Task, inOrder bool) (_ *Sen
 			tx.hold(opened)
 		}
 	})
-	if err != nil && file != nil { // A commit that failed may still have added the row, but without its file the mail cannot be sent.
+	if err != nil && file != nil { // A failed commit may still have added the row, but without its file the mail cannot be sent.
 		os.Remove(l.heldPath(mail.ID))
 		os.Remove(l.copyPath(mail.Task, mail.ID))
 	}
@@ -95,7 +99,7 @@ func (s *Send) prepareTask(inOrder bool) (err error) {
 		if s.order, err = l.lock("order", t.From.String(), t.To.String()); err != nil {
 			return err
 		}
-		if err := l.Sync(t.From.Name); err != nil { // Mail that is already here is no reply to the new task.
+		if err := l.Sync(t.From.Name); err != nil { // Mail that is already here must not count as a reply to the new task.
 			return err
 		}
 	}
@@ -108,8 +112,8 @@ func (s *Send) prepareTask(inOrder bool) (err error) {
 	return err
 }
 
-// checkKey returns a [*RepeatError] if a task has the key. A task whose reply has been
-// deleted can no longer answer a repeat, so it gives up its key.
+// checkKey returns a [*RepeatError] if a task has the key. If that task's reply has been deleted, there is no
+// answer to give to a repeat, so checkKey frees the key instead.
 func (l *Ledger) checkKey(key string) error {
 	var earlier *task.Task
 	if err := l.write(func(tx *tx) { earlier = tx.firstTask(`WHERE once_key = ?`, key) }); err != nil || !earlier.Exists() {
@@ -138,8 +142,8 @@ func (s *Send) Succeeded(outcome handoff.Outcome) error {
 	}), s.l.announce())
 }
 
-// Failed records that the send failed, and that its sender is being told so. The ledger
-// forgets the Handoff, unless it is a task that may have arrived.
+// Failed records that the send failed. The caller must report the failure to the sender. The ledger forgets the
+// Handoff, unless it is a task from ask that may have arrived. Such a task is kept as failed.
 func (s *Send) Failed(cause error, mayHaveArrived bool) error {
 	return cmp.Or(s.l.write(func(tx *tx) {
 		if s.mail.Queue != (Queue{}) {
@@ -150,7 +154,7 @@ func (s *Send) Failed(cause error, mayHaveArrived bool) error {
 			return
 		}
 		switch t := tx.task(s.opened.Key); {
-		case !t.Sending: // It has arrived after all.
+		case !t.Sending: // The task has arrived after all.
 		case t.Verb == task.Ask && mayHaveArrived:
 			tx.end(t, task.Failed, "it was not acked, and may have arrived: "+cause.Error())
 			if !t.To.Here() { // The other machine may be running it, so a repeat must not send it again.
@@ -163,8 +167,8 @@ func (s *Send) Failed(cause error, mayHaveArrived bool) error {
 	}), s.l.announce())
 }
 
-// Release says that this process no longer looks after the task. If nothing has recorded
-// the outcome by then, the next [Ledger.Sync] works it out.
+// Release ends this process's responsibility for the task, by releasing its locks. If no outcome has been recorded
+// by then, the next [Ledger.Sync] works it out. Release may be called more than once.
 func (s *Send) Release() {
 	s.unlock(&s.order)
 	s.unlock(&s.sender)
@@ -177,8 +181,7 @@ func (*Send) unlock(lock **durable.Lock) {
 	}
 }
 
-// senderLeft decides what became of t, after its sender has exited and its receiver's
-// Inbox has been read.
+// senderLeft decides what became of t when its sender exited. The receiver's Inbox must have been read first.
 func (tx *tx) senderLeft(t *task.Task) {
 	neverLeft := t.Sending && tx.heldByID(t.ID).State == ""
 	switch {
@@ -196,7 +199,7 @@ func (tx *tx) senderLeft(t *task.Task) {
 	}
 }
 
-// checkHeld gives a task that was Sending the state of its held mail.
+// checkHeld updates a task that is still Sending to match the state of its held mail.
 func (tx *tx) checkHeld(t *task.Task) {
 	if !t.Sending {
 		return
@@ -219,7 +222,7 @@ func (l *Ledger) lock(name ...string) (*durable.Lock, error) {
 	return durable.LockFile(l.Dir.Ledger(locksFolder, hash(name...)))
 }
 
-// senderRuns reports whether the process that recorded a task still looks after it.
+// senderRuns reports whether the process that recorded a task is still responsible for it. See [Send.Release].
 func (l *Ledger) senderRuns(key task.Key) bool {
 	return durable.IsLocked(l.Dir.Ledger(locksFolder, hash("sender", key.ID, key.From.String())))
 }

@@ -11,20 +11,20 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// Sync brings the ledger up to date with the Inboxes of names, and with the clock. It
-// also finishes whatever a killed process left undone.
+// Sync brings the ledger up to date with the Inboxes of names, and with the clock. It also finishes any work that a
+// killed process left undone.
 //
-// Whoever stores a Handoff about a task calls Sync after the ack. Commands that act on
-// tasks, and a daemon that starts, call it too, in case that process died. It is safe
-// to repeat, and writes nothing if there is nothing to do.
+// A process that stores a Handoff about a task calls Sync after the ack. In case that process died, a
+// starting daemon and the commands that act on tasks call it too. Sync is safe to repeat, and writes
+// nothing if there is nothing to do.
 func (l *Ledger) Sync(names ...string) error {
 	var due []task.Task
 	seen := l.Now()
 	if err := l.read(func(tx *tx) { due = tx.tasks(`WHERE due < ?`, tx.now) }); err != nil {
 		return err
 	}
-	// A task whose sender is still running is that sender's business. The sender is
-	// checked before the Inboxes are read, so that we see all that it stored.
+	// Skip a task whose sender is still running, because that sender will record the outcome. Check the sender
+	// before reading the Inboxes, so that we see everything that it stored before it exited.
 	due = slices.DeleteFunc(due, func(t task.Task) bool {
 		return (t.Sending || t.Awaited) && !t.Unannounced && !t.Overdue(seen) && l.senderRuns(t.Key)
 	})
@@ -78,7 +78,7 @@ func (l *Ledger) syncWhere(condition string, arg any, names ...string) error {
 	return l.syncWith(tasks, names)
 }
 
-// SyncTasks is like [Ledger.SyncParty], for some tasks.
+// SyncTasks is like [Ledger.SyncParty], for the given tasks.
 func (l *Ledger) SyncTasks(tasks ...task.Task) error { return l.syncWith(tasks, nil) }
 
 func (l *Ledger) syncWith(tasks []task.Task, names []string) error {
@@ -98,7 +98,7 @@ func (l *Ledger) syncWith(tasks []task.Task, names []string) error {
 	return err
 }
 
-// localParties returns those of t's asker and receiver that are names in this directory.
+// localParties returns the names of t's asker and receiver, leaving out any that is not a name in this directory.
 func localParties(t *task.Task) (names []string) {
 	for _, a := range []handoff.Address{t.From, t.To} {
 		if a.Here() {
@@ -108,8 +108,8 @@ func localParties(t *task.Task) (names []string) {
 	return names
 }
 
-// review applies the rules that depend on time, and on which processes are running.
-// The tasks were read at the time seen. abandoned has those whose sender had exited by then.
+// review applies the rules that depend on time, and on which processes are running. seen is when the tasks were
+// read. abandoned has the Numbers of the tasks whose sender had exited by then.
 func (l *Ledger) review(tasks []task.Task, seen time.Time, abandoned map[int64]bool) error {
 	if len(tasks) == 0 {
 		return nil
@@ -127,13 +127,13 @@ func (l *Ledger) review(tasks []task.Task, seen time.Time, abandoned map[int64]b
 				tx.senderLeft(t)
 			}
 			tx.checkTime(t)
-			// A probe that a sandbox refused says nothing, and nor does one from an earlier lease.
+			// Ignore a probe that a sandbox refused, or that was made for an earlier lease.
 			probe := probes[t.To.Name]
 			if before.Leased() && t.Turn == before.Turn && t.DownSince.Equal(before.DownSince) && (probe == nil || registry.IsDead(probe)) {
 				tx.checkMember(t, probe != nil, seen)
 			}
 			if t.State.Open() && tx.due(t).After(tx.now) && tx.number(`SELECT due < ? FROM tasks WHERE n = ?`, tx.now, t.Number) == 1 {
-				tx.update(t) // Its name's retention has been raised.
+				tx.update(t) // The name's retention has been raised, so store the later due time.
 			}
 		}
 	})

@@ -16,8 +16,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// A transcript is what a task's agent says and does. It is a file of JSON lines in the task's
-// folder. When that is full it becomes the older half, so an append never reads or copies anything.
+// A transcript records what a task's agent says and does. It is a file of JSON lines in the task's folder. When
+// that file is full, it is renamed to replace the older file, so an append never reads or copies anything. The two
+// files are called the halves of the transcript.
 
 const (
 	transcriptFile, olderTranscriptFile = "transcript", "transcript.older"
@@ -33,11 +34,11 @@ type Remark struct {
 	Text string `json:"text"`
 }
 
-// TranscriptPath returns the file that grows with a task's transcript.
+// TranscriptPath returns the path of the file to which a task's transcript is appended.
 func (l *Ledger) TranscriptPath(key task.Key) string { return l.TaskPath(key, transcriptFile) }
 
-// Transcribe appends to a task's transcript. A Remark with no text is only a sign of life.
-// It does not sync, and calls for one task must not overlap.
+// Transcribe appends r to a task's transcript. If r has no text, Transcribe only updates the file's modification
+// time, as a sign of life. It does not fsync, and calls for one task must not overlap.
 func (l *Ledger) Transcribe(key task.Key, r Remark) error {
 	path := l.TranscriptPath(key)
 	if info, err := os.Stat(path); err != nil {
@@ -68,7 +69,7 @@ func (l *Ledger) LastSignOfLife(key task.Key) time.Time {
 // A TranscriptReader reads a transcript as it grows.
 type TranscriptReader struct {
 	paths [2]string
-	// last is the half that was read last, and offset is how far.
+	// last is the half that was read last, and offset is how much of it has been read.
 	last   fs.FileInfo
 	offset int64
 }
@@ -78,10 +79,10 @@ func (l *Ledger) Transcript(key task.Key) *TranscriptReader {
 	return &TranscriptReader{paths: [2]string{l.TaskPath(key, olderTranscriptFile), l.TranscriptPath(key)}}
 }
 
-// Next returns the remarks since the last call.
+// Next returns the remarks that were added since the last call. It does not block.
 func (t *TranscriptReader) Next() (remarks []Remark) {
 	var halves []*os.File
-	for _, path := range slices.Backward(t.paths[:]) { // In this order, a half that is renamed meanwhile is not missed.
+	for _, path := range slices.Backward(t.paths[:]) { // Open the newer half first, so that a rename cannot hide it.
 		if f, err := os.Open(path); err == nil {
 			defer f.Close()
 			halves = slices.Insert(halves, 0, f)

@@ -23,12 +23,13 @@ type tx struct {
 	// noWrites, if set, is the error for any statement that would write.
 	noWrites error
 
-	topics      map[Topic]bool // whose watchers must be woken
+	topics      map[Topic]bool // the topics whose watchers must be woken
 	afterCommit []func()
 	retentions  map[string]time.Duration
 }
 
-// run calls body in a transaction. If it fails, the caller must close c.
+// run calls body in a transaction. If run returns an error, the caller must close c, which
+// rolls the transaction back.
 func (c *conn) run(l *Ledger, body func(*tx), noWrites error) error {
 	tx := &tx{conn: c, l: l, now: l.Now(), noWrites: cmp.Or(noWrites, c.readOnly), topics: map[Topic]bool{}, retentions: map[string]time.Duration{}}
 	begin := `BEGIN`
@@ -41,8 +42,8 @@ func (c *conn) run(l *Ledger, body func(*tx), noWrites error) error {
 	if tx.err != nil {
 		return tx.err
 	}
-	// Watchers are woken before the commit, so that a crash cannot lose the wake-up.
-	// They then wait for our lock, and see the result.
+	// Watchers are woken before the commit, so that a crash cannot lose the wake-up. They then wait for our lock,
+	// so they see the result of the commit.
 	for topic := range tx.topics {
 		l.wake(topic)
 	}
@@ -130,7 +131,7 @@ func bind(s *sqlite3.Stmt, i int, arg any) error {
 	return fmt.Errorf("a %T cannot be stored", arg)
 }
 
-// orNull returns NULL for the zero value.
+// orNull returns v, or NULL if v is the zero value.
 func orNull[T string | int64](v T) any {
 	var zero T
 	if v == zero {
@@ -165,7 +166,7 @@ func (r *row) text() string {
 	return r.statement.ColumnText(r.column - 1)
 }
 
-// usage reads three columns.
+// usage reads three columns: the input tokens, the output tokens and the cost.
 func (r *row) usage() handoff.Usage {
 	u := handoff.Usage{InputTokens: r.int(), OutputTokens: r.int()}
 	r.column++

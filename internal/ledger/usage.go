@@ -8,7 +8,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// This file counts what agents use, and says why a name that has used too much begins no task.
+// This file counts the tokens that agents use. It also records why a name that is over its
+// limit is not beginning tasks.
 
 // A Spending is how many tokens a handler has used on one day.
 type Spending struct {
@@ -17,7 +18,7 @@ type Spending struct {
 	Tokens int64
 }
 
-// On returns the tokens that s has for the day of t.
+// On returns s.Tokens if s is for the day of t, and otherwise 0.
 func (s Spending) On(t time.Time) int64 {
 	if s.Day != t.Format(time.DateOnly) {
 		return 0
@@ -32,13 +33,14 @@ func (tx *tx) spending(name, handler string) (s Spending) {
 	return s
 }
 
-// Spending returns what a handler of name has used on the last day on which it used anything.
+// Spending returns the tokens that a handler of name used on its most recent day of use.
 func (l *Ledger) Spending(name, handler string) (s Spending, err error) {
 	err = l.read(func(tx *tx) { s = tx.spending(name, handler) })
 	return s, err
 }
 
-// AddUsage adds to what a handler of name has used today, and to the usage of e, if that is a task.
+// AddUsage adds u to today's total for a handler of name, and returns the new total. If the record e is a task, it
+// also adds u to that task's usage.
 func (l *Ledger) AddUsage(name, handler string, e *store.Entry, u handoff.Usage) (s Spending, err error) {
 	err = l.write(func(tx *tx) {
 		s = Spending{tx.now.Format(time.DateOnly), tx.spending(name, handler).On(tx.now) + u.Tokens()}
@@ -51,8 +53,8 @@ func (l *Ledger) AddUsage(name, handler string, e *store.Entry, u handoff.Usage)
 	return s, err
 }
 
-// takeUsage gives t the totals that a message from its receiver has, unless t has later ones.
-// That is how an asker on another machine, and a rebuild, learn of them.
+// takeUsage sets t's usage to the totals u from a message of its receiver, unless t already has later totals. That
+// is how an asker on another machine, and a rebuild, learn the usage.
 func (tx *tx) takeUsage(t *task.Task, u handoff.Usage) {
 	if u.Tokens() > t.Usage.Tokens() || u.CostUSD > t.Usage.CostUSD {
 		t.Usage = u
@@ -60,7 +62,8 @@ func (tx *tx) takeUsage(t *task.Task, u handoff.Usage) {
 	}
 }
 
-// SetDelay says why name begins no task before a time. An empty note ends that.
+// SetDelay records that name will begin no task before until. note gives the reason, and is shown on the tasks that
+// wait for name. An empty note removes the delay.
 func (l *Ledger) SetDelay(name, note string, until time.Time) error {
 	receiver, exists := handoff.Address{Name: name}, false
 	err := l.read(func(tx *tx) { exists = tx.number(`SELECT count(*) FROM delays WHERE receiver = ?`, receiver) > 0 })

@@ -14,8 +14,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
-// A Topic is a part of the ledger that a process can wait for. Each has an empty file,
-// which a writer touches. Watching the database itself would wake every daemon at every write.
+// A Topic is a part of the ledger that a process can watch for changes. Each topic has an empty file, which writers
+// touch. Watching the database itself would wake every daemon at every write.
 type Topic string
 
 // Tasks returns the topic of the tasks that name has asked or received.
@@ -39,7 +39,7 @@ func (l *Ledger) wake(topic Topic) {
 	_ = os.Chtimes(l.topicPath(topic), time.Now(), time.Now()) // There is no file if nobody has ever watched the topic.
 }
 
-// Watch is [watch.Until] for the changes in spec, and also for those of the topics.
+// Watch is like [watch.Until], and also calls check when one of the topics changes.
 func (l *Ledger) Watch(ctx context.Context, spec watch.Spec, topics []Topic, check func() (done bool, again time.Time, err error)) error {
 	var files []string
 	for _, topic := range topics {
@@ -53,16 +53,16 @@ func (l *Ledger) Watch(ctx context.Context, spec watch.Spec, topics []Topic, che
 		}
 		return err
 	}
-	if create() != nil { // Without write access, any write to the database must do.
+	if create() != nil { // Without write access, fall back to watching the database itself.
 		files = []string{l.Path()}
 	}
 	spec.Files = slices.Concat(spec.Files, files)
 	return watch.Until(ctx, spec, func() (bool, time.Time, error) {
 		done, again, err := check()
 		if slices.ContainsFunc(files, func(file string) bool { return !durable.Exists(file) }) && !done && err == nil {
-			// Someone is deleting the folder. They get a moment to finish before it is made again.
+			// Someone is deleting the folder. Give them a moment to finish before creating it again.
 			if retry.Sleep(ctx, 500*time.Millisecond) {
-				_ = create() // If this fails, the next look tries again.
+				_ = create() // If this fails, the next check tries again.
 			}
 			again = time.Now()
 		}

@@ -16,7 +16,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// deliver makes one attempt, and records its result. It returns errNotYet if the mail still waits.
+// deliver makes one attempt to deliver mail, and records the result. It returns errNotYet if
+// the mail must be retried.
 func (o *Outbox) deliver(ctx context.Context, h ledger.Held, mail *ledger.Mail) error {
 	a := ledger.Attempt{State: ledger.Waiting, Doubt: h.Doubt, Error: h.Error}
 	var peer transport.Peer
@@ -74,20 +75,20 @@ func resultOf(receipt transport.Receipt, err error, doubted bool, peer transport
 	return a
 }
 
-// isFinal reports whether a failure must not be retried. Mail that waits only for its link
-// also ends with a refusal that might pass, if its sender is there to hear of it, or if
-// its recipient does not exist.
+// isFinal reports whether a failure must not be retried. A permanent failure is always final. For mail with Once
+// set that cannot have arrived earlier, a temporary refusal is final too, if the sender is still waiting for the
+// result or the recipient is absent.
 func isFinal(failed *transport.Error, h ledger.Held, mail *ledger.Mail) bool {
 	_, refused := errors.AsType[*handoff.Refusal](failed)
 	senderWaits := h.Error == "" && time.Now().Before(h.AwaitedUntil)
 	return failed.Permanent || (refused && mail.Once && !h.Doubt && (senderWaits || failed.Absent))
 }
 
-// Await is for the sender of held mail. It waits until there has been one attempt to
-// deliver the mail, or mail ahead of it, and returns the result. If the mail still waits
-// then, or when ctx ends, the outcome is "queued".
+// Await is called by the sender of held mail. It blocks until there has been one attempt to deliver that mail,
+// or mail ahead of it, and returns the result. The outcome is "queued" if the mail still waits after that
+// attempt, or if ctx ends first.
 func Await(ctx context.Context, l *ledger.Ledger, id string) (transport.Receipt, error) {
-	// The wait is short, and setting up a watch would cost more than these few looks.
+	// Poll, because the wait is short and setting up a watch would cost more than a few queries.
 	for began := time.Now(); ; {
 		h, err := l.Held(id)
 		switch {
@@ -111,7 +112,8 @@ func Await(ctx context.Context, l *ledger.Ledger, id string) (transport.Receipt,
 	}
 }
 
-// StillHeld returns the receipt for mail that waits in q.
+// StillHeld returns the "queued" receipt for mail that waits in q. until is when the mail expires, and why
+// is the reason for the wait.
 func StillHeld(q ledger.Queue, until time.Time, why string) transport.Receipt {
 	keeper := strconv.Quote(q.Name)
 	if q.IsLink() {
@@ -124,7 +126,8 @@ func queued(note string) transport.Receipt {
 	return transport.Receipt{Outcome: handoff.Queued, Notes: []string{note}}
 }
 
-// Stranded returns an error if mail waits in the outbox of name, whose daemon has stopped.
+// Stranded returns an error if mail waits in the outbox of name. Call it for a name whose daemon has stopped, since
+// nothing delivers that mail then.
 func Stranded(l *ledger.Ledger, name string) error {
 	held, _ := l.Undelivered(ledger.NameQueue(name)) // doctor reports a ledger that cannot be read.
 	if held = slices.DeleteFunc(held, ledger.Held.Lost); len(held) > 0 {

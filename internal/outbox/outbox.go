@@ -1,5 +1,7 @@
-// Package outbox delivers the mail that the ledger holds for a name's daemon or for a
-// link. It sends in order for each recipient, and tries again until the mail expires.
+// Package outbox delivers the mail that the ledger holds for a name's daemon or for a link. It sends each
+// recipient's mail in order, and retries until the mail expires.
+//
+// Read [Start] first, and then deliver.go, which makes one attempt. A sender waits for the result with [Await].
 package outbox
 
 import (
@@ -22,24 +24,25 @@ type Options struct {
 	Queue  ledger.Queue
 	// Peer is the id of the machine at the other end of a link.
 	Peer string
-	// Transport returns the way to send mail, or why there is none right now.
+	// Transport returns the transport for a piece of mail, or an error that says why there is none right now.
 	Transport func(*ledger.Mail) (transport.Transport, error)
 	// LongestPause is the longest time between two attempts.
 	LongestPause time.Duration
 	Log          hclog.Logger
 }
 
-// An Outbox sends the mail of one queue. Only one process at a time may have it.
+// An Outbox sends the mail of one queue. Only one process at a time may run an Outbox for a queue.
 type Outbox struct {
 	Options
-	look    chan struct{}   // asks for a look at the ledger
+	look    chan struct{}   // signalled to check the ledger for new mail
 	closing chan struct{}   // closed to give each lane one last attempt
-	abort   context.Context // ended to cut the attempts off
+	abort   context.Context // cancelled to abort the attempts in flight
 	cancel  context.CancelFunc
 	senders sync.WaitGroup
 
 	mu sync.Mutex
-	// lanes has a channel for each lane that is being served, which cuts its pause short.
+	// lanes has a channel for each lane that is being served. A value on the channel ends the
+	// lane's pause between attempts.
 	lanes map[ledger.Lane]chan struct{}
 	// inFlight has the attempts that are under way, by the id of their mail.
 	inFlight map[string]attempt
@@ -50,7 +53,7 @@ type attempt struct {
 	ended     chan struct{}
 }
 
-// Start begins to send whatever waits in the queue.
+// Start returns an Outbox that sends the queue's mail in the background, until [Outbox.Close] is called.
 func Start(options Options) *Outbox {
 	o := &Outbox{
 		Options: options, look: make(chan struct{}, 1), closing: make(chan struct{}),
@@ -73,10 +76,10 @@ func Start(options Options) *Outbox {
 	return o
 }
 
-// Look makes o check the ledger for new mail.
+// Look makes o check the ledger for new mail. It does not block.
 func (o *Outbox) Look() { retry.Nudge(o.look) }
 
-// Retry is like [Outbox.Look], and also cuts every pause short.
+// Retry is like [Outbox.Look], and also retries at once all mail that is pausing between attempts.
 func (o *Outbox) Retry() {
 	o.Look()
 	o.mu.Lock()
@@ -86,7 +89,8 @@ func (o *Outbox) Retry() {
 	}
 }
 
-// Close gives each recipient one last attempt, until ctx ends.
+// Close stops o. It gives each recipient's mail one last attempt, and blocks until those attempts have finished. It
+// aborts them if ctx ends. Close must be called only once.
 func (o *Outbox) Close(ctx context.Context) {
 	close(o.closing)
 	defer o.cancel()
@@ -110,7 +114,7 @@ func (o *Outbox) startLanes() error {
 
 var errNotYet = errors.New("the mail still waits")
 
-// repeat calls step until it is done. After an error it pauses, for longer each time.
+// repeat calls step until step reports that it is done. After an error it pauses, for longer each time.
 func (o *Outbox) repeat(nudge <-chan struct{}, step func() (done bool, err error)) {
 	pause, logged := retry.Backoff{First: 50 * time.Millisecond, Last: o.LongestPause}, ""
 	for lastChance := false; o.abort.Err() == nil; {
@@ -135,7 +139,7 @@ func (o *Outbox) repeat(nudge <-chan struct{}, step func() (done bool, err error
 	}
 }
 
-// sendNext makes one attempt at the oldest mail of a lane. It is done if there is none.
+// sendNext makes one attempt to deliver the oldest mail of a lane. done is true if the lane is empty.
 func (o *Outbox) sendNext(lane ledger.Lane) (done bool, err error) {
 	ctx, interrupt := context.WithCancel(o.abort)
 	defer interrupt()
@@ -148,7 +152,7 @@ func (o *Outbox) sendNext(lane ledger.Lane) (done bool, err error) {
 	if err == nil {
 		err = o.Ledger.CompleteOnce(mail)
 	}
-	if errors.Is(err, ledger.ErrMailLost) || errors.Is(err, ledger.ErrCannotGo) { // It must not block the mail behind it.
+	if errors.Is(err, ledger.ErrMailLost) || errors.Is(err, ledger.ErrCannotGo) { // Do not block the mail behind it.
 		return false, o.Ledger.NoteAttempt(h, mail, o.Peer, ledger.Attempt{State: ledger.Refused, Error: err.Error()})
 	} else if err != nil {
 		return false, err
@@ -159,8 +163,8 @@ func (o *Outbox) sendNext(lane ledger.Lane) (done bool, err error) {
 	return false, o.deliver(ctx, h, mail)
 }
 
-// claimNext notes that the oldest mail of a lane is in flight, until end is called. If
-// the lane is empty, it returns no end, and forgets the lane.
+// claimNext returns the oldest mail of a lane, and marks it as in flight until end is called. If the lane is empty,
+// claimNext forgets the lane and returns a nil end.
 func (o *Outbox) claimNext(lane ledger.Lane, interrupt context.CancelFunc) (h ledger.Held, end func(), err error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -181,8 +185,8 @@ func (o *Outbox) claimNext(lane ledger.Lane, interrupt context.CancelFunc) (h le
 	}, nil
 }
 
-// interrupt ends the transfer of a task that is being cancelled, so that the cancel
-// follows the task and does not wait for a large document.
+// interrupt aborts the transfer of a task that is being cancelled, and waits for that attempt to end. So the
+// cancellation arrives after the task, but does not have to wait for a large document.
 func (o *Outbox) interrupt(id string) {
 	o.mu.Lock()
 	a, sending := o.inFlight[id]

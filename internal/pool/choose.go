@@ -19,8 +19,8 @@ import (
 // This file decides whether a free member takes a task, or leaves it to another.
 
 const (
-	// yieldTime is how long a better member gets to lease a task. If it is free, it needs
-	// only milliseconds.
+	// yieldTime is how long a member leaves a task to a better-ranked member before it leases the task itself. A
+	// member that is free needs only milliseconds.
 	yieldTime = 5 * time.Second
 	// After failuresToRest failed tasks in a row, a member leaves the tasks to the others
 	// for restTime. Each further failure adds that much again, up to longestRest.
@@ -29,7 +29,8 @@ const (
 	longestRest    = 10 * time.Minute
 )
 
-// leaseNext leases the first task that we can do, if we are free and no other member should have it.
+// leaseNext leases the first waiting task that this member can do, if the member is free and no other
+// member should have the task.
 func (m *Member) leaseNext(ctx context.Context, g registry.Group) (err error) {
 	trouble := m.Ready()
 	free, err := m.isFree(m.Name)
@@ -65,9 +66,9 @@ func (m *Member) leaseNext(ctx context.Context, g registry.Group) (err error) {
 type verdict int
 
 const (
-	pass  verdict = iota // Look at the next one.
-	stop                 // Leave it, and those behind it, to others for now.
-	lease                // Take it.
+	pass  verdict = iota // Skip this task and look at the next one.
+	stop                 // Leave this task, and those behind it, to other members for now.
+	lease                // Lease this task.
 )
 
 func (m *Member) consider(g registry.Group, t task.Task) (verdict, error) {
@@ -99,8 +100,9 @@ func (m *Member) consider(g registry.Group, t task.Task) (verdict, error) {
 	return lease, nil
 }
 
-// isFree reports whether a member has room for one more task. Of our own worker we know
-// exactly, since it may have left tasks open that it will never work on.
+// isFree reports whether a member has room for one more task. If name is our own worker, isFree asks
+// its handlers for a free slot and counts only its pool tasks, because a worker may have other open
+// tasks that it will never work on.
 func (m *Member) isFree(name string) (bool, error) {
 	ownWorker := name == m.Name && m.isWorker(name)
 	if ownWorker && !m.HasFreeSlot() {
@@ -111,8 +113,8 @@ func (m *Member) isFree(name string) (bool, error) {
 	return count < jobs, err
 }
 
-// makesRoomFor reports whether our worker should lease t though it is not free. That is so for
-// an urgent task, if every member has a backlog of its own that would otherwise go first.
+// makesRoomFor reports whether our worker should lease t although the worker is not free. It should if t is urgent
+// and every available member has a backlog of its own, which would otherwise be done before t.
 func (m *Member) makesRoomFor(g registry.Group, t task.Task) bool {
 	if !t.Urgent || !m.isWorker(m.Name) {
 		return false
@@ -130,7 +132,7 @@ func (m *Member) isWorker(name string) bool {
 	return settings.Answers && !settings.Agent && activity.Of(m.Ledger.Dir, name) == activity.Unknown
 }
 
-// explain tells t's asker why we do not take it, unless t already has a note.
+// explain sets t's note to tell the asker why this member does not take t, unless t already has a note.
 func (m *Member) explain(t task.Task, why error) error {
 	if t.Note != "" || errors.Is(why, ErrStarting) {
 		return nil
@@ -153,7 +155,7 @@ func (m *Member) leavesToOthers(g registry.Group, t task.Task) (bool, error) {
 		if m.rank(name) >= own {
 			return false
 		}
-		free, _ := m.isFree(name) // After an error it counts as busy.
+		free, _ := m.isFree(name) // After an error the member counts as busy.
 		return free || own == unattended
 	}
 	if slices.ContainsFunc(healthy, isBetter) {
@@ -169,8 +171,8 @@ func (m *Member) leavesToOthers(g registry.Group, t task.Task) (bool, error) {
 	return true, nil
 }
 
-// restsUntil returns until when a member leaves t to any other member that is available,
-// even a busy one. It does so after it has failed several tasks in a row, or given t back.
+// restsUntil returns the time until which a member leaves t to any other available member, even a busy one. A
+// member rests after it has failed several tasks in a row, or has given t back. Otherwise the time is zero.
 func restsUntil(member string, t task.Task, streaks map[string]ledger.Streak) time.Time {
 	if streak := streaks[member]; streak.Count >= failuresToRest {
 		return streak.Last.Add(min(time.Duration(streak.Count-failuresToRest+1)*restTime, longestRest))
@@ -194,7 +196,7 @@ func (m *Member) available(name string, t task.Task) bool {
 // unattended is the rank of a name with no agent and no worker.
 const unattended = 4
 
-// rank is lowest for the member that would begin a task soonest.
+// rank orders members by how soon they would begin a task. The lowest rank is the soonest.
 func (m *Member) rank(name string) int {
 	dir := m.Ledger.Dir
 	state, settings := activity.Of(dir, name), dir.Settings(name)

@@ -1,8 +1,9 @@
-// Package pool has groups of names, and the pool of tasks that each group shares.
+// Package pool manages groups of names, and shares out the tasks that are asked of a group. The tasks that wait for
+// a member are the group's pool. Start with [Member.Serve]. choose.go decides which member takes a task.
 //
-// Nobody coordinates a pool. Each member's daemon runs a [Member], which leases a task
-// from the ledger when it is free. Any process may change a group, since membership is
-// not a boundary of trust. A group's name may be given with or without its @.
+// No process coordinates a pool. Each member's daemon runs a [Member], which leases a task from the ledger when
+// it is free. Any process may change a group, because membership is not a trust boundary. A group's name may be
+// given with or without its @.
 package pool
 
 import (
@@ -19,7 +20,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
-// Group returns a group, or an error that says what to type if there is none.
+// Group returns the group with the given name. If there is none, the error suggests a similar name, or the
+// command that creates the group.
 func Group(dir registry.Dir, name string) (registry.Group, error) {
 	name = strings.TrimPrefix(name, "@")
 	g, err := dir.Group(name)
@@ -37,8 +39,8 @@ func Group(dir registry.Dir, name string) (registry.Group, error) {
 	return g, fmt.Errorf("%w; to make it: %s", err, dir.Command("group", "add", name, "NAME"))
 }
 
-// AddMembers puts known names in a group, which it creates if need be. If one of them
-// cannot be a member, nothing changes. The notes say which daemons could not be told.
+// AddMembers adds known names to a group, and creates the group if needed. If one of the names cannot be a member,
+// nothing changes. notes has a warning for each daemon that could not be told of the change.
 func AddMembers(dir registry.Dir, group string, names []string) (g registry.Group, notes []string, err error) {
 	group = strings.TrimPrefix(group, "@")
 	if err := registry.CheckGroupName(group); err != nil {
@@ -60,7 +62,7 @@ func AddMembers(dir registry.Dir, group string, names []string) (g registry.Grou
 	return g, tellDaemons(dir, names), nil
 }
 
-// RemoveMembers takes names out of a group. A task that one of them has stays with it.
+// RemoveMembers removes names from a group. A removed member keeps any task that it has already leased.
 func RemoveMembers(l *ledger.Ledger, group string, names []string) (g registry.Group, err error) {
 	if g, err = Group(l.Dir, group); err != nil {
 		return g, err
@@ -76,7 +78,7 @@ func RemoveMembers(l *ledger.Ledger, group string, names []string) (g registry.G
 	if err != nil {
 		return g, err
 	}
-	tellDaemons(l.Dir, names) // A daemon that does not hear finds out before it takes a task.
+	tellDaemons(l.Dir, names) // A daemon that misses this notices the change before it takes a task.
 	return g, l.CheckPool(g.Name)
 }
 
@@ -92,7 +94,8 @@ func LeaveAll(l *ledger.Ledger, name string) error {
 	return err
 }
 
-// Remove deletes a group. If tasks wait in it, that needs force, and they fail.
+// Remove deletes a group. If tasks wait in its pool, Remove returns an error unless force is true.
+// With force, those tasks fail.
 func Remove(l *ledger.Ledger, group string, force bool) error {
 	g, err := Group(l.Dir, group)
 	if err != nil {
@@ -107,7 +110,8 @@ func Remove(l *ledger.Ledger, group string, force bool) error {
 	return cmp.Or(l.Dir.DeleteGroup(g.Name), l.CheckPool(g.Name))
 }
 
-// tellDaemons makes those of names that are running read their groups again.
+// tellDaemons makes the running daemons of names reload their groups. It returns a warning for each
+// daemon that it could not tell.
 func tellDaemons(dir registry.Dir, names []string) (notes []string) {
 	for _, name := range names {
 		if _, err := control.Refresh(dir, name); err != nil {

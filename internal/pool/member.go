@@ -29,10 +29,10 @@ type Member struct {
 	Append func(*store.Record) (duplicate bool, err error)
 	// Excludes returns why the name would not do a task, or "" if it would.
 	Excludes func(*store.Record) string
-	// Holds reports whether a handler is at work on the task at a place, or has finished with it.
+	// Holds reports whether a handler is working on the task at a place in the Inbox, or has finished with it.
 	Holds func(task.Place) bool
-	// Ready returns an error while the name cannot work at all. That is [ErrStarting]
-	// if it does not know yet.
+	// Ready returns an error while the name cannot work at all. The error is [ErrStarting]
+	// if that is not known yet.
 	Ready func() error
 	// Changed yields a value when the name's groups, or the results of Excludes or
 	// Ready, may have changed.
@@ -45,10 +45,10 @@ type Member struct {
 	Full <-chan struct{}
 	Log  hclog.Logger
 
-	// These belong to the present call of serve.
+	// These fields are reset by each call of serve.
 	holders  *local.Holders
 	yieldEnd map[task.Key]time.Time
-	// These say when to look again.
+	// spec has the files whose change triggers the next look, and again is the latest time for that look.
 	spec  watch.Spec
 	again time.Time
 }
@@ -56,10 +56,11 @@ type Member struct {
 // ErrStarting means that a member's handlers have yet to start.
 var ErrStarting = errors.New("its handlers are starting")
 
-// ErrDraining means that a member begins nothing new. It keeps the tasks that it has begun.
+// ErrDraining means that a member is about to stop, and begins no new task. It keeps the tasks that it has begun.
 var ErrDraining = errors.New("it is about to stop")
 
-// Serve takes tasks until ctx ends. While the name is in no group, it watches nothing.
+// Serve leases tasks and stores them in the name's Inbox. It blocks until ctx ends. While the name is in no
+// group, it watches no files.
 func (m *Member) Serve(ctx context.Context) {
 	for ctx.Err() == nil {
 		unchanged, end := context.WithCancel(ctx)
@@ -77,11 +78,11 @@ func (m *Member) Serve(ctx context.Context) {
 	}
 }
 
-// Leave starts the clock on the name's leases. Its daemon calls it after it has stopped,
-// because there may be no other member to notice that.
+// Leave records that the name is down, so that its leases begin to time out. The daemon calls Leave after it has
+// stopped, because there may be no other member to notice the stop.
 func (m *Member) Leave() {
 	for _, group := range m.groups() {
-		_ = m.Ledger.SyncPool(group) // If this fails, the next one starts the clock.
+		_ = m.Ledger.SyncPool(group) // If this fails, the next SyncPool records it.
 	}
 }
 
@@ -104,14 +105,15 @@ func (m *Member) groups() (names []string) {
 
 func (m *Member) has(t task.Task) bool { return t.To.Name == m.Name }
 
-// serve looks at the groups whenever something changes that the last look depended on.
+// serve calls look for each group, and again whenever something changes that the last look depended on.
+// It returns when ctx ends.
 func (m *Member) serve(ctx context.Context, groups []string) {
 	m.holders, m.yieldEnd, m.spec = local.WatchHolders(m.Ledger.Dir), map[task.Key]time.Time{}, watch.Spec{}
 	defer m.holders.Close()
 	topics, nudged := []ledger.Topic{ledger.Tasks(m.Name)}, make(chan struct{}, 1)
 	for _, group := range groups {
 		topics = append(topics, ledger.Pool(group))
-		m.Ledger.WakePool(group) // What the others may leave to us has changed.
+		m.Ledger.WakePool(group) // Other members must reconsider which tasks they leave to us.
 	}
 	go func(ended <-chan struct{}) {
 		for ctx.Err() == nil {
@@ -144,7 +146,7 @@ func (m *Member) watchFile(path string) {
 	m.spec = m.spec.With(watch.Spec{Files: []string{path}, Alone: true})
 }
 
-// look follows the leases of one group, and leases a task if the name is free.
+// look checks the current leases of one group, and leases a task if the name is free.
 func (m *Member) look(ctx context.Context, group string) error {
 	dir := m.Ledger.Dir
 	stale := m.Ledger.SyncPool(group) // One broken Inbox must not stop the pool.
@@ -165,22 +167,23 @@ func (m *Member) look(ctx context.Context, group string) error {
 	return cmp.Or(err, stale)
 }
 
-// follow arranges for the next look at a leased task. If the task is ours, it also makes
-// sure that we have our copy, and gives the task back if we cannot work.
+// follow schedules the next look at a leased task. If this member has the lease, follow also makes sure that the
+// task is in our Inbox, and gives the task back if we cannot work.
 func (m *Member) follow(t task.Task) error {
 	if !t.Deadline.IsZero() {
 		m.lookAt(t.Deadline.Add(2 * time.Millisecond))
 	}
 	if !m.has(t) {
 		switch running := m.holders.Running(t.To.Name); {
-		case !running && t.DownSince.IsZero(): // It is just starting or stopping.
+		case !running && t.DownSince.IsZero(): // The member is just starting or stopping.
 			m.lookAt(time.Now().Add(50 * time.Millisecond))
 		case !t.DownSince.IsZero():
 			m.lookAt(t.DownSince.Add(t.Lease + 2*time.Millisecond))
 		}
 		return m.recallIfUntaken(t)
 	}
-	// Our reply counts once it is in the asker's Inbox, even if its sender is killed just then.
+	// Watch the asker's Inbox. Our reply counts once it is stored there, even if the process that sent it is killed
+	// before it can update the ledger.
 	m.spec = m.spec.With(store.Open(m.Ledger.Dir.Inbox(t.From.Name)).WatchSpec())
 	if t.Place == (task.Place{}) {
 		return m.store(t)
@@ -195,8 +198,8 @@ func (m *Member) follow(t task.Task) error {
 	return nil
 }
 
-// recallIfUntaken puts t back in its pool if it has lain for its whole lease with a name
-// that has no agent and no worker, and if we could do it.
+// recallIfUntaken puts t back in its pool if its member has no agent and no worker, and has not taken t within the
+// lease time. It does so only if we could do t ourselves.
 func (m *Member) recallIfUntaken(t task.Task) error {
 	if t.State != task.Delivered || m.rank(t.To.Name) != unattended {
 		return nil
@@ -211,7 +214,8 @@ func (m *Member) recallIfUntaken(t task.Task) error {
 	return m.Ledger.LoseLease(t, task.LostLease{Why: fmt.Sprintf("did not take it within %v", t.Lease), Returned: true})
 }
 
-// store puts our copy of a task that we have leased in our Inbox, and then its corrections.
+// store appends a task that we have leased to our Inbox, followed by the corrections that
+// were sent while it waited.
 func (m *Member) store(t task.Task) error {
 	mail, err := m.load(t)
 	if mail != nil {
@@ -248,7 +252,7 @@ func (m *Member) load(t task.Task) (*ledger.Mail, error) {
 	return nil, err
 }
 
-// recordOf returns t as it would be in our Inbox, with the label that its asker had when it asked.
+// recordOf returns t as a record for our Inbox, with the label that its asker had when it asked.
 func (m *Member) recordOf(t task.Task, mail *ledger.Mail) *store.Record {
 	record := mail.RecordFor(m.Name)
 	record.Group, record.Turn = t.Group, t.Turn

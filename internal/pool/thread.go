@@ -10,9 +10,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
-// This file keeps a thread with the member that has its conversation and its work.
+// This file sends a follow-up task to the member that did the earlier tasks of its thread, because that member has
+// the conversation and the work.
 
-// nobody stands for the holder of a thread whose earlier task has yet to find a member.
+// nobody is the holder of a thread whose next task no member may lease yet, because an earlier task is still
+// waiting for a member or being worked on.
 const nobody = "@"
 
 // holderOfThread returns the only member that may lease t, or "" if any may.
@@ -30,7 +32,7 @@ func (m *Member) holderOfThread(g registry.Group, t task.Task) (string, error) {
 		case !earlier.To.Here() || (earlier.Group != g.Name && !g.Has(name)):
 		case g.Has(name) && m.available(name, t) && !returnedBy(t, name):
 			return name, nil
-		case earlier.Leased() && name != m.Name && earlier.State != task.NeedsInput: // Its work is still to come.
+		case earlier.Leased() && name != m.Name && earlier.State != task.NeedsInput: // Wait for that task's work.
 			return nobody, nil
 		default:
 			return "", nil
@@ -39,7 +41,7 @@ func (m *Member) holderOfThread(g registry.Group, t task.Task) (string, error) {
 	return "", err
 }
 
-// noteHolder tells t's asker that t waits for a member.
+// noteHolder sets t's note to tell the asker that t waits for the busy member that holds its thread.
 func (m *Member) noteHolder(t task.Task, holder string) error {
 	if holder == "" || holder == nobody {
 		return nil
@@ -51,7 +53,8 @@ func (m *Member) noteHolder(t task.Task, holder string) error {
 	return m.Ledger.SetNoteIfWaiting(t.Key, fmt.Sprintf("it waits for %q, which has its thread", holder))
 }
 
-// giveUpThread lets the other members have t, if we hold its thread and would not do it.
+// giveUpThread lets the other members have t, if we hold its thread but would not do t. It leases t
+// and gives it back at once.
 func (m *Member) giveUpThread(t task.Task, holder, why string) error {
 	if holder != m.Name {
 		return nil

@@ -13,7 +13,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// StatusTime bounds a listing's wait for a daemon that may be suspended.
+// StatusTime is how long a listing waits for a daemon's status. The daemon may be suspended, and never answer.
 const StatusTime = 200 * time.Millisecond
 
 // Activity returns what name's agent is doing. A name whose agent has reported
@@ -26,7 +26,7 @@ func Activity(dir registry.Dir, name string) activity.State {
 	if len(begun) == 0 {
 		return activity.Unknown
 	}
-	// A daemon that was killed leaves such an attempt too.
+	// A killed daemon also leaves an attempt with no outcome, so check that the handler is running.
 	answer, _ := control.CallWithin(dir, name, wire.Frame{Type: wire.TypeStatus}, StatusTime)
 	runs := func(h wire.HandlerStatus) bool { return h.Error == "" && slices.Contains(begun, h.Name) }
 	if answer.Status != nil && slices.ContainsFunc(answer.Status.Handlers, runs) {
@@ -35,8 +35,8 @@ func Activity(dir registry.Dir, name string) activity.State {
 	return activity.Unknown
 }
 
-// midAttempt returns the handlers that have an attempt with no outcome, as far as
-// the Inbox can be read.
+// midAttempt returns the handlers that have an attempt with no recorded outcome. It ignores
+// errors in reading the Inbox.
 func midAttempt(inbox *store.Inbox) (handlers []string) {
 	subscriptions, _ := inbox.Subscriptions()
 	for name := range subscriptions {
@@ -47,11 +47,11 @@ func midAttempt(inbox *store.Inbox) (handlers []string) {
 	return handlers
 }
 
-// awaitsApproval reports whether an agent that a handler of name runs is waiting for its owner.
+// awaitsApproval reports whether an agent run by one of name's handlers is waiting for its owner's approval.
 func awaitsApproval(dir registry.Dir, name string) bool {
 	if !dir.Settings(name).Answers {
 		return false
 	}
-	waiting, _ := mailbox.Open(dir, name).Ledger().Approvals() // A listing of names does without the ledger.
+	waiting, _ := mailbox.Open(dir, name).Ledger().Approvals() // A listing of names must work without the ledger.
 	return slices.ContainsFunc(waiting, func(a ledger.Approval) bool { return a.Name == name })
 }

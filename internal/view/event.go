@@ -17,7 +17,7 @@ type Type string
 // The types.
 const (
 	Arrived Type = "handoff" // a Handoff was stored in an Inbox
-	Moved   Type = "task"    // a task changed state, and no such Handoff caused that
+	Moved   Type = "task"    // a task changed state, and no stored Handoff caused the change
 	Started Type = "started"
 	Stopped Type = "stopped"
 )
@@ -29,8 +29,8 @@ type Event struct {
 	// Name is the name that started or stopped.
 	Name string `json:"name,omitempty"`
 
-	// From and To are those of the Handoff, or else of the task. A Handoff's From
-	// is only a claim unless Sender is verified, and its To is whose Inbox it is in.
+	// From and To come from the Handoff if there is one, and otherwise from the task. A Handoff's From is only a
+	// claim unless Sender is verified. Its To is the name whose Inbox it is in.
 	ID      string         `json:"id,omitempty"`
 	From    string         `json:"from,omitempty"`
 	To      string         `json:"to,omitempty"`
@@ -39,7 +39,7 @@ type Event struct {
 	Sender  *handoff.Label `json:"sender,omitempty"`
 	Summary string         `json:"summary,omitempty"`
 
-	// Task is the id of the task that the event moved, and State where to.
+	// Task is the id of the task that the event changed, and State is that task's new state.
 	Task  string     `json:"task,omitempty"`
 	State task.State `json:"state,omitempty"`
 	Note  string     `json:"note,omitempty"`
@@ -54,14 +54,14 @@ func (e Event) Unverified() bool {
 	return !proven
 }
 
-// Concerns reports whether name started, stopped, sent or received.
+// Concerns reports whether name is the name that started or stopped, or is e's sender or receiver.
 func (e Event) Concerns(name string) bool { return e.Name == name || e.From == name || e.To == name }
 
 // About returns the id by which a person would look e up.
 func (e Event) About() string { return cmp.Or(e.Task, e.ID) }
 
-// Parties returns who acted, and towards whom, for a person to read. A name that
-// is only claimed ends in a question mark.
+// Parties returns the name that acted and the name that it addressed, for display. A name that is not
+// verified ends in a question mark.
 func (e Event) Parties() (from, to string) {
 	switch {
 	case e.Name != "":
@@ -74,7 +74,7 @@ func (e Event) Parties() (from, to string) {
 	return e.From, e.To
 }
 
-// Word says in one word what happened.
+// Word returns one word that says what happened.
 func (e Event) Word() string {
 	switch {
 	case e.Type == Started || e.Type == Stopped:
@@ -82,9 +82,9 @@ func (e Event) Word() string {
 	case e.Type == Arrived && e.Kind == handoff.Task:
 		return "task"
 	case e.Type == Arrived && e.State == task.Working:
-		return "answer" // to the worker's question
+		return "answer" // The asker answered the worker's question.
 	case e.Type == Arrived && e.State == task.Queued:
-		return string(task.Declined) // and so back in its pool
+		return string(task.Declined) // A member declined the task, so it is back in its pool.
 	case e.State != "":
 		return string(e.State)
 	case e.ReplyTo != "":
@@ -93,7 +93,8 @@ func (e Event) Word() string {
 	return "message"
 }
 
-// Text returns the words that go with e. They are a sender's, and not yet inert.
+// Text returns the note or summary to show for e. A sender chose that text, so pass it through package
+// inert before printing it.
 func (e Event) Text() string {
 	if e.Unverified() {
 		return "[unverified] " + e.Summary
@@ -116,8 +117,8 @@ func moved(c ledger.Change) Event {
 	return Event{At: at(c.At), Type: Moved, From: c.From.String(), To: c.To.String(), Summary: c.Summary, Task: c.ID, State: c.State, Note: c.Note}
 }
 
-// explain adds to each Handoff what it did to a task. Only the ledger decides that, so a
-// forged or late reply shows no state.
+// explain adds to each Arrived event the change that its Handoff made to a task. That comes from the ledger and not
+// from the Handoff, so a forged or late reply shows no state.
 func (f *feed) explain(events []Event) error {
 	causes := make([]ledger.Cause, len(events))
 	for i, e := range events {
@@ -132,7 +133,7 @@ func (f *feed) explain(events []Event) error {
 	return err
 }
 
-// InOrder sorts events by time. Within a millisecond, causes come first.
+// InOrder sorts events by time, in place, and returns them. Within a millisecond, causes come before their effects.
 func InOrder(events []Event) []Event {
 	slices.SortStableFunc(events, compareEvents)
 	return events

@@ -13,8 +13,8 @@ import (
 
 const linkDown = "link down"
 
-// Far lists the names across every link, as NAME@LINK. Those that are not running
-// are left out, unless down is set. A link that is down shows what it last had.
+// Far lists the names at the far end of every link, as NAME@LINK. Names that are not running are left out, unless
+// down is true. For a link that is down, Far uses the last known list of names.
 func Far(dir registry.Dir, down bool) []Peer {
 	links := dir.Links()
 	peers := make([][]Peer, len(links))
@@ -39,7 +39,7 @@ func Far(dir registry.Dir, down bool) []Peer {
 	return slices.Concat(peers...)
 }
 
-// readFar reads the names across the links, unless it has done so lately.
+// readFar reads the names across the links, unless it has done so recently.
 func (f *feed) readFar() {
 	if !f.withNames || time.Now().Before(f.farAgain) {
 		return

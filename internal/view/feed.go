@@ -19,49 +19,50 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
 )
 
-// An Update is what a look at the directory found.
+// An Update is the result of reading the directory once.
 type Update struct {
-	// Events are those since the last Update, in order.
+	// Events are the events since the last Update, in order.
 	Events []Event
-	// Names are in order, and are given only by [Watch].
+	// Names has the local names, sorted, and then the names across links. Only [Watch] sets it.
 	Names []NameState
-	// Tasks are those that are open, ready to land or lately failed, sorted by section.
+	// Tasks are the tasks that are open, ready to land or recently failed, sorted by section. Only [Watch] sets it.
 	Tasks []Task
-	// Err says what could not be read. The rest is still good.
+	// Err says what could not be read. The other fields are still valid.
 	Err error
 }
 
 // Past returns the last events that q selects.
 func Past(dir registry.Dir, q Query) Update { return newFeed(dir).begin(q) }
 
-// Follow is like [Past], and then goes on with each event as it happens, until
-// show fails, q.Until passes or ctx ends.
+// Follow calls show with the result of [Past], and then with new events as they happen. It blocks until show
+// returns an error, q.Until passes or ctx ends.
 func Follow(ctx context.Context, dir registry.Dir, q Query, show func(Update) error) error {
 	return newFeed(dir).follow(ctx, q, show)
 }
 
-// Watch is like [Follow], and also says how the names stand whenever that may
-// have changed. Its first Update comes quickly, and may lack the newest tasks.
+// Watch is like [Follow], and also reports the state of the names and tasks whenever that may have changed. Its
+// first Update comes quickly, and may lack the newest tasks.
 func Watch(ctx context.Context, dir registry.Dir, q Query, show func(Update) error) error {
 	f := newFeed(dir)
 	f.withNames = true
 	return f.follow(ctx, q, show)
 }
 
-// A feed reads what top and log show of a whole directory. It stores nothing and takes no
-// mail. Handoffs come from the Inboxes, and everything else from the ledger and the registry.
+// A feed reads a whole directory for the commands top and log. It stores nothing of its own and takes no mail.
+// Handoffs come from the Inboxes, and everything else from the ledger and the registry.
 type feed struct {
 	dir     registry.Dir
 	mailbox *mailbox.Mailbox
 	ledger  *ledger.Ledger
 	// withNames is true if each Update needs Names and Tasks.
 	withNames bool
-	// live is true once the past has been read.
+	// live is true once the past events have been read.
 	live bool
 
 	names  []*name // sorted
 	groups []registry.Group
-	// far has the names across links. Nothing here changes when they do, so they are read again at farAgain.
+	// far has the names across links. No local file changes when they do, so they are read
+	// again at the time farAgain.
 	far      []NameState
 	farAgain time.Time
 	// event is the number of the ledger's last event that has been read.
@@ -69,7 +70,7 @@ type feed struct {
 	// looked is when the ledger was last read.
 	looked time.Time
 
-	// These are nil unless f follows.
+	// These are nil unless follow is running.
 	watches *watch.Set
 	holders *local.Holders
 }
@@ -79,11 +80,11 @@ func newFeed(dir registry.Dir) *feed {
 	return &feed{dir: dir, mailbox: m, ledger: m.Ledger()}
 }
 
-// begin moves to the end of every Inbox and of the ledger, and returns the last events before that.
+// begin moves f to the end of every Inbox and of the ledger, and returns the last past events that q selects.
 func (f *feed) begin(q Query) Update {
 	runs, _, namesErr := f.readNames(watch.Changes{Unknown: true})
 	var syncErr, ledgerErr error
-	if !f.withNames { // Sync may have much to catch up with. top draws first, and syncs in its next look.
+	if !f.withNames { // Sync may be slow, so top draws first and syncs in its next look.
 		syncErr = f.ledger.SyncAll()
 	}
 	f.event, ledgerErr = f.ledger.LatestEvent()
@@ -125,8 +126,8 @@ func (f *feed) nextLook(last time.Time) time.Time {
 	return watch.Earliest(next, f.farAgain)
 }
 
-// matters reports whether a change to path is worth a look. It leaves out the daemons'
-// logs, the ledger's locks, and the neighbours of a directory that has been missing.
+// matters reports whether a change to path should trigger a look. It ignores the daemons' logs and the ledger's
+// locks. It also ignores files beside the directory, whose changes are seen if the directory has been missing.
 func (f *feed) matters(path string) bool {
 	if strings.HasPrefix(path, f.dir.Ledger()+"/") {
 		return path == f.ledger.Path()
@@ -161,8 +162,8 @@ func (f *feed) look(changes watch.Changes) Update {
 	return f.update(InOrder(events), err, syncErr)
 }
 
-// readNames reads the names that are new or may have changed. It returns their new
-// events, and which names they were.
+// readNames reads the names that are new or may have changed. It returns their new events,
+// and the names that it read.
 func (f *feed) readNames(changes watch.Changes) (events []Event, changed []string, err error) {
 	touched := map[string]bool{}
 	for path := range changes.Paths {
@@ -187,7 +188,7 @@ func (f *feed) readNames(changes watch.Changes) (events []Event, changed []strin
 	return events, changed, err
 }
 
-// addNames adds the names that f has not seen before. Each is due to be read at once.
+// addNames adds the names that f has not seen before, and marks each to be read at once.
 func (f *feed) addNames() error {
 	f.watch(string(f.dir), f.dir.Ledger())
 	found, err := Names(f.dir)
@@ -205,7 +206,7 @@ func (f *feed) addNames() error {
 }
 
 func (f *feed) readGroups() (err error) {
-	// A group's folder is watched before its members are read.
+	// Watch a group's folder before reading its members, so that no change is missed.
 	all := filepath.Dir(f.dir.GroupFolder("any"))
 	f.watch(all)
 	folders, _ := os.ReadDir(all) // Groups reports any error
@@ -235,8 +236,8 @@ func (f *feed) running(name string) bool {
 	return f.holders.Running(name)
 }
 
-// inspect completes n, given the error of reading its Inbox. It returns an error
-// only if there is no NameState to show it in.
+// inspect fills in the rest of n. err is the error from reading n's Inbox, if any. An error is shown in n.Trouble,
+// so inspect returns it only if f does not report Names.
 func (f *feed) inspect(n *name, err error) error {
 	n.Trouble, n.again = "", time.Time{}
 	if err == nil && f.withNames {
@@ -252,8 +253,8 @@ func (f *feed) inspect(n *name, err error) error {
 	return fmt.Errorf("%q: %s", n.Name, n.Trouble)
 }
 
-// update returns the Update for events. err is the error of reading them, and syncErr
-// that of the Sync that came before.
+// update returns the Update for events. err is the error from reading the events, and syncErr is the error
+// from the Sync before that.
 func (f *feed) update(events []Event, err, syncErr error) Update {
 	if !f.withNames {
 		return Update{Events: events, Err: cmp.Or(err, syncErr)}

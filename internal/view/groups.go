@@ -6,18 +6,18 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
-// A Group is a row of group list.
+// A Group is a row of the group list command.
 type Group struct {
 	Name    string   `json:"name"`
 	Members []string `json:"members"`
-	// Running and Paused are those of the members that are.
+	// Running and Paused list the members that are running and the members that are paused.
 	Running []string `json:"running"`
 	Paused  []string `json:"paused"`
-	// Waiting counts the tasks in its pool that no member holds.
+	// Waiting counts the tasks in the group's pool that no member has leased.
 	Waiting int `json:"waiting"`
 }
 
-// GroupOf says how g stands.
+// GroupOf returns the current state of the group g.
 func GroupOf(m *mailbox.Mailbox, g registry.Group) (Group, error) {
 	waiting, err := m.Ledger().CountWaiting(g.Name)
 	row := Group{Name: g.Name, Members: g.Members, Running: []string{}, Paused: []string{}, Waiting: waiting}

@@ -20,17 +20,17 @@ type Handler struct {
 	// State is idle, busy, failing (it cannot run) or stopped.
 	State string `json:"state"`
 	PID   int    `json:"pid,omitempty"`
-	// Backlog counts the Handoffs that it has still to finish.
+	// Backlog counts the Handoffs that the handler has not finished yet.
 	Backlog   int    `json:"backlog"`
 	Dead      int    `json:"dead"`
 	LastError string `json:"last_error,omitempty"`
-	// Warning says that it has reached its daily_tokens, or that they cannot be counted.
+	// Warning is set if the handler has reached its daily_tokens, or if its tokens cannot be counted.
 	Warning string `json:"warning,omitempty"`
-	// Attempts are those in flight, oldest first.
+	// Attempts are the attempts in flight, oldest first.
 	Attempts []Attempt `json:"attempts,omitempty"`
 }
 
-// An Attempt is a handler's attempt at the Handoff ID.
+// An Attempt is one attempt of a handler to handle a Handoff. ID is the Handoff's id.
 type Attempt struct {
 	ID         string     `json:"id"`
 	Number     int        `json:"attempt"`
@@ -38,15 +38,15 @@ type Attempt struct {
 	AgeSeconds float64    `json:"age_seconds"`
 }
 
-// ClosedTask returns the task of a dead job in m's Inbox, and whether that is closed.
+// ClosedTask returns the task of a dead job in m's Inbox, and whether that task is closed.
 func ClosedTask(m *mailbox.Mailbox, job store.DeadJob) (task.Task, bool) {
 	t, _ := m.Ledger().Get(task.Key{ID: job.ID, From: job.From})
 	return t, t.Closed()
 }
 
-// Handlers returns the handlers of name, in order.
+// Handlers returns the handlers of name, sorted by their names.
 func Handlers(dir registry.Dir, name string) ([]Handler, error) {
-	live, _ := control.Status(dir, name) // without it they show as stopped
+	live, _ := control.Status(dir, name) // If the daemon does not answer, the handlers show as stopped.
 	return handlers(mailbox.Open(dir, name).Inbox(), live.Handlers)
 }
 

@@ -17,17 +17,17 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// A NameState is how one name stands.
+// A NameState is the current state of one name.
 type NameState struct {
 	Name string
-	// Host and Cwd are what its holder says, or last said.
+	// Host and Cwd are the values that the name's holder reports, or last reported.
 	Host, Cwd string
 	Running   bool
-	// Borrowed says that only commands hold it, so that it never runs.
+	// Borrowed is true if the name is held only by commands while they run, and so never shows as running.
 	Borrowed bool
-	// Far says that it is across a link. LinkDown says that the link is not connected.
+	// Far is true if the name is across a link. LinkDown is true if that link is not connected.
 	Far, LinkDown bool
-	// Activity is what its agent or its handlers are doing, if that is known.
+	// Activity is what the name's agent or handlers are doing, if known.
 	Activity string
 	Paused   bool
 	Groups   []string
@@ -36,29 +36,30 @@ type NameState struct {
 	Trouble string
 }
 
-// A name is a NameState, and how far the feed has read it.
+// A name is a NameState, together with the feed's position in that name's Inbox and runs.
 type name struct {
 	NameState
 	inbox *store.Inbox
 	read  store.Cursor
-	// paths are its files and folders in the directory.
+	// paths are the name's files and folders in the directory.
 	paths []string
-	// run is the last that was reported. Its Stopped is zero until its end has been reported too.
+	// run is the last run that was reported. Its Stopped is zero until its end has been reported too.
 	run ledger.Run
-	// gone says that it has left the directory. It keeps its place here, so that
-	// nothing is reported twice if it returns.
+	// gone is true if the name has left the directory. The feed remembers such a name, so that nothing is
+	// reported twice if it returns.
 	gone bool
-	// again is when to look at it though no file has changed.
+	// again is when to read the name again even if no file has changed.
 	again time.Time
 }
 
-// holder reads who holds n, and returns its starts and stops since the last call.
+// holder updates n with the process that holds the name. It returns the name's starts and
+// stops since the last call.
 func (f *feed) holder(n *name) (events []Event) {
 	runs, _ := f.ledger.Runs(n.Name) // The queries that follow report the ledger's errors.
 	m := f.dir.Metadata(n.Name)
 	socket, noSocket := os.Lstat(f.dir.Socket(n.Name))
-	// A command that borrows a name is not a run. Its metadata says so, but comes
-	// just after its socket and goes just before.
+	// A command that borrows a name does not count as a run. Its metadata identifies it as a borrower, but that
+	// file is created just after the socket and removed just before it.
 	mayBeCommand := m.Can(registry.Borrowed) || m.Name == "" && !n.Running && f.dir.Locked(n.Name)
 	n.Running = noSocket == nil && !mayBeCommand && f.running(n.Name)
 	n.Borrowed = !n.Running && (f.dir.Settings(n.Name).Borrowed || (m.Can(registry.Borrowed) && len(runs) == 0))
@@ -86,7 +87,7 @@ func (f *feed) holder(n *name) (events []Event) {
 		}
 		if end := n.stop(time.Now(), note); f.live {
 			events = append(events, end)
-		} else { // nothing says when, so its start must tell
+		} else { // The time of the stop is unknown, so put a note on the start event.
 			events[len(events)-1].Note = "it has since been killed, or crashed"
 		}
 	}
@@ -96,7 +97,7 @@ func (f *feed) holder(n *name) (events []Event) {
 // unfinished reports whether a start has been reported, and no end after it.
 func (n *name) unfinished() bool { return !n.run.Started.IsZero() && n.run.Stopped.IsZero() }
 
-// follow returns what is new about a run.
+// follow returns the start and stop events of run that have not been reported yet.
 func (n *name) follow(run ledger.Run) (events []Event) {
 	if run.Started.After(n.run.Started) {
 		start := Event{At: at(run.Started), Type: Started, Name: n.Name}
@@ -116,8 +117,8 @@ func (n *name) stop(when time.Time, note string) Event {
 	return Event{At: at(when), Type: Stopped, Name: n.Name, Note: note}
 }
 
-// mail returns what has arrived since the last call. Unless live is set, it only moves
-// to the end of the Inbox.
+// mail returns an event for each Handoff that has arrived since the last call. If live is false, it only
+// moves to the end of the Inbox.
 func (n *name) mail(live bool) (events []Event, err error) {
 	if !live {
 		end, err := n.inbox.End()
@@ -145,11 +146,11 @@ func (n *name) mail(live bool) (events []Event, err error) {
 	return events, nil
 }
 
-// A plugin that cannot start changes no file, and nor does its recovery. So its
-// daemon is asked again at this interval, while that is in doubt.
+// askAgain is the polling interval for state that no file reflects. For example, no file changes when a plugin
+// fails to start or recovers, so its daemon is polled while the plugin's state is in doubt.
 const askAgain = 3 * time.Second
 
-// work reads how much waits for n, and how its handlers are doing.
+// work reads how much mail is pending for n, and whether its handlers are failing.
 func (f *feed) work(n *name) error {
 	count, err := n.inbox.Count()
 	if err != nil {

@@ -8,9 +8,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// A Query selects events. The zero Query selects all that are to come.
+// A Query selects events. The zero Query selects every future event, and no past ones.
 type Query struct {
-	// Names, if there are any, are those that an event must concern one of.
+	// Names, if not empty, selects only the events that concern one of these names.
 	Names        []string
 	Since, Until time.Time
 	// Last is how many past events to begin with, at most.
@@ -45,8 +45,8 @@ func (l *latest) trim() {
 	}
 }
 
-// past returns the last events before the places that f has reached. It reads
-// each source backwards, and no further than the oldest event that it keeps.
+// past returns the last events before f's current positions in the Inboxes and the ledger. It reads each source
+// backwards, and no further than the oldest event that it keeps.
 func (f *feed) past(q Query, runs []Event) ([]Event, error) {
 	if q.Last <= 0 {
 		return nil, nil
@@ -70,7 +70,7 @@ func (f *feed) past(q Query, runs []Event) ([]Event, error) {
 			if !c.Stored {
 				l.add(moved(c))
 			}
-			if !c.At.Before(l.Since) { // An expiry can be much older than its neighbours, so any later change keeps us going.
+			if !c.At.Before(l.Since) { // An expiry can be much older than its neighbours, so check the whole page.
 				from = page[len(page)-1].Event - 1
 			}
 		}
@@ -81,8 +81,8 @@ func (f *feed) past(q Query, runs []Event) ([]Event, error) {
 	return l.events, errors.Join(errs...)
 }
 
-// byLastArrival returns the names that have mail, those with the newest first.
-// In that order, most Inboxes need be read no further than their last record.
+// byLastArrival returns the names that have mail, starting with the name whose mail is newest. In that order, past
+// needs to read only the last record of most Inboxes.
 func (f *feed) byLastArrival() (names []*name) {
 	last := map[*name]time.Time{}
 	for _, n := range f.names {

@@ -12,8 +12,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// A Peer is a row of pi-xfer's listing, followed by our own keys. All but
-// Name and Alive is what the peer says about itself.
+// A Peer is a row of pi-xfer's listing, followed by our own keys. Only Name and Alive are checked. The other fields
+// are what the peer says about itself.
 type Peer struct {
 	Name        string  `json:"name"`
 	SessionName *string `json:"sessionName"`
@@ -28,7 +28,7 @@ type Peer struct {
 	Link string `json:"link,omitempty"`
 	// Alive is null if this process may not connect to find out.
 	Alive *bool `json:"alive"`
-	// Activity is what its agent or its handlers are doing.
+	// Activity is what the peer's agent or handlers are doing.
 	Activity activity.State `json:"activity"`
 	Paused   bool           `json:"paused,omitempty"`
 }

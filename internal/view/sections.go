@@ -12,7 +12,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 )
 
-// A Section says what a task means for a user who comes back to it.
+// A Section is a heading under which tasks are listed. It tells a user who has been away what to do about a task.
 type Section string
 
 // The sections.
@@ -26,14 +26,14 @@ const (
 	Finished Section = "finished"
 )
 
-// Sections lists them in the order in which they are shown.
+// Sections lists the sections in the order in which they are shown.
 var Sections = []Section{NeedsYou, ReadyToLand, Failed, Running, Waiting, Finished}
 
 // Title returns s as a heading.
 func (s Section) Title() string { return strings.ReplaceAll(string(s), "-", " ") }
 
-// sortIntoSections gives each row its section and its command, and sorts the rows by section.
-// tasks are what the rows were made from.
+// sortIntoSections sets each row's Section and Command, and sorts the rows by section. rows[i] must
+// have been made from tasks[i].
 func sortIntoSections(m *mailbox.Mailbox, rows []Task, tasks []ledger.Row) {
 	s := sorter{m: m, failedBy: map[string]string{}, shells: map[handoff.Address]bool{}}
 	superseded := map[string]bool{}
@@ -56,7 +56,8 @@ type sorter struct {
 	shells   map[handoff.Address]bool
 }
 
-// isUser reports whether a is the name of whoever is looking, or one that only shells use.
+// isUser reports whether a is the name of the user who asked for the listing, or a name
+// that only shell commands use.
 func (s sorter) isUser(a handoff.Address) bool {
 	if _, known := s.shells[a]; !known {
 		s.shells[a] = a.Here() && (a.Name == s.m.Name() || s.m.Dir().Settings(a.Name).Borrowed)
@@ -93,7 +94,7 @@ func (s sorter) sort(row Task, t ledger.Row) (Section, []string) {
 		return NeedsYou, []string{"approve", row.Approval.ID}
 	case t.State == task.NeedsInput && s.isUser(t.From):
 		return NeedsYou, s.as(t.From.Name, "tell", row.To, "TEXT", "--re", t.ID)
-	case t.State == task.NeedsInput: // Only its asker can answer, and that may need a push.
+	case t.State == task.NeedsInput: // Only the asker can answer, and it may need a reminder.
 		return NeedsYou, []string{"thread", t.ID}
 	case t.Blocked:
 		return Waiting, nil

@@ -1,5 +1,8 @@
-// Package view gathers what the commands show: how names and tasks stand, and what has
-// happened. Most of its types are the JSON that those commands print.
+// Package view gathers the data that commands show: the state of names and tasks, and the history of events. Most
+// of its types are the JSON that those commands print.
+//
+// Start with [StatusOf] for a name, [Tasks] for the tasks, and [Follow] for the events behind
+// the commands log and top.
 package view
 
 import (
@@ -34,18 +37,18 @@ type Status struct {
 	Pending       int        `json:"pending"`
 	OldestPending store.Time `json:"oldest_pending,omitzero"`
 	Damaged       int        `json:"damaged"`
-	// InboxBytes is how many bytes are pending. InboxFull says that mail is being refused for that.
+	// InboxBytes is how many bytes are pending. InboxFull is true if the Inbox refuses mail because of InboxLimit.
 	InboxBytes int64 `json:"inbox_bytes"`
 	InboxLimit int64 `json:"inbox_limit"`
 	InboxFull  bool  `json:"inbox_full,omitempty"`
 
 	Handlers []Handler `json:"handlers"`
-	// Outbox holds what waits, and what was given up on in the last week.
+	// Outbox lists the mail that waits, and the mail whose delivery failed for good in the last week.
 	Outbox      []Kept `json:"outbox"`
 	OutboxError string `json:"outbox_error,omitempty"`
 }
 
-// Attached is the root of the process tree that may speak as the name.
+// Attached is the root of the process tree that may send under the name.
 type Attached struct {
 	PID     int    `json:"pid"`
 	Command string `json:"command"`
@@ -65,7 +68,7 @@ type Kept struct {
 func StatusOf(dir registry.Dir, name string) (Status, error) {
 	m := mailbox.Open(dir, name)
 	inbox := m.Inbox()
-	_ = m.Ledger().Sync(name) // It takes expired tasks out of the count. Its trouble shows as OutboxError.
+	_ = m.Ledger().Sync(name) // Sync removes expired tasks from the count. A broken ledger shows as OutboxError.
 	s := Status{Name: name, Paused: dir.Paused(name), Inbox: inbox.Path(), Outbox: []Kept{}}
 	live, err := control.Status(dir, name)
 	if s.Running = err == nil; !s.Running && !errors.Is(err, control.ErrNoDaemon) {

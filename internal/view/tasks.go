@@ -22,26 +22,25 @@ type Task struct {
 	To      string     `json:"to"`
 	Summary string     `json:"summary"`
 	State   task.State `json:"state"`
-	// Running says whether To is.
+	// Running is true if the receiver, To, is running.
 	Running   bool       `json:"running"`
 	CreatedAt store.Time `json:"created_at"`
 	UpdatedAt store.Time `json:"updated_at"`
 	Deadline  store.Time `json:"deadline,omitzero"`
 	Note      string     `json:"note,omitempty"`
-	// Group is set on a task from a group's pool, whose To is the group until a
-	// member holds it.
+	// Group is set for a task from a group's pool. To is the group until a member leases the task.
 	Group string `json:"group,omitempty"`
-	// Paused says whether To is.
+	// Paused is true if the receiver, To, is paused.
 	Paused bool `json:"paused,omitempty"`
-	// Landed is the commit that has the task's work.
+	// Landed is the commit that contains the task's work, once that work has landed.
 	Landed string        `json:"landed,omitempty"`
 	Usage  handoff.Usage `json:"usage,omitzero"`
-	// Approval is the oldest of its agent's requests that wait for the owner.
+	// Approval is the oldest request of the task's agent that waits for the owner's decision.
 	Approval *ledger.Approval `json:"approval,omitempty"`
 	// SilentSince is the time of the last sign of life, for a task that is being worked on.
 	SilentSince store.Time `json:"silent_since,omitzero"`
 	Urgent      bool       `json:"urgent,omitempty"`
-	// After has the ids of the tasks that it waits for, or waited for. RetriedAs is that of its retry.
+	// After has the ids of the task's prerequisites. RetriedAs is the id of its retry.
 	After     []string `json:"after,omitempty"`
 	RetriedAs string   `json:"retried_as,omitempty"`
 	// Section and Command are set only for tasks --since and top. Command is what the user should run, if anything.
@@ -52,8 +51,8 @@ type Task struct {
 // longSilence is how long a task must have been silent for a listing to say so.
 const longSilence = 10 * time.Second
 
-// Standing returns t's state for a person to read, with anything that holds it up. age
-// says how long ago a time was.
+// Standing returns t's state for display, and says so if t waits for an approval or has been silent for long. age
+// formats how long ago a time was.
 func (t Task) Standing(age func(time.Time) string) string {
 	switch {
 	case t.Approval != nil:
@@ -64,11 +63,13 @@ func (t Task) Standing(age func(time.Time) string) string {
 	return string(t.State)
 }
 
-// ErrStale is wrapped by an error that comes with the tasks as they last were.
+// ErrStale is wrapped by the error from [Tasks] if the ledger could not be synced. The tasks are still
+// returned, as they were last recorded.
 var ErrStale = errors.New("the tasks could not be brought up to date")
 
-// Tasks returns the rows of the tasks that q selects, oldest first, or by section if q has Since.
-// It first runs the ledger's Sync, which writes only if time has run out for a task or a process has died.
+// Tasks returns the rows of the tasks that q selects. They are oldest first, or sorted by section if q has Since or
+// Unfinished. Tasks first syncs the ledger, which writes only if the ledger is out of date, for example because a
+// task has expired or a process has died.
 func Tasks(m *mailbox.Mailbox, q ledger.Query) ([]Task, error) {
 	var stale error
 	if q.Name == "" {

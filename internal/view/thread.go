@@ -16,20 +16,20 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// A Post is a row of the thread command. The end of a task that no reply closed
-// has no ID, and nor has a line of a transcript.
+// A Post is a row of the thread command. Two kinds of row have no ID: the end of a task that no reply closed,
+// and a line of a transcript.
 type Post struct {
 	ID   string     `json:"id,omitempty"`
 	Task string     `json:"task,omitempty"`
 	At   store.Time `json:"at"`
 	From string     `json:"from"`
 	To   string     `json:"to"`
-	// Kind is that of the Handoff, or of the [ledger.Remark].
+	// Kind is the kind of the Handoff, or of the [ledger.Remark].
 	Kind    handoff.Kind `json:"kind"`
 	Status  task.State   `json:"status,omitempty"`
 	Guess   bool         `json:"guess,omitempty"`
 	Summary string       `json:"summary"`
-	// Document has no stamps.
+	// Document is the document without its stamps, and with lists of files in place of its blocks.
 	Document string `json:"document,omitempty"`
 	// Body is the document as its sender gave it. Unlike Document, it lists no files.
 	Body        string               `json:"body,omitempty"`
@@ -50,7 +50,7 @@ func Thread(m *mailbox.Mailbox, id string) ([]Post, error) {
 func postOf(l *ledger.Ledger, p ledger.Post) Post {
 	row := Post{ID: p.ID, Task: p.Task.ID, At: at(p.At), From: p.From.String(), To: p.To.String(), Kind: p.Kind, Status: p.Status, Guess: p.Guess, Summary: p.Summary}
 	var e *store.Entry
-	if p.Status != task.Working { // Progress is in no Inbox.
+	if p.Status != task.Working { // Progress notes are not stored in an Inbox.
 		e, _ = l.Stored(p.Message)
 	}
 	var document string
@@ -67,8 +67,8 @@ func postOf(l *ledger.Ledger, p ledger.Post) Post {
 	return row
 }
 
-// FollowThread shows the conversation of the task id, with that task's transcript, and goes
-// on with whatever is added until the task is closed.
+// FollowThread calls show for each row of the conversation that the task id is part of, and for each line of that
+// task's transcript. It then blocks and shows new rows as they are added, until the task is closed or ctx ends.
 func FollowThread(ctx context.Context, m *mailbox.Mailbox, id string, show func(Post) error) error {
 	t, err := m.Concerned(id)
 	if err != nil {
@@ -93,9 +93,10 @@ func FollowThread(ctx context.Context, m *mailbox.Mailbox, id string, show func(
 type follower struct {
 	l          *ledger.Ledger
 	task       task.Task
-	shown      int // how many of the ledger's posts
+	shown      int // how many of the ledger's posts have been shown
 	transcript *ledger.TranscriptReader
-	// tools has the start of each tool's line. The note of progress for that tool would only repeat it.
+	// tools has the start of each transcript line about a tool call. A progress note with the same text would only
+	// repeat that line, and is left out.
 	tools map[string]bool
 }
 

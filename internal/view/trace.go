@@ -15,8 +15,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// A Step is one step in the life of a Handoff. One with no time says where
-// the Handoff stands now.
+// A Step is one step in the life of a Handoff. A Step with no time describes the Handoff's current state.
 type Step struct {
 	At      store.Time     `json:"at,omitzero"`
 	Event   string         `json:"event"`
@@ -26,7 +25,8 @@ type Step struct {
 	Sender  *handoff.Label `json:"sender,omitempty"`
 }
 
-// Trace returns the timeline of each Handoff with an id that m received or kept.
+// Trace returns the timeline of each Handoff with the given id that m's name received, holds in its
+// outbox, or asked as a task.
 func Trace(m *mailbox.Mailbox, id string) ([]Step, error) {
 	var events []Step
 	inbox := m.Inbox()
@@ -41,11 +41,11 @@ func Trace(m *mailbox.Mailbox, id string) ([]Step, error) {
 	if err != nil && ((!kept && !asked) || !errors.Is(err, mailbox.ErrNoHandoff)) {
 		return nil, err
 	}
-	if asked && len(found) == 0 { // its story goes on in its receiver's Inbox
+	if asked && len(found) == 0 { // The rest of the timeline is in the receiver's Inbox.
 		events = append([]Step{{At: at(t.CreatedAt), Event: "sent", Detail: fmt.Sprintf("task for %q", t.To)}}, events...)
 		if receiver := mailbox.Open(m.Dir(), t.To.Name); t.To.Here() {
 			inbox = receiver.Inbox()
-			found, _ = receiver.Find(t.ID) // pi has none
+			found, _ = receiver.Find(t.ID) // pi has no Inbox.
 		}
 	}
 	subscriptions, err := inbox.Subscriptions()
@@ -75,7 +75,7 @@ func Trace(m *mailbox.Mailbox, id string) ([]Step, error) {
 	return events, nil
 }
 
-// taskEvents says what was said about a task, and where it stands.
+// taskEvents returns a Step for each message about a task, and one for the task's current state.
 func taskEvents(t task.Task, messages []task.Message) (events []Step) {
 	for _, m := range messages {
 		events = append(events, Step{At: at(m.At), Event: "said", Detail: fmt.Sprintf("%q, in %s (%s): %s", m.From, m.ID, cmp.Or(string(m.Status), string(m.Kind)), m.Summary)})
@@ -99,7 +99,8 @@ func marked(m store.Mark) Step {
 	return event
 }
 
-// awaitedBy says which handlers have yet to see e.
+// awaitedBy returns a Step for each handler that has no mark on e, saying whether it will
+// handle e or has skipped it.
 func awaitedBy(e *store.Entry, marks []store.Mark, subscriptions map[string]store.Subscription) []Step {
 	var events []Step
 	for _, name := range slices.Sorted(maps.Keys(subscriptions)) {

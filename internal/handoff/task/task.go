@@ -1,5 +1,6 @@
-// Package task has the types that describe a task. Package ledger stores them, and
-// its lifecycle.go has the rules by which a task changes.
+// Package task has the types that describe a task. Start with [Task] and [State].
+//
+// Package ledger stores tasks, and its lifecycle.go has the rules by which a task changes.
 package task
 
 import (
@@ -12,7 +13,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 )
 
-// A State says how far a task has come.
+// A State is a step in the life of a task. A task is either open or closed.
 type State string
 
 // The open states.
@@ -36,7 +37,8 @@ const (
 // Statuses are the states that a reply can give its task.
 var Statuses = []State{Done, Failed, Declined, NeedsInput, Working}
 
-// ParseStatus reads one of [Statuses], as people and models write it.
+// ParseStatus parses one of [Statuses]. It ignores case, and accepts an underscore or a space for the hyphen,
+// because people and models write those.
 func ParseStatus(word string) (State, error) {
 	s := State(strings.NewReplacer("_", "-", " ", "-").Replace(strings.ToLower(strings.TrimSpace(word))))
 	if !slices.Contains(Statuses, s) {
@@ -69,11 +71,11 @@ type Verb string
 const (
 	// Ask means that the asker gets progress, and a notice of every failure.
 	Ask Verb = "ask"
-	// Send is for the command send, and for peers that do not know about states. The
-	// asker gets only the replies that the receiver itself sends.
+	// Send is for the send command, and for peers that do not know about states. The asker gets only the replies
+	// that the receiver itself sends.
 	Send Verb = "send"
-	// Await marks a row that is not a task. It exists while send --wait-reply waits
-	// for the reply to another kind of Handoff, and is never listed.
+	// Await marks a row that is not a real task. The row exists while send --wait-reply waits for the reply to a
+	// Handoff that is not a task. It is never listed.
 	Await Verb = "wait"
 )
 
@@ -82,11 +84,12 @@ const (
 	DefaultLease = 10 * time.Minute
 	// MaxTurns is how many members may lose a task before the task fails.
 	MaxTurns = 3
-	// LateWorkTime is how long after a task was withdrawn a retry by another receiver waits for its work.
+	// LateWorkTime is how long a retry that goes to another receiver waits for the first receiver to send its work.
+	// The time counts from when the first task was withdrawn.
 	LateWorkTime = 10 * time.Second
 )
 
-// NoWork is the note with which a worker says that it has stopped a withdrawn task, and has no work to send.
+// NoWork is the note that a worker sends when it has stopped a withdrawn task and has no work to send.
 const NoWork = "it has stopped, and had changed nothing"
 
 // A Request is the part of a task that its asker chose.
@@ -101,16 +104,17 @@ type Request struct {
 	Deadline       time.Time
 	// AnySender lets a reply count even if its sender is not verified.
 	AnySender bool
-	// Urgent puts the task before those that have not begun.
+	// Urgent puts the task ahead of the tasks that have not begun.
 	Urgent bool
-	// Group is set for a task in a pool, and Lease is how long its member may be down.
+	// Group is set for a task in a pool. Lease is how long the task's member may be down before it loses the task.
 	Group string
 	Lease time.Duration
-	// OnceKey is a hash of the asker, the receiver and the text of ask --key. Content
-	// is a hash of what was asked under that key.
+	// OnceKey is a hash of the asker, the receiver and the value of ask --key. Content is a hash of what
+	// was asked under that key.
 	OnceKey, Content string
-	// ForwardOf is the Number of the task that the handler ForwardedBy passed on as this one.
-	// If the handler only asked this one in the course of that, its name has [AskedSuffix].
+	// ForwardOf and ForwardedBy are set if a handler created this task. ForwardOf is the Number of the task that
+	// the handler was working on, and ForwardedBy is the handler's name. That name ends in [AskedSuffix] if the
+	// handler asked this task as a step of its work, instead of forwarding the original.
 	ForwardOf   int64
 	ForwardedBy string
 	// Peer is the id of the link to the other machine, if the task crosses one.
@@ -127,34 +131,34 @@ type Message struct {
 	At      time.Time       `json:"at"`
 	// Status is set if the message is a reply.
 	Status State `json:"status,omitempty"`
-	// Update is set if the asker said this to the receiver while the task was open.
+	// Update is set if the asker sent the message to the receiver while the task was open.
 	Update Update `json:"update,omitempty"`
-	// MissedBy is the Number of the last retry of the task that had gone out before the message came.
+	// MissedBy is the Number of the task's latest retry that had already been sent when this message arrived, or 0.
+	// That retry could not take the message into account.
 	MissedBy int64 `json:"missed_by,omitempty"`
-	// Guess is true if the reply did not name its task.
+	// Guess is true if the reply did not name its task, so that the ledger had to guess.
 	Guess bool `json:"guess,omitempty"`
 	// Place is set if the message is in an Inbox of this directory.
 	Place Place `json:"place,omitzero"`
 }
 
-// AskedSuffix ends the ForwardedBy of a task that a plugin has asked, and waits for.
+// AskedSuffix is appended to ForwardedBy if a plugin asked the task itself, and waits for its result.
 const AskedSuffix = ":ask"
 
-// An Update is a kind of message with which an asker says more about an open task.
+// An Update is a kind of message that an asker sends to add to an open task.
 type Update string
 
 // The kinds of Update.
 const (
 	Correction Update = "correction"
-	Answer     Update = "answer" // It is the first message after a question.
+	Answer     Update = "answer" // It is the asker's first message after a question.
 )
 
-// Rounds say how far a handler has come in a task's conversation. A round is one call
-// of its plugin.
+// Rounds records a handler's progress through a task's conversation. A round is one call of the handler's plugin.
 type Rounds struct {
 	// Round is the number of the last round that has ended. It may lag by one.
 	Round int
-	// Heard counts the Updates that the handler has had.
+	// Heard counts the Updates that have been given to the handler.
 	Heard int
 	Stage Stage
 }
@@ -162,7 +166,7 @@ type Rounds struct {
 // A Stage says why a handler will start no further round by itself.
 type Stage string
 
-// The stages. It is "" while the handler works.
+// The stages. The Stage is "" while the handler works.
 const (
 	Asking  Stage = "asking"  // It has asked a question, and waits for the answer.
 	Closing Stage = "closing" // It is sending its last reply, and reads nothing more.
@@ -177,7 +181,7 @@ type Place struct {
 // A LostLease records that a pool's member had a task and lost it.
 type LostLease struct {
 	Member string `json:"member"`
-	// Why completes a sentence that begins with the member's name.
+	// Why is the reason, as the rest of a sentence that begins with the member's name.
 	Why string `json:"why"`
 	// Declined is true if the member must not get the task again.
 	Declined bool `json:"declined,omitempty"`
@@ -186,7 +190,7 @@ type LostLease struct {
 	Returned bool `json:"returned,omitempty"`
 	// Reply is the member's reply, if it declined the task with one.
 	Reply *Message `json:"reply,omitempty"`
-	// Place and Begun are those of the member's copy of the task.
+	// Place and Begun describe the member's copy of the task, like the fields of [Task].
 	Place Place `json:"place,omitzero"`
 	Begun bool  `json:"begun,omitempty"`
 }
@@ -195,10 +199,11 @@ type LostLease struct {
 type Task struct {
 	Key
 	Request
-	// Number rises with each task of the directory. Root is the Number of the first
-	// task of its thread. Version rises with each change.
+	// Number is the task's row number, which increases with each new task in the directory. Root is the Number of
+	// the first task of its thread. Version increases with each event of the task.
 	Number, Root, Version int64
-	// Sequence orders a thread. It follows Number, except that a blocked task counts from when it goes out.
+	// Sequence orders the tasks of a thread. It is the order of Number, except that a blocked task gets its
+	// position when it is released.
 	Sequence int64
 
 	State State
@@ -213,28 +218,30 @@ type Task struct {
 	Answer *Message
 	// CancelledBy is the label of whoever cancelled the task.
 	CancelledBy *handoff.Label
-	// Unapplied is true if a reply carried a patch that the asker has not applied.
+	// Unapplied is true if a reply carried a patch that the asker has not yet applied or landed.
 	Unapplied bool
-	// Landed is the commit that has its work.
+	// Landed is the commit that contains the task's work, once that work has landed.
 	Landed string
 
-	// Blocked is true while the task waits for its prerequisites. It stays true if the task ends there.
+	// Blocked is true while the task waits for its prerequisites. It stays true if the task ends while it waits.
 	Blocked bool
-	// FailedBy is the Number of the prerequisite that made it fail. Again is true if that
-	// has been retried, and this task has yet to be asked again.
+	// FailedBy is the Number of the prerequisite whose failure made this task fail. Again is true if that
+	// prerequisite has been retried, and this task has not yet been asked again.
 	FailedBy int64
 	Again    bool
-	// RetriedAs is the Number of the task that has taken its place.
+	// RetriedAs is the Number of the retry that replaced this task, or 0.
 	RetriedAs int64
 
-	// Said counts the messages that are an Update.
+	// Said counts the Updates that the asker has sent.
 	Said int
 	Rounds
 	Usage handoff.Usage
 
-	// Turn numbers the present lease of a pool's task, from 1. It is 0 while no member has it.
+	// Turn is the number of the current lease of a pool's task, counted from 1. It is 0
+	// while no member has the task.
 	Turn int
-	// DownSince is when that member was first seen to be down, if it still is.
+	// DownSince is when the member that has the lease was first seen to be down. It is zero unless
+	// that member is still down.
 	DownSince time.Time
 	// Lost has the earlier leases, in order.
 	Lost []LostLease
@@ -243,8 +250,8 @@ type Task struct {
 	Sending bool
 	// Awaited is true while send --wait-reply waits for the reply.
 	Awaited bool
-	// Unannounced is true until the Inboxes here have been updated for the task's last
-	// change. TellPeer is true if the other machine must also be told of that change.
+	// Unannounced is true until the local Inboxes have been updated for the task's last change. TellPeer is true if
+	// the other machine must also be told of that change.
 	Unannounced, TellPeer bool
 }
 
@@ -276,7 +283,7 @@ func (t Task) ThreadID() string {
 	return t.Thread
 }
 
-// Ending returns the sentence that tells how t ended.
+// Ending returns a sentence that says how t ended.
 func (t Task) Ending() string {
 	if t.Note == "" {
 		return fmt.Sprintf("Task %s is %s", t.ID, t.State)
@@ -287,15 +294,15 @@ func (t Task) Ending() string {
 // Waits reports whether t is waiting in a pool for a member.
 func (t Task) Waits() bool { return t.To.Group && t.State.Open() && !t.Blocked }
 
-// Leased reports whether t is an open task that a pool's member has.
+// Leased reports whether t is open and a member of its pool has leased it.
 func (t Task) Leased() bool { return t.Turn > 0 && t.State.Open() }
 
-// OpenTo reports whether member may lease t: it has neither asked nor declined it.
+// OpenTo reports whether member may lease t. A member may not lease a task that it asked or has declined.
 func (t Task) OpenTo(member string) bool {
 	return member != t.From.Name && !slices.ContainsFunc(t.Lost, func(l LostLease) bool { return l.Declined && l.Member == member })
 }
 
-// Losses says in words how each lost lease ended.
+// Losses describes how each lost lease ended.
 func (t Task) Losses() string {
 	var all []string
 	for _, l := range t.Lost {
@@ -304,8 +311,8 @@ func (t Task) Losses() string {
 	return strings.Join(all, "; ")
 }
 
-// Copy returns t as a member sees it through the copy that it got in one turn. That
-// copy is cancelled once the lease is lost. For turn 0, Copy returns t itself.
+// Copy returns t from the point of view of the member that leased it in the given turn. If that lease has been
+// lost, the returned task is cancelled, whatever the state of t. For turn 0, Copy returns t itself.
 func (t Task) Copy(member string, turn int) Task {
 	if turn == 0 || !t.Exists() || (turn == t.Turn && member == t.To.Name) {
 		return t

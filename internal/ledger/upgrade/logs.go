@@ -44,12 +44,12 @@ type event struct {
 type oldTask struct {
 	task.Task
 	steps []ledger.Step
-	// original is the task that a handler passed on as this one.
+	// original is the task that a handler forwarded as this one.
 	original task.Key
 }
 
-// readLogs replays every log. A log has only the events that changed their task, so they
-// need no checking. A line that a crash tore is skipped, as version 2 skipped it.
+// readLogs replays every task's log. A log has only the events that changed its task, so the events need no
+// validation. A line that a crash left incomplete is skipped, as it was in version 2.
 func (r *reader) readLogs() {
 	for _, folder := range r.folders {
 		for _, path := range r.list(folder, "log") {
@@ -169,7 +169,8 @@ func (t *oldTask) step(s ledger.Step) {
 	t.steps = append(t.steps, s)
 }
 
-// readKeys gives each task the hash of its key. A key's file is named by that hash, and holds the task's id.
+// readKeys sets the OnceKey of each task. In version 2 a key is a file, whose name is the hash and whose
+// content is the task's id.
 func (r *reader) readKeys() {
 	keys := map[string]string{}
 	for _, folder := range r.folders {
@@ -186,8 +187,8 @@ func (r *reader) readKeys() {
 	}
 }
 
-// readForwards ties each of name's forwarded copies to its original. The handler's name is
-// only in the hash that names a folder, so each handler that the Inbox has ever had is tried.
+// readForwards links each task that name forwarded to its original. Version 2 kept the handler's name only inside
+// the hash that names a folder, so readForwards tries every handler that the Inbox has ever had.
 func (r *reader) readForwards(name string) {
 	var handlers map[string]json.RawMessage
 	_ = json.Unmarshal(r.read(r.Dir.Inbox(name)+".d", "handlers.json"), &handlers) // Most names have none.
@@ -214,7 +215,7 @@ func (r *reader) addTasks() {
 	for _, t := range tasks {
 		r.complete(t)
 		r.b.AddTask(&t.Task)
-		var order time.Time // It never falls, so each task's own order stays even if the clock went back.
+		var order time.Time // order never decreases, so a task's events stay in order even if the clock went back.
 		for _, step := range t.steps {
 			order = slices.MaxFunc([]time.Time{order, step.At}, time.Time.Compare)
 			entries = append(entries, entry{t, step, order})
@@ -230,14 +231,14 @@ func (r *reader) addTasks() {
 	}
 }
 
-// complete fills in what version 2 worked out each time that it read a task.
+// complete fills in the fields that version 2 did not store, but computed each time it read a task.
 func (r *reader) complete(t *oldTask) {
 	arrival := r.arrival(t, ledger.Step{At: t.UpdatedAt})
 	t.Place, t.Peer = arrival.Place, r.peer(cmp.Or(t.From.Route, t.To.Route))
 	switch missing := t.Place == (task.Place{}); {
 	case t.State == task.Queued && !missing:
 		t.become(task.Delivered, "", arrival)
-	case t.State == task.Queued: // The first Sync finds out from the held mail what became of it.
+	case t.State == task.Queued: // The first Sync learns the task's real state from the held mail.
 		t.Sending = t.Turn == 0 && len(t.Lost) == 0
 	case t.State == task.Delivered && missing && t.To.Here() && r.Dir.Known(t.To.Name) && !r.Dir.Metadata(t.To.Name).Foreign():
 		t.become(task.Failed, fmt.Sprintf("it is no longer in the Inbox of %q", t.To.Name), arrival)
@@ -248,7 +249,7 @@ func (r *reader) complete(t *oldTask) {
 	}
 }
 
-// addCopy keeps the document of a message that went to no Inbox in this directory.
+// addCopy imports the document of a message that went to no Inbox in this directory.
 func (r *reader) addCopy(t *oldTask, m *task.Message) {
 	for _, folder := range r.folders {
 		if m == nil || !m.From.Here() {

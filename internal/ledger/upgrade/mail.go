@@ -28,7 +28,7 @@ type record struct {
 	hasPatch bool
 }
 
-// readInbox notes where each of name's records is, and imports its cursor and its saved patches.
+// readInbox indexes the records of name's Inbox, and imports name's cursor and saved patches.
 func (r *reader) readInbox(name string) {
 	patches := r.list(r.Dir.State(name, patchesFolder))
 	end, err := store.Open(r.Dir.Inbox(name)).Walk(store.Pos{}, func(e *store.Entry) error {
@@ -63,7 +63,7 @@ func (r *reader) readInbox(name string) {
 	}
 }
 
-// arrival adds to step where and when t's present copy arrived, if it is in an Inbox.
+// arrival returns step with the place and arrival time of t's current copy, if that copy is in an Inbox.
 func (r *reader) arrival(t *oldTask, step ledger.Step) ledger.Step {
 	if stored, ok := r.records[recordKey{t.To, t.ID, t.From, t.Turn}]; ok {
 		step.Place, step.At = stored.place, stored.at
@@ -80,7 +80,7 @@ func (r *reader) peer(route handoff.Route) string {
 	return settings.ID
 }
 
-// An item is a file of an outbox.
+// An item is the content of one file in an old outbox.
 type item struct {
 	Handoff   handoff.Handoff  `json:"handoff"`
 	Mesh      bool             `json:"mesh"`
@@ -99,7 +99,7 @@ type item struct {
 func (r *reader) addOutbox(q ledger.Queue, folder string) {
 	// Each file is read twice, because a whole outbox may not fit in memory.
 	paths, queuedAt := map[string]string{}, map[string]time.Time{}
-	for _, path := range append(r.list(folder), r.list(folder, "ended")...) { // If an item is in both, it has ended.
+	for _, path := range append(r.list(folder), r.list(folder, "ended")...) { // An item that is in both folders has ended.
 		var it item
 		if filepath.Ext(path) != ".json" {
 			continue
@@ -130,7 +130,7 @@ func (r *reader) addOutbox(q ledger.Queue, folder string) {
 	}
 }
 
-// addPools holds each open task that is in a group's queue, which was an Inbox.
+// addPools imports each open task in a group's queue as held mail. In version 2 that queue is an Inbox.
 func (r *reader) addPools() {
 	groups, _ := r.Dir.Groups() // The tasks of a group that cannot be read fail at the first Sync.
 	for _, g := range groups {
@@ -150,7 +150,7 @@ func (r *reader) addRuns(name string) {
 		StartedAt int64 `json:"started_at"`
 		StoppedAt int64 `json:"stopped_at"`
 	}
-	_ = json.Unmarshal(r.read(r.Dir.State(name, runsFile)), &runs) // Damage costs only history.
+	_ = json.Unmarshal(r.read(r.Dir.State(name, runsFile)), &runs) // If the file is damaged, only history is lost.
 	for _, old := range runs {
 		run := ledger.Run{Started: time.UnixMilli(old.StartedAt)}
 		if old.StoppedAt != 0 {

@@ -1,8 +1,8 @@
-// Package upgrade imports the task state of format versions 1 and 2 into the ledger.
-// It is the only code that knows those formats.
+// Package upgrade imports the task state of format versions 1 and 2 into the ledger. It is the only code that knows
+// those formats. Start with [Importer.Import].
 //
-// Version 1 has only Inboxes and each name's outbox. Version 2 adds a log for each task,
-// keys, forwards, pools, the outboxes of links, and saved patches.
+// Version 1 has only Inboxes and each name's outbox. Version 2 adds a log for each task, keys, forwards, pools, the
+// outboxes of links, and saved patches.
 package upgrade
 
 import (
@@ -31,7 +31,7 @@ type Importer struct {
 // Open returns the ledger of dir, which imports any earlier format when it is first used.
 func Open(dir registry.Dir) *ledger.Ledger { return ledger.Open(dir, Importer{Dir: dir}) }
 
-// These are in each name's state folder.
+// These files and folders are in each name's state folder.
 const (
 	cursorFile     = "tasks.json"
 	runsFile       = "runs.json"
@@ -50,7 +50,8 @@ func (i Importer) names() []string {
 	return slices.Compact(slices.Sorted(slices.Values(append(i.Dir.KnownNames(), i.Dir.InboxNames()...))))
 }
 
-// checkNoneRuns returns an error that names each older program that still runs here.
+// checkNoneRuns returns an error if a daemon or link of an earlier release still runs in the directory. The
+// error names each of them.
 func (i Importer) checkNoneRuns() error {
 	var steps []string
 	peers, err := i.Dir.Peers()
@@ -59,7 +60,7 @@ func (i Importer) checkNoneRuns() error {
 			steps = append(steps, fmt.Sprintf("restart the daemon or agent %q (pid %d)", peer.Name, m.PID))
 		}
 	}
-	for _, link := range i.Dir.Links() { // A link of this release opens the ledger before it takes its lock.
+	for _, link := range i.Dir.Links() { // Only an old link can hold its lock, as a new one opens the ledger first.
 		if durable.IsLocked(i.Dir.Link(link, "lock")) {
 			steps = append(steps, fmt.Sprintf("restart the link %s with: %s", link, i.Dir.Command("link", "down", link)))
 		}
@@ -132,12 +133,12 @@ func (i Importer) Retire() error {
 	return err
 }
 
-// A reader is one run of an import. It keeps its first error.
+// A reader holds the state of one import. It remembers the first error.
 type reader struct {
 	Importer
 	b   *ledger.Builder
 	err error
-	// folders are the folders "tasks" to read. There is a second only if an import was killed.
+	// folders are the old "tasks" folders to read. There is more than one only if an earlier import was killed.
 	folders []string
 	tasks   map[task.Key]*oldTask
 	records map[recordKey]record
@@ -157,7 +158,7 @@ func (r *reader) list(folder ...string) (paths []string) {
 	return paths
 }
 
-// read returns nil if the file is missing.
+// read returns the content of a file, or nil if the file is missing.
 func (r *reader) read(path ...string) []byte {
 	data, err := os.ReadFile(filepath.Join(path...))
 	r.fail(err)
