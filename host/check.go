@@ -16,8 +16,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// CheckConfig returns the first fault in the config file. Unlike [Open], it counts a
-// missing program or secret as one. It starts each handler's plugin, to ask it.
+// CheckConfig returns the first error in the config file, or nil. Unlike [Open], it treats a missing program or
+// secret as an error. It starts each handler's plugin briefly, so that the plugin can check its own settings.
 func CheckConfig(ctx context.Context, options Options) error {
 	s, err := load(options)
 	if err != nil {
@@ -38,7 +38,7 @@ func (d *Daemon) checkReload(c *config.Config) error {
 		return nil
 	}
 	for _, h := range c.Handlers {
-		// A plugin of the user's that is running as it is has accepted its config already.
+		// If the user's plugin is already running with these settings, it has accepted them and need not be started.
 		_, isBuiltin := d.builtin(h)
 		if err := d.checkHandler(context.Background(), c, h, isBuiltin || !d.dispatcher.Runs(d.ownHandler(h))); err != nil {
 			return err
@@ -47,7 +47,7 @@ func (d *Daemon) checkReload(c *config.Config) error {
 	return nil
 }
 
-// checkHandler returns the first fault in h, which is from c. It starts h's plugin only if starts is true.
+// checkHandler returns the first error in h, which is a handler of c. It starts h's plugin only if starts is true.
 func (s *setup) checkHandler(ctx context.Context, c *config.Config, h config.Handler, starts bool) error {
 	if h.Git != "" {
 		if _, err := patch.Locate(h.Git); err != nil {
@@ -73,10 +73,9 @@ func (s *setup) checkHandler(ctx context.Context, c *config.Config, h config.Han
 	return nil
 }
 
-// TryHandler starts one configured handler's plugin, with no daemon, and gives
-// it record, a line of an Inbox, whatever the handler's rules say. With a nil
-// record it only starts the plugin. Nothing is sent, and the plugin's state folder
-// is a temporary one.
+// TryHandler runs one configured handler without a daemon, and returns its result. It starts the handler's plugin
+// and gives it record, which is one line of an Inbox. The handler's rules are ignored. If record is nil, TryHandler
+// only starts the plugin. No message is sent, and the plugin gets a temporary state folder.
 func TryHandler(ctx context.Context, options Options, name string, record []byte) (sdk.Result, error) {
 	s, err := load(options)
 	if err != nil {
@@ -109,7 +108,7 @@ func (s *setup) try(ctx context.Context, h config.Handler, record []byte) (sdk.R
 	return handler.Try(ctx, entry)
 }
 
-// checkWorker returns the first fault in the handler that the flags make.
+// checkWorker returns the first error in the handler that --run or --agent defines.
 func (s *setup) checkWorker(c *config.Config) error {
 	h := *s.worker
 	if slices.ContainsFunc(c.Handlers, func(other config.Handler) bool { return other.Name == h.Name }) && s.runsFile(c) {
@@ -127,7 +126,7 @@ func (s *setup) checkWorker(c *config.Config) error {
 	}
 	if b, ok := s.builtin(h); ok {
 		if err := b.New().(sdk.Configurer).Configure(s.pluginConfig(h)); err != nil {
-			// The error begins with a key. Its flag has the same name, except for the command.
+			// The error begins with a config key. Each key has a flag of the same name, except for "command".
 			flag := map[bool]string{true: "agent", false: "run"}[s.options.Worker.Agent != ""]
 			if rest, ok := strings.CutPrefix(err.Error(), "command:"); ok {
 				return fmt.Errorf("--%s:%s", flag, rest)
@@ -138,7 +137,8 @@ func (s *setup) checkWorker(c *config.Config) error {
 	return nil
 }
 
-// locateCommand checks that h's setup or check is installed. A path may be in a checkout, and is not looked for.
+// locateCommand checks that the program of h's setup or check is installed. A program that is given as a path is not
+// checked, because it may exist only inside a checkout.
 func locateCommand(h config.Handler, command argv.Command) (err error) {
 	if command != nil && !strings.Contains(command[0], "/") {
 		_, err = command.Locate(h.Dir, h.Env)

@@ -13,7 +13,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// A control does what a frame other than a Handoff asks, and may add to the answer.
+// A control handles one type of control frame, which is any frame other than a Handoff. It may add fields to answer.
 type control func(d *Daemon, peer *identity.Peer, f *wire.Frame, answer *wire.Answer) error
 
 var controls = map[string]control{
@@ -29,8 +29,8 @@ var controls = map[string]control{
 	wire.TypeRefresh: (*Daemon).refresh,
 }
 
-// handle answers one frame. As with pi-xfer, an unknown type gets no answer.
-// Every error is a refusal.
+// handle answers one frame. As in pi-xfer, a frame of an unknown type gets no answer. Every error that
+// handle returns is a refusal.
 func (d *Daemon) handle(peer *identity.Peer, f *wire.Frame) (wire.Answer, error) {
 	if f.Type == wire.TypeNotify {
 		return d.frames.Receive(peer, f)
@@ -102,7 +102,7 @@ func (d *Daemon) status(_ *identity.Peer, _ *wire.Frame, answer *wire.Answer) er
 func (d *Daemon) refresh(_ *identity.Peer, f *wire.Frame, _ *wire.Answer) error {
 	retry.Nudge(d.syncNow)
 	d.outbox.Retry()
-	if !f.Until.IsZero() { // It is only about the ledger.
+	if !f.Until.IsZero() { // A refresh with a time means that only the ledger has changed.
 		return nil
 	}
 	d.dispatcher.Refresh()
@@ -126,8 +126,8 @@ func (d *Daemon) stop(*identity.Peer, *wire.Frame, *wire.Answer) error {
 	return nil
 }
 
-// beginDrain keeps the handlers from beginning anything. If the frame has a time, they go on
-// then. If not, the daemon stops once their attempts have ended.
+// beginDrain stops the handlers from beginning new attempts. If the frame has an Until time, the handlers resume at
+// that time. Otherwise the daemon stops once the attempts in flight have ended.
 func (d *Daemon) beginDrain(_ *identity.Peer, f *wire.Frame, _ *wire.Answer) error {
 	if err := d.checkStop(); err != nil {
 		return err

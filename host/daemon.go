@@ -1,9 +1,8 @@
-// Package host is the xfer-adapterd daemon, for programs that want to run one
-// in their own process.
+// Package host is the xfer-adapterd daemon, for programs that want to run one in their own process. Start reading at
+// [Open] and [Daemon.Run], in daemon.go.
 //
-// A Handoff moves through it one way: a transport reads it, and it is labelled,
-// appended to the Inbox and acked. Handlers are not on that path. They read the
-// Inbox afterwards, each at its own pace.
+// Every incoming Handoff takes the same path: a transport reads it, and the daemon labels it, appends it to the
+// Inbox and acks it. Handlers are not on that path. They read the Inbox afterwards, each at its own pace.
 package host
 
 import (
@@ -33,7 +32,7 @@ import (
 // drainTime is how long attempts in flight may go on once the daemon stops.
 const drainTime = 10 * time.Second
 
-// A Daemon holds one name.
+// A Daemon holds one name. It receives that name's mail and runs its handlers.
 type Daemon struct {
 	setup
 	startedAt time.Time
@@ -55,14 +54,14 @@ type Daemon struct {
 	mesh       *mesh.Client
 	node       atomic.Pointer[mesh.Node] // nil until the daemon joins the Mesh
 
-	syncNow   chan struct{} // has a value when the ledger may be behind
-	regrouped chan struct{} // has a value when its groups or its rules may have changed
+	syncNow   chan struct{} // has a value when the ledger may be behind the Inbox
+	regrouped chan struct{} // has a value when the daemon's groups or rules may have changed
 
-	// once is held by whoever is storing the only Handoff of a Once daemon.
+	// once is held while a daemon with Options.Once stores its only Handoff.
 	once   sync.Mutex
-	stored chan struct{} // closed when it has
+	stored chan struct{} // closed when that Handoff is stored
 
-	drain chan struct{} // has a value when the daemon is to stop once its attempts have ended
+	drain chan struct{} // has a value when the daemon must stop after its attempts have ended
 
 	reloading sync.Mutex // guards running, for the whole of a reload
 	running   bool
@@ -74,9 +73,8 @@ type Daemon struct {
 	reloadErr error
 }
 
-// Open reads the config, claims the name and opens the Inbox. Senders can
-// connect from then on, and are served once [Daemon.Run] is called. The caller
-// must call Run, [Daemon.Check] or [Daemon.Close].
+// Open reads the config, claims the name and opens the Inbox. Senders can connect as soon as Open returns, but get
+// no answer until [Daemon.Run] is called. The caller must call Run, [Daemon.Check] or [Daemon.Close].
 func Open(options Options) (*Daemon, error) {
 	s, err := load(options)
 	if err != nil {
@@ -118,15 +116,15 @@ func (d *Daemon) metadata() registry.Metadata {
 // Name returns the name that d holds.
 func (d *Daemon) Name() string { return d.name }
 
-// Close gives up the name of a Daemon that was never run.
+// Close closes the Inbox and releases the name. Call it only for a Daemon that was never run.
 func (d *Daemon) Close() error {
 	err := d.writer.Close()
 	d.claim.Release()
 	return err
 }
 
-// Check joins the Mesh, if d is to, and leaves again. It runs no handler, and
-// closes d.
+// Check tests the connection to the Mesh, if d has Mesh options, by joining and leaving again. It runs no
+// handler, and it closes d.
 func (d *Daemon) Check(ctx context.Context) (err error) {
 	defer func() { err = errors.Join(err, d.Close()) }()
 	leave, err := d.joinMesh(ctx)
@@ -140,20 +138,21 @@ func (d *Daemon) Check(ctx context.Context) (err error) {
 	return nil
 }
 
-// Run serves until ctx ends, then lets handlers finish for up to ten seconds,
-// and closes d. It calls ready, if that is not nil, once everything has
-// started. It returns an error if it could not start, or lost the name.
+// Run serves until ctx ends. It then gives the handlers up to ten seconds to finish, and closes d. If
+// ready is not nil, Run calls it once everything has started. Run returns an error if the daemon could
+// not start, or if it lost its name.
 func (d *Daemon) Run(ctx context.Context, ready func()) (err error) {
 	member := d.newMember()
 	defer member.Leave()
 	defer func() { err = errors.Join(err, d.Close()) }()
 	d.noteInheritance()
 
-	// What is stopped last is started first. The socket outlasts the handlers
-	// and the outbox, since what they send is verified against it.
+	// The parts stop in the reverse of the order in which they start. The socket must stay open longer than the
+	// handlers and the outbox, because receivers use it to verify what those two send.
 	socket := local.NewServer(d.claim, d.handle, d.log)
 	defer socket.Close()
-	defer func() { _ = cmp.Or(d.noteRun(time.Now()), d.ledger.Sync(d.name)) }() // The next Sync will do.
+	// If this fails, the next Sync catches up.
+	defer func() { _ = cmp.Or(d.noteRun(time.Now()), d.ledger.Sync(d.name)) }()
 	d.outbox = d.startOutbox()
 	defer d.noteStranded()
 	defer within(2*time.Second, d.outbox.Close)
@@ -206,9 +205,9 @@ func within(limit time.Duration, stop func(context.Context)) {
 	stop(ctx)
 }
 
-// Reload reads the config file again, and replaces the handlers that have changed. If
-// [CheckConfig] would refuse one of them, it returns the error, and the old config stays.
-// The name and host stay in any case. It fails unless d is running.
+// Reload reads the config file again, and replaces the handlers that have changed. If [CheckConfig] would reject one
+// of the handlers, Reload returns that error and keeps the old config. A reload never changes the daemon's name or
+// host. Reload fails if d is not running.
 func (d *Daemon) Reload() error {
 	d.reloading.Lock()
 	defer d.reloading.Unlock()
@@ -248,7 +247,7 @@ func (d *Daemon) apply(c *config.Config) error {
 	if len(handlers) > 0 {
 		d.settings.StartCommand = d.options.StartCommand
 	}
-	if !d.running { // The handlers read the settings.
+	if !d.running { // The handlers read the saved settings, so at startup those are saved first.
 		d.recordSettings(handlers)
 	}
 	if err := d.dispatcher.Set(handlers); err != nil {
@@ -262,7 +261,7 @@ func (d *Daemon) apply(c *config.Config) error {
 	return nil
 }
 
-// handlersChanged is called when a plugin has said what it does, or can no longer work.
+// handlersChanged is called when a plugin has reported its role, or when a handler's ability to work has changed.
 func (d *Daemon) handlersChanged() {
 	d.recording.Lock()
 	defer d.recording.Unlock()
@@ -270,7 +269,7 @@ func (d *Daemon) handlersChanged() {
 	d.regroup()
 }
 
-// recordSettings saves what other processes must know of the name. The caller holds d.recording.
+// recordSettings saves the facts about this name that other processes need. The caller holds d.recording.
 func (d *Daemon) recordSettings(handlers []dispatch.Handler) {
 	d.settings.Answers, d.settings.IgnoresCorrections = dispatch.Answers(handlers), dispatch.IgnoresCorrections(handlers)
 	trouble := d.dispatcher.Ready()
@@ -281,8 +280,8 @@ func (d *Daemon) recordSettings(handlers []dispatch.Handler) {
 	}
 }
 
-// noteInheritance warns when pending Handoffs were sent to another project
-// that had this name, as a/app and b/app do by default.
+// noteInheritance warns if the Inbox has pending Handoffs from when another project used this name. That can happen
+// by default: the folders a/app and b/app get the same name.
 func (d *Daemon) noteInheritance() {
 	previous, err := d.dir.MoveIn(d.name, d.cwd)
 	if err != nil {

@@ -27,7 +27,7 @@ func (d *Daemon) handlers(c *config.Config) []dispatch.Handler {
 	if d.options.OnHandoff == "" {
 		return handlers
 	}
-	if d.hook == nil { // it is not in the file, so it runs on through a reload
+	if d.hook == nil { // The hook is not in the config file, so a reload keeps the same one.
 		d.hook = &dispatch.Hook{
 			Line: d.options.OnHandoff, Env: d.address(), Output: d.options.OnHandoffOutput, Logger: d.log,
 			LogFile: d.dir.Log(d.name), Patient: d.options.Once,
@@ -36,7 +36,7 @@ func (d *Daemon) handlers(c *config.Config) []dispatch.Handler {
 	return append(handlers, d.hook.Handler())
 }
 
-// ownHandler returns h as this daemon runs it.
+// ownHandler returns the dispatcher's form of h, with this daemon's state folder and with support for later replies.
 func (d *Daemon) ownHandler(h config.Handler) dispatch.Handler {
 	spec := d.pluginSpec(h, d.dir.State(d.name, "handlers", h.Name))
 	spec.ReplyLater = func(ticket string, r sdk.Reply, attach []string) error {
@@ -45,7 +45,8 @@ func (d *Daemon) ownHandler(h config.Handler) dispatch.Handler {
 	return d.handler(h, spec)
 }
 
-// address is the environment that tells a child which name it speaks as.
+// address returns the environment variables that tell a child process which name to send under,
+// and in which xfer directory.
 func (s *setup) address() []string {
 	return []string{"XFER_NAME=" + s.name, "XFER_DIR=" + string(s.dir)}
 }
@@ -57,16 +58,17 @@ func (s *setup) builtin(h config.Handler) (Builtin, bool) {
 
 func (s *setup) pluginConfig(h config.Handler) sdk.Config {
 	c := sdk.Config{Handler: h.Name, Dir: h.Dir, Inbox: s.dir.Inbox(s.name), JSON: h.Config}
-	if h.Git != "" && h.WorkDir != "" { // Its dir is inside a checkout, and so comes with each task.
+	if h.Git != "" && h.WorkDir != "" {
+		// The plugin's dir is inside a checkout, so it is passed with each task instead.
 		keys := map[string]json.RawMessage{}
-		_ = json.Unmarshal(h.Config, &keys) // We wrote it.
+		_ = json.Unmarshal(h.Config, &keys) // We encoded this JSON, so it is valid.
 		maps.DeleteFunc(keys, func(key string, _ json.RawMessage) bool { return strings.EqualFold(key, "dir") })
 		c.JSON, _ = json.Marshal(keys)
 	}
 	return c
 }
 
-// pluginSpec says how to start h's plugin.
+// pluginSpec returns the options with which h's plugin is started.
 func (s *setup) pluginSpec(h config.Handler, stateDir string) pluginproc.Options {
 	env := slices.Concat(lookUp(h.Login), lookUp(h.PassEnv), h.Env)
 	secrets := slices.Clone(h.ConfigEnv)
@@ -85,7 +87,7 @@ func (s *setup) pluginSpec(h config.Handler, stateDir string) pluginproc.Options
 	return spec
 }
 
-// handler returns h with its plugin, which starts when it is first needed.
+// handler pairs h with a supervisor for its plugin. The plugin starts when it is first needed.
 func (s *setup) handler(h config.Handler, spec pluginproc.Options) dispatch.Handler {
 	commands := check.Runner{Dir: h.WorkDir, Env: pluginproc.Environment(append(lookUp(h.PassEnv), h.Env...)), Timeout: h.Timeout, Secrets: spec.Secrets}
 	if !filepath.IsAbs(h.WorkDir) {
@@ -99,7 +101,7 @@ func (s *setup) handler(h config.Handler, spec pluginproc.Options) dispatch.Hand
 	return dispatch.Handler{Handler: h, Runner: supervisor.New(spec, h.SHA256), StateDir: spec.Config.StateDir, Commands: commands, Files: stamp(files)}
 }
 
-// stamp returns a text that changes when one of the files does.
+// stamp returns a fingerprint of the files at paths. It changes when one of the files changes.
 func stamp(paths []string) (text string) {
 	for _, path := range paths {
 		if info, err := os.Stat(path); err == nil {

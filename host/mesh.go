@@ -12,8 +12,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// joinMesh puts d on the Mesh, if it is to be there, until leave is called. An
-// agent needs its local name whatever the engine does, so it does not wait for that.
+// joinMesh keeps d on the Mesh until leave is called. It does nothing if d has no Mesh options. An agent needs its
+// local name even if the engine is down, so an agent's daemon does not wait for the connection.
 func (d *Daemon) joinMesh(ctx context.Context) (leave func(), err error) {
 	if d.mesh == nil {
 		return func() {}, nil
@@ -57,7 +57,7 @@ func (d *Daemon) meshTransport(bool) (transport.Transport, error) {
 	return &mesh.Transport{Client: d.mesh, Dir: d.dir, MustSign: true}, nil
 }
 
-// OnMesh reports whether d holds its name on the Mesh just now.
+// OnMesh reports whether d currently holds its name on the Mesh.
 func (d *Daemon) OnMesh() bool { return d.meshStatus() == wire.MeshConnected }
 
 // meshStatus describes the connection to the Mesh. It is empty if d does not use the Mesh.

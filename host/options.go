@@ -13,54 +13,54 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// Options say which daemon to run. The zero value runs the one that
-// "xfer-adapterd up" would, without the built-in plugins.
+// Options configure a daemon. The zero value gives the daemon that "xfer-adapterd up" would run, but
+// without the built-in plugins.
 type Options struct {
 	// Dir is the xfer directory: by default XFER_DIR, else ~/.pi/xfer.
 	Dir string
-	// Name and Host override the config file's. With neither, the name comes
-	// from the working directory, and the host is "generic".
+	// Name and Host override the values in the config file. If no name is set in either place, it comes from the
+	// working directory. The default host is "generic".
 	Name, Host string
-	// ConfigFile is by default xfer/adapterd.toml under XDG_CONFIG_HOME, if
-	// that exists. Every daemon reads that file, so its handlers run only for the
-	// name that it gives. If it gives none, they run unless Agent, RunsCommand or Worker is set.
+	// ConfigFile is the path of the config file. The default is xfer/adapterd.toml under XDG_CONFIG_HOME, if that
+	// file exists. Every daemon reads the default file, so its handlers run only in the daemon whose name the file
+	// sets. If the file sets no name, its handlers run unless Agent, RunsCommand or Worker is set.
 	ConfigFile string
 	// Builtins are the plugins that a config file can name with one word.
 	Builtins map[string]Builtin
 
-	// Worker, if set, is a handler besides those of the config file.
+	// Worker, if set, is a handler that runs in addition to those in the config file.
 	Worker *Worker
 
 	// OnHandoff, if set, is a shell line to run once for each Handoff.
 	OnHandoff string
-	// OnHandoffOutput takes its stdout and stderr, in place of this process's.
+	// OnHandoffOutput, if set, receives the stdout and stderr of OnHandoff. By default they
+	// go to this process's own.
 	OnHandoffOutput *os.File
 	// Once makes Run return when one Handoff has been stored and handled.
 	Once bool
-	// Agent says that the name is an agent's. Commands from outside that agent
-	// then never choose the name unasked, and its waits end when a task arrives.
+	// Agent is true if the name belongs to an agent. Commands that run outside that agent then never use the name by
+	// default, and the agent's waits end when a new task arrives.
 	Agent bool
-	// RunsCommand says that the daemon holds the name for a program that it runs,
-	// as "up -- COMMAND" does.
+	// RunsCommand is true if the daemon holds the name for a program that it runs, as "up -- COMMAND" does.
 	RunsCommand bool
-	// Stop, if set, is called by "xfer-adapterd down", and should end the context
-	// of Run. Without it, down is refused.
+	// Stop, if set, is called when the user runs "xfer-adapterd down". It should cancel the context that was passed
+	// to Run. If Stop is nil, the daemon refuses that command.
 	Stop func()
 	// StartCommand is a shell line that starts this daemon again. Messages show it when the daemon is down.
 	StartCommand string
-	// OtherEnvironment tells [CheckConfig] that the daemon will have variables that this
-	// process lacks. A plugin that is given one of those is then not started.
+	// OtherEnvironment tells [CheckConfig] that the daemon will have environment variables that this process lacks.
+	// CheckConfig then does not start a plugin that needs one of the missing variables.
 	OtherEnvironment bool
 	// Version is what "xfer-adapterd status" shows.
 	Version string
 	// Mesh, if set, puts the name on the Mesh too.
 	Mesh *MeshOptions
-	// Logger is nil to log nothing. Documents are never logged.
+	// Logger receives the daemon's log. If it is nil, nothing is logged. Documents are never logged.
 	Logger hclog.Logger
 }
 
-// A Worker is what the flags --run, --agent, --git, --setup, --check, --jobs, --timeout
-// and --permissions of "xfer-adapterd up" say. It needs the built-in plugins.
+// A Worker defines a handler by the flags --run, --agent, --git, --setup, --check, --jobs, --timeout and
+// --permissions of "xfer-adapterd up". It needs the built-in plugins.
 type Worker = config.Worker
 
 // A Builtin is a plugin that is compiled into the program. It runs in a process
@@ -68,20 +68,20 @@ type Worker = config.Worker
 type Builtin struct {
 	// Command starts a process that calls [sdk.Serve] with New's result.
 	Command []string
-	// New is also called in the daemon, only to check a handler's config
-	// table, so Configure must have no side effects. Its error rejects the
-	// config file, unless [sdk.RetryAfter] marks it as a fault of the
-	// surroundings, such as a missing program: then only that handler waits.
+	// New returns the plugin. The daemon also calls New in its own process to check a handler's config
+	// table, so the plugin's Configure must have no side effects. An error from Configure rejects the whole
+	// config file, unless [sdk.RetryAfter] marks it as a problem in the environment, such as a missing
+	// program. In that case only that handler waits.
 	New func() sdk.Handler
 }
 
-// MeshOptions say which engine to use. File is pi-xfer's mesh.config.json, and
-// is not read if Engine is set. The other fields override it.
+// MeshOptions choose the Mesh engine. File is the path of pi-xfer's mesh.config.json, and is not read if Engine is
+// set. The other fields override the values in that file.
 type MeshOptions struct {
 	File, Engine, Namespace, Token, Pool string
 }
 
-// A setup is Options with the defaults worked out and the config checked.
+// A setup holds the Options with their defaults resolved, and the checked config.
 type setup struct {
 	options Options
 	log     hclog.Logger
@@ -89,7 +89,7 @@ type setup struct {
 	cwd     string
 	name    string
 	config  *config.Config
-	worker  *config.Handler // that of options.Worker
+	worker  *config.Handler // the handler that options.Worker defines, or nil
 }
 
 func load(options Options) (s setup, err error) {
@@ -146,8 +146,8 @@ func (s *setup) ownHandlers(c *config.Config) (handlers []config.Handler) {
 	return handlers
 }
 
-// ResolveName returns the name that [Open] would claim, or the fault in the
-// name or the config file that would stop it.
+// ResolveName returns the name that [Open] would claim. It returns an error if the name or
+// the config file is invalid.
 func ResolveName(options Options) (string, error) {
 	s, err := load(options)
 	return s.name, err

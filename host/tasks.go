@@ -19,15 +19,15 @@ import (
 // This file is the daemon's part in tasks: storing them, keeping the ledger up to date,
 // and taking them from pools.
 
-// append stores a Handoff that has its label. The ledger is updated afterwards, by keepLedger.
+// append stores a labelled Handoff in the Inbox. keepLedger updates the ledger afterwards.
 func (d *Daemon) append(record *store.Record) (duplicate bool, err error) {
 	if d.options.Once {
 		duplicate, err = d.appendOnce(record)
 	} else {
 		duplicate, err = d.writer.Append(record)
 	}
-	// Plain mail from a verified sender, such as pi's, can be read into the ledger at any
-	// later time with the same result. Whoever next uses tasks does that, or the next sweep.
+	// Plain mail from a verified sender, such as mail from pi, needs no immediate sync: the ledger gets the same
+	// result whenever it reads the record. The next command that uses tasks does that sync, or else the next sweep.
 	_, stamped := record.Terms()
 	_, verified := record.Sender.Proven()
 	plain := verified && !stamped && record.ReplyTo == ""
@@ -51,8 +51,9 @@ func (d *Daemon) appendOnce(record *store.Record) (duplicate bool, err error) {
 	return duplicate, err
 }
 
-// keepLedger runs [ledger.Ledger.Sync] when the daemon starts, after it has stored mail about
-// a task, and when one of its tasks is due to expire. An idle agent runs no command that would.
+// keepLedger runs [ledger.Ledger.Sync] when the daemon starts, after the daemon has stored mail about a
+// task, and when one of its tasks is due to expire. The daemon has to do this because an idle agent runs
+// no command that would sync.
 func (d *Daemon) keepLedger(ctx context.Context) {
 	pause, logged := retry.Backoff{First: 100 * time.Millisecond, Last: 10 * time.Second}, ""
 	for started := false; ctx.Err() == nil; {
@@ -82,15 +83,16 @@ func (d *Daemon) keepLedger(ctx context.Context) {
 	}
 }
 
-// noteRun records this run of the daemon, for log. stopped is zero while it goes on.
+// noteRun records this run of the daemon, for the log command. stopped is zero while the daemon is running.
 func (d *Daemon) noteRun(stopped time.Time) error {
 	d.dir.NoteUse(d.name)
 	return d.ledger.NoteRun(d.name, ledger.Run{Started: d.startedAt, Stopped: stopped})
 }
 
-// spare is the Inbox's [store.WriterOptions].Spare. The ledger is cleaned up at the same times.
+// spare implements [store.WriterOptions].Spare: it returns the Inbox segments that retention must keep. It also
+// cleans up the ledger, so that both clean-ups share one schedule.
 func (d *Daemon) spare() ([]int, error) {
-	_ = d.ledger.CleanUp(d.name) // The next clean-up will do.
+	_ = d.ledger.CleanUp(d.name) // If this fails, the next clean-up catches up.
 	return d.ledger.SegmentsToKeep(d.name)
 }
 

@@ -1,4 +1,5 @@
-// Package attach moves attachments between Handoffs and files.
+// Package attach converts between files on disk and the attachments of a Handoff. [Read] makes attachments from
+// files, and [Save] writes one to a folder.
 package attach
 
 import (
@@ -60,9 +61,9 @@ func ReadFolder(dir string) ([]handoff.Attachment, error) {
 	return Read(paths...)
 }
 
-// Save writes content to a file in dir, which it makes if need be, and returns the path.
-// The file's name is [FileName]. If a file with other content has that name, a number is added.
-// content must write the same bytes each time.
+// Save writes content to a file in dir, and returns the file's path. It creates dir if necessary. The file's name
+// comes from [FileName]. Save never overwrites a file: it reuses one with the same content, and otherwise adds a
+// number to the name. content is read more than once, and must write the same bytes each time.
 func Save(dir, name string, content io.WriterTo) (path string, err error) {
 	hash := sha256.New()
 	if _, err := content.WriteTo(hash); err != nil {
@@ -113,9 +114,8 @@ func hashOf(path string) []byte {
 	return hash.Sum(nil)
 }
 
-// FileName returns the name under which an attachment is saved. A sender chooses the
-// attachment's own name, so that must not lead to another folder, hide the file, or pass
-// for a command's option.
+// FileName returns a safe file name for an attachment. The sender chooses name, so FileName makes sure that it
+// cannot lead to another folder, hide the file, or be mistaken for a command-line option.
 func FileName(name string) string {
 	name = strings.Map(func(r rune) rune {
 		if r == '/' || r == '\\' || r == unicode.ReplacementChar || !unicode.IsGraphic(r) {
@@ -137,7 +137,8 @@ func FileName(name string) string {
 // base64 it is 5 MB, which is the limit of Anthropic's API.
 const maxImage = 3_750_000
 
-// Image returns the file at path and its media type, if it is an image that models can be shown.
+// Image returns the content and media type of the file at path, if it is an image that can be shown to a model.
+// Otherwise it returns nil and "".
 func Image(path string) (data []byte, mediaType string) {
 	if info, err := os.Stat(path); err != nil || info.Size() > maxImage {
 		return nil, ""

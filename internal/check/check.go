@@ -1,5 +1,5 @@
-// Package check runs a project's own commands in a checkout: the setup that installs what
-// it needs, and the check that tests it.
+// Package check runs a project's own commands in a checkout: the setup, which installs the project's dependencies,
+// and the check, which tests the project. Start reading at [Runner.Run].
 package check
 
 import (
@@ -25,7 +25,7 @@ import (
 // maxOutput is how much of the end of a command's output is kept, in bytes.
 const maxOutput = 16 << 10
 
-// A Runner says how to run commands.
+// A Runner holds the settings with which commands are run.
 type Runner struct {
 	Dir string
 	Env []string
@@ -41,7 +41,7 @@ type Runner struct {
 type Failure struct {
 	// Reason says on one line what failed, and how.
 	Reason string
-	// Output is the end of what it printed, safe for a terminal.
+	// Output is the end of the command's output, made safe for a terminal.
 	Output string
 }
 
@@ -55,8 +55,8 @@ func (f *Failure) Report() string {
 	return f.Reason + ". The end of its output:\n\n" + f.Output
 }
 
-// Run runs a command, and ends all that it has started. role is "setup" or "check".
-// The error is a [*Failure], unless ctx ended first.
+// Run runs command and waits for it, and then kills any processes that it left behind. role is "setup" or "check",
+// and is used in the error. The error is a [*Failure], unless ctx ended first.
 func (r Runner) Run(ctx context.Context, role string, command argv.Command) error {
 	return r.Record(ctx, fmt.Sprintf("the %s (%s)", role, inert.Short(argv.Join(command...), 200)), func(read func(io.Reader)) error {
 		limited := ctx

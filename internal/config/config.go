@@ -1,5 +1,7 @@
-// Package config reads adapterd.toml. It accepts nothing that it would have to
-// ignore or guess at, and each error names the file, the key and the fix.
+// Package config reads and checks adapterd.toml. Start reading at [Load]; handler.go has the keys of a handler.
+//
+// Unknown or ambiguous settings are errors, and are never ignored or guessed at. Each error names the
+// file, the key and the fix.
 package config
 
 import (
@@ -30,7 +32,7 @@ type Config struct {
 	Retention  time.Duration
 	MaxPending int64 // bytes
 	MaxHops    int
-	Handlers   []Handler // by name
+	Handlers   []Handler // sorted by name
 	Trust      map[string]identity.PublicKey
 }
 
@@ -49,8 +51,8 @@ type meshFile struct {
 	Trust map[string]identity.PublicKey `toml:"trust"`
 }
 
-// DefaultPath returns the file that is read when none is named. It is never in
-// the working directory, where a cloned repository could put commands.
+// DefaultPath returns the path of the config file that is read when the user names none. That file is never in the
+// working directory, where a cloned repository could supply commands to run.
 func DefaultPath() string {
 	if base := os.Getenv("XDG_CONFIG_HOME"); filepath.IsAbs(base) {
 		return filepath.Join(base, "xfer", "adapterd.toml")
@@ -126,7 +128,8 @@ func parse(path, text string) (*Config, error) {
 	return c, nil
 }
 
-// resolve reads a path in the file, which may start at ~ or at the file's folder.
+// resolve makes a path from the config file absolute. It expands a leading ~/, and resolves a relative path
+// against the file's folder.
 func (c *Config) resolve(path string) string {
 	if home, err := os.UserHomeDir(); err == nil && strings.HasPrefix(path, "~/") {
 		return filepath.Join(home, path[2:])

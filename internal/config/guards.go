@@ -23,7 +23,7 @@ func guardsAmong(handlers map[string]handlerFile) (isGuard map[string]bool, err 
 				return fmt.Errorf("handlers.%s.guards: %q is listed twice; keep one", name, guard)
 			case start >= 0:
 				return fmt.Errorf("handlers.%s.guards: this is a cycle, in which nothing could run: %s; remove one of those guards", name, strings.Join(append(path[start:], guard), " waits for "))
-			case isGuard[guard]: // Its own guards have been followed.
+			case isGuard[guard]: // This guard's own guards have already been checked.
 				continue
 			}
 			if err := follow(append(slices.Clip(path), guard)); err != nil {

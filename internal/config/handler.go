@@ -16,7 +16,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
-// OnHandoff is the name of the handler behind up --on-handoff.
+// OnHandoff is the name of the handler that "up --on-handoff" creates.
 const OnHandoff = "on-handoff"
 
 const (
@@ -36,45 +36,47 @@ type Handler struct {
 	Name   string
 	Plugin argv.Command
 	SHA256 string
-	// Env holds KEY=value pairs. PassEnv names variables of the daemon's own.
+	// Env holds KEY=value pairs for the plugin. PassEnv names variables to copy from the daemon's environment.
 	Env, PassEnv []string
-	// Login is like PassEnv, for variables that the setup and the check do not get.
+	// Login is like PassEnv, but only the plugin gets these variables. The setup and the check do not.
 	Login []string
-	// Config is the plugin's own table, and ConfigEnv the values of its env table.
+	// Config is the plugin's own config table, as JSON. ConfigEnv has the values of the env table inside it.
 	Config    json.RawMessage
 	ConfigEnv []string
 
 	// Guards names the handlers that must pass a Handoff before this one gets it.
 	Guards []string
-	// IsGuard says that another handler has this one among its Guards.
+	// IsGuard is true if another handler lists this one in its Guards.
 	IsGuard bool
 
 	Rule        Rule
 	Timeout     time.Duration
 	MaxAttempts int
-	// MaxResumes is how often an attempt that a stop or a crash cut short is taken up
-	// again, besides MaxAttempts. If it is 0, such an attempt counts as a failed one.
+	// MaxResumes is how many times an attempt is resumed after a stop or a crash has interrupted it. Resumes do not
+	// count towards MaxAttempts. If MaxResumes is 0, an interrupted attempt counts as a failed one.
 	MaxResumes int
 	// RunsOnce makes a failure final, unless the plugin asks for a retry.
 	RunsOnce    bool
 	Backoff     time.Duration
 	Concurrency int
 	Consume     bool
-	// Answers says that this handler closes its tasks, by a reply or by consuming them.
+	// Answers is true if this handler closes its tasks, either by replying or by consuming them.
 	Answers bool
-	// Worker says that it is known to reply. See [Handler.AsWorker].
+	// Worker is true if the handler is known to reply to tasks. See [Handler.AsWorker].
 	Worker bool
-	// Vouch lets it forward an unverified Handoff as the daemon's own.
+	// Vouch lets the handler forward an unverified Handoff under the daemon's own name.
 	Vouch bool
-	// Git is the repository of which each of its tasks gets a checkout, if any.
+	// Git is the path of a repository, or "". If it is set, each task gets a checkout of that repository.
 	Git string
 	// Setup runs before each task, and Check after it. Either may be nil.
 	Setup, Check argv.Command
-	// FixRounds is how often a failed check goes back to the plugin, if that takes such a round.
+	// FixRounds is how many times a failed check is sent back to the plugin to fix, if the plugin supports that.
 	FixRounds int
-	// DailyTokens is how many tokens it may use in a day before it begins nothing more, or 0.
+	// DailyTokens is the handler's daily token budget, or 0 for no limit. Once the budget is used up, the handler
+	// begins no more work that day.
 	DailyTokens int64
-	// Dir is where its relative paths start. WorkDir is the key dir of a built-in plugin.
+	// Dir is the folder that the handler's relative paths start from. WorkDir is the value of the key "dir" in the
+	// config table of the shell or agent plugin.
 	Dir, WorkDir string
 
 	// allowsUnverified is true if the file says verified = false.
@@ -91,13 +93,13 @@ func (h Handler) AsWorker() Handler {
 	return h
 }
 
-// IsPlain reports whether h's plugin is a built-in one that runs no model, and so reads no
-// correction and no failed check.
+// IsPlain reports whether h's plugin is a built-in one that runs no model. Such a plugin cannot act on a
+// correction or on a failed check.
 func (h Handler) IsPlain() bool {
 	return len(h.Plugin) == 0 || slices.Contains([]string{"shell", "webhook", "inbox"}, strings.ToLower(h.Plugin[0]))
 }
 
-// Key returns the handler's place in the file.
+// Key returns the TOML key of the handler's table, such as "handlers.review".
 func (h Handler) Key() string { return "handlers." + h.Name }
 
 type handlerFile struct {
@@ -166,7 +168,7 @@ func (f handlerFile) handler(name string, isGuard bool) (Handler, error) {
 	return f.withRole(h), nil
 }
 
-// withRole gives h the defaults that follow from what it does with tasks.
+// withRole returns h with the defaults that depend on its role: whether it answers tasks, and whether it is a guard.
 func (f handlerFile) withRole(h Handler) Handler {
 	var keys struct {
 		Reply   bool
@@ -174,13 +176,13 @@ func (f handlerFile) withRole(h Handler) Handler {
 		RetryOn json.RawMessage `json:"retry_on"`
 		Env     map[string]string
 	}
-	_ = json.Unmarshal(h.Config, &keys) // another plugin's keys may mean anything
+	_ = json.Unmarshal(h.Config, &keys) // In other plugins these keys may have other types, so errors are ignored.
 	h.ConfigEnv = slices.Sorted(maps.Values(keys.Env))
 
 	if f.runs("shell") || f.runs("agent") {
 		h.WorkDir = keys.Dir
 	}
-	h.Answers = h.Consume && !f.runs("inbox") // Filing a task does not do it.
+	h.Answers = h.Consume && !f.runs("inbox") // The inbox plugin only files a task, which does not complete it.
 	if keys.Reply || f.runs("agent") {
 		h = h.AsWorker()
 	}
@@ -191,14 +193,14 @@ func (f handlerFile) withRole(h Handler) Handler {
 	if h.Answers && (f.runs("shell") || f.runs("agent")) {
 		h.Timeout = cmp.Or(time.Duration(f.Timeout), longTimeout)
 	}
-	// When a guard's command fails, that is its verdict.
+	// A guard's command refuses a Handoff by failing, so by default it is not retried either.
 	if (h.Answers || h.IsGuard) && (f.runs("shell") || f.runs("agent")) {
 		h.RunsOnce = f.MaxAttempts == 0 && keys.RetryOn == nil
 	}
 	return h
 }
 
-// validate returns the first fault in f, from which h has been filled in.
+// validate returns the first error in f. h is the Handler that was filled in from f.
 func (f handlerFile) validate(h Handler) error {
 	const nameChars = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-"
 	dir, _ := f.Config["dir"].(string)

@@ -10,8 +10,8 @@ import (
 	"github.com/agnivade/levenshtein"
 )
 
-// checkKeys finds what the decoder passes over in silence: unknown keys, keys
-// that differ only in letter case, and a plain value in place of a table.
+// checkKeys reports the mistakes that the TOML decoder silently accepts: unknown keys, keys that differ only in
+// letter case, and a plain value in place of a table.
 func checkKeys(meta toml.MetaData) error {
 	spelling := map[string]string{}
 	for _, key := range meta.Keys() {

@@ -10,8 +10,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 )
 
-// Paths returns the file's own path, and those that its handlers are known to use:
-// their programs, repositories, and the folders and files of the built-in plugins.
+// Paths returns the path of the config file, and the paths that its handlers are known to use: their programs, their
+// repositories, and the folders and files of the built-in plugins.
 func (c *Config) Paths() []string {
 	paths := []string{c.Path}
 	for _, h := range c.Handlers {
@@ -19,7 +19,7 @@ func (c *Config) Paths() []string {
 			Dir, Path string
 			Command   argv.Command
 		}
-		_ = json.Unmarshal(h.Config, &keys) // another plugin's keys may mean anything
+		_ = json.Unmarshal(h.Config, &keys) // In other plugins these keys may have other types, so errors are ignored.
 		named := []string{h.Git, keys.Dir, keys.Path}
 		for _, command := range []argv.Command{h.Plugin, keys.Command} {
 			if len(command) > 0 && strings.Contains(command[0], "/") {
@@ -35,8 +35,8 @@ func (c *Config) Paths() []string {
 	return paths
 }
 
-// StartFiles returns the files that h's plugin is taken to read only as it starts: a script
-// among its arguments, and the value of each key of its table that ends in _file.
+// StartFiles returns the files that h's plugin is assumed to read only at startup. These are any script in its
+// command line, and the value of each key in its config table that ends in _file.
 func (h Handler) StartFiles() (paths []string) {
 	for _, word := range h.Plugin {
 		if slices.Contains([]string{".js", ".mjs", ".cjs", ".ts", ".py", ".rb", ".pl", ".php", ".jar", ".sh"}, filepath.Ext(word)) {
@@ -44,7 +44,7 @@ func (h Handler) StartFiles() (paths []string) {
 		}
 	}
 	var table map[string]json.RawMessage
-	_ = json.Unmarshal(h.Config, &table) // It may be empty.
+	_ = json.Unmarshal(h.Config, &table) // Config may be empty.
 	for _, key := range slices.Sorted(maps.Keys(table)) {
 		var path string
 		if strings.HasSuffix(strings.ToLower(key), "_file") && json.Unmarshal(table[key], &path) == nil {

@@ -8,7 +8,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
-// A Rule says which Handoffs a handler gets. The zero Rule lets all through.
+// A Rule selects the Handoffs that a handler gets. The zero Rule matches every Handoff.
 type Rule struct {
 	From     []string
 	Verified bool
@@ -17,8 +17,8 @@ type Rule struct {
 	Until    time.Time
 }
 
-// Excludes returns the part of r that keeps a Handoff out, or "" if none does.
-// Whatever speaks of the sender can match only a verified one.
+// Excludes describes the condition of r that a Handoff fails, or returns "" if the Handoff matches. Only a verified
+// sender can meet a condition on the sender (From, Methods or Verified).
 func (r Rule) Excludes(kind handoff.Kind, sender handoff.Label, now time.Time) string {
 	name, verified := sender.Proven()
 	switch {

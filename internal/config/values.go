@@ -10,7 +10,7 @@ import (
 	"unicode"
 )
 
-// units are the units of a duration, by each of their spellings in the singular.
+// units maps each singular spelling of a duration unit to its length.
 var units = map[string]time.Duration{
 	"ns": time.Nanosecond, "us": time.Microsecond, "µs": time.Microsecond, "ms": time.Millisecond,
 	"s": time.Second, "sec": time.Second, "second": time.Second,
@@ -45,8 +45,7 @@ func ParseDuration(text string) (time.Duration, error) {
 	return time.Duration(math.Round(total)), nil
 }
 
-// ParseTime reads a date and time, or a date alone, which stands for the start of
-// that day. A time with no zone is local.
+// ParseTime reads a date and time. A date alone means the start of that day, and a time with no zone is local.
 func ParseTime(text string) (t time.Time, ok bool) {
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", time.DateTime, "2006-01-02T15:04", "2006-01-02 15:04", time.DateOnly} {
 		if t, err := time.ParseInLocation(layout, strings.TrimSpace(text), time.Local); err == nil {
@@ -56,8 +55,8 @@ func ParseTime(text string) (t time.Time, ok bool) {
 	return t, false
 }
 
-// ParseDeadline reads a duration from now, or a time in the future. A date alone
-// stands for the end of that day.
+// ParseDeadline reads a duration that counts from now, or a time in the future. A date alone
+// means the end of that day.
 func ParseDeadline(text string, now time.Time) (time.Time, error) {
 	if d, err := ParseDuration(text); err == nil {
 		return now.Add(d), nil
@@ -75,7 +74,7 @@ func ParseDeadline(text string, now time.Time) (time.Time, error) {
 	return t, nil
 }
 
-// A duration demands a unit. The decoder would read a bare 30 as nanoseconds.
+// A duration is a TOML value that must have a unit. The default decoder would read a bare 30 as nanoseconds.
 type duration time.Duration
 
 func (d *duration) UnmarshalTOML(value any) error {
@@ -100,8 +99,8 @@ func (c *count) UnmarshalTOML(value any) error {
 	return nil
 }
 
-// A list is one string or several. An empty one would read as "match nothing"
-// to some and as "match anything" to others, so it is an error.
+// A list is one string or an array of strings. An empty array is an error, because some users would take it to mean
+// "match nothing" and others "match anything".
 type list []string
 
 func (l *list) UnmarshalTOML(value any) error {

@@ -11,10 +11,10 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/child/argv"
 )
 
-// WorkerHandler is the name of the handler that the flags of up make.
+// WorkerHandler is the name of the handler that "up --run" or "up --agent" creates.
 const WorkerHandler = "worker"
 
-// A Worker is a handler that is given by flags. It has either Run or Agent.
+// A Worker is a handler that is defined by command-line flags. Either Run or Agent is set, but not both.
 type Worker struct {
 	Run []string
 	// Agent is the name of an agent that we know, or a command line.
@@ -31,7 +31,7 @@ type Worker struct {
 // A knownAgent is a coding agent that speaks the Agent Client Protocol.
 type knownAgent struct {
 	command, npmPackage string
-	// login has the variables with which it finds its account, its settings and its model.
+	// login lists the environment variables from which the agent reads its account, its settings and its model.
 	login string
 }
 
@@ -47,8 +47,8 @@ var knownAgents = map[string]knownAgent{
 // proxyVariables are needed by any agent that reaches its model through a proxy.
 const proxyVariables = "HTTPS_PROXY HTTP_PROXY NO_PROXY https_proxy http_proxy no_proxy NODE_EXTRA_CA_CERTS"
 
-// Handler returns the handler that w stands for. Relative paths start at dir. It fails if
-// w's program is not installed.
+// Handler converts w to a Handler whose relative paths start at dir. It fails if w's flags conflict, or if w's
+// program is not installed.
 func (w Worker) Handler(dir string) (Handler, error) {
 	f := handlerFile{Plugin: argv.Command{"shell"}, Git: w.Git, Setup: w.Setup, Check: w.Check, Concurrency: count(w.Jobs), Timeout: duration(w.Timeout)}
 	command, flag := argv.Command(w.Run), "--run"

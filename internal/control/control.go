@@ -1,4 +1,5 @@
-// Package control asks things of a running daemon, over its socket.
+// Package control sends requests, such as status and reload, to a running daemon over its
+// socket. Start reading at [Call].
 package control
 
 import (
@@ -18,20 +19,19 @@ import (
 // Timeout is how long pi-xfer's senders wait to connect, and again for an answer.
 const Timeout = 5 * time.Second
 
-// ErrTimeout means that a holder did not answer in time.
+// ErrTimeout means that the process that holds the name did not answer in time.
 var ErrTimeout = errors.New("ack timeout")
 
-// ErrNoDaemon means that nobody holds the name, or somebody who is not one of
-// our daemons.
+// ErrNoDaemon means that no process holds the name, or that the holder is not one of our daemons.
 var ErrNoDaemon = errors.New("no daemon")
 
-// Call sends a control frame to the daemon that holds name. The daemon's "no"
-// is a [*handoff.Refusal].
+// Call sends a control frame to the daemon that holds name, and waits up to [Timeout] for the answer. If the daemon
+// refuses, the error is a [*handoff.Refusal]. If there is no such daemon, the error wraps [ErrNoDaemon].
 func Call(dir registry.Dir, name string, frame wire.Frame) (wire.Answer, error) {
 	return CallWithin(dir, name, frame, Timeout)
 }
 
-// CallWithin is like [Call], with a time limit of the caller's.
+// CallWithin is like [Call], but uses limit in place of [Timeout].
 func CallWithin(dir registry.Dir, name string, frame wire.Frame, limit time.Duration) (wire.Answer, error) {
 	if name == handoff.Anonymous {
 		return wire.Answer{}, fmt.Errorf("the sender has no name, and so %w", ErrNoDaemon)
@@ -63,7 +63,8 @@ func Status(dir registry.Dir, name string) (wire.Status, error) {
 	return *answer.Status, nil
 }
 
-// AwaitStatus is like [Status], but gives a daemon that is starting some time.
+// AwaitStatus is like [Status], but retries for up to limit while no daemon holds the name,
+// since one may be starting.
 func AwaitStatus(dir registry.Dir, name string, limit time.Duration) (status wire.Status, err error) {
 	for range retry.For(limit, 20*time.Millisecond) {
 		if status, err = Status(dir, name); !errors.Is(err, ErrNoDaemon) {
@@ -94,7 +95,8 @@ func Exchange(conn *net.UnixConn, frame wire.Frame, limit time.Duration) (wire.A
 	return answer, err
 }
 
-// Blocked explains a failure to reach a holder that may well be running.
+// Blocked wraps an error from connecting to name, whose holder may well be running. For a permission error, it
+// adds a hint about sandboxes.
 func Blocked(name string, err error) error {
 	if errors.Is(err, fs.ErrPermission) {
 		return fmt.Errorf("no permission to connect to %q (a sandbox may forbid Unix sockets; allow this one, or use the MCP server): %w", name, err)

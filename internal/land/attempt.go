@@ -20,23 +20,23 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
-// An attempt lands one thread, or several that belong together, on one commit of the branch.
+// An attempt is one try at landing a thread, or several threads that belong together, as one commit on the branch.
 type attempt struct {
 	*Lander
 	task   task.Task
 	result *Result
 	slot   *workspace.Slot
-	// work is that of all the threads.
+	// work is the combined work of all the threads.
 	threads []*workspace.Work
 	work    *workspace.Work
 
 	tip string
-	// tasks are those of the thread that the commit will have.
+	// tasks are the tasks whose work the commit will contain.
 	tasks  []task.Task
 	c      *patch.Checkout
 	rest   *workspace.Rest
 	merged patch.State
-	// forWorker describes a failure that the worker can mend, if there was one.
+	// forWorker describes a failure that the worker can fix, if there was one.
 	forWorker string
 }
 
@@ -105,8 +105,8 @@ func (a *attempt) checkLandable(work *workspace.Work) error {
 	return work.CheckVerified()
 }
 
-// stage merges the work onto the branch, and checks it out. It sets the outcome instead
-// if there is nothing to commit.
+// stage merges the work onto the branch, checks out the result, and returns its tree. If there is a conflict or
+// nothing to commit, it sets the outcome instead.
 func (a *attempt) stage(c *patch.Checkout) (tree string, err error) {
 	if err := a.slot.Attach(c, a.branch, a.tip); err != nil {
 		return "", err
@@ -175,7 +175,7 @@ func (a *attempt) commit(ctx context.Context, tree string) (commit string, err e
 		commit, committed, commitErr = a.slot.Commit(a.branch, a.tip, tree, a.message(), read)
 		return commitErr
 	})
-	if commitErr != nil && !errors.Is(commitErr, patch.ErrHook) { // The worker cannot mend this.
+	if commitErr != nil && !errors.Is(commitErr, patch.ErrHook) { // The worker cannot fix this.
 		return "", commitErr
 	}
 	if err != nil || committed == tree {
@@ -215,7 +215,7 @@ func secretsIn(env []string) secret.Mask {
 	return secret.NewMask(values...)
 }
 
-// message returns the commit's message. A summary becomes one line, so it cannot add a trailer.
+// message returns the commit message. Each summary is collapsed to one line, so that it cannot add a trailer.
 func (a *attempt) message() string {
 	var summaries, tasks, workers []string
 	for i, t := range a.tasks {
@@ -243,7 +243,7 @@ func (a *attempt) record() {
 	}
 }
 
-// tellAsker lets an agent know that the owner has landed its task.
+// tellAsker notifies the task's asker that the task has landed, if another name, such as the owner, landed it.
 func (a *attempt) tellAsker(ctx context.Context) {
 	asker := a.work.Tasks[0].From
 	if asker == (handoff.Address{Name: a.m.Name()}) {

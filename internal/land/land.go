@@ -1,8 +1,9 @@
-// Package land turns finished tasks into tested commits on the user's branch.
+// Package land turns finished tasks into tested commits on the user's branch. Start reading at [Lander.Land] in
+// order.go, and then attempt.go.
 //
-// Each thread is merged, checked and committed in a checkout of our own. The user's checkout
-// changes only in the last step, a fast-forward. Git's history is the record of what has
-// landed: each commit names its tasks in trailers, so landing twice makes one commit.
+// Each thread is merged, checked and committed in a clone that we own. The user's checkout changes only in the last
+// step, which is a fast-forward. Git's history is the record of what has landed: each commit names its tasks in
+// trailers, so landing the same task twice makes only one commit.
 package land
 
 import (
@@ -21,45 +22,46 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
-// maxFixes is how often one run sends a thread back to its worker.
+// maxFixes is how many times one run may send a thread back to its worker.
 const maxFixes = 2
 
-// Options say how to land.
+// Options configure a [Lander].
 type Options struct {
 	// Setup and Check default to the git settings xfer.setup and xfer.check.
 	Setup, Check argv.Command
 	// Fix sends a conflict or a failed check back to the worker, and waits for the answer.
 	Fix bool
-	// Wait is how long to wait for open tasks, in all. With 0, only fixes are waited for.
+	// Wait is the total time to wait for open tasks. If it is 0, the Lander waits only for
+	// the fixes that it asks for.
 	Wait time.Duration
-	// Say gets a line for each step, and Show each line that a command prints.
+	// Say is called with a line of progress for each step. Show is called with each line that a command prints.
 	Say, Show func(line string)
 }
 
-// An Outcome says what became of a thread.
+// An Outcome says whether a thread landed, and if not, why.
 type Outcome string
 
 // The outcomes.
 const (
 	Landed      Outcome = "landed"
 	Already     Outcome = "already-landed"
-	NoChanges   Outcome = "no-changes" // The branch has all of its work.
+	NoChanges   Outcome = "no-changes" // The branch already has all of the thread's changes.
 	Conflict    Outcome = "conflict"
 	CheckFailed Outcome = "check-failed" // This includes the setup and the user's commit hooks.
 	NotDone     Outcome = "not-done"
 	Refused     Outcome = "refused"
 )
 
-// A Result is what became of one task's thread.
+// A Result reports the outcome of landing one task's thread.
 type Result struct {
 	ID      string  `json:"id"`
 	Summary string  `json:"summary"`
 	Outcome Outcome `json:"outcome"`
 	Commit  string  `json:"commit,omitempty"`
-	// Error says why it did not land.
+	// Error says why the thread did not land.
 	Error     string   `json:"error,omitempty"`
 	Conflicts []string `json:"conflicts,omitempty"`
-	// Fixes are the ids of the tasks that Options.Fix asked.
+	// Fixes are the ids of the follow-up tasks that were sent because of Options.Fix.
 	Fixes []string `json:"fixes,omitempty"`
 }
 
@@ -97,8 +99,9 @@ func New(m *mailbox.Mailbox, dir string, o Options) (l *Lander, err error) {
 	return l, l.repo.CheckIdentity()
 }
 
-// landTogether lands the threads of some tasks as one commit. fix says whether to send a
-// failure back to the last one's worker. settle, if set, may deal with a conflict, and reports whether it has.
+// landTogether lands the threads of tasks as one commit. If fix is true, a conflict or a failed check is sent back
+// to the worker of the last thread. If settle is not nil, it is called first for a conflict, and reports whether it
+// has dealt with the conflict.
 func (l *Lander) landTogether(ctx context.Context, tasks []task.Task, fix bool, settle func(conflicts []string) bool) (r Result) {
 	for waits := l.Wait > 0; ; waits = waits || fix {
 		r.Outcome, r.Error, r.Conflicts = "", "", nil
@@ -111,7 +114,7 @@ func (l *Lander) landTogether(ctx context.Context, tasks []task.Task, fix bool, 
 		}
 		again := false
 		if err == nil {
-			// A conflict goes back to its worker only once settle has had its turn.
+			// A conflict goes back to its worker only after settle has been tried.
 			again, err = l.try(ctx, tasks, &r, func() bool { return fix && (settle == nil || r.Outcome != Conflict) })
 		}
 		if r.Outcome == Conflict && settle != nil {
@@ -127,8 +130,8 @@ func (l *Lander) landTogether(ctx context.Context, tasks []task.Task, fix bool, 
 	}
 }
 
-// finished returns the work of t's thread, once its latest task has closed. If that is still
-// open, it returns both the work and an error.
+// finished returns the work of t's thread once the thread's latest task has closed. It waits for that only if waits
+// is true. If the task is still open, it returns both the work and an error.
 func (l *Lander) finished(ctx context.Context, t task.Task, waits bool) (*workspace.Work, error) {
 	for {
 		work, err := l.m.Workspace().WorkOf(t)
@@ -141,7 +144,7 @@ func (l *Lander) finished(ctx context.Context, t task.Task, waits bool) (*worksp
 	}
 }
 
-// outcomeOf returns the outcome for an error of finished, given the work that came with it.
+// outcomeOf returns the outcome to report when finished has failed, given the work that finished returned.
 func outcomeOf(work *workspace.Work) Outcome {
 	if work == nil {
 		return Refused
@@ -149,7 +152,8 @@ func outcomeOf(work *workspace.Work) Outcome {
 	return NotDone
 }
 
-// await returns nil once the open task t has closed.
+// await returns nil if the task t has closed, and otherwise an error for the user. If waits is true, it first waits
+// until t closes, t needs input or the deadline passes.
 func (l *Lander) await(ctx context.Context, t task.Task, waits bool) error {
 	if waits && !t.Settled() {
 		l.say(t, "waiting for %s", t.To)
@@ -176,8 +180,8 @@ func (l *Lander) await(ctx context.Context, t task.Task, waits bool) error {
 	return fmt.Errorf("%s is still %s; to wait for it, add --wait 1h", t.ID, t.State)
 }
 
-// try makes one attempt at landing, while no other land runs in this checkout. again is
-// true if the branch has moved, or a thread has a new task.
+// try makes one attempt at landing. It holds a lock, so that no other land runs in this checkout meanwhile. again is
+// true if the caller must try again, because the branch has moved or a thread has a new task.
 func (l *Lander) try(ctx context.Context, tasks []task.Task, r *Result, mayFix func() bool) (again bool, err error) {
 	t := tasks[len(tasks)-1]
 	waiting := func() { l.say(t, "waiting for another land in this checkout") }

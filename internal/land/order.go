@@ -12,15 +12,15 @@ import (
 
 // This file decides the order in which threads land: each after the threads that it builds on.
 
-// A thread is one that a run has come across.
+// A thread holds a run's state for one thread of tasks.
 type thread struct {
-	// task is the one by which it was found. named is true if the user gave its id.
+	// task is the task through which the run found the thread. named is true if the user gave that task's id.
 	task  task.Task
 	named bool
-	// needs has the threads of its prerequisites, once loaded is set.
+	// needs has the threads of this thread's prerequisites. It is valid once loaded is true.
 	needs  []*thread
 	loaded bool
-	// result is set once it has had its turn. missing is then true if the branch lacks its work.
+	// result is set once the run has dealt with the thread. missing is then true if the branch still lacks its work.
 	result  *Result
 	missing bool
 }
@@ -33,8 +33,8 @@ type run struct {
 	threads map[int64]*thread // by the Number of the first task
 }
 
-// Land lands the threads of tasks, which must come from [mailbox.Mailbox.Asked], with their
-// prerequisites. report gets a Result for each of those threads, and for each prerequisite that had work to land.
+// Land lands the threads of tasks, each after its prerequisites. tasks must come from [mailbox.Mailbox.Asked]. Land
+// calls report with a Result for each of those threads, and for each prerequisite that had work to land.
 func (l *Lander) Land(ctx context.Context, tasks []task.Task, report func(Result)) {
 	r := &run{Lander: l, report: report, threads: map[int64]*thread{}}
 	for _, t := range tasks {
@@ -49,7 +49,7 @@ func (l *Lander) Land(ctx context.Context, tasks []task.Task, report func(Result
 
 func (r *run) threadOf(t task.Task) *thread {
 	first := t.Number
-	if work, err := r.m.Workspace().WorkOf(t); err == nil { // Landing it reports any error.
+	if work, err := r.m.Workspace().WorkOf(t); err == nil { // An error is reported later, when the thread is landed.
 		first = firstOf(work.Tasks).Number
 	}
 	if r.threads[first] == nil {
@@ -58,8 +58,8 @@ func (r *run) threadOf(t task.Task) *thread {
 	return r.threads[first]
 }
 
-// before returns the threads that th builds on, directly or not, each after those that it
-// builds on. It has th itself only if they need each other.
+// before returns the threads that th builds on, directly or indirectly, in dependency order. The result includes th
+// itself only if th is part of a cycle.
 func (r *run) before(th *thread) (all []*thread, err error) {
 	seen := map[*thread]bool{}
 	var visit func(*thread)
@@ -86,7 +86,7 @@ func (r *run) load(th *thread) error {
 		return err
 	}
 	for _, t := range work.Tasks {
-		if t.Blocked && t.Closed() { // It has used none of their work.
+		if t.Blocked && t.Closed() { // This task ended while blocked, so it used none of its prerequisites' work.
 			continue
 		}
 		prerequisites, err := r.m.Ledger().Prerequisites(t)
@@ -104,11 +104,11 @@ func (r *run) load(th *thread) error {
 }
 
 func (r *run) buildsOn(later, earlier *thread) bool {
-	all, _ := r.before(later) // Landing later reports any error.
+	all, _ := r.before(later) // An error is reported when that thread is landed.
 	return slices.Contains(all, earlier)
 }
 
-// land gives th its turn, after those of the threads that it builds on.
+// land lands th, after landing the threads that th builds on.
 func (r *run) land(ctx context.Context, th *thread) {
 	if th.result != nil {
 		return
@@ -124,12 +124,12 @@ func (r *run) land(ctx context.Context, th *thread) {
 	}
 	together := []*thread{th}
 	if work.Latest().State == task.Done {
-		th.loaded = false // It may have had a follow-up meanwhile.
+		th.loaded = false // The thread may have gained a follow-up in the meantime.
 		// Threads that need each other can only land as one commit.
 		together, err = r.landBefore(ctx, th, th)
 	}
 	switch {
-	case th.result != nil: // It has landed with one of those.
+	case th.result != nil: // th has already landed together with one of the earlier threads.
 	case err != nil:
 		r.conclude(together, Result{Outcome: Refused, Error: err.Error()})
 	default:
@@ -137,8 +137,8 @@ func (r *run) land(ctx context.Context, th *thread) {
 	}
 }
 
-// landBefore lands the threads that th builds on, except for pivot and those that build on
-// pivot. It returns those, and then th.
+// landBefore lands the threads that th builds on, except for pivot and the threads that build on pivot. It returns
+// those skipped threads that still have work to land, followed by th.
 func (r *run) landBefore(ctx context.Context, th, pivot *thread) (rest []*thread, err error) {
 	all, err := r.before(th)
 	hasCycle := slices.Contains(all, th)
@@ -158,8 +158,8 @@ func (r *run) landBefore(ctx context.Context, th, pivot *thread) (rest []*thread
 	return append(rest, th), err
 }
 
-// landOrSettle lands some threads as one commit. If they conflict, and a later task has
-// resolved those very conflicts, they land together with that task.
+// landOrSettle lands the threads in together as one commit. If they conflict with the branch, and a later task has
+// resolved conflicts in the same files, they land in one commit with that task.
 func (r *run) landOrSettle(ctx context.Context, together []*thread) {
 	th := together[len(together)-1]
 	result := r.landTogether(ctx, tasksOf(together), r.Fix, func(conflicts []string) (settled bool) {
@@ -186,7 +186,7 @@ func (r *run) landOrSettle(ctx context.Context, together []*thread) {
 // settlerOf returns a thread of this run that builds on th and has resolved its conflicts, or nil.
 func (r *run) settlerOf(ctx context.Context, th *thread, conflicts []string) *thread {
 	for _, named := range r.named {
-		all, _ := r.before(named) // Landing it reports any error.
+		all, _ := r.before(named) // An error is reported when that thread is landed.
 		for _, later := range append(all, named) {
 			if later == th || later.result != nil || len(later.needs) == 0 || !r.buildsOn(later, th) {
 				continue
@@ -199,7 +199,8 @@ func (r *run) settlerOf(ctx context.Context, th *thread, conflicts []string) *th
 	return nil
 }
 
-// lacks reports whether th has finished work that the branch lacks, or may have.
+// lacks reports whether th has finished work that is not on the branch. It also returns true if
+// that cannot be determined.
 func (r *run) lacks(th *thread) bool {
 	work, err := r.m.Workspace().WorkOf(th.task)
 	if err != nil || !work.Exists() {
@@ -214,7 +215,8 @@ func (r *run) lacks(th *thread) bool {
 	return err != nil || work.NeedsLanding(c, landed)
 }
 
-// conclude gives each of some threads a result, and reports it.
+// conclude records result for each of the threads, and reports it. A thread that the user did not name is reported
+// only if it had work to land.
 func (r *run) conclude(threads []*thread, result Result) {
 	for _, th := range threads {
 		own := result

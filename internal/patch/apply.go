@@ -10,12 +10,12 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
-// An Outcome is what became of one changed file.
+// An Outcome is the result of applying the change to one file.
 type Outcome struct {
 	handoff.Change
-	// Present says that the checkout already had the change.
+	// Present is true if the checkout already had the change.
 	Present bool
-	// Conflict says what is left for the user to settle, if anything.
+	// Conflict describes a conflict that the user must resolve, or is "".
 	Conflict string
 	// Refusal says why the change was not made, if it was not.
 	Refusal string
@@ -25,17 +25,19 @@ type Outcome struct {
 type plan struct {
 	ours   *Snapshot
 	merged Merged
-	// writes leads from the files on the disk to the merged ones.
+	// writes is the change from the files on disk to the merged files.
 	writes Delta
-	// refused says why each file that would have changed does not.
+	// refused maps each file whose change will be skipped to the reason.
 	refused map[string]string
 }
 
-// Apply merges changes into the files of the checkout. It stages nothing, except that a
-// conflict is recorded in the index as git records it.
+// Apply merges deltas into the files of the checkout, and returns an Outcome for each changed file. It stages
+// nothing, except that it records conflicts in the index as git does.
 //
-// It writes nothing until it has checked every change. It touches no ignored file, and
-// deletes none that is in no commit, unless one of delivered brought those very bytes.
+// Apply writes nothing until it has checked every change, but an error while writing can leave the changes partly
+// applied. It never touches an ignored file. It deletes a file that is in no commit only if one of delivered, which
+// are the changes applied earlier, brought exactly that content,
+// or if the file is only being renamed.
 func (c *Checkout) Apply(deltas, delivered []Delta) ([]Outcome, error) {
 	p, err := c.plan(deltas)
 	if err == nil {
@@ -70,8 +72,8 @@ func (c *Checkout) Apply(deltas, delivered []Delta) ([]Outcome, error) {
 	return outcomes, nil
 }
 
-// plan merges with the files that the changes name. If the merge follows a rename to
-// another file, that one is read from the disk too, and the merge is repeated.
+// plan computes the merge, reading from disk only the files that deltas name. If the merge follows a rename to
+// another file, plan reads that file too, and repeats the merge.
 func (c *Checkout) plan(deltas []Delta) (p *plan, err error) {
 	named := Files{}
 	for _, d := range deltas {

@@ -20,12 +20,13 @@ import (
 
 // This file makes a commit in a clone, and moves the user's branch to it.
 
-// unfinished maps the files that git keeps during an operation to its name.
+// unfinished maps each file that git keeps during an operation, such as a merge, to the name of that operation.
 var unfinished = map[string]string{
 	"MERGE_HEAD": "merge", "rebase-merge": "rebase", "rebase-apply": "rebase or git am", "CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert", "BISECT_LOG": "bisect",
 }
 
-// Branch returns the branch that is checked out, and its commit. It fails unless a commit can be added to it.
+// Branch returns the branch that is checked out, and its commit. It fails if HEAD is detached, if the branch has no
+// commit, or if an operation such as a merge is in progress.
 func (r *Repository) Branch() (name, tip string, err error) {
 	for file, operation := range unfinished {
 		if durable.Exists(filepath.Join(r.gitDir, file)) {
@@ -42,7 +43,7 @@ func (r *Repository) Branch() (name, tip string, err error) {
 	return name, tip, err
 }
 
-// CheckIdentity returns an error unless git knows who makes commits here.
+// CheckIdentity returns an error if git has no author or committer identity for this repository.
 func (r *Repository) CheckIdentity() error {
 	if err := cmp.Or(r.git.do(nil, "var", "GIT_AUTHOR_IDENT"), r.git.do(nil, "var", "GIT_COMMITTER_IDENT")); exitStatus(err) != 0 {
 		return errors.New("git does not know who you are; set user.name and user.email with git config")
@@ -50,8 +51,8 @@ func (r *Repository) CheckIdentity() error {
 	return nil
 }
 
-// Trailers maps each value of a trailer in the history of HEAD to the commit that has it.
-// It does not look at the commit after, if c has that, or at its ancestors.
+// Trailers searches the history of HEAD for the trailer key, and maps each value to the commit that has it. If after
+// is a commit that c has, the search skips that commit and its ancestors.
 func (c *Checkout) Trailers(key, after string) (map[string]string, error) {
 	commits := map[string]string{}
 	if c.head == "" || c.head == after {
@@ -73,7 +74,8 @@ func (c *Checkout) Trailers(key, after string) (map[string]string, error) {
 	return commits, err
 }
 
-// Attach puts the renewed clone c on a branch like the user's, which hooks may look at.
+// Attach puts the rebuilt clone c on a branch with the given name and tip. The name should be that of the user's
+// branch, because hooks may look at it.
 func (k Clone) Attach(c *Checkout, branch, tip string) error {
 	c.head = tip
 	return k.attach(branch, tip)
@@ -110,16 +112,19 @@ func (k Clone) Stage(c *Checkout, s State) (tree string, changed bool, err error
 // ErrHook is wrapped by the error for a commit that one of the user's hooks refused.
 var ErrHook = errors.New("a git hook refused the commit")
 
-// Commit commits a tree on top of tip, with the user's identity, hooks and signing. A hook
-// may change the files, so it returns the tree that the commit has. read gets git's output.
+// Commit commits tree on top of tip, with the user's identity, hooks and signing. A hook may change the files, so
+// Commit returns both the commit and the tree that was actually committed. It passes git's output to read. If a hook
+// refuses the commit, the error is [ErrHook].
 func (k Clone) Commit(branch, tip, tree, message string, read func(io.Reader)) (commit, committed string, err error) {
-	// A relative hooksPath is the user's own folder, which may be ignored and so not be here.
+	// Use the hooks folder of the user's repository. A relative hooksPath may be ignored by git, and so
+	// be missing from the clone.
 	hooks, err := k.source.git.line(nil, "rev-parse", "--git-path", "hooks")
 	if err = cmp.Or(err, k.attach(branch, tip), k.git.do(nil, "read-tree", "--reset", "-u", "--no-recurse-submodules", tree)); err != nil {
 		return "", "", err
 	}
 	cmd := k.git.command("-c", "core.hooksPath="+absolute(k.source.git.dir, hooks), "commit", "--quiet", "--cleanup=whitespace", "--file=-")
-	// A hook must not inherit GIT_DIR, and the .git that git finds here was just written.
+	// A hook must not inherit GIT_DIR. It is safe to let git find .git by itself, because we have
+	// just written that folder.
 	cmd.Env, cmd.Stdin = Environ(), strings.NewReader(message)
 	said, err := k.runLogged(cmd)
 	if read(bytes.NewReader(said)); exitStatus(err) == 1 {
@@ -134,11 +139,12 @@ func (k Clone) Commit(branch, tip, tree, message string, read func(io.Reader)) (
 	return "", "", cmp.Or(err, errors.New("a git hook made a commit of its own"))
 }
 
-// ErrMoved means that the branch is no longer at the commit on which another was made.
+// ErrMoved means that the user's branch has moved or been switched since the new commit was made on top of it.
 var ErrMoved = errors.New("the branch has moved")
 
-// FastForward moves the source's branch from tip to a commit of the clone c, and updates
-// its files. It changes nothing if that would overwrite a file that is in no commit.
+// FastForward moves the user's branch from tip to commit, which was made in the clone c, and updates the user's
+// files. It returns [ErrMoved] if the branch is no longer at tip. It fails without moving the branch if that would
+// overwrite content that is in no commit.
 func (k Clone) FastForward(c *Checkout, branch, tip, commit string) error {
 	p, err := c.Seal(newDelta(commit), []handoff.Commit{{ID: commit}})
 	if err == nil {
@@ -166,8 +172,8 @@ func (k Clone) FastForward(c *Checkout, branch, tip, commit string) error {
 	return nil
 }
 
-// runLogged returns what cmd printed. That goes to a file, since a pipe would break if we
-// were killed, and would stay open if a hook left a process behind.
+// runLogged runs cmd and returns its output. The output goes through a file, because a pipe would break if we were
+// killed, and would stay open if a hook left a process behind.
 func (k Clone) runLogged(cmd *exec.Cmd) ([]byte, error) {
 	log, err := os.Create(filepath.Join(k.gitDir, "xfer.log"))
 	if err != nil {

@@ -9,22 +9,22 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
-// A Checkout is a repository's files, with a temporary place for the objects, the index
-// and the refs that our work on them needs. It must be closed.
+// A Checkout gives access to a repository's working files. It has a temporary folder for the objects, the index and
+// the refs that its operations need. The caller must close it.
 type Checkout struct {
 	*Repository
 	head   string // "" before the first commit
 	files  *os.Root
 	folder *durable.Scratch
-	// work is the repository's git, but with the temporary index and objects.
+	// work runs git in the repository, but with the temporary index and objects.
 	work git
-	// scratch is a repository in folder that has the same objects as work, and refs of our own.
+	// scratch runs git in a temporary repository inside folder, which has the same objects as work but its own refs.
 	scratch git
-	// trees has the tree of each commit or tree that was looked up.
+	// trees caches the tree id of each commit or tree that was looked up.
 	trees map[string]string
 }
 
-// Open returns the checkout that holds dir.
+// Open returns the checkout that contains dir. It fails for a bare repository.
 func Open(dir string) (*Checkout, error) {
 	r, err := Locate(dir)
 	if err != nil {
@@ -36,7 +36,8 @@ func Open(dir string) (*Checkout, error) {
 	return r.open("")
 }
 
-// open writes new objects into the folder objects, or with "" into a temporary one.
+// open returns a Checkout that writes new git objects to the folder objects, or to a
+// temporary folder if objects is "".
 func (r *Repository) open(objects string) (_ *Checkout, err error) {
 	c := &Checkout{Repository: r, head: r.Head(), trees: map[string]string{}}
 	if c.files, err = os.OpenRoot(r.Root); err != nil {
@@ -69,8 +70,8 @@ func (c *Checkout) Close() {
 // Head returns the commit that was checked out when c was opened, or "" if there was none.
 func (c *Checkout) Head() string { return c.head }
 
-// Has reports whether a commit is in the repository, or in a patch that was unpacked.
-// The commit "" stands for no files, and is always there.
+// Has reports whether a commit is in the repository, or in a patch that was unpacked. The commit "" means the
+// empty tree, and always exists.
 func (c *Checkout) Has(commit string) bool {
 	_, err := c.treeOf(commit)
 	return err == nil
@@ -84,7 +85,7 @@ func (c *Checkout) need(base string) error {
 	return fmt.Errorf("the patch is made on commit %s, which is missing; have its sender push that commit, run git fetch in the repository, and try again", base)
 }
 
-// CommonBase returns the last commit that HEAD has in common with another, or else HEAD.
+// CommonBase returns the merge base of HEAD and commit, or HEAD if there is none.
 func (c *Checkout) CommonBase(commit string) string {
 	if commit != "" && c.head != "" && commit != c.head {
 		if common, err := c.work.line(nil, "merge-base", commit, c.head); err == nil {
@@ -94,7 +95,7 @@ func (c *Checkout) CommonBase(commit string) string {
 	return c.head
 }
 
-// RootOf returns the first commit in the history of another, or "" if that is not known.
+// RootOf returns the first commit in the history of commit, or "" if that is unknown.
 func (c *Checkout) RootOf(commit string) string {
 	if commit == "" || c.isShallow() {
 		return ""

@@ -15,17 +15,17 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
-// A Clone is a checkout that we own. It shares the objects and the config of a repository
-// of the user's, and has a copy of its refs. Unlike in a worktree, no git command in it
-// changes that repository's branches, stash or config.
+// A Clone is a checkout that we own. It shares the objects and the config of one of the user's repositories, which
+// is called its source, and has a copy of the source's refs. Unlike in a worktree, no git command in a Clone changes
+// the source's branches, stash or config.
 type Clone struct {
 	source *Repository
-	// Repository is the clone itself. Its git is always told where the clone's .git is.
+	// Repository is the clone itself. Its git commands always run with GIT_DIR set to the clone's .git.
 	*Repository
 }
 
-// CloneAt returns the clone of r in dir, which need not exist yet. Its commands inherit
-// lock, which may be nil.
+// CloneAt returns the clone of r in dir, which need not exist yet. The clone's git commands inherit the open
+// file lock, which may be nil.
 func (r *Repository) CloneAt(dir string, lock *os.File) Clone {
 	gitDir := filepath.Join(dir, ".git")
 	own := &Repository{Root: dir, gitDir: gitDir, commonDir: gitDir, format: r.format, settings: r.settings, configFiles: r.configFiles}
@@ -34,22 +34,24 @@ func (r *Repository) CloneAt(dir string, lock *os.File) Clone {
 	return Clone{r, own}
 }
 
-// Open returns the clone as it is. New objects go into the clone itself.
+// Open opens the clone without changing it. New git objects are written to the clone itself.
 func (k Clone) Open() (*Checkout, error) { return k.open(filepath.Join(k.gitDir, "objects")) }
 
 // SourceHead returns the commit that the user's repository has checked out, or "".
 func (k Clone) SourceHead() string { return k.source.Head() }
 
-// Works reports whether the clone still has the .git that it was given.
+// Works reports whether the clone's .git is intact: it still points to the source's objects,
+// and git can read its index.
 func (k Clone) Works() bool {
 	alternates, _ := os.ReadFile(filepath.Join(k.gitDir, "objects", "info", "alternates"))
 	return string(alternates) == filepath.Join(k.source.commonDir, "objects")+"\n" && k.git.do(nil, "ls-files", "--unmerged") == nil
 }
 
-// Rebuild gives the clone a new .git, unpacks patches into it, and calls fill, which should
-// check out some files. So the clone has no lock, hook, setting, stash or unfinished merge
-// from its last use. If fill fails, that use may have broken the clone's files, so they are
-// deleted and fill is called again.
+// Rebuild gives the clone a new .git, unpacks patches into it, and calls fill, which should check out some files.
+// Afterwards the clone has no lock, hook, setting, stash or unfinished merge from its last use.
+//
+// If fill fails, the last use may have broken the clone's files. Rebuild then deletes the clone and tries once more,
+// unless the error is marked with [Final].
 func (k Clone) Rebuild(patches []*handoff.Patch, fill func(*Checkout) error) (*Checkout, error) {
 	for retried := false; ; retried = true {
 		c, err := k.openRenewed()
@@ -73,7 +75,8 @@ func (k Clone) Rebuild(patches []*handoff.Patch, fill func(*Checkout) error) (*C
 
 type finalError struct{ error }
 
-// Final marks an error of [Clone.Rebuild]'s fill as one that a new clone would not mend.
+// Final marks an error that a new clone would not fix, so that [Clone.Rebuild] does not retry
+// after it. Final(nil) is nil.
 func Final(err error) error {
 	if err == nil {
 		return nil
@@ -127,8 +130,8 @@ func (k Clone) renew() error {
 	return cmp.Or(err, os.WriteFile(filepath.Join(k.gitDir, "packed-refs"), refs, 0o600))
 }
 
-// clearGitDir empties .git, except for the index, which lets git skip the files that have
-// not changed. The index goes too if the settings that convert files have changed.
+// clearGitDir empties .git but keeps the index, which lets git skip the files that have not changed. It deletes the
+// index too if the settings that convert files, such as filters, have changed.
 func (k Clone) clearGitDir() error {
 	attributes, _ := os.ReadFile(filepath.Join(k.source.commonDir, "info", "attributes")) // Most repositories have none.
 	for _, key := range slices.Sorted(maps.Keys(k.settings)) {
@@ -156,7 +159,7 @@ func (k Clone) setHead(commit string) error {
 // Remove deletes the clone.
 func (k Clone) Remove() error { return durable.RemoveTree(k.Root) }
 
-// Detach puts the renewed clone c on a commit, and changes no file.
+// Detach detaches the HEAD of the rebuilt clone c at commit. It changes no working file.
 func (k Clone) Detach(c *Checkout, commit string) error {
 	if commit == "" {
 		return Final(errors.New("it has no commit yet; make one"))
@@ -165,8 +168,8 @@ func (k Clone) Detach(c *Checkout, commit string) error {
 	return cmp.Or(Final(c.need(commit)), k.setHead(commit))
 }
 
-// CheckOut gives the detached clone c the files of a state, with none of them staged. Of
-// its other files, only the ignored ones stay.
+// CheckOut writes the files of s to the detached clone c, and leaves the changes unstaged. It deletes all other
+// files, except for ignored ones.
 func (k Clone) CheckOut(c *Checkout, s State) error {
 	head := c.head
 	tree, err := c.tree(s)
@@ -182,11 +185,11 @@ func (k Clone) CheckOut(c *Checkout, s State) error {
 	return k.git.do(nil, "read-tree", "--reset", head)
 }
 
-// Fill makes the index and the files those of a tree, in the submodules too.
+// Fill resets the index and the working files to tree, including those of submodules.
 func (k Clone) Fill(tree string) error {
 	entries, err := k.git.fields("ls-files", "-z", "-v")
 	if err != nil || slices.ContainsFunc(entries, func(entry string) bool { return entry[0] != 'H' }) {
-		os.Remove(filepath.Join(k.gitDir, "index")) // It is damaged, or hides changes.
+		os.Remove(filepath.Join(k.gitDir, "index")) // The index is damaged, or has flags that hide changes.
 	}
 	if err := k.git.do(nil, "read-tree", "--reset", "-u", "--no-recurse-submodules", tree); err != nil {
 		return err
@@ -203,7 +206,8 @@ func (k Clone) Fill(tree string) error {
 	return err
 }
 
-// fillSubmodule makes a submodule a clone of the source's. It is left empty if the source's is.
+// fillSubmodule fills a submodule with a clone of the same submodule in the source. If the source has not checked it
+// out, the folder is left empty.
 func (k Clone) fillSubmodule(name, commit string) error {
 	dir, from := filepath.Join(k.Root, name), filepath.Join(k.source.Root, name)
 	if k.source.Root == "" || !durable.Exists(filepath.Join(from, ".git")) {
@@ -223,7 +227,7 @@ func (k Clone) fillSubmodule(name, commit string) error {
 	return sub.Fill(commit)
 }
 
-// RemoveIgnored deletes the ignored files at or below some paths, unless they are part of a state.
+// RemoveIgnored deletes the ignored files at or below paths, except for those that are part of keep.
 func (k Clone) RemoveIgnored(c *Checkout, paths []string, keep State) error {
 	paths = slices.DeleteFunc(slices.Clone(paths), func(name string) bool { return c.stat(name) == nil })
 	if len(paths) == 0 {
@@ -264,8 +268,8 @@ func (k Clone) HasOtherWork() bool {
 	return other != ""
 }
 
-// Restore puts the files that git does not ignore back into an earlier state. It leaves
-// HEAD and the index alone.
+// Restore resets the working files to the state earlier. It skips ignored files unless they are in named, and it
+// leaves HEAD and the index alone.
 func (c *Checkout) Restore(earlier State, named Files) error {
 	now, err := c.Snapshot(named)
 	if err != nil || now.Base == earlier.Base {

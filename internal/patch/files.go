@@ -15,8 +15,8 @@ import (
 
 // This file reads and writes the files of a checkout, and never follows a symbolic link.
 
-// checkPath refuses a path that leads out of the checkout, or into a repository's
-// own files. File systems may ignore letter case, invisible characters and final dots.
+// checkPath returns an error for a path that leads out of the checkout or into a .git folder. It allows for file
+// systems that ignore letter case, invisible characters and trailing dots.
 func (c *Checkout) checkPath(name string) error {
 	bad := strings.ContainsRune(name, 0) || strings.HasPrefix(filepath.Join(c.Root, name)+"/", c.gitDir+"/")
 	for part := range strings.SplitSeq(name, "/") {
@@ -59,8 +59,8 @@ func (c *Checkout) stat(name string) fs.FileInfo {
 // convertedDir is the temporary folder in which git checks out the files to write.
 const convertedDir = "files"
 
-// convert has git apply the user's line ends and filters to the files that p writes. So
-// a filter that fails does so before any file of the user's has changed.
+// convert checks out the files that p writes into a temporary folder, so that git applies the user's line endings
+// and filters. If a filter fails, none of the user's files has changed yet.
 func (c *Checkout) convert(p *plan) error {
 	names := p.writes.Only(func(name string) bool { return p.writes.After[name].Exists() }).After.Paths()
 	if len(names) == 0 {
@@ -72,7 +72,8 @@ func (c *Checkout) convert(p *plan) error {
 	return c.work.forEach(names, "checkout-index", "--force", "--prefix="+c.temporary(convertedDir)+"/")
 }
 
-// write puts a converted file in its place in one step. A file that was there keeps its permissions.
+// write moves a converted file into place with an atomic rename. If it replaces a file, it
+// keeps that file's permissions.
 func (c *Checkout) write(v handoff.Version) error {
 	if parent := c.obstacle(v.Path); parent != "" {
 		return fmt.Errorf("%s is not a folder", handoff.ShowPath(parent))
@@ -81,7 +82,7 @@ func (c *Checkout) write(v handoff.Version) error {
 		return err
 	}
 	old := c.stat(v.Path)
-	if old != nil && old.IsDir() { // The guard found no file in it that stays.
+	if old != nil && old.IsDir() { // guard has checked that the folder holds no file that must be kept.
 		if err := c.files.RemoveAll(v.Path); err != nil {
 			return err
 		}

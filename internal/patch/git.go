@@ -1,8 +1,9 @@
-// Package patch moves changes between git checkouts, with the system's git.
+// Package patch moves changes between git checkouts, using the system's git. Start reading at state.go for the
+// types, then pack.go for making a patch and apply.go for applying one.
 //
-// A file travels as git would store it, so each side's line ends and filters apply as they
-// do for a commit. Git does all comparing and merging. A [Checkout] of the user's is only
-// read until a change is applied to it, and a [Clone] is a checkout that we own.
+// A patch holds each file in the form in which git would store it, so each side's line endings and filters apply as
+// they do for a commit. Git does all the comparing and merging. A [Checkout] of the user's is only read until a
+// change is applied to it. A [Clone] is a checkout that we own.
 package patch
 
 import (
@@ -21,19 +22,19 @@ import (
 type git struct {
 	dir string
 	env []string
-	// lock is inherited by each command, which keeps it locked if this process is killed.
+	// lock is inherited by each command, so it stays locked until the command ends, even if this process is killed.
 	lock *os.File
 }
 
-// overrides turn off the settings with which git would overlook a change, refuse to
-// look at a file, or write beside the index that we give it.
+// overrides turn off the settings that could make git miss a change, refuse to read a file, or write extra files
+// next to the index that we give it.
 var overrides = []string{
 	"-c", "core.fsmonitor=", "-c", "core.trustctime=true", "-c", "core.checkStat=default", "-c", "core.ignoreStat=false",
 	"-c", "core.safecrlf=false", "-c", "core.splitIndex=false",
 }
 
-// keptVariables are the prefixes of git's variables that we pass on. The others may name
-// a repository, as they do inside a git hook.
+// keptVariables are the prefixes of the GIT_ variables that we pass on. The other GIT_ variables may point to
+// another repository, as they do inside a git hook.
 var keptVariables = []string{"GIT_CONFIG_", "GIT_EXEC_PATH=", "GIT_CEILING_", "GIT_SSH", "GIT_SSL_", "GIT_ASKPASS=", "GIT_AUTHOR_", "GIT_COMMITTER_"}
 
 // Environ returns this process's environment, without the variables that would point
@@ -44,7 +45,7 @@ func Environ() []string {
 	})
 }
 
-// userGit returns git as the user has set it up.
+// userGit returns a git that runs in dir with the user's own config.
 func userGit(dir string) git {
 	return git{dir: dir, env: append(Environ(), "LC_ALL=C", "GIT_OPTIONAL_LOCKS=0", "GIT_TERMINAL_PROMPT=0", "GIT_NO_REPLACE_OBJECTS=1")}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
-// This file keeps a patch from the files of the user's that git could not bring back.
+// This file stops a patch from destroying files of the user's that git could not restore.
 
 // guard removes from p the writes that must not be made. It returns an error if the
 // others cannot be made safely.
@@ -62,8 +62,8 @@ func (c *Checkout) ignoredAmong(names []string) (ignored []string, err error) {
 	return ignored, err
 }
 
-// canComeBack reports whether a file may be deleted: it is in a commit, or one of the
-// changes in brought has its content, or it is only being renamed.
+// canComeBack reports whether the file old is safe to delete. That is so if it is in a commit, or if one of the
+// changes in brought has the same content, as it does for a rename.
 func (c *Checkout) canComeBack(old handoff.Version, brought, deltas []Delta) bool {
 	for _, d := range brought {
 		for _, v := range d.After {
@@ -82,8 +82,8 @@ func (c *Checkout) canComeBack(old handoff.Version, brought, deltas []Delta) boo
 	return slices.ContainsFunc(deltas, func(d Delta) bool { return d.Base != "" && committed(d.Base) == old.Object })
 }
 
-// inTheWay returns a file that stays where name needs a folder, or inside a folder
-// that name replaces.
+// inTheWay returns a file that prevents writing name, or "". That is a file that writes does not delete, and that is
+// either where name needs a folder, or inside a folder that name replaces.
 func (c *Checkout) inTheWay(name string, writes Files) (other string) {
 	goes := func(name string) bool {
 		v, planned := writes[name]

@@ -17,8 +17,8 @@ import (
 // lfsPointer finds the hash in a pointer, which is a file of less than 1,024 bytes.
 var lfsPointer = regexp.MustCompile(`(?m)^version https://git-lfs\.github\.com/spec/v1\n(?:ext-.*\n)*oid sha256:([0-9a-f]{64})$`)
 
-// storeLFS makes an object of each LFS file that the scratch repository's revisions add,
-// and returns their ids.
+// storeLFS stores the content of each LFS file that revisions add as a git object, and returns the objects' ids.
+// revisions are those of the scratch repository.
 func (c *Checkout) storeLFS(revisions []string) ([]string, error) {
 	store := filepath.Join(absolute(c.commonDir, cmp.Or(c.settings["lfs.storage"], "lfs")), "objects")
 	if !durable.Exists(store) {
@@ -43,7 +43,7 @@ func (c *Checkout) storeLFS(revisions []string) ([]string, error) {
 	return strings.Fields(ids), err
 }
 
-// loadLFS gives the objects that storeLFS made to this repository's Git LFS.
+// loadLFS adds the objects that storeLFS made to this repository's LFS store.
 func (g git) loadLFS(ids []string) error {
 	for _, id := range ids {
 		content, err := g.run(nil, "cat-file", "blob", id)

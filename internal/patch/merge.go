@@ -17,16 +17,18 @@ type Merged struct {
 	conflicts map[string]stages
 }
 
-// stages are a conflict's three versions, as git numbers them from 1: the base, ours and theirs.
+// stages are the three versions of a conflicted file: the base, ours and theirs. Git numbers them 1 to 3.
 type stages [3]handoff.Version
 
 // Conflicts returns the paths that could not be merged, sorted.
 func (m Merged) Conflicts() []string { return slices.Sorted(maps.Keys(m.conflicts)) }
 
-// Merge merges a series of changes into a state. It changes no file.
+// Merge merges deltas into ours, in order. Conflicts are reported in the result, and are not an error.
+// Merge changes no working file.
 func (c *Checkout) Merge(ours State, deltas []Delta) (Merged, error) {
 	m, err := c.mergeInTurn(ours, deltas)
-	// A later change may undo what conflicts, and a conflict should show the last version.
+	// Retry with the changes combined. A later change may undo the part that conflicts, and a remaining conflict
+	// should show the final version.
 	if combined := combine(deltas); err == nil && len(m.conflicts) > 0 && len(combined) < len(deltas) {
 		return c.mergeInTurn(ours, combined)
 	}
@@ -63,7 +65,7 @@ func (c *Checkout) mergeInTurn(ours State, deltas []Delta) (Merged, error) {
 	if len(settled) == 0 {
 		return m, nil
 	}
-	marked, err := c.Marked(m.State) // A file may have a further conflict, which its settler never saw.
+	marked, err := c.Marked(m.State) // A resolved file may have another conflict that its resolver never saw.
 	for _, name := range marked {
 		if conflict, ok := settled[name]; ok {
 			m.conflicts[name] = conflict
@@ -99,7 +101,7 @@ func (c *Checkout) mergeOne(m *Merged, d Delta) error {
 			return fmt.Errorf("git merge-tree printed %q: %w", entry, err)
 		}
 		all := m.conflicts[name]
-		if stage == 3 || !all[stage-1].Exists() { // An earlier conflict knows what was ours.
+		if stage == 3 || !all[stage-1].Exists() { // Keep the base and ours from an earlier conflict in this file.
 			all[stage-1] = v
 		}
 		m.conflicts[name] = all
@@ -107,10 +109,10 @@ func (c *Checkout) mergeOne(m *Merged, d Delta) error {
 	return nil
 }
 
-// Marked returns the files in which a state has conflict markers of ours that HEAD does not.
+// Marked returns the files in which s, compared with HEAD, has conflict markers from one of our merges.
 func (c *Checkout) Marked(s State) ([]string, error) { return c.MarkedSince(c.head, s) }
 
-// MarkedSince is like [Checkout.Marked], and compares with another commit.
+// MarkedSince is like [Checkout.Marked], but compares with commit instead of HEAD.
 func (c *Checkout) MarkedSince(commit string, s State) (paths []string, err error) {
 	before, err := c.treeOf(commit)
 	if err != nil {
@@ -127,8 +129,9 @@ func (c *Checkout) MarkedSince(commit string, s State) (paths []string, err erro
 	return paths, err
 }
 
-// Incoming returns the change that an unpacked patch asks of this checkout. If the patch
-// is made on commits that HEAD lacks, their changes are part of it.
+// Incoming returns the change that applying the unpacked patch p would make to this checkout. If p is based on
+// commits that HEAD lacks and p carries them, the change includes those commits. If p does not carry them, Incoming
+// fails, unless the checkout already has their changes.
 func (c *Checkout) Incoming(p *handoff.Patch) (Delta, error) {
 	d := DeltaOf(p)
 	if p.Whole || p.Base == "" || p.Base == c.head {
@@ -150,7 +153,8 @@ func (c *Checkout) Incoming(p *handoff.Patch) (Delta, error) {
 	if carried, err := c.carriesTheRest(p); carried || err != nil {
 		return all, err
 	}
-	// Somebody else's commits must not become changes of this checkout's, unless they already are.
+	// The patch does not carry the missing commits, which may be somebody else's. They must not turn into
+	// uncommitted changes here, so the patch is accepted only if the checkout already has their changes.
 	lacking, err := c.Lacks(committed)
 	if err != nil || lacking.Empty() {
 		return d, err

@@ -19,8 +19,8 @@ func errTooLarge(path string) error {
 	return fmt.Errorf("the changes are too large: with %s the changed files pass %d MiB; commit that file, or list it in .gitignore", handoff.ShowPath(path), maxContent>>20)
 }
 
-// Seal returns d as a patch that also carries commits, which must lead up to d's Base.
-// Its receiver must have their parents, or with no commits the Base itself.
+// Seal packs d into a patch. The patch also carries commits, which must lead up to d.Base. The receiver must have
+// the parents of those commits, or d.Base itself if commits is empty.
 func (c *Checkout) Seal(d Delta, commits []handoff.Commit) (*handoff.Patch, error) {
 	p := &handoff.Patch{Base: d.Base, Commits: commits}
 	if d.Empty() && len(commits) == 0 {
@@ -62,7 +62,8 @@ func (c *Checkout) SealAlone(d Delta) (*handoff.Patch, error) {
 	return p, err
 }
 
-// parents returns the parents of commits that are not among them, each after a ^.
+// parents returns the parents of commits that are not themselves in commits. Each has the prefix ^,
+// which makes git exclude it.
 func (c *Checkout) parents(commits []handoff.Commit) (excluded []string, err error) {
 	if len(commits) == 0 {
 		return nil, nil
@@ -80,8 +81,8 @@ func (c *Checkout) parents(commits []handoff.Commit) (excluded []string, err err
 	return excluded, err
 }
 
-// Unpushed returns the commits of HEAD that are on no remote, newest first. A repository
-// with no remote branch has none. tooLarge is set instead if they cannot fit in a patch.
+// Unpushed returns the commits of HEAD that are on no remote, newest first. It returns none if the repository has no
+// remote branch. If the commits are too large for a patch, it returns none and sets tooLarge.
 func (c *Checkout) Unpushed() (commits []handoff.Commit, tooLarge bool, err error) {
 	if remote, err := c.git.line(nil, "for-each-ref", "--count=1", "refs/remotes"); remote == "" || c.head == "" {
 		return nil, false, err
@@ -102,7 +103,7 @@ func (c *Checkout) Unpushed() (commits []handoff.Commit, tooLarge bool, err erro
 	return commits, false, err
 }
 
-// Unpack checks p, and makes its objects available. A nil p has none.
+// Unpack validates p's paths and size, and makes its objects available to c. It does nothing if p is nil.
 func (c *Checkout) Unpack(p *handoff.Patch) error {
 	if p == nil {
 		return nil
@@ -135,7 +136,7 @@ func (g git) unpack(p *handoff.Patch, command ...string) error {
 	return g.loadLFS(p.LFS)
 }
 
-// Largest returns the path of the largest file that d leaves.
+// Largest returns the path of the largest file in d.After.
 func (c *Checkout) Largest(d Delta) string {
 	path, _ := c.largest(Delta{Before: Files{}, After: d.After}.versions())
 	return path

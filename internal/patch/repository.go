@@ -12,7 +12,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// A Repository is a git repository of the user's, which may be bare.
+// A Repository is one of the user's git repositories. It may be bare.
 type Repository struct {
 	// Root is the top folder of its files, with no symbolic link in its path. It is "" if
 	// the repository is bare.
@@ -22,8 +22,8 @@ type Repository struct {
 	gitDir    string
 	commonDir string // shared by all of its worktrees; it holds the objects and the config
 	format    string // sha1 or sha256
-	// settings has the last value of each config key. configFiles are the files that
-	// another repository must include to have the same config.
+	// settings has the last value of each config key. configFiles are the files that another repository must
+	// include to get the same config.
 	settings    map[string]string
 	configFiles []string
 }
@@ -95,8 +95,8 @@ func (g git) commit(name string) string {
 	return id
 }
 
-// share makes gitDir a repository that reads r's objects and config, and has no refs.
-// Nothing that is done in it changes r.
+// share sets up gitDir as a repository that reads r's objects and config, and has no refs. Git commands in that
+// repository do not change r.
 func (r *Repository) share(gitDir string) error {
 	config := "[core]\nrepositoryformatversion = 1\n[extensions]\nobjectformat = " + r.format + "\n"
 	if remote := r.settings["extensions.partialclone"]; remote != "" {

@@ -12,7 +12,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// A Snapshot is the files on the disk, as git would commit them.
+// A Snapshot is the state of the files on disk, as git would commit them.
 type Snapshot struct {
 	State
 	// Inner lists the changed submodules and the other repositories inside the checkout.
@@ -29,11 +29,11 @@ func isOverlooked(tag string) bool { return tag == "h" || tag == "s" || tag == "
 
 func isUnmerged(tag string) bool { return strings.EqualFold(tag, "M") }
 
-// Snapshot reads every file that git does not ignore, and the named ones in any case.
+// Snapshot reads every file that git does not ignore, and also the files in named even if git ignores them.
 func (c *Checkout) Snapshot(named Files) (*Snapshot, error) { return c.snapshot(named, true) }
 
-// snapshot stages files in a copy of the index. Unless all is set, it reads only the
-// named files, and takes the others as the index has them.
+// snapshot stages files in a copy of the index. If all is false, it reads only the files in named from disk, and
+// takes the other files from the index.
 func (c *Checkout) snapshot(named Files, all bool) (*Snapshot, error) {
 	if err := c.copyIndex(); err != nil {
 		return nil, err
@@ -70,7 +70,8 @@ func (c *Checkout) snapshot(named Files, all bool) (*Snapshot, error) {
 	return s, err
 }
 
-// copyIndex keeps the time of the index, from which git knows which entries it can trust.
+// copyIndex copies the index to the temporary folder. It keeps the modification time, which git uses to decide
+// which entries it can trust.
 func (c *Checkout) copyIndex() error {
 	index, copied := filepath.Join(c.gitDir, "index"), c.temporary("index")
 	info, err := os.Stat(index)
@@ -122,7 +123,8 @@ func (c *Checkout) addChangedSubmodules(s *Snapshot) error {
 	return err
 }
 
-// Lacks returns the part of d whose files are still, or again, as they were before it.
+// Lacks returns the part of d that the checkout does not have: the files whose version on
+// disk is the one in d.Before.
 func (c *Checkout) Lacks(d Delta) (Delta, error) {
 	s, err := c.snapshot(d.After, false)
 	if err != nil {

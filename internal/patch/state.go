@@ -17,7 +17,7 @@ func (f Files) Paths() []string { return slices.Sorted(maps.Keys(f)) }
 
 // A State is the files of a commit or a tree, with some of them replaced.
 type State struct {
-	// Base is "" for no files.
+	// Base is a commit or a tree, or "" for the empty tree.
 	Base  string
 	Files Files
 }
@@ -30,12 +30,12 @@ func (s State) With(files Files) State {
 	return State{s.Base, all}
 }
 
-// A Delta is a change to some files. Before and After have the same paths. Base is a commit
-// that has the other files, or something close to them, and lets a merge follow renames.
+// A Delta is a change to some files. Before and After have the same paths. Base is a commit that has the other
+// files, at least approximately, so that a merge can follow renames.
 type Delta struct {
 	Base          string
 	Before, After Files
-	// Settles names the files whose conflicts, from the changes before it, this one resolves.
+	// Settles names the files in which earlier deltas conflicted, and whose conflicts this delta resolves.
 	Settles []string
 }
 
@@ -73,7 +73,7 @@ func (d Delta) Result() State { return State{d.Base, d.After} }
 // Inverse returns the change that undoes d.
 func (d Delta) Inverse() Delta { return Delta{Base: d.Base, Before: d.After, After: d.Before} }
 
-// Only returns the part of d whose paths pass a test.
+// Only returns the part of d for whose paths keep returns true.
 func (d Delta) Only(keep func(path string) bool) Delta {
 	part := newDelta(d.Base)
 	part.Settles = d.Settles
@@ -90,8 +90,8 @@ func (d Delta) WithoutSubmodules() Delta {
 	return d.Only(func(name string) bool { return d.Before[name].Mode != gitlink && d.After[name].Mode != gitlink })
 }
 
-// Then returns d followed by next as one change. exact is false if next starts from a
-// version of some file that d did not leave. The result then has other changes mixed in.
+// Then combines d and next, in that order, into one change. exact is false if next starts from a version of some
+// file that differs from the version that d produced. The result then includes other changes too.
 func (d Delta) Then(next Delta) (both Delta, exact bool) {
 	both, exact = d.Only(func(string) bool { return true }), true
 	for name, after := range next.After {
@@ -102,7 +102,7 @@ func (d Delta) Then(next Delta) (both Delta, exact bool) {
 		}
 		both.After[name] = after
 	}
-	for name, v := range both.After { // One may have made a file where the other has made a folder.
+	for name, v := range both.After { // One delta may have made a file where the other made a folder.
 		for dir := path.Dir(name); v.Exists() && dir != "." && dir != "/"; dir = path.Dir(dir) {
 			exact = exact && !both.After[dir].Exists()
 		}

@@ -18,7 +18,7 @@ var emptyTrees = map[string]string{
 	"sha256": "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321",
 }
 
-// treeOf returns the tree of a commit, which may be "" or a tree itself.
+// treeOf returns the tree of commit. commit may also be a tree, or "" for the empty tree.
 func (c *Checkout) treeOf(commit string) (tree string, err error) {
 	if commit == "" {
 		return emptyTrees[c.format], nil
@@ -127,7 +127,7 @@ func (c *Checkout) sides(d Delta) ([]string, error) {
 	return c.commit(node{ref: "before", state: State{Files: d.Before}}, node{ref: "after", state: State{Files: d.After}})
 }
 
-// list returns d's changes in order. It joins each deleted file to the added one that it has become.
+// list returns d's changes, sorted by path. It detects renames, and lists each as one change.
 func (c *Checkout) list(d Delta) (changes []handoff.Change, err error) {
 	var added, deleted bool
 	for _, name := range d.After.Paths() {

@@ -11,7 +11,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/secret"
 )
 
-// Changes are what has changed in a checkout, divided into what may leave it and what may not.
+// Changes are the changes in a checkout, divided into those that may be sent and those that must be withheld.
 type Changes struct {
 	Sent, Withheld Delta
 	// Inner lists the repositories inside the checkout that have changed.
@@ -22,8 +22,9 @@ type Changes struct {
 	Now State
 }
 
-// ChangesSince compares the files on the disk with a state. received has the files that
-// came from whoever will get the changes. Those may go back, even if they look like secrets.
+// ChangesSince compares the files on disk with since. It withholds files that git ignores or was told to overlook,
+// and untracked files that look like secrets. received has the files that came from the party that will get the
+// changes. Those files may be sent back, even if they look like secrets.
 func (c *Checkout) ChangesSince(since State, received Files) (*Changes, error) {
 	s, err := c.Snapshot(since.Files)
 	if err != nil {
@@ -59,8 +60,9 @@ func (c *Checkout) ChangesSince(since State, received Files) (*Changes, error) {
 	return found, nil
 }
 
-// whyWithheld returns why a changed file must not be sent, and how to send it anyway, or "".
-// uncommitted is its earlier version if that is in no commit, since a patch carries that too.
+// whyWithheld returns the reason why a changed file must not be sent, with advice on how to send it anyway. It
+// returns "" if the file may be sent. uncommitted is the file's earlier version if that is in no commit. That
+// version is checked too, because a patch carries both versions.
 func (c *Checkout) whyWithheld(name, tag string, after, uncommitted handoff.Version) (why string, err error) {
 	quoted := argv.Join(filepath.Join(c.Root, name))
 	switch {

@@ -9,10 +9,10 @@ import (
 
 const (
 	masked = "[secret]"
-	// minLength is the shortest value that is masked. A shorter one is no secret,
-	// and would be found inside ordinary words.
+	// minLength is the length of the shortest value that is masked. A shorter value is unlikely to be a secret, and
+	// would match inside ordinary words.
 	minLength = 5
-	// cutMark is what our messages put where they have cut a text short.
+	// cutMark is the character that our messages put where they have truncated a text.
 	cutMark = "…"
 )
 
@@ -34,8 +34,8 @@ func NewMask(values ...string) Mask {
 	return Mask{parts: slices.Compact(parts)}
 }
 
-// Text returns text with each value replaced, including what is left of a value
-// where the text was cut short.
+// Text returns text with each of m's values replaced by "[secret]". It also replaces the part of a value that
+// remains where the text was truncated.
 func (m Mask) Text(text string) string {
 	for _, part := range m.parts {
 		text = strings.ReplaceAll(text, part, masked)

@@ -1,5 +1,5 @@
-// Package secret keeps secrets from leaving by accident. It has the one rule for
-// which files look like secrets, and it masks known values in text.
+// Package secret keeps secrets from being sent by accident. [InFile] is the only rule for which files look like
+// secrets, and a [Mask] hides known values in text.
 package secret
 
 import (

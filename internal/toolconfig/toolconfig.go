@@ -1,4 +1,5 @@
-// Package toolconfig lists the files in a project from which agent hosts and other tools take orders.
+// Package toolconfig lists the files in a project from which agent hosts and other tools read their
+// settings and instructions.
 package toolconfig
 
 import (
@@ -7,8 +8,8 @@ import (
 	"strings"
 )
 
-// Settings are the files and folders from which git, an agent host or our own daemon
-// takes commands or permissions. Whoever edits one can run anything.
+// Settings are the files and folders from which git, an agent host or our own daemon reads commands or permissions.
+// Anyone who can edit one of them can run arbitrary commands.
 var Settings = []string{
 	".gitconfig", "adapterd.toml", ".agents", ".mcp.json", ".vscode",
 	".claude", ".claude.json", ".codex", ".cursor", ".gemini", ".qwen",

@@ -18,14 +18,14 @@ type Source interface {
 	CheckVerified() error
 	// Apply merges the changes into c.
 	Apply(c *patch.Checkout) (Applied, error)
-	// Deltas returns all of the changes, whether or not c has them.
+	// Deltas returns all of the changes, even those that c already has.
 	Deltas(c *patch.Checkout) ([]patch.Delta, error)
 }
 
-// Applied is what came of applying a [Source].
+// Applied is the result of applying a [Source].
 type Applied struct {
 	Outcomes []patch.Outcome
-	// LeftOut names the files of the work that its sender did not send.
+	// LeftOut names the changed files that the sender did not send.
 	LeftOut []string
 	Notes   []string
 }
@@ -41,7 +41,7 @@ func (a Applied) count() (conflicts, refused int) {
 	return conflicts, refused
 }
 
-// Err says what is left for the user to do, or returns nil if all the work is applied.
+// Err returns an error that tells the user what is left to do, or nil if all the work is applied.
 func (a Applied) Err() error {
 	conflicts, refused := a.count()
 	var errs []error
@@ -54,7 +54,7 @@ func (a Applied) Err() error {
 	return errors.Join(append(errs, ErrLeftOut(a.LeftOut))...)
 }
 
-// String gives a line for each file.
+// String describes the outcome for each file, one per line.
 func (a Applied) String() string {
 	var b strings.Builder
 	for _, o := range a.Outcomes {
@@ -81,8 +81,8 @@ func (k *Work) Deltas(c *patch.Checkout) ([]patch.Delta, error) {
 	return all.Deltas, nil
 }
 
-// Apply merges into c the work that c has not taken, with that of the thread's prerequisites.
-// If it has taken all of it, the files that are now as they were before the work are changed again.
+// Apply merges into c the work that c does not have yet, including the work of the thread's prerequisites. If c has
+// already applied all of the work, Apply redoes the changes to any files that have since been reverted.
 func (k *Work) Apply(c *patch.Checkout) (a Applied, err error) {
 	if k, err = k.WithEarlier(); err != nil {
 		return a, err

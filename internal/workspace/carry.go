@@ -10,11 +10,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 )
 
-// This file chooses the earlier work that goes with a held task, on its asker's side.
+// This file runs on the asker's side. It chooses the earlier work that is sent with a held task.
 
-// Carry fills in the work that the task t takes to its receiver, and returns the block of
-// the patch that it starts from. own is its own patch, or "". thread has the tasks before
-// it whose work goes too, and may be nil.
+// Carry fills in b with the earlier work that the task t takes to its receiver, and returns the encoded patch
+// that t starts from. own is t's own encoded patch, or "". thread has the earlier tasks of t's thread whose work
+// is sent too, and may be nil.
 func (w Workspace) Carry(b *handoff.Background, t task.Task, own string, thread *Work) (block string, err error) {
 	// The work is merged into the last patch that the asker has sent in the thread.
 	base, block := t, own
@@ -55,8 +55,9 @@ func (k *Work) Before(t task.Task) []task.Task {
 	return slices.DeleteFunc(slices.Clone(k.Tasks), func(other task.Task) bool { return t.Exists() && other.Sequence >= t.Sequence })
 }
 
-// SharedWith returns the part of a thread that may go to the receiver of its task t. Another
-// machine gets only the tasks that it has had, and those before a retry that the asker handed to it.
+// SharedWith returns the part of the thread k that may be sent to the receiver of its task t. A local receiver
+// gets the whole thread. Another machine gets only the tasks that were sent to it, and the tasks before a retry
+// that the asker handed over to it.
 func (k *Work) SharedWith(t task.Task) *Work {
 	if t.To.Route == handoff.Local {
 		return k
@@ -73,8 +74,8 @@ func (k *Work) SharedWith(t task.Task) *Work {
 	return shared
 }
 
-// lastPatchBefore returns the last task before t that has a patch, and that patch. continues
-// has the tasks since then whose saved work leads to t.
+// lastPatchBefore returns the last task before t that was asked with a patch, and that encoded patch. continues
+// lists the tasks from that one on whose saved work t's receiver may continue from.
 func (k *Work) lastPatchBefore(t task.Task) (base task.Task, block string, continues []string, err error) {
 	handedOver := false
 	for _, other := range slices.Backward(k.Before(t)) {
@@ -88,8 +89,8 @@ func (k *Work) lastPatchBefore(t task.Task) (base task.Task, block string, conti
 	return t, "", continues, nil
 }
 
-// lastPatchFor returns the last patch that the asker has sent with one of k's tasks that has
-// not landed. It goes to no machine that the asker has not sent it to.
+// lastPatchFor returns the newest patch that the asker sent with one of k's tasks that has not landed, and that
+// task. If t goes to another machine, only the patches that the asker already sent to that machine are considered.
 func (k *Work) lastPatchFor(t task.Task) (with task.Task, start []handoff.Piece, _ error) {
 	newestFirst := slices.SortedFunc(slices.Values(k.Tasks), func(a, b task.Task) int { return cmp.Compare(b.Number, a.Number) })
 	for _, other := range newestFirst {
@@ -103,7 +104,7 @@ func (k *Work) lastPatchFor(t task.Task) (with task.Task, start []handoff.Piece,
 	return t, nil, nil
 }
 
-// patchOf returns the block of the patch with which t was asked, or "".
+// patchOf returns the encoded patch with which t was asked, or "".
 func (w Workspace) patchOf(t task.Task) (string, error) {
 	mail, err := w.Ledger.AsAsked(t)
 	if mail == nil {
@@ -112,8 +113,9 @@ func (w Workspace) patchOf(t task.Task) (string, error) {
 	return handoff.Split(mail.ID, mail.Document).Patch, nil
 }
 
-// dropOtherProjects keeps only the pieces of the projects in which some tasks have worked, if
-// they have. The others were of no use to those tasks, and must not leave the machine with them.
+// dropOtherProjects removes the pieces of every project in which the threads of tasks did no work. Those pieces were
+// of no use to the tasks, and must not leave the machine with them. Nothing is removed if the tasks did no work, or
+// if the project of their work is unknown.
 func (k *Work) dropOtherProjects(tasks []task.Task) {
 	projects := map[string]bool{}
 	for _, p := range k.pieces {
@@ -126,8 +128,8 @@ func (k *Work) dropOtherProjects(tasks []task.Task) {
 	}
 }
 
-// stillNeeded returns the pieces to merge into a patch that already has those in included.
-// A piece keeps its carried work only if that takes the place of other pieces here.
+// stillNeeded returns the pieces that must be merged into a patch that already has the pieces in included. A piece
+// keeps its carried work only if that work replaces other pieces in the result.
 func stillNeeded(pieces []piece, included []string) (needed []piece) {
 	for _, p := range slices.Backward(pieces) {
 		if slices.Contains(included, p.id()) {
@@ -135,7 +137,8 @@ func stillNeeded(pieces []piece, included []string) (needed []piece) {
 		}
 	}
 	for _, p := range pieces {
-		// A fix that has landed only fitted the work to the branch. A receiver that needs the work lacks that branch.
+		// A conflict fix that has landed only adapted the work to the branch. A receiver that still needs the work
+		// does not have that branch, so the fix is left out.
 		if slices.Contains(included, p.id()) || (p.carried.Patch != nil && p.task.Landed != "") {
 			continue
 		}
@@ -153,7 +156,7 @@ func stillNeeded(pieces []piece, included []string) (needed []piece) {
 func patchesOf(pieces []piece) (all []handoff.Piece) {
 	for _, p := range pieces {
 		if p.carried.Patch != nil {
-			p.carried.Whole = true // Its receiver needs no commit of the asker's.
+			p.carried.Whole = true // The receiver then needs none of the asker's commits.
 			all = append(all, handoff.Piece{Task: p.task.ID, Patch: p.carried.String()})
 		}
 		if len(p.last.Changes)+len(p.last.Commits)+len(p.last.Settled) > 0 {

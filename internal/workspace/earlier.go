@@ -12,11 +12,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// This file is the work that a task builds on: that of the tasks before it in its thread,
-// and of the tasks that they waited for. carry.go chooses what of that goes with a task.
+// This file finds the work that a task builds on: the work of the earlier tasks in its thread, and of their
+// prerequisites. carry.go chooses which of that work is sent with a task.
 
-// lineage returns some tasks and all that they build on, each after those that it builds on,
-// with their pieces. own is the thread that this is for, and may be nil. Other pieces are inherited.
+// lineage returns tasks and every task that they build on, in dependency order, together with their pieces. own is
+// the thread for which the lineage is wanted, and may be nil. The pieces of other threads are marked as inherited.
 func (w Workspace) lineage(tasks []task.Task, own *Work) (_ *Work, err error) {
 	all, seen, threads, root := &Work{w: w}, map[int64]bool{}, map[int64]*Work{}, int64(0)
 	if own != nil {
@@ -40,7 +40,7 @@ func (w Workspace) lineage(tasks []task.Task, own *Work) (_ *Work, err error) {
 			}
 		}
 		var before []task.Task
-		if !t.Blocked { // Otherwise it has used none of their work.
+		if !t.Blocked { // A task that is still blocked has used none of its prerequisites' work.
 			before, err = w.Ledger.PrerequisitesWithWork(t)
 		}
 		if i := slices.IndexFunc(thread.Tasks, func(other task.Task) bool { return other.Number == t.Number }); i > 0 {
@@ -80,7 +80,7 @@ func (k *Work) WithEarlier() (*Work, error) {
 	return all, err
 }
 
-// Join returns the work of several threads as one. The last thread may build on the others.
+// Join combines the work of several threads into one Work. The last thread may build on the others.
 func Join(threads []*Work) (*Work, error) {
 	if len(threads) == 1 {
 		return threads[0], nil
@@ -108,14 +108,15 @@ func (k *Work) Settles(files []string) bool {
 	})
 }
 
-// NeedsLanding reports whether k has finished work for c's project that is not in landed.
+// NeedsLanding reports whether k has a done task with work for c's project that has not landed. landed is
+// the result of [Work.Landed].
 func (k *Work) NeedsLanding(c *patch.Checkout, landed map[string]string) bool {
 	return slices.ContainsFunc(k.pieces, func(p piece) bool {
 		return p.task.State == task.Done && landed[p.task.ID] == "" && !c.IsForeign(p.last)
 	})
 }
 
-// unpackPieces returns the changes of the pieces that belong to c's project, and that have not landed in it.
+// unpackPieces unpacks the pieces that belong to c's project and have not landed in c, and returns their changes.
 func unpackPieces(c *patch.Checkout, pieces []handoff.Piece) (deltas []patch.Delta, _ error) {
 	if len(pieces) == 0 {
 		return nil, nil
@@ -138,14 +139,14 @@ func unpackPieces(c *patch.Checkout, pieces []handoff.Piece) (deltas []patch.Del
 	return deltas, nil
 }
 
-// unpackPiece returns the change that p makes. What a task was only sent with gives way to
-// whatever has been committed since.
+// unpackPiece unpacks p and returns its change. onlySent is true if p is not a worker's work, but the patch that a
+// task was asked with. In that case the files that conflict with c's HEAD are dropped, so that later commits win.
 func unpackPiece(c *patch.Checkout, p *handoff.Patch, onlySent bool) (patch.Delta, error) {
 	if err := c.Unpack(p); err != nil {
 		return patch.Delta{}, err
 	}
 	d, lacksCommits := c.Incoming(p)
-	if lacksCommits != nil { // The files that it changes are merged without them.
+	if lacksCommits != nil { // p's own changes are merged without the missing commits.
 		d = patch.DeltaOf(p)
 	}
 	if !onlySent {
@@ -156,10 +157,10 @@ func unpackPiece(c *patch.Checkout, p *handoff.Patch, onlySent bool) (patch.Delt
 	return d.Only(func(name string) bool { return !slices.Contains(conflicts, name) }), err
 }
 
-// filesIn returns the files that the task r has brought, in its own patch or with earlier work.
+// filesIn returns the files that came with the task r, in its own patch or in the earlier work that it carries.
 func filesIn(r *store.Record, own *handoff.Patch) patch.Files {
 	files := patch.DeltaOf(own).After
-	background, _ := r.Background() // Damaged work brings no files.
+	background, _ := r.Background() // A damaged background adds no files.
 	for _, piece := range background.Work {
 		if p, err := handoff.ParsePatch(piece.Patch); err == nil {
 			maps.Copy(files, patch.DeltaOf(p).After)

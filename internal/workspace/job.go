@@ -19,13 +19,14 @@ import (
 // Checkouts are the clones in which one handler works. Each running task has its own.
 type Checkouts struct {
 	Workspace
-	// Repository is the user's. StateDir is the handler's state folder, which holds the clones.
+	// Repository is the path of the user's repository. StateDir is the handler's state
+	// folder, which holds the clones.
 	Repository, StateDir string
 	// WorkDir is the folder inside a clone in which the handler runs.
 	WorkDir string
 }
 
-// path returns where the nth clone is, from 1.
+// path returns the folder of the nth clone, counting from 1.
 func (p Checkouts) path(n int) string {
 	if n == 1 {
 		return filepath.Join(p.StateDir, "checkout")
@@ -33,24 +34,25 @@ func (p Checkouts) path(n int) string {
 	return filepath.Join(p.StateDir, fmt.Sprint("checkout-", n))
 }
 
-// A Job is one attempt's use of a clone. It must be released.
+// A Job is one attempt's use of a clone. The caller must call [Job.Release].
 type Job struct {
 	Checkouts
 	slot *Slot
 	e    *store.Entry
-	// owner says whose work the clone holds. Its Task is zero if that work is not saved.
+	// owner records which task's work the clone holds. Its Task is zero if this job's work will not be saved.
 	owner owner
-	// saved is the state of the clone at the last Save, and named has those of its files that git may ignore.
+	// saved is the state of the clone at the last Save. named lists files that belong to that state
+	// even if git ignores them.
 	saved patch.State
 	named patch.Files
 	// Conflicts names the files in which the work of earlier tasks could not be merged.
 	Conflicts []string
 }
 
-// Take returns a clone for e. If saves is set, e is a task, and its work is saved.
+// Take locks a clone for e. If saves is true, e must be a task, and the job saves its work.
 //
-// An agent's session remembers paths, so a thread returns to the clone that it had. If
-// that one is in use, Take calls waiting, and waits.
+// An agent's session remembers paths, so a thread gets the same clone as before. If that clone is in use, Take calls
+// waiting and blocks until the clone is free.
 func (p Checkouts) Take(ctx context.Context, e *store.Entry, saves bool, waiting func()) (*Job, error) {
 	source, err := patch.Locate(p.Repository)
 	if err != nil {
@@ -95,7 +97,8 @@ func (j *Job) Begin() error {
 	return writeOwner(j.Root(), j.owner)
 }
 
-// Save saves the task's work. After an error the work is not sent, and is kept here.
+// Save writes the task's work to its files in the ledger. If Save fails, the work is not sent,
+// but is kept on this machine.
 func (j *Job) Save() (err error) {
 	if j.owner.Task == (task.Key{}) {
 		return nil
@@ -104,7 +107,7 @@ func (j *Job) Save() (err error) {
 	return err
 }
 
-// Unsettled returns those of j.Conflicts that had conflict markers at the last Save.
+// Unsettled returns the files in j.Conflicts that still had conflict markers at the last Save.
 func (j *Job) Unsettled() ([]string, error) {
 	if len(j.Conflicts) == 0 || j.saved.Base == "" {
 		return nil, nil
@@ -118,7 +121,7 @@ func (j *Job) Unsettled() ([]string, error) {
 	return slices.DeleteFunc(marked, func(name string) bool { return !slices.Contains(j.Conflicts, name) }), err
 }
 
-// Restore undoes what has been written since the last Save, as by a check.
+// Restore undoes the changes that were made since the last Save, for example by a check.
 func (j *Job) Restore() error {
 	if j.saved.Base == "" {
 		return nil
@@ -131,7 +134,8 @@ func (j *Job) Restore() error {
 	return c.Restore(j.saved, j.named)
 }
 
-// Release frees the clone.
+// Release unlocks the clone. If the clone has work that no patch can hold, Release first moves the
+// clone to its task's folder.
 func (j *Job) Release() {
 	if !j.owner.Unsaved { // Otherwise the daemon is stopping, and the handler may still be writing.
 		_, _ = j.settle(j.slot) // The next user tries again, and reports the error.

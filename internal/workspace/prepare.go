@@ -14,20 +14,22 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/toolconfig"
 )
 
-// This file puts a job's clone in the state in which its work begins, or goes on.
+// This file prepares a job's clone, so that the work can begin or continue in it.
 
-// An origin is the patches that lead to that state. Any may be nil.
+// An origin holds the patches that produce the clone's starting state. Any of them may be nil.
 type origin struct {
 	start, reply, withheld *handoff.Patch
-	// earlier is the work of other tasks, which is merged in. merged has the ids of all
-	// the tasks whose work the state then has.
+	// earlier is the work of other tasks that must be merged in. merged has the ids of all the tasks whose work the
+	// state has after that merge.
 	earlier []handoff.Piece
 	merged  []string
-	// resumes says that start and reply are the task's own. inPlace says that the clone has them already.
+	// resumes is true if start and reply are from an earlier attempt at this same task. inPlace is true if
+	// the clone already has them.
 	resumes, inPlace bool
 }
 
-// Prepare makes the clone ready. setup may be nil, and what it writes is not work.
+// Prepare checks out the state from which the job starts, runs setup, and saves that state. setup may be nil. The
+// files that setup writes do not count as the task's work.
 func (j *Job) Prepare(setup func() error) error {
 	last, err := j.settle(j.slot)
 	if err != nil {
@@ -57,9 +59,9 @@ func (j *Job) Prepare(setup func() error) error {
 	return cmp.Or(j.saveList(key, mergedFile, o.merged), j.save(key, startFile, savedPatch{j.Root(), start}))
 }
 
-// findOrigin chooses the task's own saved work; else the saved work of the task before it,
-// unless it has a newer patch; else the state in its patch; else the repository's HEAD.
-// last is whose work the clone holds.
+// findOrigin chooses the state from which the job starts. In order of preference, that is the task's own saved work;
+// the saved work of the previous task, unless this task has a newer patch; the state in this task's patch; and the
+// repository's HEAD. last records whose work the clone holds.
 func (j *Job) findOrigin(last owner) (o origin, err error) {
 	asked, err := j.e.Patch()
 	background, backgroundErr := j.e.Background()
@@ -97,19 +99,21 @@ func (j *Job) findOrigin(last owner) (o origin, err error) {
 		o.merged = append(o.merged, p.Task)
 	}
 	if o.resumes {
-		o.merged = nil // They are on record.
+		o.merged = nil // The earlier attempt has already saved this list.
 	}
 	return o, nil
 }
 
-// bringBack moves a checkout that was kept for a task into the slot. It reports whether there was one.
+// bringBack moves the checkout that was kept for a task into the slot. It reports whether there was
+// one and the move succeeded.
 func (j *Job) bringBack(key task.Key) bool {
 	kept := j.Ledger.TaskPath(key, keptFolder)
 	return durable.Exists(kept) && j.slot.Remove() == nil && writeOwner(j.Root(), owner{Task: key, Keep: true}) == nil && os.Rename(kept, j.Root()) == nil
 }
 
-// checkOut returns the state from which the job's work is counted. The files that were
-// withheld are on the disk and not in that state, so the next reply deals with them again.
+// checkOut fills the clone, and returns the state that the job's work will be compared with. Files
+// that were withheld from an earlier reply are written to disk but left out of that state, so the
+// next reply considers them again.
 func (j *Job) checkOut(o origin, setup func() error) (*handoff.Patch, error) {
 	first := cmp.Or(o.start, new(handoff.Patch))
 	base := cmp.Or(first.Base, j.slot.SourceHead())
@@ -143,7 +147,7 @@ func (j *Job) checkOut(o origin, setup func() error) (*handoff.Patch, error) {
 	}
 	defer c.Close()
 	conflicts, inner := start.Conflicts(), first.LeftOut
-	if first.Settled != nil { // The task before this one may have ended before it had resolved its own.
+	if first.Settled != nil { // The previous task may have ended before it resolved its own conflicts.
 		marked, err := c.MarkedSince(base, start.State)
 		if err != nil {
 			return nil, err
@@ -168,8 +172,8 @@ func (j *Job) checkOut(o origin, setup func() error) (*handoff.Patch, error) {
 	return p, nil
 }
 
-// setUp removes the agent settings that another task may have left, and runs setup. It
-// returns start with what setup has changed, and the repositories that it has made.
+// setUp removes the agent settings that another task may have left, and runs setup. It returns start with setup's
+// changes added, and the repositories that setup created inside the clone.
 func (j *Job) setUp(c *patch.Checkout, start, disk patch.State, setup func() error) (_ patch.State, inner []string, err error) {
 	var settings []string
 	for _, name := range slices.Concat(toolconfig.Settings, toolconfig.Instructions) {

@@ -9,17 +9,17 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/identity"
 )
 
-// OriginOf returns what the cwd stamp says about a sender that works in cwd, or nil if cwd is empty.
+// OriginOf returns the content of the cwd stamp for a sender that works in cwd, or nil if cwd is empty.
 func OriginOf(cwd string) *handoff.Origin {
 	if cwd == "" {
 		return nil
 	}
-	machine, _ := os.Hostname() // the stamp allows an empty one
+	machine, _ := os.Hostname() // The stamp allows an empty machine name.
 	return &handoff.Origin{Cwd: cwd, Project: filepath.Base(cwd), Machine: machine, Branch: branchOf(cwd)}
 }
 
-// ProjectOf returns the root of the checkout that holds dir, or else dir. A checkout
-// of the home folder, as for dotfiles, does not count.
+// ProjectOf returns the root of the checkout that contains dir, or dir itself if there is none. A checkout of the
+// home folder, such as a dotfiles repository, does not count.
 func ProjectOf(dir string) string {
 	for root := dir; root != filepath.Dir(root); root = filepath.Dir(root) {
 		if _, err := os.Lstat(filepath.Join(root, ".git")); err == nil && !HoldsHome(root) {

@@ -12,16 +12,16 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// Received is a task or a message whose patch has the state of its sender's checkout.
+// Received is an incoming task or message whose patch describes the state of its sender's checkout.
 type Received struct {
 	w     Workspace
 	e     *store.Entry
 	patch *handoff.Patch
-	// earlier is the work of earlier tasks that it carries.
+	// earlier is the work of earlier tasks that the Handoff carries.
 	earlier []handoff.Piece
 }
 
-// Received returns e as a [Source].
+// Received returns e as a [Source]. It fails if e carries no patch and no earlier work, or if either is damaged.
 func (w Workspace) Received(e *store.Entry) (*Received, error) {
 	p, err := e.Patch()
 	background, backgroundErr := e.Background()
@@ -41,13 +41,14 @@ func (r *Received) Deltas(c *patch.Checkout) ([]patch.Delta, error) {
 	}
 	d, err := c.Incoming(r.patch)
 	if err != nil {
-		d = patch.DeltaOf(r.patch) // It can be read even if it cannot be applied here.
+		d = patch.DeltaOf(r.patch) // The patch can be shown even if it cannot be applied here.
 	}
 	earlier, err := unpackPieces(c, r.earlier)
 	return append([]patch.Delta{d}, earlier...), err
 }
 
-// Apply implements [Source]. For a task, it also saves the state that a reply is compared with.
+// Apply implements [Source]. For a task, it also saves the resulting state, so that the reply can carry only the
+// changes that were made afterwards.
 func (r *Received) Apply(c *patch.Checkout) (a Applied, err error) {
 	t, err := r.task()
 	if err = cmp.Or(err, c.Unpack(r.patch)); err != nil {
@@ -83,7 +84,7 @@ func (r *Received) Apply(c *patch.Checkout) (a Applied, err error) {
 	return a, nil
 }
 
-// task returns the task that r is, or that it is about, or the zero Task.
+// task returns r's own task if r is a task, or else the task that r replies to, or else the zero Task.
 func (r *Received) task() (t task.Task, err error) {
 	for _, key := range []task.Key{ledger.KeyOf(&r.e.Record), {ID: r.e.ReplyTo, From: r.e.Origin()}} {
 		if !t.Exists() && err == nil {
@@ -93,9 +94,9 @@ func (r *Received) task() (t task.Task, err error) {
 	return t, err
 }
 
-// sinceLastExchange returns what the sender has changed since the last state that both
-// sides had. That is its last patch in the thread that c applied, and c's replies since.
-// exchanged has all such patches.
+// sinceLastExchange returns what the sender has changed since the last state that both sides had. That state is the
+// sender's last patch in the thread that c applied, plus the replies sent from c since then. exchanged has every
+// patch of those two kinds in the thread.
 func (r *Received) sinceLastExchange(c *patch.Checkout, t task.Task) (d patch.Delta, exchanged []patch.Delta, err error) {
 	posts, _ := r.w.Ledger.Thread(t) // A patch that is missed here shows up as a conflict.
 	var common *patch.State
@@ -124,7 +125,7 @@ func (r *Received) sinceLastExchange(c *patch.Checkout, t task.Task) (d patch.De
 	return d.WithoutSubmodules(), exchanged, err
 }
 
-// saveStart saves c as it stands after d was applied.
+// saveStart saves the state of c, just after d was applied, as the task's starting state.
 func (r *Received) saveStart(c *patch.Checkout, d patch.Delta, outcomes []patch.Outcome) error {
 	key, theirs := ledger.KeyOf(&r.e.Record), patch.Files{}
 	for _, o := range outcomes {
@@ -140,7 +141,8 @@ func (r *Received) saveStart(c *patch.Checkout, d patch.Delta, outcomes []patch.
 	if err != nil {
 		return err
 	}
-	// What an earlier reply left out is still work that the asker lacks.
+	// Files that an earlier reply left out are still work that the asker lacks, so they are not
+	// part of the starting state.
 	owed := cmp.Or(r.w.loadFor(c.Root, r.w.earlierTask(key, replyFile), replyFile), new(handoff.Patch)).LeftOut
 	isOwed := func(name string) bool { return slices.Contains(owed, name) }
 	p, err := c.Seal(start.WithoutSubmodules().Only(func(name string) bool { return !isOwed(name) }), nil)

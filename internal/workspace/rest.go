@@ -13,21 +13,21 @@ import (
 // A Rest is the part of a thread's work that a checkout lacks.
 type Rest struct {
 	Deltas []patch.Delta
-	// HadConflicts is true if a worker was given conflict markers to settle.
+	// HadConflicts is true if a worker was given conflict markers to resolve.
 	HadConflicts bool
 	pieces       []piece
-	// delivered has the changes that were applied in the checkout. applied has those of
-	// them that came after its own last patch.
+	// delivered has the changes that were already applied in the checkout. applied has only those that came after
+	// the last patch that was sent from the checkout.
 	delivered, applied []patch.Delta
 }
 
-// NotLanded unpacks the work, and returns what is not in landed.
+// NotLanded unpacks the work into c, and returns the work of the tasks that are not in landed.
 func (k *Work) NotLanded(c *patch.Checkout, landed map[string]string) (*Rest, error) {
 	return k.rest(c, landed, 0)
 }
 
-// NotApplied is like [Work.NotLanded], and also leaves out what was applied in c, unless
-// all of that has been undone since.
+// NotApplied is like [Work.NotLanded], but also leaves out the work that was applied in c. If the user has since
+// undone all of the applied work, that work is included again.
 func (k *Work) NotApplied(c *patch.Checkout) (*Rest, error) {
 	landed, err := k.Landed(c)
 	if err != nil {
@@ -47,7 +47,7 @@ func (k *Work) NotApplied(c *patch.Checkout) (*Rest, error) {
 	return rest, nil
 }
 
-// sum returns the first and the last version of each file in deltas.
+// sum combines deltas into one, which has the first and the last version of each file.
 func sum(deltas []patch.Delta) (all patch.Delta) {
 	for _, d := range deltas {
 		all, _ = all.Then(d)
@@ -55,8 +55,8 @@ func sum(deltas []patch.Delta) (all patch.Delta) {
 	return all
 }
 
-// lastSentFrom returns the Number of the last task whose patch was taken in a checkout, or 0.
-// What the asker had undone there by then was undone on purpose.
+// lastSentFrom returns the Number of the last follow-up task whose patch was made from the checkout at root, or 0.
+// Any work that the asker had undone there before that task was undone on purpose.
 func (k *Work) lastSentFrom(root string) int64 {
 	for _, t := range slices.Backward(k.Tasks) {
 		if k.w.wasApplied(t.Key, root, sentMark) {
@@ -66,7 +66,8 @@ func (k *Work) lastSentFrom(root string) int64 {
 	return 0
 }
 
-// rest leaves out what was applied in c only for the tasks whose Number is below limit.
+// rest returns the work that is neither in landed nor applied in c. Work counts as applied only if its
+// task's Number is below limit.
 func (k *Work) rest(c *patch.Checkout, landed map[string]string, limit int64) (*Rest, error) {
 	r, steps, lastSent := new(Rest), map[string][]patch.Delta{}, k.lastSentFrom(c.Root)
 	for _, p := range k.pieces {
@@ -91,7 +92,9 @@ func (k *Work) rest(c *patch.Checkout, landed map[string]string, limit int64) (*
 				r.applied = append(r.applied, own)
 			}
 			continue
-		case applied != nil: // The last patch starts from the same place as the one that was applied.
+		case applied != nil:
+			// An older reply was applied. The last patch has the same starting state, so the
+			// older one is undone first.
 			earlier, _ := applied.Patch()
 			d, err := unpackDelta(c, earlier)
 			if err != nil {
@@ -129,7 +132,7 @@ func idsOf(pieces []piece) (ids []string) {
 	return ids
 }
 
-// carry returns the carriedFile for a follow-up that has r merged into the state ours.
+// carry returns the content of carriedFile for a follow-up task. merged is the result of merging r into ours.
 func (r *Rest) carry(c *patch.Checkout, ours, merged patch.State) (*savedPatch, error) {
 	d, err := c.Compare(ours, merged)
 	if err != nil {
@@ -140,8 +143,8 @@ func (r *Rest) carry(c *patch.Checkout, ours, merged patch.State) (*savedPatch, 
 	return &savedPatch{strings.Join(idsOf(r.pieces), " "), p}, err
 }
 
-// FollowUp returns the changes for a task that starts from c's HEAD with r merged in.
-// conflicts says whether that merge had any.
+// FollowUp returns the changes for a follow-up task that starts from merged, which is c's HEAD with r merged in.
+// conflicts is true if that merge had conflicts.
 func (r *Rest) FollowUp(c *patch.Checkout, merged patch.State, conflicts bool) (changes *Changes, err error) {
 	changes = &Changes{root: c.Root, included: idsOf(r.pieces)}
 	if conflicts {

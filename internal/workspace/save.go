@@ -18,20 +18,20 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// This file makes sure that no clone is used again before the work in it is safe.
+// This file makes sure that a clone is not reused until the work in it has been saved.
 
-// An owner is the content of a file beside a clone.
+// An owner records which task's work a clone holds. It is stored in a file next to the clone.
 type owner struct {
 	Task task.Key `json:"task,omitzero"`
-	// Unsaved says that the clone may have work that is not in the task's files.
+	// Unsaved is true if the clone may have work that is not yet in the task's files.
 	Unsaved bool `json:"unsaved,omitempty"`
-	// Keep says that it has work that those files cannot hold.
+	// Keep is true if the clone has work that the task's files cannot hold, so that the clone itself must be kept.
 	Keep bool `json:"keep,omitempty"`
 }
 
 func readOwner(root string) (o owner) {
 	data, _ := os.ReadFile(root + ledger.CheckoutOwnerSuffix)
-	_ = json.Unmarshal(data, &o) // A new clone has none.
+	_ = json.Unmarshal(data, &o) // A new clone has no owner file.
 	return o
 }
 
@@ -40,8 +40,8 @@ func writeOwner(root string, o owner) error {
 	return durable.WriteFile(root+ledger.CheckoutOwnerSuffix, data, 0o600)
 }
 
-// settle saves any work in a slot, and moves the clone to its task's folder if that is
-// the only way to keep the work. It returns the owner that the slot then has.
+// settle saves any unsaved work in a slot. If the work can only be kept as a whole clone, settle moves the clone to
+// its task's folder. It returns the slot's owner afterwards.
 func (p Checkouts) settle(s *Slot) (o owner, err error) {
 	if !durable.Exists(s.Root) {
 		return owner{}, nil
@@ -62,8 +62,7 @@ func (p Checkouts) settle(s *Slot) (o owner, err error) {
 	return owner{}, writeOwner(s.Root, owner{})
 }
 
-// settleElsewhere saves the work for a task that is still in the clone of another member
-// of its pool, which has been killed.
+// settleElsewhere saves a task's work if that work is still in the clone of another pool member, which was killed.
 func (j *Job) settleElsewhere(key task.Key) {
 	root := j.load(key, startFile).root
 	source, err := patch.Locate(j.Repository)
@@ -73,7 +72,7 @@ func (j *Job) settleElsewhere(key task.Key) {
 	if s, err := trySlot(source, root); err == nil {
 		defer s.Unlock()
 		if readOwner(root).Task == key && s.Works() {
-			_, _ = j.settle(s) // If this fails, its own member keeps the clone.
+			_, _ = j.settle(s) // If this fails, the other member keeps the clone.
 		}
 	}
 }
@@ -84,7 +83,7 @@ func (p Checkouts) Recover() {
 	source, err := patch.Locate(p.Repository)
 	for _, entry := range entries {
 		if name, ok := strings.CutSuffix(entry.Name(), ledger.CheckoutOwnerSuffix); ok && err == nil {
-			// A git that the last daemon started may have a moment's work left.
+			// A git process that the previous daemon started may still hold the lock, so wait a moment for it.
 			if lock, err := durable.LockFile(filepath.Join(p.StateDir, name+ledger.CheckoutLockSuffix)); err == nil {
 				lock.Unlock()
 			}
@@ -115,11 +114,12 @@ func (p Checkouts) saveWork(s *Slot, o *owner) (now patch.State, named patch.Fil
 	return now, named, cmp.Or(err, writeOwner(s.Root, *o))
 }
 
-// replyRoom leaves a MiB of a reply for its document.
+// replyRoom is the size limit of a reply's patch. It leaves one MiB for the reply's document.
 const replyRoom = handoff.MaxDocument - 1<<20
 
-// writeWork returns nil changes if they could not be written. If they are too large to
-// send, it withholds them all, and returns both them and an error.
+// writeWork saves the changes in a slot to the task's files, and returns them. It returns nil changes if
+// they could not be saved. If they are too large to send, it saves them all as withheld, and returns both
+// the changes and an error.
 func (p Checkouts) writeWork(s *Slot, key task.Key, start *handoff.Patch) (*patch.Changes, error) {
 	c, err := s.Reopen(start)
 	if err != nil {
@@ -168,7 +168,8 @@ func (p Checkouts) writeWork(s *Slot, key task.Key, start *handoff.Patch) (*patc
 
 // Saved is the work that a handler has done for a task.
 type Saved struct {
-	// Block is the patch to send, or "" if the work never began. Changed says whether it has any changes.
+	// Block is the encoded patch to send, or "" if the work never began. Changed is true if the
+	// handler changed anything.
 	Block   string
 	Changed bool
 	// Kept is the folder of a checkout that has work which the patch cannot hold, or "".

@@ -13,18 +13,18 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
-// A Slot is a locked folder for a clone of ours. It is used again and again, so that
-// ignored files such as node_modules stay. The ledger's clean-up deletes one that is not used.
+// A Slot is a locked folder for one of our clones. Slots are reused, so that ignored files such as node_modules stay
+// in place. The ledger's clean-up deletes a slot that is no longer used.
 type Slot struct {
 	patch.Clone
 	lock   *durable.Lock
 	shared *os.File
 }
 
-// wantedSuffix ends the name of a lock that somebody holds while waiting for a slot.
+// wantedSuffix is the file name suffix of a lock that a process holds while it waits for a slot.
 const wantedSuffix = ".wanted"
 
-// trySlot returns [durable.ErrLocked] if the slot at path is in use.
+// trySlot locks the slot at path without waiting. It returns [durable.ErrLocked] if the slot is in use.
 func trySlot(source *patch.Repository, path string) (*Slot, error) {
 	if err := durable.MkdirAll(filepath.Dir(path)); err != nil {
 		return nil, err
@@ -46,7 +46,8 @@ func trySlot(source *patch.Repository, path string) (*Slot, error) {
 	return s, nil
 }
 
-// AwaitSlot locks the slot at path. If that is in use, it calls waiting once, and has it next.
+// AwaitSlot locks the slot at path. If the slot is in use, AwaitSlot calls waiting once, and blocks until the slot
+// is free or ctx ends. Meanwhile it reserves the slot, so that jobs that could use any clone do not take this one.
 func AwaitSlot(ctx context.Context, source *patch.Repository, path string, waiting func()) (*Slot, error) {
 	var wanted *durable.Lock
 	for first := true; ; first = false {
@@ -70,7 +71,8 @@ func AwaitSlot(ctx context.Context, source *patch.Repository, path string, waiti
 
 // Unlock frees the slot, and notes when it was last used.
 func (s *Slot) Unlock() {
-	_ = os.Chtimes(s.Root+ledger.CheckoutLockSuffix, time.Time{}, time.Now()) // At worst it is deleted early, and made again.
+	// If this fails, the clone may be deleted early and have to be made again.
+	_ = os.Chtimes(s.Root+ledger.CheckoutLockSuffix, time.Time{}, time.Now())
 	s.shared.Close()
 	s.lock.Unlock()
 }

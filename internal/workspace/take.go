@@ -12,7 +12,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// Changes are what a checkout has for a Handoff to carry.
+// Changes are the changes in a checkout, packed as a patch for a Handoff to carry.
 type Changes struct {
 	*handoff.Patch
 	// Notes are warnings for the sender.
@@ -20,11 +20,11 @@ type Changes struct {
 
 	root    string
 	answers *store.Record
-	// start is the state that a reply was compared with, if that has yet to be saved.
+	// start is the state that a reply was compared with. It is set only if that state still has to be saved.
 	start *handoff.Patch
-	// follows is true if it is the asker's own state, later in a thread.
+	// follows is true if the asker is sending its own state with a follow-up in a thread.
 	follows bool
-	// carried is set if a follow-up has the thread's work with conflicts in it.
+	// carried is set if a follow-up includes the thread's work, and merging that work caused conflicts.
 	carried *savedPatch
 	// included has the ids of the pieces of earlier work that the patch has.
 	included []string
@@ -33,25 +33,25 @@ type Changes struct {
 // A Purpose describes the Handoff that will carry a patch.
 type Purpose struct {
 	Kind handoff.Kind
-	// DocumentSize is the length of its document, which shares the size limit.
+	// DocumentSize is the length of the Handoff's document, which shares the size limit with the patch.
 	DocumentSize int
-	// Answers is the Handoff that it replies to, if any. Follows is the task that it
-	// follows up, if any.
+	// Answers is the Handoff that this one replies to, if any. Follows is the task that this one follows up, if any.
 	Answers *store.Record
 	Follows task.Task
-	// After has the tasks that it will wait for.
+	// After has the tasks that the Handoff will wait for.
 	After []task.Task
 }
 
-// room returns how long the patch may be. If the document is the larger part, the
-// send reports that instead.
+// room returns the size limit for the patch. The limit is never below the document's size: if the document is the
+// larger part, the error should come from the send and not blame the patch.
 func (p Purpose) room() int {
 	const stamps = 8 << 10
 	return max(handoff.MaxDocument-stamps-p.DocumentSize, p.DocumentSize)
 }
 
-// Take returns the changes in the checkout that holds dir. For a reply, those are the
-// changes since the task began. A follow-up also has the thread's work that the checkout lacks.
+// Take returns the changes in the checkout that contains dir. For a reply, those are the changes since the task
+// began. For a follow-up, they also include the thread's work that the checkout lacks. Take changes no file in the
+// checkout. It refuses a checkout that contains the home folder.
 func (w Workspace) Take(dir string, purpose Purpose) (changes *Changes, err error) {
 	c, err := patch.Open(dir)
 	if err != nil {
@@ -75,7 +75,8 @@ func (w Workspace) Take(dir string, purpose Purpose) (changes *Changes, err erro
 	return changes, nil
 }
 
-// takeAll returns everything in c that is on no remote.
+// takeAll returns everything in c that has not been pushed: the uncommitted changes, and the
+// commits that are on no remote.
 func (w Workspace) takeAll(c *patch.Checkout, purpose Purpose) (*Changes, error) {
 	found, err := c.ChangesSince(patch.State{Base: c.Head()}, nil)
 	if err != nil {
@@ -93,9 +94,10 @@ func (w Workspace) takeAll(c *patch.Checkout, purpose Purpose) (*Changes, error)
 	return changes, changes.sealState(c, state, purpose.room())
 }
 
-// noteIncluded finds the work of some tasks that c has applied, and that must not be merged again.
+// noteIncluded adds to changes.included the work of tasks that c has already applied, so that the receiver does
+// not merge that work again.
 func (w Workspace) noteIncluded(c *patch.Checkout, tasks []task.Task, changes *Changes) error {
-	var latest []task.Task // Their follow-ups go with them.
+	var latest []task.Task // A task's follow-ups count as part of its work.
 	for _, t := range tasks {
 		thread, err := w.WorkOf(t)
 		if err != nil {
@@ -118,8 +120,8 @@ func (w Workspace) noteIncluded(c *patch.Checkout, tasks []task.Task, changes *C
 	return err
 }
 
-// addWork merges into a state the work of t's thread that c has not taken, so that a
-// follow-up does not undo it.
+// addWork merges into state the work of t's thread that c has not applied, so that a
+// follow-up does not undo that work.
 func (w Workspace) addWork(c *patch.Checkout, t task.Task, state patch.State, changes *Changes) (patch.State, error) {
 	work, err := w.WorkOf(t)
 	if err == nil {
@@ -147,7 +149,7 @@ func (w Workspace) addWork(c *patch.Checkout, t task.Task, state patch.State, ch
 	return merged.State, err
 }
 
-// sealState makes the patch that leads from c's remotes to a state.
+// sealState sets changes.Patch to the patch that turns what c has pushed to its remotes into state.
 func (changes *Changes) sealState(c *patch.Checkout, state patch.State, room int) (err error) {
 	d := patch.Delta{Base: c.Head(), Before: patch.Files{}, After: patch.Files{}}
 	if state.Base != c.Head() || len(state.Files) > 0 {
@@ -217,7 +219,7 @@ func (w Workspace) takeReply(c *patch.Checkout, purpose Purpose) (*Changes, erro
 	if err != nil {
 		return nil, err
 	}
-	// The asker needs to hear only of what is part of the work that it asked for.
+	// Report a left-out file to the asker only if the file is part of the work on this task.
 	reported := cmp.Or(w.loadFor(c.Root, earlier, replyFile), new(handoff.Patch)).LeftOut
 	applied := start != nil && changes.start == nil
 	changes.LeftOut = slices.DeleteFunc(append(found.Withheld.After.Paths(), found.Inner...), func(name string) bool {
@@ -229,7 +231,7 @@ func (w Workspace) takeReply(c *patch.Checkout, purpose Purpose) (*Changes, erro
 	return changes, nil
 }
 
-// usable unpacks p, and returns nil if c lacks something that p needs.
+// usable unpacks p into c and returns p. It returns nil if p is nil, or if c lacks something that p needs.
 func usable(c *patch.Checkout, p *handoff.Patch) *handoff.Patch {
 	if p == nil || c.Unpack(p) != nil || !c.Has(p.Base) {
 		return nil
@@ -237,8 +239,8 @@ func usable(c *patch.Checkout, p *handoff.Patch) *handoff.Patch {
 	return p
 }
 
-// stateAtReply returns the state in which c was when it answered an earlier task. It
-// returns nil if c did not answer that task, or has since been cleared of the work.
+// stateAtReply returns the state of c when it answered the earlier task key. It returns nil if that task was not
+// answered from c, or if all of that work has since been undone in c.
 func (w Workspace) stateAtReply(c *patch.Checkout, key task.Key) (*handoff.Patch, error) {
 	start, reply := usable(c, w.loadFor(c.Root, key, startFile)), usable(c, w.loadFor(c.Root, key, replyFile))
 	if reply == nil || (start == nil && reply.Whole) {
@@ -274,7 +276,8 @@ func sealWork(c *patch.Checkout, d patch.Delta, asked *handoff.Patch, room int) 
 	return p, nil
 }
 
-// NoteAsked records what the task key carries. It must be called before that task is sent.
+// NoteAsked records which earlier work is in c, the changes of the task key. It must be called before the task is
+// sent. It does nothing if c is nil.
 func (w Workspace) NoteAsked(key task.Key, c *Changes) (err error) {
 	if c == nil {
 		return nil

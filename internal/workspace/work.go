@@ -12,11 +12,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// TaskTrailer is the trailer with which a landed commit names each of its tasks.
+// TaskTrailer is the key of the git trailer in which a landed commit names each of its tasks.
 const TaskTrailer = "Task"
 
-// Work is what the workers of a thread have sent to its asker. Each task's last patch has
-// the changes for that task, so the thread's change is all of those, in order.
+// Work holds the patches that the workers of a thread have sent to its asker. The last patch for each task has all
+// the changes for that task. The thread's whole change is those last patches, applied in order.
 type Work struct {
 	// Tasks are the thread's tasks, in order.
 	Tasks  []task.Task
@@ -29,11 +29,11 @@ type Work struct {
 // A piece is the work for one task.
 type piece struct {
 	task task.Task
-	// replies are those that have a patch, oldest first. last is the patch of the last one.
+	// replies are the task's replies that have a patch, oldest first. last is the patch of the newest one.
 	replies []*store.Entry
 	last    *handoff.Patch
-	// carried is the earlier work as the task was given it, if that had conflicts. The
-	// reply settles those, so carried takes the place of the pieces that it was made from.
+	// carried is the earlier work as it was sent with the task, and is set only if that work had conflicts. The
+	// reply resolves those conflicts, so carried replaces the pieces that it was made from.
 	carried savedPatch
 	// inherited is true if the piece is from another thread, on which this one builds.
 	inherited bool
@@ -41,17 +41,18 @@ type piece struct {
 
 func (p piece) reply() *store.Entry { return p.replies[len(p.replies)-1] }
 
-// id names the piece in a carriedFile, which has these ids where other files have a root.
+// id returns the piece's id. A carriedFile stores a list of these ids in the field where other saved
+// patches store a checkout's root.
 func (p piece) id() string { return handoff.HashDocument(p.reply().ID) }
 
-// WorkOf returns the work of t's thread. It leaves out the tasks that go another way, such
-// as one that the worker has asked.
+// WorkOf returns the work of t's thread. It leaves out the thread's tasks that go in another direction, such as a
+// task that the worker asked.
 func (w Workspace) WorkOf(t task.Task) (*Work, error) {
 	tasks, err := w.Ledger.ThreadTasks(t)
 	if err != nil {
 		return nil, err
 	}
-	// A retry belongs with the task that it repeats, whoever has asked it, and of whom.
+	// A retry is grouped with the task that it repeats, even if its asker or its receiver is different.
 	first := map[int64]task.Task{}
 	for _, other := range tasks {
 		if !first[other.Number].Exists() {
@@ -69,7 +70,7 @@ func (w Workspace) WorkOf(t task.Task) (*Work, error) {
 			work.Tasks = append(work.Tasks, other)
 		}
 	}
-	var carried savedPatch // It passes to the next task if its own has no reply.
+	var carried savedPatch // If a task has no reply with a patch, its carried work passes to the next task.
 	for _, other := range work.Tasks {
 		p, err := work.pieceOf(other)
 		if err != nil {
@@ -83,8 +84,8 @@ func (w Workspace) WorkOf(t task.Task) (*Work, error) {
 	return work, nil
 }
 
-// handedOver reports whether one of t's retries, up to a Number, went to another receiver,
-// which lacks t's saved work.
+// handedOver reports whether one of t's retries went to another receiver, which lacks t's saved work. Only the
+// retries whose Number is at most upTo count.
 func (k *Work) handedOver(t task.Task, upTo int64) bool {
 	hadIt := func(l task.LostLease) bool { return l.Begun && l.Member == t.To.Name }
 	next := t.RetriedAs
@@ -107,7 +108,7 @@ func (k *Work) pieceOf(t task.Task) (p piece, err error) {
 	}
 	p.task = t
 	for _, m := range messages {
-		// Work that came too late for a hand-over has been done again since.
+		// Skip work that arrived after the task was handed over to another receiver, which has done that work again.
 		if m.From != t.To || m.To != t.From || m.Kind == handoff.Task || k.handedOver(t, m.MissedBy) {
 			continue
 		}
@@ -147,7 +148,8 @@ func (k *Work) Includes(e *store.Entry) bool {
 	})
 }
 
-// LastReceiver returns who had the thread before t, or the zero Address. A zero t stands for a new task.
+// LastReceiver returns the receiver that had the thread before t, or the zero Address. Pass the zero Task for a task
+// that has not been asked yet.
 func (k *Work) LastReceiver(t task.Task) (last handoff.Address) {
 	for _, other := range k.Before(t) {
 		if other.Begun || (!other.Blocked && other.State.Open()) {
@@ -157,12 +159,13 @@ func (k *Work) LastReceiver(t task.Task) (last handoff.Address) {
 	return last
 }
 
-// HasWorkBesides reports whether anyone but a receiver has changed something.
+// HasWorkBesides reports whether a worker other than receiver has sent changes that the asker has not applied.
 func (k *Work) HasWorkBesides(receiver handoff.Address) bool {
 	return slices.ContainsFunc(k.pieces, func(p piece) bool { return p.task.To != receiver && p.task.Unapplied })
 }
 
-// Latest returns the thread's last task. One that was cancelled before it went out does not count.
+// Latest returns the thread's last task. It skips tasks that were cancelled while blocked, and so were never sent,
+// unless there is no other task.
 func (k *Work) Latest() task.Task {
 	for _, t := range slices.Backward(k.Tasks) {
 		if !t.Blocked || t.State != task.Cancelled {
@@ -189,8 +192,8 @@ func checkVerified(e *store.Entry) error {
 	return nil
 }
 
-// LeftOut names the files that the workers changed and did not send. A worker's last
-// reply in a thread names all of its own.
+// LeftOut names the files that the workers changed but did not send. Only each worker's last reply in a thread is
+// read, because that reply lists all of the worker's left-out files.
 func (k *Work) LeftOut() (names []string) {
 	type worker struct {
 		thread int64
@@ -215,7 +218,7 @@ func ErrLeftOut(names []string) error {
 	return errors.Join(errs...)
 }
 
-// Landed maps the id of each task that c's branch has to the commit that has it.
+// Landed maps the id of each task that has landed on c's branch to the commit that contains its work.
 func (k *Work) Landed(c *patch.Checkout) (map[string]string, error) {
 	if !k.Exists() {
 		return nil, nil

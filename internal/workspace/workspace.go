@@ -1,6 +1,9 @@
-// Package workspace connects tasks to git checkouts. It takes the patch that a Handoff
-// carries, applies those that have arrived, and gives each task of a handler a checkout.
-// Package patch does the work with git. This one knows which patches of a thread matter.
+// Package workspace connects tasks to git checkouts. It makes the patch that a Handoff carries, applies the patches
+// that arrive, and gives each task of a handler a checkout. Package patch runs git; this package decides which
+// patches of a thread to use.
+//
+// Start reading at take.go for sending changes, at work.go and apply.go for applying them, and at job.go
+// for a handler's checkouts.
 package workspace
 
 import (
@@ -17,23 +20,23 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// A Workspace acts for one name.
+// A Workspace manages the patches and checkouts of one name.
 type Workspace struct {
 	Ledger *ledger.Ledger
 	Name   string
 }
 
-// The ledger keeps these files with a task. The first four are for its receiver, and the
-// first three together are its saved work.
+// These are the names of the files that the ledger keeps with a task. The first five belong to the task's receiver.
+// The first three together make up the task's saved work.
 const (
-	startFile    = "start"    // the checkout as the work began
+	startFile    = "start"    // the state of the checkout when the work began
 	replyFile    = "reply"    // the changes since then that may be sent
-	withheldFile = "withheld" // the changes that may not
+	withheldFile = "withheld" // the changes that must not be sent
 	keptFolder   = "checkout" // a whole checkout, if it has work that no patch can hold
 	mergedFile   = "merged"   // the ids of the earlier tasks whose work is part of startFile
-	carriedFile  = "carried"  // for its asker: earlier work that went with it, with conflict markers
-	includedFile = "included" // for its asker: the pieces of earlier work that its own patch has
-	appliedFile  = "applied"  // which patches about it were applied in which checkout
+	carriedFile  = "carried"  // for the asker: earlier work that was sent with the task, with conflict markers
+	includedFile = "included" // for the asker: the pieces of earlier work that are in the task's own patch
+	appliedFile  = "applied"  // which of the task's patches were applied in which checkout
 )
 
 // loadList and saveList are for a file that has a list of ids.
@@ -57,7 +60,7 @@ type savedPatch struct {
 	*handoff.Patch
 }
 
-// load returns the zero savedPatch if there is none.
+// load reads a saved patch from a task's file. It returns the zero savedPatch if the file is missing or damaged.
 func (w Workspace) load(key task.Key, file string) savedPatch {
 	data, _ := w.Ledger.ReadFile(key, file)
 	root, block, _ := strings.Cut(string(data), "\x00")
@@ -79,10 +82,10 @@ func (w Workspace) save(key task.Key, file string, s savedPatch) error {
 	return w.Ledger.WriteFile(key, file, []byte(s.root+"\x00"+s.String()))
 }
 
-// An application says that the patch of the Handoff ID was applied in the checkout at Root.
+// An application records that the patch of the Handoff with this ID was applied in the checkout at Root.
 type application struct{ Root, ID string }
 
-// sentMark stands for the ID in the application of a follow-up task that was sent from Root.
+// sentMark is a special ID for an application. It records that a follow-up task was sent from the checkout at Root.
 const sentMark = ""
 
 func (w Workspace) applications(key task.Key) (all []application) {
@@ -104,8 +107,8 @@ func (w Workspace) noteApplied(key task.Key, root, id string) error {
 	return w.Ledger.WriteFile(key, appliedFile, data)
 }
 
-// AppliedIn returns the checkout in which the task e was last applied, or "" if there
-// is none or it is gone.
+// AppliedIn returns the root of the checkout in which the task e was last applied. It returns "" if there is none,
+// if it is gone, or if it is a handler's clone.
 func (w Workspace) AppliedIn(e *store.Entry) string {
 	root := w.load(ledger.KeyOf(&e.Record), startFile).root
 	// A handler's own checkout may hold another task's work by now.
@@ -115,8 +118,8 @@ func (w Workspace) AppliedIn(e *store.Entry) string {
 	return root
 }
 
-// earlierTask returns the last task before key in its thread that was given to this
-// name and that has a certain file, or the zero Key.
+// earlierTask returns the last task before key in its thread that has the same receiver and has the given file. It
+// returns the zero Key if there is none.
 func (w Workspace) earlierTask(key task.Key, file string) task.Key {
 	t, _ := w.Ledger.Get(key)
 	if t.Root == t.Number {

@@ -24,11 +24,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// progressPause is the least time between two notes on a task. Each is a commit
-// to the ledger, so of those that come sooner only the last is kept.
+// progressPause is the minimum time between two progress notes on a task, because each note is a commit to the
+// ledger. If several notes arrive within that time, only the last is kept.
 const progressPause = 500 * time.Millisecond
 
-// actions are what a plugin may do during one round of an attempt at e.
+// actions implements the calls that a plugin can make to the daemon during one round of an attempt at e.
 type actions struct {
 	w     *worker
 	e     *store.Entry
@@ -36,8 +36,8 @@ type actions struct {
 	files *scratch
 	// round ends when the plugin has returned.
 	round context.Context
-	// vets is the round, if a guard is looking at a correction or an answer. refused is set
-	// if the guard has tried to do what it cannot then, and so has not passed that message.
+	// vets is the round number if a guard is judging a correction or an answer, and otherwise 0. refused is set if
+	// the guard then tries something that is not allowed, such as a forward. That counts as refusing the message.
 	vets    int
 	refused error
 	// stoppedWaiting is true if the daemon stopped while the plugin waited for an answer.
@@ -46,9 +46,9 @@ type actions struct {
 	counted bool
 
 	mu        sync.Mutex
-	notes     chan string // the latest that is not yet reported
+	notes     chan string // holds the latest note that is not yet reported
 	reporting sync.WaitGroup
-	// approvals counts the requests that wait. Their note is not replaced meanwhile.
+	// approvals counts the pending requests for approval. While there are any, Progress does not replace their note.
 	approvals int
 }
 
@@ -85,7 +85,7 @@ func (w *worker) handle(ctx context.Context, job store.Job, e *store.Entry) erro
 	}
 }
 
-// noter returns a function that sets the note of progress on e.
+// noter returns a function that sets the progress note of e.
 func (w *worker) noter(ctx context.Context, e *store.Entry) func(string) {
 	return func(text string) {
 		if err := w.progress(ctx, e, text); err != nil {
@@ -94,10 +94,10 @@ func (w *worker) noter(ctx context.Context, e *store.Entry) func(string) {
 	}
 }
 
-// call runs the plugin for one round. If holds is true, a closing reply that the plugin's
-// command sends by itself becomes the round's result.
+// call runs the plugin for one round. If holds is true and the plugin's command sends a closing reply by itself,
+// that reply is held back and becomes the round's result.
 func (w *worker) call(ctx context.Context, a *actions, h sdk.Handoff, holds bool) (result sdk.Result, err error) {
-	if w.IsGuard { // The attempts of the handlers that it guards call it too.
+	if w.IsGuard { // Guarded handlers call the guard's plugin too, so its concurrency limit is enforced here.
 		select {
 		case w.judging <- struct{}{}:
 			defer func() { <-w.judging }()
@@ -137,7 +137,7 @@ func (w *worker) call(ctx context.Context, a *actions, h sdk.Handoff, holds bool
 	return result, err
 }
 
-// progress sets the note that the asker of e sees, if that asker follows the task's state.
+// progress sets the note that the asker of e sees. It does nothing unless the asker follows the task's state.
 func (w *worker) progress(ctx context.Context, e *store.Entry, note string) (err error) {
 	if w.d.isFollowed(e) {
 		_, err = w.d.mailbox.ReplyClaiming(ctx, e, task.Working, mailbox.Draft{Summary: note})
@@ -145,13 +145,14 @@ func (w *worker) progress(ctx context.Context, e *store.Entry, note string) (err
 	return err
 }
 
-// draft has the id that every attempt at e gives to what it sends there under key.
+// draft returns a draft of a message that the handler sends for e. Its id depends on the handler, e, to and key, so
+// every attempt uses the same id.
 func (w *worker) draft(e *store.Entry, to handoff.Address, key string) mailbox.Draft {
 	return mailbox.Draft{ID: w.idFor(e, string(handoff.Netstrings(to.String(), key))), To: to, Keep: keepTime, Verbatim: true}
 }
 
 func (a *actions) Send(ctx context.Context, m pluginproc.Message) (_ string, err error) {
-	if a.vets > 0 { // Each message needs a verdict of its own, whatever key the guard gives.
+	if a.vets > 0 { // The guard must get a separate verdict on each message that it judges, even if it reuses a key.
 		m.Key += fmt.Sprint(" in vetting ", a.vets)
 	}
 	d := a.w.draft(a.e, a.w.d.mailbox.Address(m.To), m.Key)
@@ -185,7 +186,7 @@ func sent(d mailbox.Draft, err error) (id string, _ error) {
 	return d.ID, nil
 }
 
-// Progress does not make the plugin wait for the disk, or for another machine.
+// Progress queues the note and returns at once, so that the plugin does not wait for the disk or another machine.
 func (a *actions) Progress(note string) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -225,7 +226,7 @@ func (a *actions) Approve(ctx context.Context, text string) (granted bool, err e
 		return false, pluginproc.ErrNoApproval
 	}
 	request := ledger.Approval{ID: strings.ToLower(rand.Text()[:8]), Text: text, Task: ledger.KeyOf(&a.e.Record), Name: d.name}
-	masked := request // Only the owner sees the text as it is.
+	masked := request // Only the owner sees the unmasked text.
 	masked.Text = a.w.Commands.Secrets.Text(text)
 	count := func(change int, note string) {
 		a.mu.Lock()
@@ -258,8 +259,9 @@ func (a *actions) report(ctx context.Context) {
 	}
 }
 
-// relays reports whether e is about a task that this handler forwarded. If so it
-// has gone to the other side, and neither the plugin nor an agent gets it.
+// relays handles e if it is about a task that this handler forwarded, and reports whether it is. Such a
+// Handoff is passed on to the other side, so neither the plugin nor an agent gets it. relays also returns
+// true if the relay failed.
 func (w *worker) relays(job store.Job, e *store.Entry) bool {
 	if e.ReplyTo == "" {
 		return false

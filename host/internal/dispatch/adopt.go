@@ -9,7 +9,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// A handler that is added, or renamed, adopts the open tasks that nobody has begun.
+// This file lets a new or renamed handler adopt the open tasks that no other handler has begun.
 
 // openTasksFor returns the pending tasks, if any of the handlers is new.
 func (d *Dispatcher) openTasksFor(handlers []string) (open store.OpenTasks, err error) {
@@ -25,7 +25,8 @@ func (d *Dispatcher) openTasksFor(handlers []string) (open store.OpenTasks, err 
 	return open, err
 }
 
-// begunElsewhere reports whether a task that w adopted is no longer waiting for it.
+// begunElsewhere reports whether w must skip a task that it adopted, because the task is closed, needs input, or has
+// been taken or claimed by another reader.
 func (w *worker) begunElsewhere(e *store.Entry) (begun bool, err error) {
 	t, err := w.d.ledger.TaskOf(e)
 	if err != nil || t.Settled() || w.Name == config.OnHandoff { // pi-xfer's hook runs only for new mail.
@@ -47,7 +48,8 @@ func (w *worker) begunElsewhere(e *store.Entry) (begun bool, err error) {
 	return begun, err
 }
 
-// claims reports whether a handler's last mark on a task keeps a new handler from it.
+// claims reports whether last, which is another handler's latest mark on the task e, prevents a
+// new handler from adopting e.
 func (d *Dispatcher) claims(e *store.Entry, last store.Mark) bool {
 	d.mu.Lock()
 	other := d.workers[last.Handler]
@@ -55,12 +57,12 @@ func (d *Dispatcher) claims(e *store.Entry, last store.Mark) bool {
 	switch {
 	case last.Op == store.Skipped, last.Note == passedNote:
 		return false
-	case other != nil && other.active.Err() == nil: // One that only watches the mail claims nothing.
+	case other != nil && other.active.Err() == nil: // A handler that only watches the mail claims no task.
 		return other.role().Answers || strings.HasPrefix(last.Note, repliedNote) || last.Note == laterNote || d.forwarded(last.Handler, e)
-	case other != nil && other.IsGuard: // A guard that was removed has no say.
+	case other != nil && other.IsGuard: // The marks of a removed guard do not count.
 		return false
 	case last.Op == store.Started: // A removed handler finishes the attempts that it has in flight.
 		return other != nil && other.lane.inFlight()[e.Pos].working
 	}
-	return last.Op == store.Done || last.Op == store.Dead // The new handler may be this one, renamed.
+	return last.Op == store.Done || last.Op == store.Dead // The new handler may be the removed one under another name.
 }

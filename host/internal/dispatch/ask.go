@@ -20,15 +20,17 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// This file lets a plugin ask another name, and wait for the answer. Nothing about that is
-// kept in memory. A repeated attempt sends the same ids, and the ledger says what came of each.
+// This file lets a plugin ask a task of another name, and wait for the answer. None of that state is kept in memory.
+// A repeated attempt sends the same ids, and finds the outcome of each in the ledger.
 
-// errStoppedWaiting ends an attempt that was only waiting when the daemon stopped. That one does not count.
+// errStoppedWaiting ends an attempt that was only waiting for an answer when the daemon stopped. Such an attempt
+// does not count towards the limit.
 var errStoppedWaiting = errors.New("the daemon stopped while it waited for an answer")
 
-// ask sends d for the Handoff e: as the answer to a question if d.Re has asked one, and otherwise as a task.
+// ask sends d on behalf of the Handoff e. If the task d.Re is waiting for input, d is sent as the answer to its
+// question. Otherwise d is sent as a new task.
 func (w *worker) ask(ctx context.Context, e *store.Entry, d mailbox.Draft, o mailbox.AskOptions) error {
-	if t, _, err := w.d.awaited(d.ID, d.Re); t.Exists() || err != nil { // An earlier attempt has sent it.
+	if t, _, err := w.d.awaited(d.ID, d.Re); t.Exists() || err != nil { // An earlier attempt has already sent d.
 		return err
 	}
 	earlier, err := w.d.ledger.Get(w.d.own(d.Re))
@@ -38,7 +40,7 @@ func (w *worker) ask(ctx context.Context, e *store.Entry, d mailbox.Draft, o mai
 	if earlier.State == task.NeedsInput && (earlier.To == d.To || (d.To.Group && earlier.Group == d.To.Name)) {
 		return w.d.sendFor(ctx, e, handoff.Notification, d, o)
 	}
-	if d.To.OverLink() { // The link would keep the task for a day.
+	if d.To.OverLink() { // Fail early on an unknown name, or the link would hold the task for a day.
 		names, up := courier.Names(w.d.ledger.Dir, string(d.To.Route))
 		if up && !slices.ContainsFunc(names, func(n link.Name) bool { return n.Name == d.To.Name }) {
 			return fmt.Errorf("the link %s reaches no name %q", d.To.Route, d.To.Name)
@@ -52,13 +54,14 @@ func (w *worker) ask(ctx context.Context, e *store.Entry, d mailbox.Draft, o mai
 	return w.d.sendFor(ctx, e, handoff.Task, d, o)
 }
 
-// own returns the key of the task with an id that this name has asked.
+// own returns the key of the task with this id that the daemon's own name asked.
 func (d *Dispatcher) own(id string) task.Key {
 	return task.Key{ID: id, From: handoff.Address{Name: d.name}}
 }
 
-// awaited returns the task that the message id has opened, or else the task re if that message
-// is an answer in it. It also returns what has been said in the task since.
+// awaited returns the task that the message id opened. If that message is instead an answer in the task re,
+// it returns that task. It also returns the task's messages that came after id. If the ledger has neither,
+// it returns the zero Task.
 func (d *Dispatcher) awaited(id, re string) (task.Task, []task.Message, error) {
 	t, err := d.ledger.Get(d.own(id))
 	isAnswer := err == nil && !t.Exists()
@@ -76,13 +79,14 @@ func (d *Dispatcher) awaited(id, re string) (task.Task, []task.Message, error) {
 	return t, messages[i+1:], err
 }
 
-// Wait returns the first question that follows the message id, or else the end of its task.
+// Wait blocks until the receiver asks a question after the message id, or the task closes. It returns that
+// question or the task's outcome.
 func (a *actions) Wait(ctx context.Context, id, re string) (sdk.Outcome, error) {
 	d := a.w.d
 	defer func() { a.stoppedWaiting.CompareAndSwap(false, ctx.Err() != nil && d.abort.Err() != nil) }()
 	for waits := 0; ; waits++ {
 		t, since, err := d.awaited(id, re)
-		if err == nil && !t.Exists() { // The answer is still on its way.
+		if err == nil && !t.Exists() { // Our answer has not reached the task yet.
 			t, err = d.ledger.Get(d.own(re))
 		}
 		if err != nil {
@@ -107,7 +111,7 @@ func (a *actions) Wait(ctx context.Context, id, re string) (sdk.Outcome, error) 
 	}
 }
 
-// outcome completes o from a reply, which may be nil, and takes that from the Inbox.
+// outcome fills in o from reply, which may be nil, and marks the reply as taken in the Inbox.
 func (a *actions) outcome(o sdk.Outcome, reply *store.Entry, err error) (sdk.Outcome, error) {
 	if reply == nil || err != nil {
 		return o, err
@@ -121,9 +125,9 @@ func (a *actions) outcome(o sdk.Outcome, reply *store.Entry, err error) (sdk.Out
 	return o, err
 }
 
-// isAwaited reports whether e is the answer to something that w's plugin has asked.
-// The plugin gets that from its call. For a guard, the answers to other plugins count too, or two
-// guards could ask about each other's for ever.
+// isAwaited reports whether e answers a task that w's plugin asked. The plugin gets such an answer from Wait,
+// and not as a new Handoff. For a guard, the answers to every plugin count. Otherwise two guards could ask about
+// each other's answers forever.
 func (w *worker) isAwaited(e *store.Entry) bool {
 	if e.ReplyTo == "" || e.Kind == handoff.Task || w.IsPlain() {
 		return false
@@ -135,7 +139,7 @@ func (w *worker) isAwaited(e *store.Entry) bool {
 
 // cancelAsked cancels the open tasks that the plugin has asked for e, since nobody will wait for them.
 func (w *worker) cancelAsked(e *store.Entry) {
-	for _, g := range w.guards { // They may have asked about a correction.
+	for _, g := range w.guards { // A guard may have asked a task while it judged a correction.
 		g.cancelAsked(e)
 	}
 	if w.IsPlain() || !w.d.isOwnTask(e) {

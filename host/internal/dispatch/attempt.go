@@ -25,11 +25,10 @@ const (
 	maxNote       = 1000        // characters
 )
 
-// begin reports whether job is to be attempted now, and marks what it decided.
-// The attempt is counted before it is made, so that a Handoff that brings down
-// the daemon itself still runs out of attempts.
+// begin reports whether job should be attempted now, and records that decision as a mark. The attempt is counted
+// before it is made, so that a Handoff that crashes the daemon itself still runs out of attempts.
 //
-// isNew says that the job comes from the backlog, and so gives way to an urgent task.
+// isNew is true if the job comes from the backlog and is not a retry. An urgent task can overtake such a job.
 func (w *worker) begin(job *store.Job, e *store.Entry, isNew bool) bool {
 	if w.d.ledger.Dir.AwaitResume(w.active, w.d.name) != nil {
 		return false
@@ -56,7 +55,8 @@ func (w *worker) begin(job *store.Job, e *store.Entry, isNew bool) bool {
 	return false
 }
 
-// start makes the last check of job, and counts its attempt. The caller holds d.beginning.
+// start makes the last check of job, and counts its attempt. It reports whether the attempt may go ahead. The
+// caller holds d.beginning.
 func (w *worker) start(job *store.Job, e *store.Entry) bool {
 	if w.active.Err() != nil || (job.Attempts == 0 && !job.Revived && w.subscription.Adopted(e.Pos) && w.skipsAdopted(e)) {
 		return false
@@ -91,8 +91,8 @@ func (w *worker) exhausted(job store.Job) string {
 	return ""
 }
 
-// awaitReady waits until the name is neither paused nor draining, the handler has tokens left, and
-// its plugin runs. It reports false if e is not to be attempted now, or the worker is to stop.
+// awaitReady waits until the name is neither paused nor draining, the handler has tokens left, and its plugin is
+// running. It returns false if e should not be attempted now, or if the worker must stop.
 func (w *worker) awaitReady(job store.Job, e *store.Entry) bool {
 	for {
 		for w.d.Draining() {
@@ -120,8 +120,8 @@ func (w *worker) awaitReady(job store.Job, e *store.Entry) bool {
 	}
 }
 
-// skips reports whether e is not for this handler, or waits for an answer, and marks it
-// if so. It also reports true if the worker is to stop.
+// skips reports whether the handler should not attempt e now, and marks e if so. That is the case if e is not for
+// this handler, or is a task that waits for an answer. skips also returns true if the worker must stop.
 func (w *worker) skips(job store.Job, e *store.Entry) bool {
 	t, ok := w.syncTask(e)
 	if !ok {
@@ -134,12 +134,14 @@ func (w *worker) skips(job store.Job, e *store.Entry) bool {
 		w.d.remark(e, "no handler will run it: %s", why)
 	case w.d.isStopNotice(e):
 		why = "it only says that a task was withdrawn"
-		if (role.Consume || role.Worker) && !w.d.hasAgent() { // It has done its job, and nobody else would take it.
+		if (role.Consume || role.Worker) && !w.d.hasAgent() {
+			// The notice has served its purpose, and no other reader would take it from the Inbox.
 			w.consume(e)
 		}
 	case w.isAwaited(e):
 		why = "it is the answer to a plugin's own request"
-	case w.IsGuard && e.Sender.Method == handoff.ByLedger && !job.Revived: // If a guarded handler wants the notice, it has the guard revive it.
+	case w.IsGuard && e.Sender.Method == handoff.ByLedger && !job.Revived:
+		// If a guarded handler wants this notice, it asks the guard to revive it.
 		why = "it is a notice of our own"
 	case w.readsInRound(e), !job.Revived && w.seesInRound(e):
 		why = "it is part of its task's conversation"
@@ -172,8 +174,8 @@ func (w *worker) skipsAdopted(e *store.Entry) (skipped bool) {
 	return skipped
 }
 
-// attempt makes the attempt that begin has counted. If the plugin says that it is
-// not ready, or crashes, the job is begun again, and keeps its place in the order.
+// attempt makes the attempt that begin has counted. If the plugin crashes or reports that it is not ready, attempt
+// begins the job again, so that the job keeps its place in the order.
 func (w *worker) attempt(job store.Job, e *store.Entry, inThread place) {
 	defer inThread.leave()
 	for tries, again := 1, true; again; tries++ {
@@ -205,7 +207,7 @@ func (w *worker) try(job *store.Job, e *store.Entry, tries int, inThread place) 
 	case pluginproc.Withdrawn(ctx):
 		w.sendLateWork(e)
 		w.mark(e, store.Mark{Op: store.Skipped, Attempt: int(job.Attempts), Note: "stopped, since the task was withdrawn"})
-	case w.RunsOnce && pluginproc.Crashed(err): // The command or the agent has not failed.
+	case w.RunsOnce && pluginproc.Crashed(err): // The plugin crashed, which is no failure of its command or agent.
 		job.Interrupted = true
 		return true
 	case sdk.IsPermanent(err), w.RunsOnce && !asksForRetry, w.exhausted(*job) != "":
@@ -216,12 +218,12 @@ func (w *worker) try(job *store.Job, e *store.Entry, tries int, inThread place) 
 	return false
 }
 
-// pause waits after a plugin has said that it is not ready. It reports false if the
-// worker is to stop; the next one finds the job waiting.
+// pause waits after a plugin has reported that it is not ready. It returns false if the worker must stop. The worker
+// that takes over then finds the job waiting.
 func (w *worker) pause(ctx context.Context, job store.Job, e *store.Entry, err error, pauses int) bool {
 	asked, _ := sdk.RetryDelay(err)
 	delay := cmp.Or(min(asked, maxRetryAfter), min(backoff(w.Backoff, pauses, rand.Float64()), maxPause))
-	// The mark has no wait, so that a reload tries at once.
+	// The mark is due immediately, so that a reload retries the job at once.
 	w.mark(e, store.Mark{Op: store.Failed, Attempt: int(job.Attempts), Due: store.Now(), Note: err.Error()})
 	w.d.remark(e, "it waits for the handler %s, which is not ready: %s", w.Name, inert.Short(err.Error(), maxNote))
 	if pauses == 1 {
@@ -239,7 +241,8 @@ func (w *worker) pause(ctx context.Context, job store.Job, e *store.Entry, err e
 	sleep, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(w.active, cancel)()
-	// A task that has gone back to its pool says nothing about the plugin, which must get no other yet.
+	// If the sleep ended because the task went back to its pool, the plugin is still not known to be ready. The
+	// pause then runs its full length, so that the pool gives this handler no other task yet.
 	if retry.Sleep(sleep, delay); ctx.Err() == nil || e.Group == "" {
 		later.Stop()
 		resume()
@@ -256,7 +259,7 @@ func Handoff(e *store.Entry, attempt int) sdk.Handoff {
 	if name, ok := e.Sender.Proven(); ok {
 		sender = sdk.Sender{Claimed: name, Method: string(e.Sender.Method)}
 	}
-	background, _ := e.Background() // An attempt reports any damage.
+	background, _ := e.Background() // If the background is damaged, run.do reports that.
 	return sdk.Handoff{
 		ID: e.ID, To: e.To, Kind: sdk.Kind(e.Kind), Summary: e.Summary, Document: e.Parts().Text, DocumentError: e.DocumentError,
 		ReplyTo: e.ReplyTo, Transport: e.Transport, ReceivedAt: e.ReceivedAt.Time, Sender: sender, Attempt: attempt, Round: 1, Record: e.Line,
@@ -281,7 +284,7 @@ func (w *worker) succeed(job store.Job, e *store.Entry, note string) {
 	w.log.Debug("done", "id", inert.Line(e.ID), "attempt", job.Attempts)
 }
 
-// consume marks e as taken. It reports false if the daemon stopped first.
+// consume marks e as taken. It returns false if the daemon stopped before the mark was written.
 func (w *worker) consume(e *store.Entry) bool {
 	return w.write(w.consumed, e, store.Mark{Op: store.Taken})
 }
@@ -307,8 +310,8 @@ func (w *worker) postpone(job store.Job, e *store.Entry, err error) {
 	w.wakeUp()
 }
 
-// backoff doubles base for each attempt after the first, up to the cap, and
-// takes off up to a quarter as jitter, which is a fraction from 0 to 1.
+// backoff returns the delay before a retry. It doubles base for each attempt after the first, up to maxBackoff, and
+// then subtracts up to a quarter. jitter, from 0 to 1, is the fraction of that quarter to subtract.
 func backoff(base time.Duration, attempts int, jitter float64) time.Duration {
 	delay := base
 	for ; attempts > 1 && delay < maxBackoff; attempts-- {
@@ -318,7 +321,8 @@ func backoff(base time.Duration, attempts int, jitter float64) time.Duration {
 	return delay - time.Duration(float64(delay)*jitter/4)
 }
 
-// mark records a step of the job e. If the job ends with it, mark also tells whoever that concerns.
+// mark records a step of the job for e, and reports whether the mark was written. If the step ends the job, mark
+// also cancels the tasks that the plugin asked for e, and wakes the handlers that w guards.
 func (w *worker) mark(e *store.Entry, m store.Mark) bool {
 	ends := m.Op == store.Done || m.Op == store.Dead || m.Op == store.Skipped
 	if ends {
@@ -331,8 +335,8 @@ func (w *worker) mark(e *store.Entry, m store.Mark) bool {
 	return written
 }
 
-// write syncs only the marks that end a job. If a power cut loses another,
-// that costs one more attempt.
+// write appends a mark to journal, and retries until that works or the daemon stops. Only Done, Dead and Taken marks
+// are synced to disk. If a power cut loses any other mark, the cost is one more attempt.
 func (w *worker) write(journal *store.Journal, e *store.Entry, m store.Mark) bool {
 	m.Offset, m.End, m.Handler, m.Note = e.Pos.Offset, e.End, w.Name, inert.Short(m.Note, maxNote)
 	step := func() error {

@@ -7,19 +7,19 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// This file chooses among the Handoffs that a handler has never tried. They go in the order
-// of the Inbox, except that an urgent task goes first.
+// This file chooses the next of the Handoffs that a handler has never tried. They run in Inbox order, except
+// that urgent tasks run first.
 //
-// A handler's progress is the furthest record that it has marked. So before it jumps ahead,
-// it marks each record on the way as passed, and those stay open across a restart.
+// After a restart, a handler continues from the furthest record that it has marked. So before it jumps ahead to an
+// urgent task, it marks each record in between as Passed, which keeps those records open across a restart.
 
-// A passedJob is a Handoff that was passed over, for an urgent task or a guard.
+// A passedJob is a Handoff that was put off, because an urgent task overtook it or because it waited for a guard.
 type passedJob struct {
 	pos    store.Pos
 	urgent bool
 }
 
-// keepPlace adds job to w.passed, which has the urgent ones first, and is otherwise in the order of the Inbox.
+// keepPlace inserts job into w.passed, which is sorted with the urgent jobs first and otherwise in Inbox order.
 func (w *worker) keepPlace(job passedJob) {
 	i, _ := slices.BinarySearchFunc(w.passed, job, func(a, b passedJob) int {
 		switch {
@@ -33,7 +33,7 @@ func (w *worker) keepPlace(job passedJob) {
 	w.passed = slices.Insert(w.passed, i, job)
 }
 
-// pickNew returns the next such Handoff, or nil.
+// pickNew returns the next Handoff that the handler has never tried. entry is nil if there is none.
 func (w *worker) pickNew() (job store.Job, entry *store.Entry, err error) {
 	if len(w.passed) > 0 && !w.jumping {
 		if entry, err = w.entryAt(w.passed[0].pos); entry != nil {
@@ -49,7 +49,7 @@ func (w *worker) pickNew() (job store.Job, entry *store.Entry, err error) {
 	return job, entry, nil
 }
 
-// peek returns the first record from w.next on that is the handler's business, or nil.
+// peek returns the first record at or after w.next that the handler's subscription covers, or nil.
 func (w *worker) peek() (*store.Entry, error) {
 	for {
 		from, _ := w.subscription.Seek(w.next)
@@ -61,7 +61,7 @@ func (w *worker) peek() (*store.Entry, error) {
 	}
 }
 
-// entryAt returns the record at pos. If that is gone, it returns an empty one, which begin reports.
+// entryAt returns the record at pos. If the record is gone, it returns an empty entry, which begin marks as skipped.
 func (w *worker) entryAt(pos store.Pos) (*store.Entry, error) {
 	entry, err := w.d.tail.Read(pos)
 	if err != nil {

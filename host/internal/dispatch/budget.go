@@ -14,9 +14,10 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// This file counts a handler's tokens, and keeps it to its daily_tokens.
+// This file counts the tokens that a handler uses, and enforces its daily_tokens.
 
-// noUsageFile is in the state folder of a handler with daily_tokens, while its plugin reports no tokens.
+// noUsageFile is a marker file in the state folder of a handler with daily_tokens. It exists while the
+// plugin reports no tokens.
 const noUsageFile = "no-usage"
 
 func (w *worker) loadSpending() error {
@@ -39,7 +40,8 @@ func (a *actions) ReportUsage(u sdk.Usage) error {
 	}
 	a.counted = a.counted || used.Tokens() > 0
 	w.lane.mu.Lock()
-	if spent.Day != w.lane.spent.Day || spent.Tokens > w.lane.spent.Tokens { // Another attempt may have been quicker.
+	// Another attempt may already have stored a higher total.
+	if spent.Day != w.lane.spent.Day || spent.Tokens > w.lane.spent.Tokens {
 		w.lane.spent = spent
 	}
 	w.lane.mu.Unlock()
@@ -58,7 +60,7 @@ func (w *worker) noteCounted(counted bool) {
 	}
 }
 
-// overBudget returns why the handler begins nothing more today, or "".
+// overBudget returns a message if the handler has used up today's tokens, and otherwise "".
 func (w *worker) overBudget() string {
 	w.lane.mu.Lock()
 	defer w.lane.mu.Unlock()
@@ -75,7 +77,8 @@ func (w *worker) budgetWarning() string {
 	return w.overBudget()
 }
 
-// keepBudget tells the waiting tasks and the pools when the handler may begin work again.
+// keepBudget runs in the background, and tells the waiting tasks and the pools when the handler's
+// budget runs out or is renewed.
 func (w *worker) keepBudget(ctx context.Context) {
 	for last := "?"; w.StateDir != ""; {
 		if why := w.d.OverBudget(); why != last && w.d.ledger.SetDelay(w.d.name, why, tomorrow()) == nil {
@@ -88,7 +91,7 @@ func (w *worker) keepBudget(ctx context.Context) {
 	}
 }
 
-// OverBudget returns why one of the handlers begins nothing more today, or "".
+// OverBudget returns a message if one of the handlers has used up today's tokens, and otherwise "".
 func (d *Dispatcher) OverBudget() (why string) {
 	for _, w := range d.current() {
 		why = cmp.Or(why, w.overBudget())
@@ -102,6 +105,6 @@ func tomorrow() time.Time {
 	return time.Date(year, month, day+1, 0, 0, 0, 0, time.Local)
 }
 
-// budgetPause is the time until the budget is next looked at. A timer for midnight would
-// be late after a laptop has slept.
+// budgetPause returns how long to sleep before the budget is checked again. It is at most a minute, because a single
+// timer for midnight would fire late after a laptop has slept.
 func budgetPause() time.Duration { return min(time.Until(tomorrow()), time.Minute) }

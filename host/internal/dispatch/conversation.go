@@ -16,33 +16,37 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// A conversation gives a plugin what the asker of a task says after asking it. The ledger's
-// rounds.go explains how no correction is lost. The methods of a nil conversation find no news.
+// A conversation passes to a plugin the updates of a task: the corrections and answers that the asker sends
+// after the task itself. internal/ledger/rounds.go explains why no correction is lost. The methods of a nil
+// conversation find no updates.
 type conversation struct {
 	w     *worker
 	e     *store.Entry
 	ctx   context.Context
 	files *scratch
-	// Rounds is what the ledger will have once the present round has ended.
+	// Rounds is the state to store in the ledger when the current round ends.
 	task.Rounds
-	// hops is the highest count among the task and the updates so far, so that questions and answers cannot loop.
+	// hops is the highest hop count of the task and of its updates so far. It keeps questions and
+	// answers from looping forever.
 	hops int
-	// earlierSize is how many bytes the bodies of the earlier updates have.
+	// earlierSize is the total size of the earlier updates' bodies, in bytes.
 	earlierSize int
-	// task is as it was last read, and so is answering: the follow-up that has answered its question, if any.
+	// task is the task as last read from the ledger. answering is the follow-up task that answered its question,
+	// if any, also as last read.
 	task, answering task.Task
-	// answeredBefore is the Number of the one that had done so before this attempt.
+	// answeredBefore is the Number that answering had when this attempt began.
 	answeredBefore int64
 }
 
 const (
-	// maxNews is how many bytes of updates one round gets, apart from the last of them.
+	// maxNews limits the size of the updates in one round, in bytes. The last update may go over the limit.
 	maxNews = 8 << 20
-	// keptEarlier is how much it gets of each earlier update, once those have passed maxNews too.
+	// keptEarlier is the size to which each earlier update is cut, once the earlier updates exceed maxNews in total.
 	keptEarlier = 16 << 10
 )
 
-// converse returns the conversation of e, or nil if the plugin takes no part in it.
+// converse returns the conversation of e. It returns nil if e is not a task for this name, or if the plugin accepts
+// neither corrections nor answers.
 func (w *worker) converse(ctx context.Context, e *store.Entry, files *scratch) *conversation {
 	if !w.d.isOwnTask(e) || (!w.takes(sdk.Correction) && !w.takes(sdk.Answer)) {
 		return nil
@@ -50,7 +54,8 @@ func (w *worker) converse(ctx context.Context, e *store.Entry, files *scratch) *
 	return &conversation{w: w, e: e, ctx: ctx, files: files, hops: e.Hops}
 }
 
-// begin gives the attempt's first round its number, and whatever the handler has not yet heard.
+// begin prepares h for the attempt's first round. It sets the round number, and adds the updates that the
+// handler has not yet heard.
 func (c *conversation) begin(h *sdk.Handoff) error {
 	if c == nil {
 		return nil
@@ -76,15 +81,16 @@ func (c *conversation) listen(h *sdk.Handoff) error {
 	if err := c.refresh(); err != nil || c.task.Said <= c.Heard {
 		return err
 	}
-	// What the plugin is about to hear counts only once it has heard it, in case we crash.
+	// Save before reading the new updates. They must not be recorded as heard until the plugin has had them,
+	// or a crash would lose them.
 	if err := c.save(); err != nil {
 		return err
 	}
 	return c.read(h, true)
 }
 
-// endRound adds any news that came during the check. If there is none and isLast is true,
-// it also records that the handler will read nothing more.
+// endRound adds to h any updates that arrived during the check. If there are none and isLast is true, it also
+// records that the handler will read no more updates.
 func (c *conversation) endRound(h *sdk.Handoff, isLast bool) error {
 	for c != nil && len(h.Updates) == 0 && c.w.takes(sdk.Correction) {
 		if c.Stage = ""; isLast && !c.commandAsked() {
@@ -101,8 +107,8 @@ func (c *conversation) endRound(h *sdk.Handoff, isLast bool) error {
 	return nil
 }
 
-// commandAsked reports whether the task waits for the answer to a question that the
-// handler's command asked by itself, with the command reply.
+// commandAsked reports whether the task waits for the answer to a question that the handler's command asked
+// directly, by running "xfer reply".
 func (c *conversation) commandAsked() bool {
 	if c != nil && c.answering.Exists() && c.answering.Number != c.answeredBefore {
 		return true
@@ -118,7 +124,8 @@ func (c *conversation) commandAsked() bool {
 	return true
 }
 
-// refresh reads the task. Going on without it could close a task that has an unread correction.
+// refresh reads the task from the ledger, and retries until that works. Continuing without it could close a task
+// that has an unread correction.
 func (c *conversation) refresh() error {
 	return c.persist(func() (err error) {
 		if err := c.w.d.ledger.Sync(c.w.d.name); err != nil && c.w.takes(sdk.Correction) {
@@ -131,7 +138,7 @@ func (c *conversation) refresh() error {
 	})
 }
 
-// save records c.Rounds, after the ledger has read what has arrived.
+// save syncs the ledger with the Inbox, and then stores c.Rounds.
 func (c *conversation) save() error {
 	return c.persist(func() (err error) {
 		if err = c.w.d.ledger.Sync(c.w.d.name); err == nil {
@@ -148,7 +155,8 @@ func (c *conversation) persist(step func() error) error {
 	return nil
 }
 
-// read fills in h's updates, and counts them as heard. midAttempt says that the plugin has just run.
+// read fills in h.Updates and h.Earlier, and counts the updates as heard. midAttempt is true if the plugin has
+// already run a round in this attempt.
 func (c *conversation) read(h *sdk.Handoff, midAttempt bool) error {
 	if c.task.Said == 0 {
 		return nil
@@ -170,7 +178,7 @@ func (c *conversation) read(h *sdk.Handoff, midAttempt bool) error {
 		var err error
 		switch {
 		case m.Status == task.NeedsInput:
-			// A question ends a round, even if a crash kept that from being recorded.
+			// A question always ends a round, even if a crash prevented the ledger from recording that round.
 			if m.From == (handoff.Address{Name: c.w.d.name}) && !midAttempt {
 				asked++
 				h.Round = max(h.Round, asked+1)
@@ -196,7 +204,8 @@ func (c *conversation) read(h *sdk.Handoff, midAttempt bool) error {
 	return nil
 }
 
-// record returns the message m. If that is no longer stored, the ledger still has its summary.
+// record returns the stored record of the message m. If the Inbox no longer has it, record builds one from the
+// ledger's copy, or else from its summary.
 func (c *conversation) record(m task.Message) *store.Entry {
 	l := c.w.d.ledger
 	if e, _ := l.Stored(m); e != nil {
@@ -224,8 +233,8 @@ func (c *conversation) addEarlier(h *sdk.Handoff, kind sdk.UpdateKind, m task.Me
 	return err
 }
 
-// news returns m as an update, and takes it from the Inbox. It returns nil for an answer that
-// the handler's command has taken by itself while it ran.
+// news converts m to an update, and takes m from the Inbox unless an agent reads that too. It returns nil for an
+// answer that the handler's command has already taken from the Inbox while it ran.
 func (c *conversation) news(kind sdk.UpdateKind, m task.Message, midAttempt bool) (_ *sdk.Update, err error) {
 	e, d := c.record(m), c.w.d
 	c.hops = max(c.hops, e.Hops)
@@ -241,7 +250,7 @@ func (c *conversation) news(kind sdk.UpdateKind, m task.Message, midAttempt bool
 	return u, err
 }
 
-// An update is a message from the asker of a task that a worker has. The zero value is none.
+// An update is a message from the asker of a task that this handler works on. The zero value means no update.
 type update struct {
 	task.Message
 	about task.Task
@@ -250,7 +259,7 @@ type update struct {
 	heard bool
 }
 
-// updateIn returns the update that e is.
+// updateIn returns e as an update, or the zero update if e is not one.
 func (w *worker) updateIn(e *store.Entry) (u update) {
 	if _, verified := e.Sender.Proven(); !verified || e.ReplyTo == "" || e.Kind != handoff.Notification || !w.role().Answers {
 		return update{}
@@ -267,17 +276,18 @@ func (w *worker) updateIn(e *store.Entry) (u update) {
 	return u
 }
 
-// readsInRound reports whether e is a correction or an answer that the plugin gets in a round
-// of its task, and so not as a Handoff of its own.
+// readsInRound reports whether e is a correction or an answer that the plugin gets in a round of its task, and so
+// not as a separate Handoff.
 //
-// If the worker will never read e, this also tells a sender who cannot know that yet: one
-// on another machine, or one whose task was still held.
+// If the handler will never read e, readsInRound also notifies a sender that could not have known this when it sent
+// e: a sender on another machine, or one whose task was still held.
 func (w *worker) readsInRound(e *store.Entry) bool {
 	u := w.updateIn(e)
 	if u.asked == nil {
 		return false
 	}
-	t, wasHeld := u.about, u.ID != "" && u.Place == task.Place{} // The ledger knew of it before it arrived.
+	// wasHeld is true if the ledger knew of e before e reached the Inbox.
+	t, wasHeld := u.about, u.ID != "" && u.Place == task.Place{}
 	if w.takes(sdk.UpdateKind(u.Update)) && (u.heard || (t.State.Open() && t.Stage != task.Closing)) {
 		if wasHeld && !w.d.hasAgent() { // A round reads the copy that was held with the task.
 			w.consume(e)
@@ -300,8 +310,8 @@ func (w *worker) sayUnread(asked, e *store.Entry) {
 	}
 }
 
-// unreadNote returns what a failure of the task e must add if the asker has said more than the
-// plugin heard. It first records that nothing more will be read.
+// unreadNote returns the text to add to a failure of the task e if the asker has sent updates that the plugin did
+// not hear, and otherwise "". It first records that the handler will read no more updates.
 func (w *worker) unreadNote(e *store.Entry) string {
 	if !w.takes(sdk.Correction) || !w.d.isOwnTask(e) {
 		return ""

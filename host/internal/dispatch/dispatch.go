@@ -1,9 +1,12 @@
-// Package dispatch brings each Handoff to each handler, at least once.
+// Package dispatch runs a daemon's handlers. It delivers each Handoff to each handler at least once. Start reading
+// at worker.go, then attempt.go and rounds.go.
 //
-// Every handler has a worker, which reads the Inbox on its own and keeps its
-// progress there as marks. So a backlog lives on disk, a restart carries on
-// where the last process stopped, and no worker can delay an ack or another
-// worker.
+// Every handler has a worker, which reads the Inbox independently and records its progress there as marks.
+// As a result the backlog is on disk, a restart continues where the last process stopped, and no worker can
+// delay an ack or another worker.
+//
+// A job is one Handoff that a handler has not finished. An attempt is one try at a job, and calls the
+// plugin once for each round.
 package dispatch
 
 import (
@@ -33,10 +36,10 @@ import (
 
 // A Runner makes a handler's attempts: a supervised plugin, or a [Hook].
 type Runner interface {
-	// Ready returns nil if an attempt can be made now. It paces its own failures.
+	// Ready returns nil if an attempt can be made now. It waits between failures, so callers may call it in a loop.
 	Ready(ctx context.Context) error
 	Handle(ctx context.Context, h sdk.Handoff, timeout time.Duration) (sdk.Result, error)
-	// Role returns what the plugin said of itself when it last started. ok is false until it has.
+	// Role returns the role that the plugin reported when it last started. ok is false if it has never started.
 	Role() (role pluginproc.Role, ok bool)
 	PID() int
 	Close()
@@ -46,28 +49,30 @@ type Runner interface {
 type Handler struct {
 	config.Handler
 	Runner Runner
-	// StateDir holds its checkouts and the attachments of its attempts. A Hook has none.
+	// StateDir is the folder for the handler's checkouts and for the attachments of its
+	// attempts. It is "" for a Hook.
 	StateDir string
-	// Commands runs its Setup and its Check.
+	// Commands runs the handler's Setup and Check.
 	Commands check.Runner
-	// Files changes when a file does that its plugin reads only as it starts, such as its program.
+	// Files is a fingerprint of the files that the plugin reads only at startup, such as its program. If it changes,
+	// a reload restarts the plugin.
 	Files string
 }
 
-// role returns the handler's settings as they apply. They change once its plugin
-// has started and has said that it answers tasks.
+// role returns the handler's effective settings. They differ from the configured ones if the handler is a guard, or
+// once its plugin has started and reported that it answers tasks.
 func (h Handler) role() config.Handler {
 	role := h.Handler
 	if said, _ := h.Runner.Role(); said.Worker {
 		role = h.AsWorker()
 	}
-	if h.IsGuard { // It may refuse a task, but doing it is for the handlers that it guards.
+	if h.IsGuard { // A guard may refuse a task, but only the handlers that it guards do the task.
 		role.Answers, role.Worker = false, false
 	}
 	return role
 }
 
-// takes reports whether h gives its plugin a further round for an update of a kind.
+// takes reports whether h runs another round of its plugin when an update of this kind arrives.
 func (h Handler) takes(kind sdk.UpdateKind) bool {
 	said, _ := h.Runner.Role()
 	return said.Takes(kind) && h.role().Answers
@@ -90,15 +95,14 @@ type Dispatcher struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 
-	// beginning is held while a job gets its last check and its attempt is marked, and
-	// while an attempt stops counting as busy. So a handler and its renamed successor
-	// cannot both run one task.
+	// beginning is held while a job gets its last check and its Started mark, and while an attempt stops counting as
+	// busy. This prevents a handler and its renamed successor from both running one task.
 	beginning sync.Mutex
-	// drainsUntil is changed only under beginning.
+	// drainsUntil is written only while beginning is held.
 	drainsUntil atomic.Pointer[time.Time]
 
 	mu       sync.Mutex
-	workers  map[string]*worker // the latest of each name, retired or not
+	workers  map[string]*worker // the latest worker for each handler name, even if it is retired
 	handlers []Handler
 }
 
@@ -109,8 +113,8 @@ func New(m *mailbox.Mailbox, tail *store.Writer, log hclog.Logger, changed func(
 	return d
 }
 
-// IgnoresCorrections reports whether the name has a worker, and no handler that answers
-// tasks would read a correction. A plugin that has yet to start is assumed to.
+// IgnoresCorrections reports whether one of the handlers replies to tasks, but no handler that answers tasks would
+// read a correction. A plugin that has not started yet is assumed to read corrections.
 func IgnoresCorrections(handlers []Handler) (ignores bool) {
 	for _, h := range handlers {
 		role := h.role()
@@ -139,7 +143,7 @@ func Jobs(handlers []Handler) (jobs int) {
 	return jobs
 }
 
-// HasFreeSlot reports whether a handler that answers tasks would begin one more at once.
+// HasFreeSlot reports whether a handler that answers tasks could begin another task immediately.
 func (d *Dispatcher) HasFreeSlot() bool {
 	return slices.ContainsFunc(d.current(), func(w *worker) bool {
 		end, _ := d.tail.Tail()
@@ -148,31 +152,32 @@ func (d *Dispatcher) HasFreeSlot() bool {
 	})
 }
 
-// Holds reports whether a handler is at work on the task at a place, or has finished with it.
-// Its reply may still be on the way.
+// Holds reports whether a handler that answers tasks is working on the task at place, or has finished with it. In
+// the second case the handler's reply may not have been delivered yet.
 func (d *Dispatcher) Holds(place task.Place) bool {
 	return slices.ContainsFunc(d.all(), func(w *worker) bool {
 		if !w.role().Answers {
 			return false
 		}
-		working := w.lane.inFlight()[store.Pos(place)].working // An attempt writes its mark before it ends.
+		// An attempt writes its mark before it ends, so this is read before the marks.
+		working := w.lane.inFlight()[store.Pos(place)].working
 		marks, _ := d.inbox.HandlerMarks(w.Name, store.Pos(place))
 		return working || slices.ContainsFunc(marks, func(m store.Mark) bool { return m.Op == store.Done || m.Op == store.Dead })
 	})
 }
 
-// Freed yields a value when [Dispatcher.HasFreeSlot] may have become true.
+// Freed returns a channel that receives a value when [Dispatcher.HasFreeSlot] may have become true.
 func (d *Dispatcher) Freed() <-chan struct{} { return d.freed }
 
-// Handlers returns those of the last Set.
+// Handlers returns the current handlers, as of the last call of [Dispatcher.Set].
 func (d *Dispatcher) Handlers() []Handler {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.handlers
 }
 
-// Ready returns an error if the name has handlers that answer tasks, and none of them can
-// run. It returns [pool.ErrStarting] until that is known.
+// Ready returns an error if the name has handlers that answer tasks, and none of them can run. It returns
+// [pool.ErrStarting] until that is known, and [pool.ErrDraining] during a drain.
 func (d *Dispatcher) Ready() (err error) {
 	if d.Draining() {
 		return pool.ErrDraining
@@ -191,7 +196,8 @@ func (d *Dispatcher) Ready() (err error) {
 	return err
 }
 
-// Unhandled returns why no handler will run r, or "" if one will.
+// Unhandled lists the rules that exclude r from every handler. It returns "" if some handler's rules accept r,
+// or if there are no handlers.
 func (d *Dispatcher) Unhandled(r *store.Record) string {
 	var rules []string
 	for _, w := range d.current() {
@@ -212,8 +218,7 @@ func (d *Dispatcher) Refresh() {
 	}
 }
 
-// Status describes the handlers, in order of name. One that was removed is among them
-// until its attempts have ended.
+// Status describes the handlers, sorted by name. A removed handler is listed until its attempts have ended.
 func (d *Dispatcher) Status() []wire.HandlerStatus {
 	var all []wire.HandlerStatus
 	for _, w := range d.all() {

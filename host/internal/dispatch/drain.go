@@ -7,11 +7,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
-// drainPause is how often a drain is looked at.
+// drainPause is how often the code that waits on a drain polls.
 const drainPause = 100 * time.Millisecond
 
-// Drain makes the handlers begin no attempt before a time. It never shortens an earlier
-// drain. Once it has returned, Status lists every attempt that is still to end.
+// Drain stops the handlers from beginning attempts until the given time. It never shortens an earlier drain. After
+// Drain returns, Status lists every attempt that is still running.
 func (d *Dispatcher) Drain(until time.Time) {
 	d.beginning.Lock()
 	was := d.Draining()
@@ -33,7 +33,7 @@ func (d *Dispatcher) Drain(until time.Time) {
 	}()
 }
 
-// Draining reports whether the handlers are to begin no attempt.
+// Draining reports whether a drain is in effect, so that no attempt may begin.
 func (d *Dispatcher) Draining() bool {
 	until := d.drainsUntil.Load()
 	return until != nil && time.Now().Before(*until)

@@ -20,7 +20,7 @@ import (
 // scratchFolder is in a handler's state folder. It has a folder for each attempt that has attachments.
 const scratchFolder = "attachments"
 
-// A scratch is the folder of one attempt's attachments. It is made when it is first needed.
+// A scratch is the folder for one attempt's attachments. The folder is created when it is first needed.
 type scratch struct{ stateDir, dir string }
 
 // save writes the attachments of r.
@@ -54,12 +54,13 @@ func (s *scratch) remove() {
 // removeScratch deletes the attachments that a killed daemon left behind.
 func (h Handler) removeScratch() {
 	if h.StateDir != "" {
-		_ = durable.RemoveTree(filepath.Join(h.StateDir, scratchFolder)) // They are only copies.
+		// The files are only copies, so an error does not matter.
+		_ = durable.RemoveTree(filepath.Join(h.StateDir, scratchFolder))
 	}
 }
 
-// outDir returns the folder whose files go with the reply to e, or "" if e gets no reply.
-// It is among the task's own files, so that it outlives a crash and a reply that cannot be sent.
+// outDir returns the folder whose files are attached to the reply to e, or "" if e gets no reply. The folder is
+// among the task's files in the ledger, so it survives a crash or a reply that cannot be sent.
 func (w *worker) outDir(e *store.Entry) string {
 	if !w.d.isOwnTask(e) || w.StateDir == "" {
 		return ""
@@ -81,10 +82,10 @@ func (w *worker) attachOut(e *store.Entry, d *mailbox.Draft) error {
 	return nil
 }
 
-// clearOut deletes e's outDir. Unless its files have been sent, it does so only if there are none.
+// clearOut deletes e's outDir. If sent is false, it deletes the folder only if the folder is empty.
 func (w *worker) clearOut(e *store.Entry, sent bool) {
 	if dir := w.outDir(e); sent && dir != "" {
-		_ = durable.RemoveTree(dir) // Otherwise it goes with the task.
+		_ = durable.RemoveTree(dir) // If this fails, the folder is deleted with the task.
 	} else if dir != "" {
 		os.Remove(dir)
 	}

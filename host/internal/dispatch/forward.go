@@ -17,10 +17,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
 )
 
-// A handler can forward a task: it asks a copy of somebody else. The ledger ties the copy
-// to the original. From then on, what is said about either one is relayed to the other side.
+// This file lets a handler forward a task, by asking a copy of it of another name. The ledger links the copy to the
+// original. From then on, messages about either task are relayed to the other side.
 
-// sendFor asks or tells, one hop further than e.
+// sendFor sends draft on behalf of e, as a task or a notification according to kind. Its hop
+// count is one more than e's.
 func (d *Dispatcher) sendFor(ctx context.Context, e *store.Entry, kind handoff.Kind, draft mailbox.Draft, o mailbox.AskOptions) (err error) {
 	if err = d.checkTarget(draft.To); err != nil {
 		return err
@@ -33,7 +34,7 @@ func (d *Dispatcher) sendFor(ctx context.Context, e *store.Entry, kind handoff.K
 	return err
 }
 
-// checkTarget refuses a target that cannot be reached. The outbox would wait for it in vain.
+// checkTarget returns an error for a target that cannot be reached, so that the outbox does not wait for it in vain.
 func (d *Dispatcher) checkTarget(to handoff.Address) error {
 	if to.Group || to.OverLink() {
 		return nil
@@ -48,16 +49,15 @@ func (d *Dispatcher) checkTarget(to handoff.Address) error {
 	return nil
 }
 
-// passOn makes draft carry e's document and its blocks, with a summary that says where it came from.
+// passOn copies e's document, background, patch and attachments into draft, with a summary that names e's sender.
 func passOn(draft *mailbox.Draft, e *store.Entry) {
 	summary := fmt.Sprintf("Forwarded from %q, %v: %s", e.Origin(), e.Sender, e.Summary)
 	draft.Summary, draft.Document = strings.ToValidUTF8(summary[:min(len(summary), handoff.MaxSummary)], ""), e.Body()
 	draft.Background, draft.Patch = e.Parts().Background, e.Parts().Patch
-	draft.Attachments, _ = e.Attachments() // Damaged ones have nothing to pass on.
+	draft.Attachments, _ = e.Attachments() // Damaged attachments are dropped.
 }
 
-// forward sends a copy of e. Unless the handler has vouch = true, the copy of an
-// unverified Handoff claims no name.
+// forward sends a copy of e. If e is unverified, the copy is sent anonymously, unless the handler has vouch = true.
 func (w *worker) forward(ctx context.Context, e *store.Entry, draft mailbox.Draft) error {
 	d := w.d
 	if e.DocumentError != "" {
@@ -71,7 +71,7 @@ func (w *worker) forward(ctx context.Context, e *store.Entry, draft mailbox.Draf
 	if err != nil {
 		return err
 	}
-	// A follow-up continues the conversation of its parent's copy.
+	// If e follows up an earlier task, its copy follows up that task's copy.
 	for _, c := range w.copiesOf(task.Key{ID: e.ReplyTo, From: original.From}) {
 		if c.To == draft.To || (draft.To.Group && c.Group == draft.To.Name) {
 			draft.Re = c.ID
@@ -81,7 +81,7 @@ func (w *worker) forward(ctx context.Context, e *store.Entry, draft mailbox.Draf
 	if err := d.sendFor(ctx, e, e.Kind, draft, o); err != nil || !original.Exists() {
 		return err
 	}
-	if original, _ = d.ledger.TaskOf(e); original.Withdrawn() { // That happened while the copy was being sent.
+	if original, _ = d.ledger.TaskOf(e); original.Withdrawn() { // The task was withdrawn while its copy was being sent.
 		_, _, _ = d.mailbox.Cancel(context.WithoutCancel(ctx), draft.ID, false)
 	}
 	d.remark(e, "forwarded to %s as %s", draft.To, draft.ID)
@@ -100,8 +100,7 @@ func (d *Dispatcher) forwardUnnamed(ctx context.Context, e *store.Entry, draft m
 	return err
 }
 
-// forwarded reports whether a handler has passed the task e on, so that the answer to the
-// copy is what closes it.
+// forwarded reports whether the named handler has forwarded the task e. If so, the answer to the copy closes e.
 func (d *Dispatcher) forwarded(handler string, e *store.Entry) bool {
 	original, _ := d.ledger.TaskOf(e)
 	copies, _ := d.ledger.Forwards(original, handler)
@@ -114,15 +113,15 @@ func (w *worker) copiesOf(key task.Key) []task.Task {
 	return copies
 }
 
-// relay passes e on if it is about a task that this handler forwarded. The copy's answer
-// goes to the asker, and the asker's follow-up or cancel goes to the copies. It returns
-// what it did, or "" if e is no such Handoff.
+// relay passes e on if it is about a task that this handler forwarded. An answer to the copy goes to the
+// asker, and the asker's follow-up or cancel goes to the copies. relay returns a description of what it did,
+// or "" if e is not such a Handoff.
 func (w *worker) relay(e *store.Entry) (did string, err error) {
 	d := w.d
 	if _, verified := e.Sender.Proven(); !verified || e.Kind != handoff.Notification || e.To != d.name {
 		return "", nil
 	}
-	_ = d.ledger.Sync(d.name) // Find reports the ledger's trouble.
+	_ = d.ledger.Sync(d.name) // If the ledger is broken, Find reports that.
 	tasks, err := d.ledger.Find(e.ReplyTo)
 	for _, t := range tasks {
 		if err != nil {
@@ -169,7 +168,7 @@ func (w *worker) relayAnswer(original, copied task.Task, e *store.Entry) (did st
 	case status == task.Declined && copied.Group != "":
 		return "one member declined the copy, which is no answer for the group", nil
 	case status == task.Done:
-		status = "" // It is the default, and an asker that does not know about states gets no terms.
+		status = "" // Done is the default. Leaving it out avoids stamps for an asker that does not know about states.
 	}
 	asked, err := w.d.ledger.Record(original.ID, original.From, w.d.name)
 	if asked == nil || original.Withdrawn() {

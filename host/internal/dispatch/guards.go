@@ -11,24 +11,24 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// A guard is a handler like any other: it reads the Inbox, and marks what it has done. A
-// handler that it guards begins a Handoff only when it finds the guard's mark of success.
-// Until then it sets the job aside, and goes on with others. vet.go has the later rounds.
+// This file implements guards. A guard is an ordinary handler: it reads the Inbox, and marks what it has done. A
+// guarded handler begins a Handoff only after it finds the guard's mark of success. Until then it sets the job
+// aside, and works on other jobs. vet.go covers the later rounds of a task.
 
-// passedNote is the note of a guard's success.
+// passedNote is the note on a guard's Done mark when the guard lets a Handoff through.
 const passedNote = "passed as a guard"
 
-// An unjudged job waits for a guard.
+// An unjudged is a job that waits for a guard's verdict.
 type unjudged struct {
 	store.Job
-	// isNew is true if it comes from the backlog, and not from the retries.
+	// isNew is true if the job comes from the backlog, and is not a retry.
 	isNew, urgent bool
-	// ready is true once a guard has finished with it.
+	// ready is true once a guard has finished with the job.
 	ready bool
 }
 
-// passesGuards reports whether every guard has passed e. If not, it has either marked e
-// as skipped, or set the job aside.
+// passesGuards reports whether every guard has passed e. If not, it either marks e as skipped, or sets the job aside
+// until a guard has finished with it.
 func (w *worker) passesGuards(job store.Job, e *store.Entry, isNew bool) bool {
 	if len(w.guards) == 0 {
 		return true
@@ -62,8 +62,8 @@ func (w *worker) passesGuards(job store.Job, e *store.Entry, isNew bool) bool {
 	return refusal == ""
 }
 
-// verdict reads the guards' marks on e. If a guard has refused e, refusal says why. Otherwise
-// waitsFor names a guard that has not finished with it. Both are empty if all have passed it.
+// verdict reads the guards' marks on e. If a guard has refused e, refusal gives the reason. Otherwise waitsFor names
+// a guard that has not finished with e. Both are empty if every guard has passed e.
 func (w *worker) verdict(e *store.Entry) (waitsFor, refusal string, _ error) {
 	for _, g := range w.guards {
 		marks, err := w.d.inbox.HandlerMarks(g.Name, e.Pos)
@@ -82,7 +82,7 @@ func (w *worker) verdict(e *store.Entry) (waitsFor, refusal string, _ error) {
 		case last.Op == store.Dead, last.Op == store.Skipped && wasTried(marks):
 			return "", fmt.Sprintf("its guard %s did not pass it: %s", g.Name, last.Note), nil
 		case last.Op == store.Skipped, len(marks) == 0 && !g.subscription.Covers(e.Pos):
-			g.demand(e) // It may be from before the guard was added.
+			g.demand(e) // e may have arrived before the guard was added.
 		}
 		waitsFor = cmp.Or(waitsFor, g.Name)
 	}
@@ -101,8 +101,8 @@ func (w *worker) demand(e *store.Entry) {
 	w.wakeUp()
 }
 
-// reviveDemanded revives those jobs once the loop has come that far. A mark any further
-// ahead would count as progress, and the records before it would be lost at a restart.
+// reviveDemanded revives the jobs that demand has queued, but only those that the worker's loop has already gone
+// past. A mark further ahead would count as progress, and a restart would then skip the records before it.
 func (w *worker) reviveDemanded() error {
 	w.mu.Lock()
 	demanded := w.demanded
@@ -132,12 +132,13 @@ func (w *worker) revive(e *store.Entry, why string) {
 	w.lane.latest.Load().refresh()
 }
 
-// stillGuards reports whether the present config has w's name among a handler's guards.
+// stillGuards reports whether any handler in the current config lists w as a guard.
 func (w *worker) stillGuards() bool {
 	return slices.ContainsFunc(w.d.Handlers(), func(h Handler) bool { return slices.Contains(h.Guards, w.Name) })
 }
 
-// guardQuestions counts the questions in the task e, if w is a guard. Its command could ask one with "xfer reply".
+// guardQuestions counts the questions in the task e that the daemon did not send for a handler, or returns 0 if w is
+// not a guard. It detects a question that the guard's command asks with "xfer reply".
 func (w *worker) guardQuestions(e *store.Entry) int {
 	if !w.IsGuard || !w.d.isOwnTask(e) {
 		return 0
@@ -159,7 +160,7 @@ func (d *Dispatcher) guardedBy(w *worker) []*worker {
 	return slices.DeleteFunc(d.current(), func(other *worker) bool { return !slices.Contains(other.Guards, w.Name) })
 }
 
-// announce tells each handler behind the guard w that w has finished with the record at pos.
+// announce tells each handler that w guards that w has finished with the record at pos.
 func (w *worker) announce(pos store.Pos) {
 	for _, other := range w.d.guardedBy(w) {
 		other.mu.Lock()
@@ -171,8 +172,8 @@ func (w *worker) announce(pos store.Pos) {
 	}
 }
 
-// reviveGuarded gives e back to the handlers that skipped it because w had given it up.
-// It is called when "handlers retry" has made w succeed after all.
+// reviveGuarded revives e for the handlers that skipped it because the guard w had failed on it. It is called when w
+// succeeds on e after "handlers retry".
 func (w *worker) reviveGuarded(e *store.Entry) {
 	if t, _ := w.d.ledger.TaskOf(e); t.Closed() {
 		return
@@ -185,7 +186,7 @@ func (w *worker) reviveGuarded(e *store.Entry) {
 	}
 }
 
-// queueJudged puts each job that a guard has finished with back in its place.
+// queueJudged returns each job that a guard has finished with to the queue that it came from.
 func (w *worker) queueJudged() {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -36,9 +36,9 @@ type Hook struct {
 	Env    []string
 	Output *os.File // for its stdout and stderr; nil means the daemon's own
 	Logger hclog.Logger
-	// LogFile is where Output may lead, and is kept within its limit.
+	// LogFile is the log that Output may be writing to. It is trimmed to its size limit after each run.
 	LogFile string
-	// Patient makes an attempt last until what the line left in the background has ended.
+	// Patient makes an attempt last until the line's background processes have ended too.
 	Patient bool
 
 	mu    sync.Mutex
@@ -51,8 +51,8 @@ func (k *Hook) Handler() Handler {
 	return Handler{Handler: config.Handler{Name: config.OnHandoff, MaxAttempts: 1, Concurrency: 8}, Runner: k}
 }
 
-// Ready makes the process group that keeps the line's processes from
-// outliving the daemon.
+// Ready creates the temporary folder, and the process group that keeps the line's processes
+// from outliving the daemon.
 func (k *Hook) Ready(ctx context.Context) error {
 	err := k.prepare()
 	if err != nil {
@@ -65,7 +65,7 @@ func (k *Hook) prepare() (err error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if k.group != nil {
-		return os.MkdirAll(k.dir, 0o700) // a cleaner of old files may have been by
+		return os.MkdirAll(k.dir, 0o700) // A cleaner of old temporary files may have removed the folder.
 	}
 	if k.dir, err = os.MkdirTemp("", "xfer-hook-"); err != nil {
 		return err
@@ -83,8 +83,8 @@ func (k *Hook) Handle(ctx context.Context, h sdk.Handoff, _ time.Duration) (sdk.
 		cmd.Stdout, cmd.Stderr = k.Output, k.Output
 	}
 
-	// Stdin is a file, so that what the line starts in the background can
-	// still read it, and cannot hold the attempt open.
+	// Stdin is a file and not a pipe, so that the line's background processes can still read it, and cannot
+	// keep the attempt from ending.
 	record, err := k.copy("record-*.json", h.JSON())
 	if err != nil {
 		return sdk.Result{}, err
@@ -130,16 +130,16 @@ func (k *Hook) Handle(ctx context.Context, h sdk.Handoff, _ time.Duration) (sdk.
 }
 
 const (
-	// witness is the descriptor of a pipe that the line's processes inherit, and that
-	// so stays open while any of them lives. Shell scripts use those up to 9.
+	// witness is the file descriptor of a pipe that all of the line's processes inherit. The pipe stays open while
+	// any of them is alive. The number is high because shell scripts use descriptors up to 9.
 	witness = 19
-	// grace is for a program that the line handed its file to, such as an editor
-	// that was already running.
+	// grace is how long the document's file is kept after those processes have ended. The line may have passed the
+	// file to a program that was already running, such as an editor.
 	grace = time.Minute
 )
 
-// start starts cmd, and returns a channel that is closed once it and all that it
-// started have ended. The document's file is removed some time after that.
+// start starts cmd, and returns a channel that is closed once cmd and all of its descendants have ended.
+// documentFile is removed after a further grace period.
 func (k *Hook) start(cmd *exec.Cmd, documentFile string) (<-chan struct{}, error) {
 	r, w, err := os.Pipe()
 	if err != nil {
@@ -198,7 +198,7 @@ func (k *Hook) Role() (pluginproc.Role, bool) { return pluginproc.Role{}, true }
 // PID returns 0: a Hook has no resident process.
 func (k *Hook) PID() int { return 0 }
 
-// Close ends whatever the line left running.
+// Close kills any processes that the line left running.
 func (k *Hook) Close() {
 	k.mu.Lock()
 	defer k.mu.Unlock()

@@ -13,11 +13,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// A lane is what one handler keeps across reloads. When its settings change, a new worker
-// takes over at once, and the old one only finishes its attempts. Those still count
-// towards the concurrency, and the new worker leaves their Handoffs alone.
+// A lane holds the state of one handler that survives reloads. When the handler's settings change, a new worker
+// takes over at once, and the old worker only finishes its attempts. Those attempts still count towards the
+// concurrency limit, and the new worker leaves their Handoffs alone.
 type lane struct {
-	// latest is the worker that begins the attempts.
+	// latest is the newest worker, which is the only one that begins attempts.
 	latest  atomic.Pointer[worker]
 	threads threadQueues
 
@@ -26,10 +26,10 @@ type lane struct {
 	spent   ledger.Spending
 }
 
-// A flight is a job that has one of the handler's slots.
+// A flight is a job that occupies one of the handler's concurrency slots.
 type flight struct {
 	wire.Attempt
-	// working is false between attempts, as while the plugin is not ready.
+	// working is false between attempts, for example while the plugin is not ready.
 	working bool
 }
 
@@ -61,7 +61,7 @@ func (l *lane) inFlight() map[store.Pos]flight {
 	return maps.Clone(l.flights)
 }
 
-// attempts returns those that are being made, oldest first.
+// attempts returns the attempts that are running, oldest first.
 func (l *lane) attempts() (all []wire.Attempt) {
 	for _, f := range l.inFlight() {
 		if f.working {

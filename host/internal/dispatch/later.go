@@ -16,8 +16,8 @@ import (
 // laterNote is the note of an attempt that has left its task for a later reply.
 const laterNote = "it will answer later"
 
-// ticket returns what names e in a later reply, or "" if e gets no reply. It has the place
-// of the record, and a hash of the record and of the handler's name.
+// ticket returns the token that identifies e in a later reply, or "" if e gets no reply. The token holds the
+// record's position, and a hash of the record and the handler's name.
 func (w *worker) ticket(e *store.Entry) string {
 	if !w.d.isOwnTask(e) {
 		return ""
@@ -41,14 +41,17 @@ func (w *worker) leaveForLater(ctx context.Context, job store.Job, e *store.Entr
 	if err := w.checkLater(); err != nil {
 		return err
 	}
-	if t, _ := w.d.ledger.TaskOf(e); t.Note == "" && t.State.Open() { // The plugin's own note says more.
+	// If the plugin has set a note, keep it, since it is more specific.
+	if t, _ := w.d.ledger.TaskOf(e); t.Note == "" && t.State.Open() {
 		w.noter(ctx, e)("the handler " + w.Name + " will answer it later")
 	}
 	w.succeed(job, e, laterNote)
 	return nil
 }
 
-// ReplyLater sends a handler's reply to the task that ticket names, with the files at paths.
+// ReplyLater sends a handler's reply to the task that ticket identifies, and attaches the files at paths. It does
+// nothing if that reply has already been recorded. It returns a permanent error if the ticket is unknown, or if the
+// task was closed in another way.
 func (d *Dispatcher) ReplyLater(handler, ticket string, reply sdk.Reply, paths []string) error {
 	d.mu.Lock()
 	w := d.workers[handler]

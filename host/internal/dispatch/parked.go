@@ -17,15 +17,15 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// A task whose handler has asked a question is parked. Its job stays open and holds no slot,
-// and the ledger says whether anything has come for it. So a restart finds it again.
+// This file parks a task whose handler has asked a question. The job of a parked task stays open, but occupies no
+// slot. The ledger records whether anything has arrived for the task, so a restart finds the task again.
 
 // questionID returns the id of the reply with which the handler asks a question in a round of e.
 func (w *worker) questionID(e *store.Entry, round int) string {
 	return w.idFor(e, fmt.Sprint("question ", round))
 }
 
-// ask sends the question with which a round has ended, unless reply is nil, and parks the task.
+// ask parks the task. If reply is not nil, ask first sends it as the question that ends the round.
 func (c *conversation) ask(reply *sdk.Reply) error {
 	if reply != nil {
 		if err := c.w.sendReply(c.e, mailbox.Draft{ID: c.w.questionID(c.e, c.Round), Hops: c.hops + 1}, reply); err != nil {
@@ -48,14 +48,15 @@ func (w *worker) park(e *store.Entry) {
 	retry.Nudge(w.parking)
 }
 
-// staysParked reports whether the task e, which has asked a question, has no news for a
-// further round. If so, it parks the task again, or closes it.
+// staysParked reports whether the task e, which has asked a question, still has no update that would start another
+// round. If so, it parks the task again, or closes it.
 func (w *worker) staysParked(e *store.Entry, t task.Task) bool {
 	c := w.converse(w.active, e, new(scratch))
 	if c == nil {
 		return false
 	}
-	// An answer that came as a task has had a run of its own, so this task ends as that one did.
+	// If the answer came as a follow-up task, that task has had its own attempt. This task
+	// ends with the same outcome.
 	if answer, _ := w.d.ledger.AnsweringTask(t); answer.Closed() && t.Said <= t.Heard {
 		status, d := task.Failed, mailbox.Draft{Summary: fmt.Sprintf("The work went on in %s, which is %s", answer.ID, answer.State)}
 		if answer.State == task.Done {
@@ -70,14 +71,16 @@ func (w *worker) staysParked(e *store.Entry, t task.Task) bool {
 	if c.task, c.Rounds = t, t.Rounds; c.read(&h, false) == nil && len(h.Updates) > 0 {
 		return false
 	}
-	if c.Heard == t.Heard || c.save() == nil { // The plugin takes none of what was said, so that must not wake it again.
+	if c.Heard == t.Heard || c.save() == nil {
+		// The plugin accepts none of the new messages. They are saved as heard, so that they
+		// do not wake the job again.
 		w.park(e)
 	}
 	return true
 }
 
-// watchParked queues each parked job once something has come for its task. While no job
-// is parked, it watches nothing.
+// watchParked requeues each parked job once something has arrived for its task. It watches the ledger only
+// while some job is parked.
 func (w *worker) watchParked(ctx context.Context) {
 	for ctx.Err() == nil {
 		select {

@@ -11,8 +11,8 @@ import (
 
 // This file replaces a running daemon's handlers.
 
-// Set replaces the handlers. One that has not changed is left alone, and keeps its Runner.
-// A changed one begins new work at once, while its attempts in flight finish under the old settings.
+// Set replaces the handlers. An unchanged handler is left alone, and keeps its Runner. A changed handler begins new
+// work at once, while its attempts in flight finish under the old settings.
 func (d *Dispatcher) Set(handlers []Handler) error {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -53,7 +53,8 @@ func (d *Dispatcher) Set(handlers []Handler) error {
 	return nil
 }
 
-// place returns the worker of h, which is the present one if nothing has changed. The caller holds d.mu.
+// place returns the worker for h: the current worker if nothing has changed, and otherwise a new one, which it
+// starts. The caller holds d.mu.
 func (d *Dispatcher) place(h Handler, guards []*worker, subscription store.Subscription) *worker {
 	previous := d.workers[h.Name]
 	if previous.runs(h) && slices.Equal(previous.guards, guards) {
@@ -74,14 +75,15 @@ func (d *Dispatcher) place(h Handler, guards []*worker, subscription store.Subsc
 	return w
 }
 
-// Runs reports whether h is running already, as it is, and is not failing.
+// Runs reports whether h is already running with the same settings and files, and is not failing.
 func (d *Dispatcher) Runs(h Handler) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	return d.workers[h.Name].runs(h)
 }
 
-// runs is false for a nil w. It is also false if w's plugin is failing, so that a reload tries that again at once.
+// runs reports whether w can continue as the worker for h. It returns false if w is nil. It also returns false if
+// w's plugin is failing, so that a reload restarts the plugin at once.
 func (w *worker) runs(h Handler) bool {
 	if w == nil || w.active.Err() != nil {
 		return false
@@ -90,13 +92,14 @@ func (w *worker) runs(h Handler) bool {
 	return w.Runner == h.Runner || (isWell && w.Files == h.Files && reflect.DeepEqual(w.Handler.Handler, h.Handler))
 }
 
-// giveWay returns when w's successor may start. If w has nothing to finish, its plugin
-// first gets time to exit, since the next one may need its port or its lock.
+// giveWay blocks until w's successor may start. If w has no attempts in flight, giveWay also gives w's plugin time
+// to exit, since the next plugin may need its port or its lock.
 func (w *worker) giveWay() {
 	if <-w.stopped; len(w.lane.inFlight()) == 0 {
 		select {
 		case <-w.done:
-		case <-time.After(2 * time.Second): // A guard's plugin serves the attempts that it has passed until they end.
+		case <-time.After(2 * time.Second):
+			// A guard's plugin keeps running until the guarded attempts end, so the wait has a limit.
 		}
 	}
 }

@@ -20,10 +20,10 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// keepTime is how long what a handler sends waits for its target.
+// keepTime is how long the outbox keeps trying to deliver a message that a handler has sent.
 const keepTime = 24 * time.Hour
 
-// repliedNote begins the note of an attempt that ended in a reply.
+// repliedNote is the prefix of the note on an attempt that ended with a reply.
 const repliedNote = "replied with "
 
 // finish acts on the result of a successful attempt.
@@ -65,7 +65,8 @@ func (w *worker) sendReply(e *store.Entry, d mailbox.Draft, reply *sdk.Reply) er
 	d.Summary, d.Document, d.Keep, d.Verbatim = cmp.Or(strings.TrimSpace(reply.Summary), summary), reply.Document, keepTime, true
 	w.addWork(e, &d, true)
 	var status task.State
-	if reply.Status != sdk.Done { // It is the default, and an asker that knows of no states gets no stamp.
+	// Done is the default. Leaving it out avoids a stamp for an asker that does not know about states.
+	if reply.Status != sdk.Done {
 		status = task.State(reply.Status)
 	}
 	if err := w.attachOut(e, &d); err != nil {
@@ -79,12 +80,12 @@ func (w *worker) sendReply(e *store.Entry, d mailbox.Draft, reply *sdk.Reply) er
 	return err
 }
 
-// addWork makes d carry the work that was done for e, and reports whether there is any.
-// A handler with no checkout of its own has work only if it has applied the task somewhere.
-// That may be unreadable, so it goes only with a reply that the handler itself gave.
+// addWork adds to d the patch with the work that was done for e, and reports whether the handler's own checkout has
+// any changes. A handler with no checkout of its own has work only if it applied the task in some other checkout.
+// That checkout may be unreadable, so its work is sent only if the handler succeeded.
 func (w *worker) addWork(e *store.Entry, d *mailbox.Draft, succeeded bool) (changed bool) {
 	saved := w.d.mailbox.Workspace().Saved(e)
-	if w.Git == "" && saved == (workspace.Saved{}) { // Otherwise the handler had git when the task began.
+	if w.Git == "" && saved == (workspace.Saved{}) { // Saved work means that the handler had git when the task began.
 		if succeeded {
 			d.Git = w.d.mailbox.Workspace().AppliedIn(e)
 		}
@@ -96,8 +97,8 @@ func (w *worker) addWork(e *store.Entry, d *mailbox.Draft, succeeded bool) (chan
 	return saved.Changed
 }
 
-// sendLateWork gives the asker of a withdrawn task the work that had been done for it, or
-// notes that there is none. A retry waits for one or the other.
+// sendLateWork sends the asker of a withdrawn task the work that was done before the withdrawal, or a note that
+// there is none. A retry of the task waits for one of the two.
 func (w *worker) sendLateWork(e *store.Entry) {
 	d := mailbox.Draft{ID: w.idFor(e, "late work"), Summary: "The work so far on: " + inert.Short(e.Summary, 200), Keep: keepTime}
 	if t, _ := w.d.ledger.Get(ledger.KeyOf(&e.Record)); t.Turn != e.Turn || !w.role().Answers {
@@ -105,7 +106,7 @@ func (w *worker) sendLateWork(e *store.Entry) {
 	}
 	changed := w.addWork(e, &d, false)
 	if _ = w.attachOut(e, &d); !changed && d.Attachments == nil { // Files that do not fit stay with the task.
-		_ = w.progress(w.d.abort, e, task.NoWork) // Without it, a retry only waits longer.
+		_ = w.progress(w.d.abort, e, task.NoWork) // If this note is lost, a retry only waits longer.
 		return
 	}
 	if err := w.store(func() error { return w.d.mailbox.TellAsker(w.d.abort, e, d) }); err != nil {
@@ -113,11 +114,10 @@ func (w *worker) sendLateWork(e *store.Entry) {
 	}
 }
 
-// giveUp tells a task's asker that this handler will not do it. It reports false
-// if the daemon stopped first.
+// giveUp tells a task's asker that this handler will not do the task. It returns false if the daemon stopped first.
 func (w *worker) giveUp(e *store.Entry, cause string) bool {
 	summary := fmt.Sprintf("The handler %s gave up: %s", w.Name, inert.Short(cause, maxNote))
-	if !w.role().Answers && (!w.IsGuard || !w.stillGuards()) { // somebody else may yet do it
+	if !w.role().Answers && (!w.IsGuard || !w.stillGuards()) { // Another handler or an agent may still do the task.
 		w.d.remark(e, "%s", summary)
 		return true
 	}
@@ -129,7 +129,8 @@ func (w *worker) conclude(e *store.Entry, status task.State, d mailbox.Draft) er
 	replies := func(other *worker) bool {
 		return other.role().Worker && other.excludes(&e.Record) == ""
 	}
-	if refuses := w.IsGuard && status == task.Failed; !refuses && !w.role().Worker && slices.ContainsFunc(w.d.current(), replies) { // the task is that handler's to close
+	if refuses := w.IsGuard && status == task.Failed; !refuses && !w.role().Worker && slices.ContainsFunc(w.d.current(), replies) {
+		// The handler that replies will close the task.
 		return nil
 	}
 	d.ID, d.Keep = w.idFor(e, string(status)), keepTime
@@ -144,8 +145,8 @@ func (w *worker) conclude(e *store.Entry, status task.State, d mailbox.Draft) er
 	return err
 }
 
-// noteLeft tells the asker of a task that w has not answered, if no agent, other
-// handler or forwarded copy will close it either.
+// noteLeft adds a note for the asker that w has left the task e unanswered. It does so only if no agent, other
+// handler or forwarded copy will close the task either.
 func (w *worker) noteLeft(e *store.Entry, disposition sdk.Disposition) {
 	answers := func(other *worker) bool {
 		return other.Name != w.Name && other.role().Answers && other.excludes(&e.Record) == ""
@@ -160,15 +161,15 @@ func (w *worker) noteLeft(e *store.Entry, disposition sdk.Disposition) {
 	w.d.remark(e, "the handler %s %s, so the task waits for inbox take", w.Name, why)
 }
 
-// idFor is the id of something that this handler sends for e. It is the same if a
-// crash repeats the attempt, so that it is sent once. The reply's key is "".
+// idFor returns the id for a message that this handler sends for e. The id is the same if a crash repeats the
+// attempt, so the message is delivered only once. key tells the messages apart, and is "" for the reply.
 func (w *worker) idFor(e *store.Entry, key string) string {
 	sum := sha256.Sum256(slices.Concat(handoff.Netstrings(w.Name), e.Line, []byte(key)))
 	return handoff.DeriveID(e.ReceivedAt.Time, binary.BigEndian.Uint64(sum[:]))
 }
 
-// store repeats put, which leaves a reply in the outbox, until it works. So a
-// sender who is away, or a full disk, never makes the handler run again.
+// store calls put, which leaves a reply in the outbox, until it succeeds, fails permanently or the daemon stops. So
+// neither an absent sender nor a full disk makes the handler run again.
 func (w *worker) store(put func() error) error {
 	err := w.d.abort.Err()
 	defer w.stuck.Store(nil)

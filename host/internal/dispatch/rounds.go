@@ -15,15 +15,15 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// A run is one attempt, from its checkout to its check. It calls the plugin once for each
-// round. Another round follows if there is news for it: a correction, an answer or a failed check.
+// A run is one attempt, from its checkout to its check. It calls the plugin once for each round. A correction, an
+// answer or a failed check starts another round.
 type run struct {
 	Handler
 	e *store.Entry
 	// call runs the plugin for one round. note tells the asker what is happening.
 	call func(context.Context, sdk.Handoff) (sdk.Result, error)
 	note func(text string)
-	// vet, if set, has the handler's guards look at the news of a round.
+	// vet, if set, shows a round's updates to the handler's guards.
 	vet func(ctx context.Context, e *store.Entry, h sdk.Handoff, isFirstRound bool) (refusal *sdk.Reply, err error)
 	// refused is true if the result is a guard's refusal.
 	refused bool
@@ -72,11 +72,12 @@ func (r *run) do(ctx context.Context, w workspace.Workspace, h sdk.Handoff) (res
 			if err := r.Commands.Run(ctx, "setup", r.Setup); len(r.conflicts()) == 0 {
 				return err
 			}
-			return nil // Conflict markers may have broken it, so it runs again before the check.
+			return nil // Conflict markers may have broken the setup, so it runs again before the check.
 		}
 	}
 	if r.Git != "" {
-		if _, err := patch.Locate(r.Git); err != nil { // No task could run, so this one waits with the rest.
+		if _, err := patch.Locate(r.Git); err != nil {
+			// No task can run without the repository, so this task waits and does not fail.
 			return result, sdk.NotReady(err)
 		}
 		waiting := func() { r.note("it waits for its thread's checkout, which another task is using") }
@@ -164,7 +165,8 @@ func (r *run) rounds(ctx context.Context, h sdk.Handoff) (result sdk.Result, err
 	}
 }
 
-// check runs the check, if there is one. It returns an error only if that did not finish.
+// check runs the handler's check, if it has one, and returns any failure. Unresolved conflict markers are a failure
+// too. The error is non-nil only if the check could not finish.
 func (r *run) check(ctx context.Context) (*check.Failure, error) {
 	var err error
 	if len(r.conflicts()) > 0 {
@@ -185,7 +187,7 @@ func (r *run) check(ctx context.Context) (*check.Failure, error) {
 		err = r.Commands.Run(ctx, "check", r.Check)
 	}
 	if err != nil && r.job != nil && !r.stopping() {
-		_ = r.job.Restore() // At worst, what the check wrote is later taken for work.
+		_ = r.job.Restore() // If this fails, files that the check wrote may later be mistaken for the worker's changes.
 	}
 	if failure := check.AsFailure(err); failure != nil {
 		return failure, nil
@@ -239,7 +241,8 @@ func failed(result sdk.Result, failure *check.Failure) (sdk.Result, error) {
 // maxKeptAnswer leaves room in a failed reply for the check's output and the patch.
 const maxKeptAnswer = 512 << 10
 
-// permanent marks err as one that no retry mends, and adds a failed command's output.
+// permanent marks err as an error that must not be retried. If err is from a failed setup or check, it
+// adds the command's output.
 func permanent(err error) error {
 	if failure := check.AsFailure(err); failure != nil {
 		err = fmt.Errorf("%s", strings.TrimSpace(failure.Report()))

@@ -15,22 +15,23 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// This file is what a handler's attempts do to the task that they work on.
+// This file keeps a task's state in the ledger in step with a handler's attempts at it.
 
-// isOwnTask reports whether e is a task that was sent to this name, and not filed here.
+// isOwnTask reports whether e is a verified task that was sent to this name, as opposed to a copy
+// that was filed in this Inbox.
 func (d *Dispatcher) isOwnTask(e *store.Entry) bool {
 	return e.To == d.name && ledger.IsTask(&e.Record)
 }
 
-// isFollowed reports whether e is such a task, and its asker knows about states.
+// isFollowed reports whether e is a task for this name whose asker follows task states.
 func (d *Dispatcher) isFollowed(e *store.Entry) bool {
 	_, stamped := e.Terms()
 	return stamped && d.isOwnTask(e)
 }
 
-// syncTask returns the task that e is, as it stands now, or the zero Task. No handler may
-// run a task without knowing that it is open, so this waits for as long as the ledger
-// cannot be read. ok is false if the worker stops first.
+// syncTask returns the current state of the task e, or the zero Task if e is not a task for this name. No handler
+// may run a task without knowing that it is open, so syncTask blocks for as long as the ledger cannot be read. ok is
+// false if the worker stops first.
 func (w *worker) syncTask(e *store.Entry) (t task.Task, ok bool) {
 	if !w.d.isOwnTask(e) {
 		return t, true
@@ -65,18 +66,18 @@ func (d *Dispatcher) hasAgent() bool {
 	return attached || d.ledger.Dir.Settings(d.name).Agent
 }
 
-// remark puts a note on e, if it is an open task, for its asker to see.
+// remark sets a note on e for its asker to see, if e is an open task.
 func (d *Dispatcher) remark(e *store.Entry, format string, args ...any) {
 	if e.To == d.name {
 		_ = d.ledger.SetNote(e, fmt.Sprintf(format, args...)) // A note changes no state.
 	}
 }
 
-// beginTask records that a handler has begun e. If e is a task, the context that it returns
-// ends when the task is withdrawn, with the cause [sdk.ErrCancelled] or [sdk.ErrExpired].
+// beginTask records that a handler has begun e. If e is a task, the returned context ends when the task is
+// withdrawn, with the cause [sdk.ErrCancelled] or [sdk.ErrExpired].
 //
-// A task that only a guard has begun does not count as taken. A guard is also stopped when
-// the task closes in any other way, since it may be waiting for an approval that nobody can give.
+// A task that only a guard has begun does not count as taken. A guard's context also ends when the task closes in
+// any other way, since the guard may be waiting for an approval that nobody can give any more.
 func (d *Dispatcher) beginTask(e *store.Entry, byGuard bool) (context.Context, context.CancelFunc) {
 	if !d.isOwnTask(e) {
 		return context.WithCancel(d.abort)
@@ -89,7 +90,7 @@ func (d *Dispatcher) beginTask(e *store.Entry, byGuard bool) (context.Context, c
 			end(sdk.ErrCancelled)
 		}
 	}
-	// Whoever withdraws a task that was taken puts a notice in our Inbox, so we watch that grow.
+	// When a task that was taken is withdrawn, a notice is put in our Inbox. So we watch the Inbox for new records.
 	_, grown := d.tail.Tail()
 	var overdue, tick <-chan time.Time
 	if byGuard {
@@ -120,7 +121,7 @@ func (d *Dispatcher) beginTask(e *store.Entry, byGuard bool) (context.Context, c
 	return ctx, func() { end(nil) }
 }
 
-// closeTask closes the task e for a handler that sent no reply of its own. d says why.
+// closeTask closes the task e for a handler that sent no reply of its own. draft gives the reason.
 func (d *Dispatcher) closeTask(e *store.Entry, status task.State, draft mailbox.Draft) error {
 	t, err := d.ledger.TaskOf(e)
 	switch _, stamped := e.Terms(); {

@@ -9,8 +9,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// threadQueues make the tasks of one thread run in order, so that each starts from the
-// work of the one before. The zero value is ready to use.
+// threadQueues make the tasks of one thread run in order, so that each task starts from the work of the previous
+// one. The zero value is ready to use.
 type threadQueues struct {
 	mu sync.Mutex
 	// last has, for each thread, a channel that is closed when its latest attempt has ended.

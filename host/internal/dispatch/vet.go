@@ -17,11 +17,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// This file shows a handler's guards each correction and each answer before the handler gets
-// it. Such a message need not be in the Inbox yet, so the attempt calls the guards itself.
+// This file shows each correction and each answer to a handler's guards before the handler gets it. Such a message
+// may not be in the Inbox yet, so the attempt calls the guards directly.
 
-// vet shows the guards what the asker has said for the round h of the task e. If one of them
-// refuses any of it, vet returns the reply that must end the task.
+// vet shows the guards the corrections and answers in h, which is a round of the task e. If a guard refuses one of
+// them, vet returns the reply that must end the task.
 func (w *worker) vet(ctx context.Context, e *store.Entry, h sdk.Handoff, isFirstRound bool) (*sdk.Reply, error) {
 	seen := h
 	seen.Round, seen.Dir, seen.After, seen.History = 1, "", nil, nil
@@ -29,11 +29,12 @@ func (w *worker) vet(ctx context.Context, e *store.Entry, h sdk.Handoff, isFirst
 		if u.Kind != sdk.Correction && u.Kind != sdk.Answer {
 			continue
 		}
-		// The message takes the place of the task's own text, so that the simplest guard reads it.
+		// The message replaces the task's own text, so that even a guard that ignores updates judges the message.
 		seen.Summary, seen.Document, seen.Body, seen.Attachments, seen.Record = u.Summary, u.Body, u.Body, u.Attachments, asTask(u.Record, e.ID)
 		u.Record = seen.Record
 		seen.Round, seen.Updates, seen.Earlier = seen.Round+1, []sdk.Update{u}, h.Earlier[:min(i, len(h.Earlier))]
-		// What another member of a pool has heard is new to this one's guards.
+		// Earlier updates have been vetted already, unless another member of a pool had the task. In that case they
+		// are new to this member's guards.
 		if i < len(h.Earlier) && (!isFirstRound || e.Turn <= 1) {
 			continue
 		}
@@ -63,12 +64,14 @@ func (w *worker) askGuards(ctx context.Context, e *store.Entry, h sdk.Handoff) (
 		switch refusal := result.Reply; {
 		case err != nil && ctx.Err() != nil:
 			return nil, err
-		case sdk.IsNotReady(err) && !sdk.IsPermanent(err): // The task waits, as for its own plugin, and so a reload can mend that.
+		case sdk.IsNotReady(err) && !sdk.IsPermanent(err):
+			// The task waits, as it does when its own plugin is not ready, so that a reload can fix the guard.
 			return nil, fmt.Errorf("its guard %s cannot run: %w", g.Name, err)
 		case err != nil:
 			return nil, sdk.Permanent(fmt.Errorf("its guard %s did not pass your message %q: %w", g.Name, inert.Short(h.Summary, 60), err))
 		case refusal != nil:
-			// The work is not done, whatever the guard says. Nor may a pool offer it to another member.
+			// Whatever status the guard gives, the task is not done. A pool's task must not be declined either,
+			// because the pool would offer it to another member.
 			if refusal.Status != sdk.Declined || e.Group != "" {
 				refusal.Status = sdk.Failed
 			}
@@ -78,7 +81,7 @@ func (w *worker) askGuards(ctx context.Context, e *store.Entry, h sdk.Handoff) (
 	return nil, nil
 }
 
-// judge has the guard w make its attempts at one round of the task e.
+// judge calls the plugin of the guard w for one round of the task e, and retries according to the guard's settings.
 func (w *worker) judge(ctx context.Context, e *store.Entry, h sdk.Handoff) (result sdk.Result, err error) {
 	h.OutDir, h.Ticket, h.Attempt = w.outDir(e), "", 1
 	files := &scratch{stateDir: w.StateDir}
@@ -100,7 +103,7 @@ func (w *worker) judge(ctx context.Context, e *store.Entry, h sdk.Handoff) (resu
 	}
 }
 
-// seesInRound reports whether the guard w gets e through vet, and so not as a Handoff of its own.
+// seesInRound reports whether w is a guard that gets e through vet, and so not as a separate Handoff.
 func (w *worker) seesInRound(e *store.Entry) bool {
 	return w.IsGuard && slices.ContainsFunc(w.d.guardedBy(w), func(other *worker) bool {
 		u := other.updateIn(e)

@@ -21,43 +21,45 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// A worker is one handler's reader of the Inbox. Its loop chooses what to try
-// and begins each attempt; the attempts end in goroutines of their own.
+// A worker reads the Inbox for one handler. Its loop chooses the next job and begins the attempt. Each attempt then
+// runs in its own goroutine.
 type worker struct {
 	Handler
 	d    *Dispatcher
 	log  hclog.Logger
 	lane *lane
-	// guards are the workers of its Guards. guarded counts the workers that have this one
-	// among theirs, and so may still call its plugin. judging has a token for each call of a guard.
+	// guards are the workers of this handler's Guards. guarded counts the workers that this one guards, which may
+	// still call its plugin. judging is a semaphore that limits the concurrent calls of a guard's plugin.
 	guards  []*worker
 	guarded sync.WaitGroup
 	judging chan struct{}
 
-	active context.Context // ended to start no more attempts
+	active context.Context // ends when the worker must start no more attempts
 	retire context.CancelFunc
-	// These are closed in turn: when the loop has ended, when its attempts have, and when the Runner is closed.
+	// These are closed in order: stopped when the loop has ended, attempted when the attempts have ended, and done
+	// when the Runner is closed.
 	stopped, attempted, done chan struct{}
 
 	wake      chan struct{}
-	started   atomic.Bool // whether the Runner has been asked once if it is ready
+	started   atomic.Bool // true once the first call of Runner.Ready has returned
 	revived   atomic.Bool
 	finishing atomic.Bool
 	trouble   atomic.Pointer[error] // why the Runner is not ready
 	paused    atomic.Pointer[error] // why the plugin says that it is not ready
 	stuck     atomic.Pointer[error] // why the ledger cannot be read, or a reply cannot be stored
-	// idleAt is set while the loop has a free slot and nothing to do. It is where the Inbox ended then.
+	// idleAt is set while the loop has a free slot and nothing to do. It is the end of the Inbox
+	// when the loop became idle.
 	idleAt atomic.Pointer[store.Pos]
 
 	subscription store.Subscription
-	// These belong to the loop.
-	next        store.Pos // of the first Handoff that was never tried
+	// Only the loop uses these fields.
+	next        store.Pos // position of the first Handoff that was never tried
 	retriedLast bool
-	// passed has the Handoffs before next that have not been tried, in the order in which they will be.
-	// jumping is true until the urgent task at next has been picked.
+	// passed has the untried Handoffs before next, in the order in which they will be tried. jumping is true while
+	// an urgent task at next must be picked before them.
 	passed  []passedJob
 	jumping bool
-	// inherited has the jobs that an earlier worker of the lane still had when the marks were last read.
+	// inherited has the jobs that an earlier worker of the lane still had in flight when the marks were last read.
 	inherited map[store.Pos]flight
 
 	mu      sync.Mutex
@@ -65,10 +67,11 @@ type worker struct {
 	// parked has the jobs whose tasks wait for an answer. parking is nudged when one is added.
 	parked  map[task.Key]store.Job
 	parking chan struct{}
-	// unjudged has the jobs that wait for a guard, and judged those of them that are ready.
+	// unjudged has the jobs that wait for a guard. judged lists the ones that a guard has finished with.
 	unjudged map[store.Pos]*unjudged
 	judged   []store.Pos
-	// demanded has the Handoffs that the handlers behind this guard wait for, and that it would not come to.
+	// demanded has the Handoffs that guarded handlers are waiting for, but that this guard's loop has
+	// skipped or would never reach.
 	demanded []*store.Entry
 
 	marking           sync.Mutex
@@ -91,7 +94,7 @@ func newWorker(d *Dispatcher, h Handler, guards []*worker, subscription store.Su
 	return w
 }
 
-// excludes returns the rule that keeps r from this handler, or "". The rules of its guards count too.
+// excludes returns the rule that excludes r from this handler, or "". The rules of the handler's guards count too.
 func (w *worker) excludes(r *store.Record) string {
 	rule := w.role().Rule.Excludes(r.Kind, r.Sender, time.Now())
 	for _, g := range w.guards {
@@ -125,7 +128,7 @@ func (w *worker) loop(attempts *sync.WaitGroup, isFirst bool) {
 	if !w.persist(w.active, "read the handler's progress", w.load) {
 		return
 	}
-	if isFirst { // It clears up after the last daemon.
+	if isFirst { // The handler's first worker cleans up after the previous daemon.
 		if w.removeScratch(); w.Git != "" {
 			w.checkouts(w.d.mailbox.Workspace()).Recover()
 		}
@@ -156,7 +159,7 @@ func (w *worker) loop(attempts *sync.WaitGroup, isFirst bool) {
 	}
 }
 
-// awaitSlot reports false if the worker is to stop.
+// awaitSlot waits for a free concurrency slot. It returns false if the worker must stop.
 func (w *worker) awaitSlot() bool {
 	for len(w.lane.inFlight()) >= w.Concurrency && w.active.Err() == nil {
 		select {
@@ -168,7 +171,7 @@ func (w *worker) awaitSlot() bool {
 }
 
 func (w *worker) load() error {
-	w.inherited = w.lane.inFlight() // It comes first, so that the marks of any other job are final.
+	w.inherited = w.lane.inFlight() // This is read before the marks, so that the marks of every other job are final.
 	progress, err := w.d.inbox.Progress(w.Name)
 	w.next, w.waiting, w.passed = progress.Next, nil, nil
 	for _, job := range progress.Waiting {
@@ -243,7 +246,7 @@ func (w *worker) await() (job store.Job, entry *store.Entry, ok bool) {
 			return job, entry, entry != nil
 		}
 		if w.trouble.Load() != nil {
-			w.tryReady() // so that a plugin that was mended stops showing as failing
+			w.tryReady() // so that a plugin that has been fixed stops showing as failing
 			continue
 		}
 		if w.hasSpareSlot() {
@@ -260,7 +263,7 @@ func (w *worker) await() (job store.Job, entry *store.Entry, ok bool) {
 	}
 }
 
-// hasSpareSlot reports whether a slot is left once each job that waits for a guard has one.
+// hasSpareSlot reports whether a slot would still be free if every job that waits for a guard took one.
 func (w *worker) hasSpareSlot() bool {
 	busy := len(w.lane.inFlight())
 	w.mu.Lock()
@@ -268,8 +271,7 @@ func (w *worker) hasSpareSlot() bool {
 	return busy+len(w.unjudged) < w.Concurrency
 }
 
-// pick takes retries that are due and new Handoffs by turns, so that neither
-// can hold up the other.
+// pick alternates between due retries and new Handoffs, so that neither kind can starve the other.
 func (w *worker) pick() (store.Job, *store.Entry, error) {
 	first, second := w.pickRetry, w.pickNew
 	if w.retriedLast {
@@ -309,7 +311,7 @@ func (w *worker) nextDue() <-chan time.Time {
 
 func (w *worker) wakeUp() { retry.Nudge(w.wake) }
 
-// tryReady reports whether the Runner is ready, and keeps the reason if not.
+// tryReady reports whether the Runner is ready. If it is not, tryReady stores the reason in w.trouble.
 func (w *worker) tryReady() bool {
 	err := w.Runner.Ready(w.active)
 	if err == nil {
@@ -325,8 +327,8 @@ func (w *worker) tryReady() bool {
 	return err == nil
 }
 
-// persist repeats a step that depends on the disk until it works or ctx ends.
-// Going on without it could lose a Handoff or repeat one without end.
+// persist retries a step that depends on the disk until it succeeds or ctx ends, and reports whether it succeeded.
+// Skipping such a step could lose a Handoff, or repeat one forever.
 func (w *worker) persist(ctx context.Context, what string, step func() error) bool {
 	for pause := (retry.Backoff{First: 100 * time.Millisecond, Last: 10 * time.Second}); ctx.Err() == nil; {
 		err := step()
@@ -339,7 +341,7 @@ func (w *worker) persist(ctx context.Context, what string, step func() error) bo
 	return false
 }
 
-// obstacle returns why the plugin of w, or that of one of its guards, cannot run, or nil.
+// obstacle returns the reason why w's plugin or one of its guards' plugins cannot run, or nil.
 func (w *worker) obstacle() *error {
 	trouble := cmp.Or(w.trouble.Load(), w.paused.Load())
 	for _, g := range w.guards {
@@ -358,7 +360,7 @@ func (w *worker) status() wire.HandlerStatus {
 	return s
 }
 
-// A jobHeap has the job that is due first on top.
+// A jobHeap is a min-heap of jobs, ordered by due time.
 type jobHeap []store.Job
 
 func (h jobHeap) Len() int      { return len(h) }

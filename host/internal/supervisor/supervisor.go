@@ -1,5 +1,5 @@
-// Package supervisor keeps one handler's plugin process running, and restarts
-// it with backoff when it ends.
+// Package supervisor keeps one handler's plugin process running, and restarts it with backoff when it ends. Start
+// reading at [New] and [Plugin.Ready].
 package supervisor
 
 import (
@@ -24,10 +24,10 @@ import (
 const (
 	firstDelay    = 100 * time.Millisecond
 	maxStartDelay = 30 * time.Second
-	// A plugin that starts and then dies may be dying of one Handoff. That
-	// Handoff has its own backoff, and the others should not wait long.
+	// maxCrashDelay is short because a plugin that starts and then crashes may be crashing on one Handoff. That
+	// Handoff has its own backoff, and the other Handoffs should not wait long.
 	maxCrashDelay = time.Second
-	// A plugin that lived this long restarts after firstDelay.
+	// If a plugin has run for longer than healthyAge, its backoff starts again from firstDelay.
 	healthyAge = 10 * time.Second
 )
 
@@ -43,8 +43,8 @@ type Plugin struct {
 	close   context.CancelFunc
 	running sync.WaitGroup
 
-	// starting is a lock that can be waited for with a context. Its holder owns the
-	// fields below, except that watch owns them from a run's start until it is over.
+	// starting is a lock that can be waited for with a context. It guards the fields below, with one exception: from
+	// the start of a run until run.over is closed, they belong to watch.
 	starting   chan struct{}
 	notBefore  time.Time
 	startDelay retry.Backoff
@@ -52,19 +52,18 @@ type Plugin struct {
 	idleDelay  retry.Backoff
 }
 
-// A run is the life of one process.
+// A run is one plugin process, from its start to its exit.
 type run struct {
 	*pluginproc.Process
 	succeeded atomic.Bool
 	over      chan struct{} // closed once the process takes no more calls, and notBefore is set
 }
 
-// New returns a Plugin that starts at the first [Plugin.Ready]. A relative program
-// is relative to options.Dir. options.Secrets also masks the plugin's errors, and
-// replies that report a failure.
+// New returns a Plugin whose process starts at the first call of [Plugin.Ready]. A relative program path is resolved
+// against options.Dir. options.Secrets also masks the plugin's errors, and replies that report a failure.
 //
-// If sha256 is set, it is the hex digest that the program must have at each start.
-// That detects drift; the file could still change before it runs.
+// If sha256 is set, the program must have that hex digest at each start. This detects a program that has changed,
+// but it is no guarantee: the file could still change between the check and the start.
 func New(options pluginproc.Options, sha256 string) *Plugin {
 	p := &Plugin{
 		options: options, sha256: sha256, starting: make(chan struct{}, 1),
@@ -84,7 +83,7 @@ func (p *Plugin) Ready(ctx context.Context) error {
 	return err
 }
 
-// Role returns what the plugin said of itself when it last started. ok is false until it has.
+// Role returns the role that the plugin reported when it last started. ok is false if the plugin has never started.
 func (p *Plugin) Role() (role pluginproc.Role, ok bool) {
 	if said := p.role.Load(); said != nil {
 		return *said, true
@@ -92,9 +91,9 @@ func (p *Plugin) Role() (role pluginproc.Role, ok bool) {
 	return role, false
 }
 
-// Handle makes one attempt at h, first doing as [Plugin.Ready] does. A timeout of
-// 0 is none. The error keeps the marks of [sdk.Permanent] and [sdk.RetryAfter],
-// and its text is one inert line. If ctx ends first, the error is ctx's.
+// Handle makes one attempt at h. It first starts the plugin if necessary, as [Plugin.Ready] does. A timeout of 0
+// means no limit. The returned error keeps any mark from [sdk.Permanent] or [sdk.RetryAfter], and its text is one
+// line that is safe for a terminal. If ctx ends first, Handle returns ctx's error.
 func (p *Plugin) Handle(ctx context.Context, h sdk.Handoff, timeout time.Duration) (sdk.Result, error) {
 	r, err := p.ready(ctx)
 	if err != nil {
@@ -195,7 +194,7 @@ func (p *Plugin) start(ctx context.Context) (*pluginproc.Process, error) {
 	return pluginproc.Start(ctx, options)
 }
 
-// watch waits for the end of a run, and then sees to the next.
+// watch waits for r to end, and then schedules the next start.
 func (p *Plugin) watch(r *run) {
 	startedAt := time.Now()
 	p.options.Log.Debug("plugin started", "pid", r.PID())
@@ -208,10 +207,10 @@ func (p *Plugin) watch(r *run) {
 		p.idleDelay.Reset()
 	}
 	p.notBefore = time.Now().Add(p.crashDelay.Next())
-	// The plugin may have tasks to answer later, so it is started again even if no Handoff comes.
+	// The plugin may still owe later replies to some tasks, so it is restarted even if no new Handoff arrives.
 	time.AfterFunc(p.idleDelay.Next(), func() {
 		for p.Ready(p.closed) != nil && p.closed.Err() == nil {
-			continue // Ready paces itself.
+			continue // Ready sleeps for the backoff, so this loop does not spin.
 		}
 	})
 	close(r.over)
