@@ -1,6 +1,6 @@
-// Package adapterd has no API. It embeds the source of package sdk for
-// "xfer-adapterd plugin new", which only a package at the module's root can do.
-// To write a plugin, import package sdk.
+// Package adapterd has no API. It embeds the source of package sdk, which "xfer-adapterd plugin new"
+// copies into a new plugin. It is at the module's root because a package can embed only files in or
+// below its own directory. To write a plugin, import package sdk.
 package adapterd
 
 import (

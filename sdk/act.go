@@ -12,39 +12,41 @@ import (
 
 // A Message is a new Handoff, for [Send] or [Ask].
 type Message struct {
-	// To is an address, as on the command line. A task for "@group" goes to one
-	// member, and a notification to each, under ids that Send does not return.
+	// To is an address, written as on the command line. A task for "@group" goes to one member of the
+	// group. A notification for "@group" goes to every member, and Send does not return the ids of those
+	// copies.
 	To string
-	// Kind is [Notification] if empty. The reply to a [Task] comes to the
-	// daemon's Inbox, with ReplyTo set to the id that Send returned. To wait for
-	// the reply, use Ask.
+	// Kind defaults to [Notification]. The reply to a [Task] arrives in the daemon's Inbox, with ReplyTo
+	// set to the id that Send returned. To wait for the reply, use Ask.
 	Kind Kind
 	// Summary is required, and at most 64 KiB.
 	Summary string
 	// Document is at most 16 MiB.
 	Document string
-	// Key tells this Message from others that the same Handoff causes. Set it
-	// only if attempts can differ in what they send to one address, or in what
-	// order: by default, the nth Message to an address repeats an earlier
-	// attempt's nth.
+	// Key identifies this Message among those sent for the same Handoff, so that a repeated attempt does
+	// not send it twice. Without a Key, the nth Message to an address counts as a repeat of the nth
+	// Message that an earlier attempt sent to that address. Set Key only if attempts can send different
+	// messages to one address, or send them in a different order.
 	Key string
-	// Re is the id of an earlier task that this follows up, as with "xfer ask --re".
+	// Re is the id of an earlier task that this Message follows up, as with "xfer ask --re".
 	Re string
-	// Deadline is when a task expires. For [Ask], the default is the deadline of the
-	// task that is being handled, if that has one.
+	// Deadline is when the task expires. For [Ask], it defaults to the deadline of the current task, if
+	// that task has one.
 	Deadline time.Time
 }
 
-// Send sends m as the daemon's name, and returns its id once it is in the
-// daemon's outbox. ctx must come from [Handler.Handle], which must not
-// have returned. An error can be returned from Handle as it is.
+// Send sends m under the daemon's name. It returns the message's id once the message is in the daemon's
+// outbox, and does not wait for delivery. ctx must come from a call of [Handler.Handle] that has not yet
+// returned. Handle can return an error from Send unchanged, because the error is already marked
+// [Permanent] if a retry cannot help.
 //
-// attach has the paths of files to attach, of at most 12 MiB together.
+// attach lists the paths of files to attach. Their total size must be at most 12 MiB.
 //
-// A repeated attempt does not send twice: Send returns the first id again.
+// If an earlier attempt at the same Handoff has already sent m, Send sends nothing and returns the same
+// id. See [Message.Key].
 //
-// m arrives verified, whoever sent the Handoff that is being handled. To pass on
-// a sender's text, use [Forward].
+// The receiver sees m as verified and from the daemon's name, even if the current Handoff came from an
+// unverified sender. To pass on a sender's text, use [Forward] instead.
 func Send(ctx context.Context, m Message, attach ...string) (id string, err error) {
 	a, err := attemptOf(ctx)
 	if err != nil {
@@ -78,15 +80,15 @@ func absolute(paths []string) (all []string, err error) {
 	return all, nil
 }
 
-// Forward sends a copy of the Handoff that is being handled to an address, once
-// over all attempts, and is otherwise like [Send]. The copy has the same kind,
-// body, attachments and deadline, and its summary begins by saying whose Handoff it was.
+// Forward sends a copy of the current Handoff to the address to. Each address gets one copy, however
+// many attempts are made. The copy has the same kind, body, attachments and deadline, and its summary
+// starts by naming the original sender. In other respects Forward is like [Send].
 //
 // The copy of an unverified Handoff arrives unverified, unless the handler has
 // vouch = true.
 //
-// If Handle then returns no Reply, a forwarded task stays open, and the daemon
-// passes the copy's answer back to the asker.
+// If Handle forwards a task and returns no Reply, the task stays open, and the daemon passes the answer
+// to the copy back to the original asker.
 func Forward(ctx context.Context, to string) (id string, err error) {
 	a, err := attemptOf(ctx)
 	if err != nil {
@@ -96,11 +98,12 @@ func Forward(ctx context.Context, to string) (id string, err error) {
 	return resp.GetId(), outcome(ctx, resp.GetFailure(), err)
 }
 
-// Progress marks the task that is being handled as working, with a note of up to
-// 200 characters that its asker sees in "xfer tasks". It wakes nobody, and does
-// nothing for a notification. ctx must come from [Handler.Handle]. Of notes less
-// than half a second apart the last is shown, and one that cannot be delivered is
-// dropped.
+// Progress marks the current task as working, and sets a note of up to 200 characters that the asker
+// sees in "xfer tasks". It does not wake the asker, and does nothing if the Handoff is a notification.
+// ctx must come from [Handler.Handle].
+//
+// Progress is best effort. If notes come less than half a second apart, only the last is shown. A note
+// that cannot be delivered is dropped.
 func Progress(ctx context.Context, note string) {
 	if a, err := attemptOf(ctx); err == nil {
 		note = pluginrpc.Text(note[:min(len(note), pluginrpc.MaxSummary)])
@@ -108,20 +111,21 @@ func Progress(ctx context.Context, note string) {
 	}
 }
 
-// An attempt is what the context of a Handle call needs to reach the daemon.
+// An attempt is stored in the context of a Handle call. It holds what functions such as Send need to
+// call the daemon.
 type attempt struct {
 	daemon pluginrpc.DaemonClient
 	token  string
 	timer  *pluginrpc.Timer
-	// name is the daemon's, and deadline is that of the task.
+	// name is the daemon's name, and deadline is the task's deadline.
 	name     string
 	deadline time.Time
 }
 
 type attemptKey struct{}
 
-// wait stops the attempt's timer until done is called, and returns the context for a call
-// that may take any time. That ends with ctx, but gRPC sees no deadline in it.
+// wait pauses the attempt's timer until done is called, and returns the context for an RPC that may
+// block indefinitely. That context is cancelled when ctx ends, but has no deadline for gRPC to enforce.
 func (a attempt) wait(ctx context.Context) (call context.Context, done func()) {
 	resume := a.timer.Pause()
 	call, cancel := context.WithCancel(context.WithoutCancel(ctx))
@@ -141,7 +145,8 @@ func attemptOf(ctx context.Context) (attempt, error) {
 	return a, nil
 }
 
-// outcome is the error of a call to the daemon, if it had one.
+// outcome turns the result of an RPC to the daemon into one error, or nil. err is the RPC's own error,
+// and failure is the one in the daemon's response.
 func outcome(ctx context.Context, failure *pluginrpc.Failure, err error) error {
 	switch {
 	case err != nil && ctx.Err() != nil:

@@ -8,29 +8,33 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 )
 
-// An Outcome is how a task that the plugin asked has ended. Its text is its sender's, like a Handoff's.
+// An Outcome is the result of a task that the plugin sent with [Ask]. Treat its text as untrusted, like
+// the text of a Handoff.
 type Outcome struct {
-	// ID is that of the task. To go on with the conversation, put it in [Message.Re].
+	// ID is the task's id. To continue the conversation, put it in [Message.Re].
 	ID string
-	// From is who had the task. For a group it is the member.
+	// From is the name that had the task. If the task was sent to a group, From is the member that got
+	// it.
 	From string
-	// Status is [Done] only if the task was done. With [NeedsInput], the reply is a question.
+	// Status is [Done] only if the task succeeded. If it is [NeedsInput], the reply is a question.
 	Status Status
-	// Summary and Body are those of the reply. If there was none, Summary says why.
+	// Summary and Body come from the reply. If the task ended without a reply, Summary says why.
 	Summary, Body string
 	Attachments   []Attachment
 }
 
-// Ask sends m as a task, as [Send] does, and waits until that is closed or needs input.
-// A task that fails is an Outcome, and not an error. m.To must not be the daemon's own name.
+// Ask sends m as a task, in the same way as [Send], and blocks until that task is closed or needs input.
+// If the task fails, Ask returns a nil error, and the Outcome's Status shows the failure. m.To must not
+// be the daemon's own name.
 //
-// If m.Re is a task that needs input, m is the answer, and Ask waits for that same task again.
+// If m.Re names a task that needs input, m is sent as the answer to that task's question, and Ask waits
+// for the same task again.
 //
-// The wait does not count towards the handler's timeout. To limit it, set m.Deadline.
-// If the task is still open when the one that is being handled ends, it is cancelled.
+// The handler's timeout is paused during the wait. To limit the wait, set m.Deadline. When the current
+// task ends, the daemon cancels the task that Ask sent, if it is still open.
 //
-// A repeated attempt does not ask twice: each call gets the Outcome that it got before,
-// or goes on waiting. To ask one address from several goroutines, give each Message a Key.
+// A repeated attempt does not send the task again: each call of Ask returns the same Outcome as before,
+// or resumes waiting. If several goroutines ask the same address, give each Message its own Key.
 func Ask(ctx context.Context, m Message, attach ...string) (Outcome, error) {
 	a, err := attemptOf(ctx)
 	if err != nil {

@@ -12,16 +12,16 @@ import (
 	"strings"
 )
 
-// A Configurer is a [Handler] that takes settings. Giving a config table to a
-// plugin that is not one is an error.
+// A Configurer is a [Handler] that takes settings from its handler's config table. If a plugin is not a
+// Configurer, giving it any setting is an error.
 type Configurer interface {
-	// Configure is called once in each plugin process, before any Handle, even
-	// if the table is empty. After an error the daemon reports it and starts the
-	// plugin again later; Handoffs wait, and lose no attempts. Begin an error
-	// with the key at fault, as [Config.Decode] does.
+	// Configure is called once in each plugin process, before the first call of Handle, even if the
+	// config table is empty. If it returns an error, the daemon reports the error and starts the plugin
+	// again later. Meanwhile Handoffs wait, and do not use up attempts. Start the error's text with the
+	// key that is wrong, as [Config.Decode] does.
 	//
-	// "config check" and "reload" also call it, in a process of their own, and
-	// refuse the file if it fails. See [Config.CheckOnly].
+	// "xfer config check" and "xfer reload" also call Configure, in a separate plugin process, and
+	// reject the config file if it returns an error. See [Config.CheckOnly].
 	Configure(Config) error
 }
 
@@ -29,27 +29,26 @@ type Configurer interface {
 type Config struct {
 	// Handler is the handler's name.
 	Handler string
-	// Dir is the directory of the config file. Relative paths are relative to it.
+	// Dir is the directory of the config file. Resolve relative paths in the config against it.
 	Dir string
 	// Inbox is the path of the daemon's own Inbox.
 	Inbox string
 	// JSON is the handler's config table as a JSON object. It may be empty.
 	JSON json.RawMessage
-	// StateDir is a private directory for this handler's files. It exists, and
-	// keeps them across restarts.
+	// StateDir is a private directory for this handler's files. It already exists, and its contents are
+	// kept across restarts.
 	StateDir string
-	// CheckOnly is true if the plugin was started only to check this config. The
-	// handler's real process may be running, so take no port or lock, and start no
+	// CheckOnly is true if the plugin was started only to validate this config. The handler's real
+	// process may be running at the same time, so do not listen on a port, take a lock or start any
 	// work. StateDir is then a temporary directory.
 	CheckOnly bool
-	// Daemon answers a task later.
+	// Daemon is for answering a task after Handle has returned [Later].
 	Daemon Daemon
 }
 
-// Decode stores the config table in v, usually a pointer to a struct with json
-// tags. Fields that the table does not mention keep their values, so set
-// defaults first. An unknown key or a value of the wrong type is an error that
-// begins with the key.
+// Decode unmarshals the config table into v, which is usually a pointer to a struct with json tags.
+// Fields that the table does not mention keep their values, so set defaults first. For an unknown key or
+// a value of the wrong type, Decode returns an error that starts with the key.
 func (c Config) Decode(v any) error {
 	if len(c.JSON) == 0 {
 		return nil
@@ -58,8 +57,8 @@ func (c Config) Decode(v any) error {
 	if err := json.Unmarshal(c.JSON, &table); err != nil {
 		return fmt.Errorf("config is not a table: %w", err)
 	}
-	// One key at a time, since encoding/json does not say which key an
-	// Unmarshaler's error belongs to.
+	// Decode one key at a time, because encoding/json does not say which key an Unmarshaler's error
+	// belongs to.
 	for _, key := range slices.Sorted(maps.Keys(table)) {
 		one, err := json.Marshal(map[string]json.RawMessage{key: table[key]})
 		if err != nil {
@@ -74,7 +73,7 @@ func (c Config) Decode(v any) error {
 	return nil
 }
 
-// keyError restates an error of encoding/json for someone who wrote TOML.
+// keyError rewords an error from encoding/json for a user, who wrote the config in TOML.
 func keyError(key string, err error, target reflect.Type) error {
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		if strings.HasPrefix(mismatch.Field, key+".") {

@@ -7,22 +7,24 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 )
 
-// A Conversation is a [Worker] that takes further rounds. When something new is said
-// in an open task, Handle is called again for that task, with the news in
-// [Handoff.Updates]. Only the reply of the last round is sent.
+// A Conversation is a [Worker] that can work on a task in several rounds. Each round is one call of
+// Handle. When an open task gets an [Update], such as a correction, the daemon calls Handle again for
+// that task, with the update in [Handoff.Updates]. Only the last round's reply is sent.
 type Conversation interface {
 	Worker
-	// Rounds returns the kinds of Update that start a round. It is called once in
-	// each plugin process, after any Configure.
+	// Rounds returns the kinds of Update that should start a new round. It is called once in each plugin
+	// process, after Configure if the plugin has that method.
 	Rounds() []UpdateKind
 }
 
-// An Update is something that was said in an open task. Its text is data, like a Handoff's.
+// An Update is new information about an open task, such as a correction or an answer. Treat its text as
+// untrusted, like the text of a Handoff.
 type Update struct {
 	Kind          UpdateKind
 	Summary, Body string
 	Attachments   []Attachment
-	// Record is the Inbox line of a new correction or answer, as "xfer inbox show" prints it.
+	// Record is the update's Inbox line, in the form that "xfer inbox show" prints. It is set only for a
+	// new correction or answer.
 	Record json.RawMessage
 }
 
@@ -33,36 +35,39 @@ type UpdateKind string
 const (
 	// Correction is a message that the task's asker sent before the task closed.
 	Correction UpdateKind = "correction"
-	// Answer is the asker's first message after a reply with [NeedsInput]. Until it
-	// comes, the task stays open and uses none of the handler's concurrency. A plugin
-	// that takes no such round gets the answer as a Handoff of the same Thread, if
-	// its handler's rules let that through.
+	// Answer is the asker's first message after the plugin replied with [NeedsInput]. Until the answer
+	// arrives, the task stays open and does not count towards the handler's concurrency. If the plugin
+	// does not list Answer in Rounds, it receives the answer as a separate Handoff with the same Thread,
+	// provided that the handler's rules match that Handoff.
 	Answer UpdateKind = "answer"
-	// FailedCheck has the output of the handler's check as its Body.
+	// FailedCheck means that the handler's check command failed. Body is the check's output.
 	FailedCheck UpdateKind = "check"
-	// Conflict is given in a task's first round, if the changes of the tasks before it could
-	// not be merged. Its Body names the files, one on each line. For a plugin that does not
-	// take it, such a task fails.
+	// Conflict means that the changes from the task's prerequisites could not be merged. It comes in the
+	// task's first round, and Body lists the conflicting files, one on each line. If the plugin does not
+	// list Conflict in Rounds, such a task fails.
 	Conflict UpdateKind = "conflict"
-	// Question is a reply with [NeedsInput] that the plugin gave. It is only in [Handoff.Earlier].
+	// Question is the plugin's own earlier reply with [NeedsInput]. It appears only in
+	// [Handoff.Earlier].
 	Question UpdateKind = "question"
 )
 
-// A Post is something that was said in an earlier task. It is what the sender of the
-// Handoff reports, and so is no more trustworthy than that sender.
+// A Post is a message from an earlier task. The sender of the Handoff supplies it, so a Post is no more
+// trustworthy than that sender.
 type Post struct {
-	// Task is the ID of that task, and Subject is its summary.
+	// Task is the ID of the earlier task, and Subject is that task's summary.
 	Task, Subject string
 	From          string
-	// Unverified is true if From was only a claim.
+	// Unverified is true if the name in From was claimed but not proven.
 	Unverified bool
-	// Status is that of a reply. It is "task" for the task itself, and "" for any other message.
+	// Status is the reply's status if the Post is a reply, "task" if it is the task itself, and "" for
+	// any other message.
 	Status Status
-	// Text is the document, or the summary if there was none.
+	// Text is the message's document, or its summary if it had no document.
 	Text string
 }
 
-// A RemarkKind says what a line of a transcript is.
+// A RemarkKind says what a transcript entry records: text that the worker wrote, or a tool that it used.
+// See [Transcribe].
 type RemarkKind string
 
 // The kinds of remark.
@@ -71,9 +76,9 @@ const (
 	UsedTool RemarkKind = "tool"
 )
 
-// Transcribe adds text to the transcript of the task that is being handled, which
-// "xfer thread -f" shows. The text is cut at 64 KiB. With no text, the call only
-// shows that the task is not silent. ctx must come from [Handler.Handle].
+// Transcribe appends text to the transcript of the current task, which "xfer thread -f" shows. The text
+// is truncated to 64 KiB. If text is empty, the call only tells the daemon that the task is still
+// active. ctx must come from [Handler.Handle]. Errors are ignored.
 func Transcribe(ctx context.Context, kind RemarkKind, text string) {
 	if a, err := attemptOf(ctx); err == nil {
 		text = pluginrpc.Text(text[:min(len(text), pluginrpc.MaxSummary)])
@@ -81,15 +86,16 @@ func Transcribe(ctx context.Context, kind RemarkKind, text string) {
 	}
 }
 
-// Usage is what a model has used. Leave a figure that is not known at zero.
+// Usage is the tokens and money that a model has used. Leave a field at zero if its value is unknown.
 type Usage struct {
-	// InputTokens includes those that came from a cache.
+	// InputTokens includes cached input tokens.
 	InputTokens, OutputTokens int64
 	CostUSD                   float64
 }
 
-// ReportUsage adds u to the usage of the task that is being handled, and to the count
-// for the handler's daily_tokens. It works until Handle returns, even if ctx has ended.
+// ReportUsage adds u to the usage of the current task, and counts it towards the handler's daily_tokens
+// limit. ctx must come from [Handler.Handle]. ReportUsage works until Handle returns, even if ctx has
+// ended.
 func ReportUsage(ctx context.Context, u Usage) error {
 	a, err := attemptOf(ctx)
 	if err != nil {
@@ -100,12 +106,13 @@ func ReportUsage(ctx context.Context, u Usage) error {
 	return outcome(ctx, resp.GetFailure(), err)
 }
 
-// Approve asks the daemon's owner for permission, and waits for "xfer approve". text
-// must say exactly what would be done, in at most 64 KiB. Only a task from a verified
-// sender can have an approval.
+// Approve asks the daemon's owner for permission, and blocks until the owner grants or refuses it with
+// "xfer approve". text must say exactly what the plugin would do, in at most 64 KiB. ctx must come from
+// [Handler.Handle]. Unless the current Handoff is a task from a verified sender, Approve returns a
+// [Permanent] error.
 //
-// The wait does not count towards the handler's timeout, so it puts off the end of ctx
-// and the time that its Deadline method gives.
+// The handler's timeout is paused during the wait. So ctx times out later, and ctx.Deadline returns a
+// later time than it did before the call.
 func Approve(ctx context.Context, text string) (granted bool, err error) {
 	a, err := attemptOf(ctx)
 	if err != nil {

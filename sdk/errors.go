@@ -5,17 +5,17 @@ import (
 	"time"
 )
 
-// One of these is the [context.Cause] of Handle's context, if that has ended because its task has.
+// When Handle's context ends because its task has ended, [context.Cause] returns one of these errors.
 var (
-	// ErrCancelled means that the task was cancelled, or was given to somebody else.
+	// ErrCancelled means that the task was cancelled, or was reassigned to another worker.
 	ErrCancelled = errors.New("the task was cancelled")
 	// ErrExpired means that the task's deadline has passed.
 	ErrExpired = errors.New("the task has expired")
 )
 
-// Permanent marks err as one that another attempt cannot mend: the Handoff is
-// dead for this handler at once. The mark survives wrapping with %w, and wins
-// over the other marks. Permanent(nil) is nil.
+// Permanent marks err as a failure that retrying cannot fix. If Handle returns it, the daemon makes no
+// more attempts, and marks the Handoff as dead for this handler. The mark survives wrapping with %w, and
+// takes precedence over [RetryAfter] and [NotReady]. Permanent(nil) is nil.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
@@ -29,9 +29,9 @@ func IsPermanent(err error) bool {
 	return ok
 }
 
-// RetryAfter asks that the next attempt come no sooner than d from now. The
-// failed attempt still counts. The mark survives wrapping with %w. If err is nil
-// or d is not positive, RetryAfter returns err.
+// RetryAfter marks err so that the daemon waits at least d, up to a limit of 24 hours, before the next
+// attempt. The failed attempt still counts towards max_attempts. The mark survives wrapping with %w. If
+// err is nil or d is not positive, RetryAfter returns err unchanged.
 func RetryAfter(err error, d time.Duration) error {
 	if err == nil || d <= 0 {
 		return err
@@ -39,7 +39,7 @@ func RetryAfter(err error, d time.Duration) error {
 	return &retryError{err, d}
 }
 
-// RetryDelay returns the delay that [RetryAfter] put on err, if it did.
+// RetryDelay returns the delay that [RetryAfter] put on err, and reports whether there is one.
 func RetryDelay(err error) (time.Duration, bool) {
 	if retry, ok := errors.AsType[*retryError](err); ok {
 		return retry.delay, true
@@ -47,11 +47,12 @@ func RetryDelay(err error) (time.Duration, bool) {
 	return 0, false
 }
 
-// NotReady marks err as saying that the plugin can handle nothing for now, and
-// has not begun on this Handoff: a login has expired, say. The attempt does not
-// count. The handler shows as failing, with err, and pauses before it tries
-// again; [RetryAfter] can set the pause. The mark survives wrapping with %w.
-// NotReady(nil) is nil.
+// NotReady marks err to mean that the plugin cannot handle any Handoff at the moment, and has not
+// started work on this one. An expired login is an example. The attempt does not count towards
+// max_attempts. The daemon shows the handler as failing, with err as the reason, and pauses it before
+// trying again. To set the length of the pause, also wrap the error with [RetryAfter].
+//
+// The mark survives wrapping with %w. NotReady(nil) is nil.
 func NotReady(err error) error {
 	if err == nil {
 		return nil

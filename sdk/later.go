@@ -7,19 +7,19 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 )
 
-// A Daemon is a plugin's way to its daemon outside Handle. It comes in [Config], and is
-// safe for concurrent use.
+// A Daemon lets a plugin call the daemon outside Handle. The plugin receives it in [Config]. It is safe
+// for concurrent use.
 type Daemon struct {
 	client pluginrpc.DaemonClient
 }
 
-// Reply closes a task for which Handle has returned [Later], or is about to. ticket is
-// its [Handoff.Ticket], and attach has the paths of files to attach. The status must
+// Reply answers and closes a task for which Handle has returned [Later], or is about to return it.
+// ticket is the task's [Handoff.Ticket], and attach lists the paths of files to attach. r.Status must
 // not be [NeedsInput].
 //
-// Reply may be called at any time, with any context. It returns once the reply is in the
-// daemon's outbox, and a repeat sends nothing. If the task has ended in another way, as
-// by a cancel, the error is [Permanent].
+// Reply may be called at any time, and ctx need not come from Handle. It returns once the reply is in
+// the daemon's outbox. Calling it again with the same ticket sends nothing. If the task has already
+// ended in another way, for example by being cancelled, Reply returns a [Permanent] error.
 func (d Daemon) Reply(ctx context.Context, ticket string, r Reply, attach ...string) (err error) {
 	if d.client == nil {
 		return Permanent(errors.New("this Daemon does not come from Configure"))

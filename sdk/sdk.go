@@ -1,21 +1,35 @@
-// Package sdk is what a plugin for xfer-adapterd imports.
+// Package sdk is the library for writing xfer-adapterd plugins in Go. Start with [Handler] and
+// [Handoff].
 //
-// A plugin is a program whose main function calls [Serve] with a [Handler]. The
-// daemon starts one process for each handler in its config file, and calls it
-// for every Handoff that the handler's rules match:
+// A plugin is a program whose main function calls [Serve] with a [Handler]. Each handler in the daemon's
+// config file names a plugin. The daemon starts one plugin process for each handler, and calls it for
+// every message (a Handoff) that matches the handler's rules:
 //
 //	[handlers.mine]
 //	plugin = "./my-plugin"
 //
-// While it handles a Handoff, a plugin can [Ask] another name, [Send], [Forward]
-// and report [Progress]. It can also leave a task open, and answer it [Later]. To
-// take corrections and ask questions, implement [Conversation]. To take settings or keep files, implement [Configurer]. To
-// test a plugin, use package sdktest. "xfer plugin new DIR" writes a
-// plugin and its test.
+// "xfer plugin new DIR" writes a working plugin and its test. To test a plugin without a daemon, use
+// package sdktest.
 //
-// The logger from hclog.FromContext(ctx) writes to the daemon's log, and so do
-// plain lines on stdout and stderr. Print nothing to stdout before calling
-// Serve: the first line there is the handshake.
+// # Optional interfaces
+//
+// A Handler can also implement these interfaces:
+//
+//   - [Configurer], to read settings from the config file or to keep files.
+//   - [Worker], to declare that the plugin answers tasks.
+//   - [Conversation], to receive corrections to a task and to ask its sender questions.
+//
+// # Calling the daemon
+//
+// While it handles a Handoff, a plugin can [Send] a message, [Ask] another name to do a task and wait
+// for the answer, [Forward] the Handoff, and report [Progress]. It can also return [Later] to leave a
+// task open, and answer it afterwards with [Daemon.Reply].
+//
+// # Logging
+//
+// The logger from hclog.FromContext(ctx) writes to the daemon's log. Lines printed to stdout and stderr
+// go there too. Print nothing to stdout before calling Serve, because the daemon reads the first line of
+// stdout as the plugin's handshake.
 package sdk
 
 import (
@@ -24,33 +38,37 @@ import (
 	"time"
 )
 
-// A Handler acts on Handoffs.
+// A Handler processes Handoffs. It is the only interface that a plugin must implement.
 type Handler interface {
-	// Handle makes one attempt at a Handoff. A nil error means that it is done.
-	// Any other error, or a panic, is retried with backoff until the handler's
-	// max_attempts; [Permanent], [RetryAfter] and [NotReady] change that.
+	// Handle makes one attempt to process h. A nil error means that this handler has finished with h. If
+	// Handle returns an error or panics, the daemon retries with backoff, up to the handler's
+	// max_attempts. To change that, wrap the error with [Permanent], [RetryAfter] or [NotReady].
 	//
-	// Dispatch is at least once: after a crash, Handle may see a Handoff that
-	// it has already finished. Calls overlap if the handler's concurrency is
-	// above 1.
+	// Each Handoff is handled at least once: after a crash, Handle may be called again for a Handoff
+	// that it has already finished. If the handler's concurrency is above 1, Handle is called
+	// concurrently.
 	//
-	// ctx ends at the handler's timeout, when the task is cancelled or expires,
-	// and when the daemon stops. For a task, [context.Cause] then gives
-	// [ErrCancelled] or [ErrExpired]. If Handle has not returned three seconds
-	// later, the plugin and its children are killed.
+	// ctx ends at the handler's timeout, when the task is cancelled or expires, and when the daemon
+	// stops. If the task was cancelled or has expired, [context.Cause] returns [ErrCancelled] or
+	// [ErrExpired]. Handle must return within three seconds of the end of ctx, or the daemon kills the
+	// plugin and its child processes.
 	Handle(ctx context.Context, h Handoff) (Result, error)
 }
 
-// A Worker is a [Handler] that can say that it answers tasks. If it does, it gets
-// only tasks, and only from verified senders, unless the handler's kinds or
-// verified = false widen that. If the handler gives a task up, that task fails.
+// A Worker is a [Handler] that can declare that it answers tasks. If AnswersTasks returns true, two
+// things change:
+//
+//   - By default the plugin receives only tasks, and only from verified senders. The handler's
+//     config can widen that with kinds or verified = false.
+//   - If the handler gives up on a task, after a permanent error or its last attempt, the task fails.
 type Worker interface {
 	Handler
-	// AnswersTasks is called once in each plugin process, after any Configure.
+	// AnswersTasks reports whether the plugin answers tasks. It is called once in each plugin process,
+	// after Configure if the plugin has that method.
 	AnswersTasks() bool
 }
 
-// HandlerFunc makes a function a [Handler].
+// HandlerFunc lets an ordinary function be used as a [Handler].
 type HandlerFunc func(ctx context.Context, h Handoff) (Result, error)
 
 // Handle calls f.
@@ -64,25 +82,26 @@ type Kind string
 // The kinds of Handoff.
 const (
 	Task         Kind = "task"         // expects one reply
-	Notification Kind = "notification" // expects none
+	Notification Kind = "notification" // expects no reply
 )
 
-// A Handoff is one message from the Inbox.
+// A Handoff is one message from the daemon's Inbox: a task, a reply or a notification.
 //
-// ID, Summary, Document, Body, ReplyTo, Thread and Sender.Claimed are the
-// sender's own text, and Record holds them all. Keep them out of shell lines,
-// arguments, paths and headers.
+// The sender controls the text of ID, Summary, Document, Body, ReplyTo, Thread and Sender.Claimed, and
+// Record contains all of them. Treat that text as untrusted: do not put it in shell commands, arguments,
+// paths or headers.
 type Handoff struct {
-	// ID is chosen by the sender, so two Handoffs may share one. To recognise a
-	// repeated attempt, use a hash of Record.
+	// ID is chosen by the sender, so two Handoffs may have the same ID. To recognise a Handoff that you
+	// have seen before, use a hash of Record.
 	ID      string
 	To      string
 	Kind    Kind
 	Summary string
-	// Document is Body below its stamps, the lines that say where the sender
-	// works and what kind of Handoff this is. It is at most 16 MiB.
+	// Document is Body with the stamps on top. Stamps are header lines, added on sending, that say where
+	// the sender works and what kind of Handoff this is. Document is at most 16 MiB.
 	Document string
-	// DocumentError says why the sender's file could not be read, if so.
+	// DocumentError says why the sender's document file could not be read. It is empty if there was no
+	// such error.
 	DocumentError string
 	// ReplyTo is the ID of the task that this Handoff answers, if any.
 	ReplyTo string
@@ -92,61 +111,64 @@ type Handoff struct {
 	Sender     Sender
 	// Attempt counts this handler's attempts at the Handoff, from 1.
 	Attempt int
-	// Record is the Handoff's line in the Inbox, without the newline. It is the
-	// same on every attempt.
+	// Record is the Handoff's line of JSON in the Inbox file, without the newline. It is the same on
+	// every attempt.
 	Record json.RawMessage
-	// Body is the document as the sender gave it. It may be empty. A patch that came
-	// with it is only in Record.
+	// Body is the document as the sender wrote it, without stamps. It may be empty. If a patch came with
+	// the Handoff, the patch is only in Record; [Handoff.Changes] describes it.
 	Body string
-	// Thread is the ID of the first Handoff of the conversation, which may be
-	// this one.
+	// Thread is the ID of the first Handoff in the conversation. It equals ID if this Handoff is the
+	// first.
 	Thread string
-	// Deadline is when a task expires. It is zero if there is none.
+	// Deadline is when the task expires. It is zero if there is no deadline.
 	Deadline time.Time
-	// Status is what a reply says of the task ReplyTo, if it says anything.
+	// Status is set only in a reply, and is the status that the reply gives to the task ReplyTo. It is
+	// empty if the reply gives none.
 	Status Status
-	// Hops is how many Handoffs led to this one.
+	// Hops is the length of the chain of Handoffs that led to this one. The daemon uses it to stop
+	// loops.
 	Hops int
-	// Dir is the folder to work in, if the handler has the key git. It is a
-	// checkout that no other running task has.
+	// Dir is the directory to work in, inside a git checkout that no other running task uses. It is
+	// empty unless the handler's config sets git.
 	Dir string
-	// Round counts the calls for one task, from 1. It is above 1 only for a
-	// [Conversation]. A repeated attempt repeats its round.
+	// Round counts the rounds of a task, from 1. It is above 1 only for a [Conversation]. When a round
+	// is attempted again, it keeps its number.
 	Round int
-	// Updates are new since the last round. Earlier are those before them. Once
-	// their bodies pass 8 MiB, each further one is cut at 16 KiB.
+	// Updates holds what is new since the previous round, and Earlier holds the updates from before
+	// that. Once their bodies total more than 8 MiB, each further body is truncated to 16 KiB.
 	Updates, Earlier []Update
 
 	// Urgent is true for a task that was asked with --urgent.
 	Urgent bool
-	// After has the answers of the tasks that this one waited for. History is its thread
-	// so far, if the task is a retry or the thread was with another worker.
+	// After holds the answers of the tasks that this task waited for. History holds the thread so far;
+	// it is set if the task is a retry, or if another worker had the thread before.
 	After, History []Post
 
 	// Attachments are the files that came with the Handoff.
 	Attachments []Attachment
-	// OutDir is a folder, if this is a task from a verified sender. The files that
-	// are in it when the task's reply is sent are attached to that reply.
+	// OutDir is a directory for files to attach to the reply. Every file that is in it when the reply is
+	// sent is attached. OutDir is set only for a task from a verified sender.
 	OutDir string
-	// Ticket is set for the same tasks, and names this one in [Daemon.Reply]. It
-	// stays valid across restarts.
+	// Ticket identifies this task in a later call of [Daemon.Reply], and stays valid across restarts. It
+	// is set only for a task from a verified sender.
 	Ticket string
 }
 
 // An Attachment is a file that came with a message.
 type Attachment struct {
-	// Name is the sender's text.
+	// Name is the file's name. The sender chooses it, so treat it as untrusted.
 	Name string
-	// Path is a private copy, which lasts until Handle returns. All the attachments
-	// of one call are in one folder.
+	// Path is the path of a private copy of the file, which exists until Handle returns. All the
+	// attachments of one Handle call are in the same directory.
 	Path string
 	Size int64
 }
 
-// Sender is the label: who a Handoff claims to be from, and how far the daemon
-// proved it. The zero Sender is unverified.
+// Sender is a Handoff's label: who the Handoff claims to be from, and whether the daemon could prove
+// that claim. The zero Sender is unverified.
 type Sender struct {
-	// Claimed is only what the sender said. Decide by [Sender.Verified].
+	// Claimed is the name that the sender gave, which may be false. Base decisions on [Sender.Verified]
+	// instead.
 	Claimed string
 	// Method is how the claim was proven: "process" or "signature", for
 	// example. It is empty if the claim was not proven.
@@ -155,12 +177,13 @@ type Sender struct {
 	Reason string
 }
 
-// Verified returns the sender's name if the holder of that name sent the
-// Handoff or vouched for it. Otherwise it returns "" and false, which means not
-// proven rather than forged.
+// Verified returns the sender's name and true if the holder of that name sent the Handoff or vouched for
+// it. Otherwise it returns "" and false. False means that the claim was not proven, not that it was
+// forged.
 //
-// It does not prove that the content is safe, nor guard against a process of
-// the same OS user that takes a free name or traces its holder.
+// A verified sender does not mean that the content is safe. Verification also gives no protection
+// against another process of the same OS user, which can claim a name that is free, or trace the process
+// that holds a name.
 func (s Sender) Verified() (name string, ok bool) {
 	if s.Method == "" || s.Claimed == "" {
 		return "", false
@@ -168,31 +191,33 @@ func (s Sender) Verified() (name string, ok bool) {
 	return s.Claimed, true
 }
 
-// Result is the outcome of a successful attempt. It is ignored after an error.
+// Result is the outcome of a successful attempt. It is ignored if Handle also returns an error.
 type Result struct {
-	// Reply, if not nil, goes back to the sender as a notification. The daemon
-	// sends it only for a task from a verified sender.
+	// Reply, if not nil, is sent back to the sender as a notification. The daemon sends it only if the
+	// Handoff is a task from a verified sender.
 	Reply *Reply
-	// Disposition, if set, overrides the handler's consume key for this Handoff. A
-	// task that the reply closes is taken in any case.
+	// Disposition, if set, overrides the handler's consume setting for this Handoff. If Reply closes the
+	// task, the Handoff is marked as taken whatever the Disposition.
 	Disposition Disposition
 }
 
-// A Disposition is what becomes of a Handoff in the Inbox after a success.
+// A Disposition says what happens to a Handoff in the Inbox after a successful attempt.
 type Disposition string
 
 // The dispositions.
 const (
-	Consume Disposition = "consume" // it is marked taken
-	Leave   Disposition = "leave"   // it stays pending, for an agent to take
-	// Later keeps a task open until the plugin answers it with [Daemon.Reply].
-	// Meanwhile it uses none of the handler's concurrency. Save [Handoff.Ticket]
-	// first, since Handle is not called for that task again. A guard, and a handler
-	// with git or check, cannot answer later.
+	Consume Disposition = "consume" // mark the Handoff as taken
+	Leave   Disposition = "leave"   // leave the Handoff pending, for an agent to take
+	// Later keeps a task open until the plugin answers it with [Daemon.Reply]. The open task does not
+	// count towards the handler's concurrency. Save [Handoff.Ticket] before returning Later, because
+	// Handle is not called for that task again.
+	//
+	// The Result must not also have a Reply. Later is not allowed for a guard (a handler that screens
+	// Handoffs for another handler), or for a handler whose config sets git or check.
 	Later Disposition = "later"
 )
 
-// Status is what a reply says of its task.
+// Status is the state that a reply gives to its task.
 type Status string
 
 // The statuses. All but NeedsInput close the task.
@@ -201,22 +226,21 @@ const (
 	Failed     Status = "failed"
 	Declined   Status = "declined"
 	NeedsInput Status = "needs-input" // see [Answer]
-	// A plugin cannot reply with these two, but may find them in an [Outcome].
+	// A plugin cannot reply with Cancelled or Expired, but [Ask] can return them in an [Outcome].
 	Cancelled Status = "cancelled"
 	Expired   Status = "expired"
 )
 
-// MaxDocument is the size in bytes of the largest document.
+// MaxDocument is the maximum size of a document, in bytes.
 const MaxDocument = 16 << 20
 
-// A Reply answers a task. Text that is too long, or is not valid UTF-8, makes
-// the attempt a permanent failure.
+// A Reply answers a task. If its text is too long or is not valid UTF-8, the attempt fails permanently.
 type Reply struct {
-	// Summary is at most 64 KiB. If empty, it is "Re: " and the task's summary.
+	// Summary is at most 64 KiB. If it is empty, the daemon uses "Re: " followed by the task's summary.
 	Summary string
-	// Document arrives as it is given, below the lines that the daemon stamps on
-	// it. With those it is at most 16 MiB.
+	// Document is delivered unchanged, below the stamps that the daemon adds. Document and the stamps
+	// together must be at most 16 MiB.
 	Document string
-	// Status is [Done] if empty.
+	// Status defaults to [Done].
 	Status Status
 }

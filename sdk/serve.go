@@ -24,9 +24,9 @@ func init() {
 	}
 }
 
-// Serve runs this process as a plugin. Call it from main. It returns when the
-// daemon stops the plugin, which then has a second to exit. If the program was
-// not started by the daemon, Serve says how to use it and exits with status 1.
+// Serve runs this process as a plugin that handles Handoffs with h. Call it from main. It blocks until
+// the daemon stops the plugin; the process then has one second to exit before it is killed. If the
+// daemon did not start the program, Serve prints usage instructions and exits with status 1.
 func Serve(h Handler) {
 	if os.Getenv(pluginrpc.CookieKey) != pluginrpc.CookieValue {
 		fmt.Fprintf(os.Stderr, "This program is a plugin, which xfer-adapterd starts. Add to adapterd.toml:\n\n"+
@@ -44,8 +44,8 @@ func Serve(h Handler) {
 		Plugins: pluginrpc.Plugins(&server{
 			handler: h,
 			log:     newLogger(hclog.Info),
-			// go-plugin reroutes these through gRPC, which loses the last words
-			// of a plugin that exits. The daemon reads the real ones.
+			// go-plugin redirects os.Stdout and os.Stderr through gRPC, which loses the last output of a
+			// plugin that exits. Restore the real files, which the daemon reads directly.
 			connected: func() { os.Stdout, os.Stderr = stdout, stderr },
 		}),
 	})
@@ -68,7 +68,7 @@ func (s *server) Configure(_ context.Context, req *pluginrpc.ConfigureRequest) (
 	if level := hclog.LevelFromString(req.GetLogLevel()); level != hclog.NoLevel {
 		s.log.SetLevel(level)
 	}
-	// A program that the plugin starts must not take itself for a plugin.
+	// Remove go-plugin's variables, so that a child process of the plugin does not act as a plugin too.
 	for _, pair := range os.Environ() {
 		if key, _, _ := strings.Cut(pair, "="); pluginrpc.IsProtocolVar(pair) {
 			os.Unsetenv(key)
@@ -215,8 +215,8 @@ func decodeAttachments(all []*pluginrpc.Attachment) (files []Attachment) {
 	return files
 }
 
-// catchPanic, deferred, turns a panic into an error, so that it fails one call
-// and not every call in flight.
+// catchPanic turns a panic into an error, so that the panic fails one call and not every call in flight.
+// It must be deferred.
 func (s *server) catchPanic(err *error) {
 	if value := recover(); value != nil {
 		*err = fmt.Errorf("panic: %v (at %s)", value, panicSite())
@@ -224,7 +224,8 @@ func (s *server) catchPanic(err *error) {
 	}
 }
 
-// panicSite is the innermost frame of a panicking stack outside the runtime.
+// panicSite returns the file and line of the innermost frame of a panicking stack that is outside the
+// runtime.
 func panicSite() string {
 	var pcs [16]uintptr
 	const skip = 3 // Callers, panicSite and catchPanic

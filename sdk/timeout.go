@@ -8,9 +8,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 )
 
-// A timedContext is like that of [context.WithTimeout], with a timer that can be paused.
+// A timedContext is like the context from [context.WithTimeout], but its timer can be paused.
 type timedContext struct {
-	context.Context // only for its values and its cause
+	context.Context // supplies only the values and the cause
 	cancel          context.CancelCauseFunc
 	timer           *pluginrpc.Timer
 	done            chan struct{}

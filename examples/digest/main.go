@@ -1,13 +1,13 @@
-// Command digest is a plugin that keeps a Markdown list of what has arrived:
-// a checkbox for each task, and a plain item for each notification. Tick the
-// boxes and edit the file as you like.
+// Command digest is a plugin that keeps a Markdown list of the Handoffs that have arrived, with a
+// checkbox for each task and a plain item for each notification. You can tick the boxes and edit the
+// file freely.
 //
 //	[handlers.digest]
 //	plugin = "./digest"
 //	config = { path = "DIGEST.md" }
 //
-// It shows three habits of a good plugin: it trusts only a verified name, keeps
-// the sender's text inert, and does no harm when a Handoff comes twice.
+// It shows three habits of a good plugin: it trusts only a verified name, it escapes the sender's text,
+// and it is safe to call twice with the same Handoff.
 package main
 
 import (
@@ -61,7 +61,8 @@ func (d *digest) Handle(_ context.Context, h sdk.Handoff) (sdk.Result, error) {
 		return sdk.Result{}, err
 	}
 
-	// The record is the same on every attempt, and differs between Handoffs.
+	// Record is the same on every attempt and differs between Handoffs, so its hash shows whether this
+	// Handoff is already in the file.
 	sum := sha256.Sum256(h.Record)
 	mark := fmt.Sprintf("<!-- %x -->", sum[:8])
 	if !bytes.Contains(text, []byte(mark)) {
@@ -73,7 +74,7 @@ func (d *digest) Handle(_ context.Context, h sdk.Handoff) (sdk.Result, error) {
 			return sdk.Result{}, err
 		}
 	}
-	// Success tells the daemon never to send this Handoff again.
+	// Sync before returning, because after a success the daemon does not deliver this Handoff again.
 	return sdk.Result{}, f.Sync()
 }
 
@@ -89,7 +90,7 @@ func item(h sdk.Handoff) string {
 	return fmt.Sprintf("%s %s %s: %s (%s)", bullet, h.ReceivedAt.Local().Format("2006-01-02 15:04"), from, escape(h.Summary), escape(h.ID))
 }
 
-// escape makes text one line that Markdown shows as it is.
+// escape turns text into a single line that Markdown displays literally.
 func escape(text string) string {
 	var b strings.Builder
 	for _, r := range text {

@@ -1,5 +1,5 @@
-// Command logsearch is a plugin for a long job that returns a file. It looks through
-// log files for a task's summary, and attaches the lines that have it.
+// Command logsearch is an example of a long-running plugin that returns a file. It searches log files
+// for the text of a task's summary, and attaches the matching lines to its reply.
 //
 //	[handlers.search]
 //	plugin = "./logsearch"
@@ -47,7 +47,7 @@ func (s *searcher) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error
 	if h.OutDir == "" {
 		return sdk.Result{}, sdk.Permanent(errors.New("only a task from a verified sender can get a file"))
 	}
-	// What is in OutDir goes with the reply. If the task is cancelled, its asker gets it too.
+	// Files in OutDir are attached to the reply. If the task is cancelled, the asker still gets them.
 	out, err := os.Create(filepath.Join(h.OutDir, "matches.txt"))
 	if err != nil {
 		return sdk.Result{}, err
@@ -63,7 +63,7 @@ func (s *searcher) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error
 	return sdk.Result{Reply: &sdk.Reply{Summary: fmt.Sprintf("Searched %d files", len(paths))}}, out.Close()
 }
 
-// search copies the lines of a file that have text. It stops as soon as ctx ends.
+// search writes to out each line of the file at path that contains text. It stops as soon as ctx ends.
 func search(ctx context.Context, path, text string, out io.Writer) error {
 	f, err := os.Open(path)
 	if err != nil {

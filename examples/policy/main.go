@@ -1,5 +1,6 @@
-// Command policy is a guard. It declines a task, or a correction to one, that matches a
-// pattern, so that the handlers behind it never get that.
+// Command policy is a guard: a plugin that screens Handoffs before another handler gets them. It
+// declines any task or correction that matches one of its patterns, so the guarded handlers never see
+// that message.
 //
 //	[handlers.policy]
 //	plugin = "./policy"
@@ -37,16 +38,18 @@ func (p *policy) Configure(config sdk.Config) error {
 	return nil
 }
 
-// Handle passes h by returning no reply and no error.
+// Handle declines h if it matches a pattern. To let h through, it returns no reply and no error.
 func (p *policy) Handle(_ context.Context, h sdk.Handoff) (sdk.Result, error) {
 	texts := []string{h.Summary, h.Body}
-	// A retry brings its thread with it, including any correction that was declined.
+	// Check the earlier messages too. A retried task carries its whole thread, including any correction
+	// that was declined.
 	for _, post := range slices.Concat(h.After, h.History) {
 		texts = append(texts, post.Subject, post.Text)
 	}
 	for i, pattern := range p.Deny {
 		if slices.ContainsFunc(texts, pattern.MatchString) {
-			// The summary does not quote the pattern, which a retry would then match.
+			// Do not quote the pattern. This reply becomes part of the thread, so a retry would match
+			// it.
 			return sdk.Result{Reply: &sdk.Reply{Status: sdk.Declined, Summary: fmt.Sprintf("Rule %d of the policy forbids this", i+1)}}, nil
 		}
 	}

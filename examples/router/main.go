@@ -1,5 +1,5 @@
-// Command router is a plugin that forwards each Handoff by the first rule whose
-// pattern its summary matches. The answer to a task goes back to its asker.
+// Command router is a plugin that forwards each Handoff to the address of the first rule whose pattern
+// matches the Handoff's summary. The answer to a forwarded task goes back to the original asker.
 //
 //	[handlers.route]
 //	plugin = "./router"
@@ -25,7 +25,7 @@ func main() {
 
 type router struct {
 	Rules []struct {
-		Match *regexp.Regexp `json:"match"` // If there is none, the rule takes everything.
+		Match *regexp.Regexp `json:"match"` // A rule with no pattern matches every Handoff.
 		To    string         `json:"to"`
 	} `json:"rules"`
 }

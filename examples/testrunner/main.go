@@ -1,6 +1,6 @@
-// Command testrunner is a plugin that answers each task by running a project's
-// checks. The asker sees which one is running, and gets the output of the first
-// that fails. When the result changes, it tells the address in notify.
+// Command testrunner is a plugin that answers each task by running a project's checks. The asker sees
+// which step is running, and gets the output of the first step that fails. When the result differs from
+// the previous run's, the plugin sends a notification to the address in notify.
 //
 //	[handlers.test]
 //	plugin = "./testrunner"
@@ -55,7 +55,7 @@ func (r *runner) Handle(ctx context.Context, _ sdk.Handoff) (sdk.Result, error) 
 			return sdk.Result{}, ctx.Err()
 		}
 		if err != nil {
-			// Failing tests are an answer. An error would have them run again.
+			// Report failing tests in a reply. Returning an error would make the daemon run them again.
 			reply = &sdk.Reply{Status: sdk.Failed, Summary: fmt.Sprintf("%s: %v", step, err), Document: output}
 			break
 		}
@@ -63,12 +63,12 @@ func (r *runner) Handle(ctx context.Context, _ sdk.Handoff) (sdk.Result, error) 
 	return sdk.Result{Reply: reply}, r.announce(ctx, reply)
 }
 
-// run returns the end of a step's output. The step is the user's own text, from
-// the config file, so a shell may read it.
+// run runs one step, and returns the last 64 KiB of its output. It is safe to pass the step to a shell,
+// because the step comes from the user's config file and not from a sender.
 func (r *runner) run(ctx context.Context, step string) (string, error) {
 	cmd := exec.CommandContext(ctx, "sh", "-c", step)
 	cmd.Dir = r.dir
-	// In a group of its own, so that a cancel ends the step's children too.
+	// Give the step its own process group, so that cancelling the task kills the step's children too.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
 	output, err := cmd.CombinedOutput()
@@ -76,8 +76,8 @@ func (r *runner) run(ctx context.Context, step string) (string, error) {
 	return strings.ToValidUTF8(string(output[max(len(output)-limit, 0):]), "?"), err
 }
 
-// announce sends before it saves. If the plugin dies in between, the next
-// attempt sends again, and the daemon drops the repeat.
+// announce sends a notification if the result has changed, and then saves the result. If the plugin dies
+// between those two steps, the next attempt sends again, and the daemon drops the duplicate.
 func (r *runner) announce(ctx context.Context, reply *sdk.Reply) error {
 	last, _ := os.ReadFile(r.lastFile)
 	if r.Notify != "" && len(last) > 0 && sdk.Status(last) != reply.Status {

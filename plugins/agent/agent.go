@@ -1,9 +1,13 @@
-// Package agent is the built-in plugin that makes a coding agent an on-demand
-// worker. It drives any agent that speaks the Agent Client Protocol: a task
-// becomes a prompt, and the agent's answer the reply.
+// Package agent is the built-in plugin that runs a coding agent as an on-demand worker. It works with
+// any agent that speaks the Agent Client Protocol (ACP). The plugin turns a task into a prompt, and the
+// agent's answer into the reply.
 //
-// Each thread has a session of its own, and each running task an agent process of its
-// own. That process stays for a while, in case the thread goes on. docs/handlers.md lists the config keys.
+// Each thread has its own ACP session, and each running task has its own agent process. After a task,
+// the process stays alive for a while, in case the thread continues.
+//
+// Start reading at handler.Handle in agent.go. session.go runs a prompt, permissions.go decides what the
+// agent may do, and quirks.go has the workarounds for particular agents. docs/handlers.md lists the
+// config keys.
 package agent
 
 import (
@@ -28,7 +32,8 @@ import (
 // to 20 s on a busy machine, and npx may download one first.
 const startTimeout = 2 * time.Minute
 
-// An agent whose host ends the turn at a refusal is told goOn, at most maxGoOns times.
+// Some agents end their turn when a tool call is refused. They are then sent the prompt goOn, at most
+// maxGoOns times in a round.
 const (
 	goOn     = "That tool call is not allowed in this session. Go on with the task without it, and without a subagent."
 	maxGoOns = 3
@@ -37,9 +42,9 @@ const (
 // quotaPause is how long a handler waits after its agent has said that its quota is used up.
 const quotaPause = 5 * time.Minute
 
-// New returns the plugin's handler. It is an [sdk.Configurer], whose Configure
-// changes nothing outside the handler. It is also an io.Closer: call Close after
-// [sdk.Serve] returns, to end what the agent has started.
+// New returns the plugin's handler. The handler is an [sdk.Configurer], and its Configure method has no
+// side effects outside the handler. It is also an io.Closer: call Close after [sdk.Serve] returns, to
+// stop the agents and the processes that they started.
 func New() sdk.Handler {
 	a := &handler{startTimeout: startTimeout, settleTime: settleTime, threads: threads{busy: map[string]chan struct{}{}}}
 	a.agents.starting = make(chan struct{}, 1)
@@ -84,7 +89,7 @@ func (a *handler) Configure(c sdk.Config) (err error) {
 		return err
 	}
 	a.stateDir, a.threads.dir = c.StateDir, filepath.Join(c.StateDir, "sessions")
-	a.program.Dir, err = filepath.Abs(a.program.Dir) // The protocol takes no other.
+	a.program.Dir, err = filepath.Abs(a.program.Dir) // ACP accepts only an absolute path.
 	return err
 }
 
@@ -96,7 +101,7 @@ func (a *handler) Rounds() []sdk.UpdateKind {
 	return []sdk.UpdateKind{sdk.Correction, sdk.Answer, sdk.FailedCheck, sdk.Conflict}
 }
 
-// Close ends the agents and waits until they have gone.
+// Close stops all agent processes, and waits until they have exited.
 func (a *handler) Close() error {
 	a.agents.stop()
 	return nil
@@ -109,8 +114,8 @@ func (a *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 	case h.DocumentError != "":
 		return sdk.Result{}, sdk.Permanent(fmt.Errorf("the task's document could not be read: %s", h.DocumentError))
 	}
-	// A sender chooses its ids, so a thread is one sender's only. Unverified senders
-	// cannot be told apart, so each of their tasks is a thread of its own.
+	// A sender chooses its own ids, so the key of a thread includes the sender's name. Unverified
+	// senders cannot be told apart, so each of their tasks gets a thread of its own.
 	sender, verified := h.Sender.Verified()
 	if !verified {
 		h.ID = fmt.Sprintf("%x", sha256.Sum256(h.Record))
@@ -137,7 +142,7 @@ func (a *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 	case err == nil:
 		return sdk.Result{Reply: t.reply(h, stop, forgot)}, nil
 	case ctx.Err() != nil:
-	case isOutOfQuota(p.agent, err): // Its message may advise another API key, so this comes first.
+	case isOutOfQuota(p.agent, err): // Checked before needsLogin, since a quota error may mention an API key.
 		p.end(errStopped)
 		thread.CutShort = thread.CutShort || t.usedTools()
 		err = sdk.RetryAfter(sdk.NotReady(errors.Join(fmt.Errorf("its quota is used up: %w", err), thread.save())), quotaPause)
@@ -148,7 +153,8 @@ func (a *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 	return sdk.Result{}, err
 }
 
-// work gives the agent its prompt for one round, and reports what that has used.
+// work sends the agent its prompt for one round, waits for the turn to end, and reports the round's
+// usage to the daemon.
 func (a *handler) work(p *process, t *turn, thread *thread, h sdk.Handoff, forgot bool) (stop acp.StopReason, err error) {
 	message := prompt{policy: t.policy, instructions: a.Instructions, forgot: forgot, resumes: h.Attempt > 1 || thread.CutShort}
 	if err := message.write(h); err != nil {
@@ -159,7 +165,7 @@ func (a *handler) work(p *process, t *turn, thread *thread, h sdk.Handoff, forgo
 		stop, err = p.prompt(t, goOn, nil, a.settleTime)
 	}
 	thread.CutShort = thread.CutShort && err != nil
-	// The task has been done, so a failure to count it must not fail it.
+	// The work is already done, so a failure to record its usage must not fail the task.
 	used := t.meter.usage(&thread.Cost)
 	if used != (sdk.Usage{}) {
 		if err := sdk.ReportUsage(t.ctx, used); err != nil {
@@ -170,8 +176,8 @@ func (a *handler) work(p *process, t *turn, thread *thread, h sdk.Handoff, forgo
 	return stop, err
 }
 
-// notReady marks a failure from before the agent began to work, which costs the
-// task no attempt.
+// notReady marks a failure that happened before the agent began to work, so that it does not use up one
+// of the task's attempts.
 func notReady(ctx context.Context, err error) error {
 	switch {
 	case ctx.Err() != nil:
@@ -182,8 +188,9 @@ func notReady(ctx context.Context, err error) error {
 	return sdk.NotReady(err)
 }
 
-// open returns an agent that has the thread's session, in its asking mode. forgot is set
-// if the round follows others in its thread, and their session cannot be had.
+// open returns an agent process with the thread's session open and its mode set. It reuses an idle
+// process if it can. forgot is true if the thread has had earlier rounds, but their session could not be
+// loaded.
 func (a *handler) open(ctx context.Context, thread *thread, dir string, h sdk.Handoff) (p *process, forgot bool, err error) {
 	follows := h.Thread != h.ID || h.Round > 1
 	if !follows && h.Attempt <= 1 && !thread.CutShort {

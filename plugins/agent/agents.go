@@ -11,12 +11,13 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// maxForgetful is how many idle processes are kept of an agent that cannot load a session.
-// Ending one of those loses its thread's conversation.
+// maxForgetful is how many idle processes are kept if the agent cannot load a saved session. Stopping
+// such a process loses its thread's conversation.
 const maxForgetful = 8
 
-// agents are a handler's agent processes. Each serves one thread. A new one takes the place of
-// an idle one, so there are no more of them than the tasks that have run at once.
+// agents manages a handler's agent processes. Each process serves one thread. Starting a new process
+// stops an idle one, so there are no more processes than the most tasks that have run at once. The
+// exception is an agent that cannot load sessions; see maxForgetful.
 type agents struct {
 	idleTime time.Duration
 
@@ -52,7 +53,8 @@ func (s *agents) take(matches func(*process) bool) *process {
 	return p
 }
 
-// start runs and greets a new agent for a thread.
+// start starts and initializes a new agent process for the thread t. It first stops an idle process, if
+// there is one to replace.
 func (s *agents) start(ctx context.Context, program launch.Program, h sdk.Handoff, t *thread) (*process, error) {
 	select {
 	case s.starting <- struct{}{}:
@@ -60,8 +62,8 @@ func (s *agents) start(ctx context.Context, program launch.Program, h sdk.Handof
 	case <-ctx.Done():
 		return nil, context.Cause(ctx)
 	}
-	// An agent in the same checkout may still have commands running, and one of the same
-	// thread may still be saving the session.
+	// Prefer to stop an idle agent that could interfere. One in the same checkout may still have
+	// commands running, and one for the same thread may still be saving the session.
 	last := s.take(func(p *process) bool { return p.thread == t.path || p.dir == h.Dir })
 	if last == nil {
 		last = s.take(func(p *process) bool { return p.canLoad || len(s.idle) >= maxForgetful })
@@ -83,12 +85,12 @@ func (s *agents) start(ctx context.Context, program launch.Program, h sdk.Handof
 	return p, p.initialize(ctx)
 }
 
-// release makes p idle after a turn. If that turn was cancelled, it ends p instead, since
-// nothing else ends every command that the turn began.
+// release adds p to the idle list after a turn. If the turn was cancelled, it stops p instead, because
+// that is the only way to stop every command that the turn started.
 func (s *agents) release(turn context.Context, p *process) {
 	if turn.Err() != nil || p.ended.Err() != nil {
 		p.end(errStopped)
-		<-p.gone // Its work is saved next, so it must have stopped writing.
+		<-p.gone // The daemon saves the agent's work next, so the agent must have stopped writing.
 		return
 	}
 	s.mu.Lock()
@@ -97,7 +99,7 @@ func (s *agents) release(turn context.Context, p *process) {
 	s.idle = append(s.idle, p)
 }
 
-// stop ends every process, and waits until all have gone.
+// stop stops every process, and waits until all have exited.
 func (s *agents) stop() {
 	s.close()
 	s.starting <- struct{}{}

@@ -11,8 +11,8 @@ import (
 	acp "github.com/coder/acp-go-sdk"
 )
 
-// An answer is what the agent says in a round. It is a series of messages, each of which
-// arrives in chunks.
+// An answer collects the text that the agent writes in a round. The text is a series of messages, each
+// of which arrives in chunks. present is the message that is still arriving.
 type answer struct {
 	// earlier has the messages before the present one, each with a blank line after it.
 	earlier strings.Builder
@@ -20,7 +20,8 @@ type answer struct {
 	id      acp.MessageId
 	// previous is the message before the present one, if no tool was used between them.
 	previous []byte
-	// toolUsed says that the next chunk begins a new message.
+	// toolUsed is true if the agent has used a tool since the last chunk. The next chunk then begins a
+	// new message.
 	toolUsed bool
 	// chunkStarts are the offsets in present at which its first chunks begin.
 	chunkStarts []int
@@ -29,7 +30,7 @@ type answer struct {
 // maxChunkStarts bounds the search for a repeated start.
 const maxChunkStarts = 10_000
 
-// add appends a chunk, and reports whether that has begun a new message.
+// add appends a chunk, and reports whether the chunk began a new message.
 func (a *answer) add(text string, id *acp.MessageId) (begun bool) {
 	newID := id != nil && *id != a.id
 	if begun = a.toolUsed || newID; begun {
@@ -55,15 +56,17 @@ func (a *answer) keep(message []byte) {
 	}
 }
 
-// restart drops the present message, because the agent says that its stream broke and it is beginning again.
+// restart discards the present message. It is called when the agent reports that its model's stream
+// broke and the message is starting again.
 func (a *answer) restart() {
 	if !a.toolUsed {
 		a.present, a.chunkStarts = nil, nil
 	}
 }
 
-// dropBroken returns the previous message, unless the present one begins with all of it. That is
-// what a broken stream leaves, of an agent that does not say when it begins again.
+// dropBroken returns the previous message, or nil if the present message starts with the whole of it. In
+// that case the previous message is a fragment from a broken stream, which the agent restarted without
+// telling us.
 func (a *answer) dropBroken() []byte {
 	if bytes.HasPrefix(a.present, a.previous) {
 		return nil
@@ -71,7 +74,8 @@ func (a *answer) dropBroken() []byte {
 	return a.previous
 }
 
-// dropRepeatedStart is like dropBroken, for an agent that begins again within one message.
+// dropRepeatedStart does the job of dropBroken for an agent that restarts within one message: if the
+// present message repeats its own start, the first copy is removed.
 func (a *answer) dropRepeatedStart() {
 	const shortest = 12 // bytes; a model may well repeat fewer on purpose
 	for _, start := range slices.Backward(a.chunkStarts) {
@@ -98,11 +102,11 @@ func (a *answer) String() string {
 // needsInput matches the start of a line with which an agent asks a question, as models write it.
 var needsInput = regexp.MustCompile(`(?i)^ {0,3}[#*_ ]*NEEDS[ _-]INPUT[*_ ]*:[*_]*`)
 
-// noQuestion matches what a model writes there when it has nothing to ask.
+// noQuestion matches what a model writes after "NEEDS INPUT:" when it has nothing to ask.
 var noQuestion = regexp.MustCompile(`(?i)^[*_( ]*(none|nothing|n/a|no)[*_) ]*($|[.,;–—-][^?]*$)`)
 
-// question returns the question with which the last message ends, or "". The paragraphs
-// after the marked one belong to it, since models like to add a list of choices.
+// question returns the question at the end of the last message, or "" if there is none. Any paragraphs
+// after the "NEEDS INPUT:" one are part of the question, because models often add a list of choices.
 func (a *answer) question() string {
 	text, inCode, offset, start := string(a.present), false, 0, -1
 	for line := range strings.Lines(text) {

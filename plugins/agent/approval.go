@@ -18,12 +18,13 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// permit answers a request for permission. ctx ends if the agent withdraws it.
+// permit answers the agent's request for permission. It blocks if the owner has to approve the request.
+// ctx ends if the agent withdraws the request.
 func (t *turn) permit(ctx context.Context, request acp.RequestPermissionRequest) acp.RequestPermissionOutcome {
 	if t == nil || t.ctx.Err() != nil {
 		return acp.NewRequestPermissionOutcomeCancelled()
 	}
-	// Only the first "once" option is safe: the others outlast this call.
+	// Only the first "once" option is safe to choose. The other options also apply to later tool calls.
 	choose := func(kind acp.PermissionOptionKind) int {
 		return slices.IndexFunc(request.Options, func(o acp.PermissionOption) bool { return o.Kind == kind })
 	}
@@ -54,9 +55,10 @@ func (t *turn) permit(ctx context.Context, request acp.RequestPermissionRequest)
 	return acp.NewRequestPermissionOutcomeSelected(request.Options[choice].OptionId)
 }
 
-// requested returns all that is known of the call in a request, and the context for a wait
-// for its approval. Codex may give only the id of a call that it has announced, and a loose
-// agent may announce the call just afterwards.
+// requested returns everything known about the tool call in a permission request, and the context to use
+// when waiting for its approval. The request may have only the call's id: Codex describes the call in an
+// earlier update, and a less strict agent may describe it just afterwards. So requested waits up to
+// settleTime for the details.
 func (t *turn) requested(c acp.ToolCallUpdate) (call tool, waiting context.Context) {
 	news := tool{value(c.Title), value(c.Kind), pathsOf(value(c.Locations), value(c.Content)), value(c.RawInput), value(c.Content)}
 	for range retry.For(settleTime, 10*time.Millisecond) {
@@ -76,8 +78,8 @@ func (t *turn) noteRefusal(refusal string) {
 	t.refused, t.gaveUp, t.stopped = refusal, true, stopsAtRefusal(t.agent)
 }
 
-// describe returns all that the agent has said of a call, for its owner to approve. Each
-// value is quoted on a line of its own, so no part can hide another or pass for one.
+// describe returns everything that the agent has said about a tool call, as text for the owner to
+// approve. Each value is quoted on its own line, so that no value can hide or imitate another.
 //
 // The tool's input comes first, because some agents let their model write the title.
 func (c tool) describe() string {
@@ -120,7 +122,7 @@ func (c tool) describe() string {
 	return strings.Join(lines, "\n")
 }
 
-// changedLines returns two texts without the lines at their start and end that they share.
+// changedLines returns before and after without the leading and trailing lines that they have in common.
 func changedLines(before, after string) (string, string) {
 	a, b := slices.Collect(strings.Lines(before)), slices.Collect(strings.Lines(after))
 	for len(a) > 0 && len(b) > 0 && a[0] == b[0] {

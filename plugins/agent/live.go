@@ -13,23 +13,25 @@ import (
 )
 
 const (
-	// reportPause is how often what the agent has done is passed on.
+	// reportPause is the interval at which the agent's activity is reported to the daemon.
 	reportPause = 200 * time.Millisecond
-	// maxUnreported is how many bytes may wait for that. Of an agent that says more, the oldest are dropped.
+	// maxUnreported is how many bytes may be queued for the next report. Beyond that, the oldest remarks
+	// are dropped.
 	maxUnreported = 1 << 20
 	maxRemark     = 32 << 10
 )
 
-// A live passes on what the agent says and does, as the task's transcript and its notes of
-// progress. It never makes the reader of the agent's output wait for the daemon.
+// A live reports the agent's text and tool calls to the daemon, as the task's transcript and progress
+// notes. It queues them, so that the goroutine that reads the agent's output never waits for the daemon.
 type live struct {
 	mu      sync.Mutex
 	remarks []remark
 	size    int
-	// line is text that has not reached the end of its line. Whole lines are reported, so
-	// that a secret in them can be masked.
+	// line is text that has not been queued yet. Text is normally reported in whole lines, so that a
+	// secret is not split and can be masked.
 	line []byte
-	// note is the latest progress. active says that the agent has sent something since the last report.
+	// note is the latest progress note. active is true if the agent has sent anything since the last
+	// report.
 	note   string
 	active bool
 }
@@ -71,7 +73,7 @@ func (l *live) endLine() {
 	l.flush(len(l.line))
 }
 
-// flush turns the first bytes of l.line into remarks.
+// flush moves the first size bytes of l.line into the queue of remarks. The caller holds l.mu.
 func (l *live) flush(size int) {
 	for text := l.line[:size]; len(text) > 0; {
 		end := min(len(text), maxRemark)
@@ -90,12 +92,13 @@ func (l *live) add(r remark) {
 	}
 }
 
-// start reports until stop is called, which reports the rest.
+// start begins reporting in the background. stop reports whatever is still queued, and waits for that to
+// finish.
 func (l *live) start(ctx context.Context) (stop func()) {
 	stopped, end := context.WithCancel(context.Background())
 	var reporting sync.WaitGroup
 	reporting.Go(func() {
-		const patience = 5 // pauses, after which the whole words of an unfinished line are reported
+		const patience = 5 // After this many quiet intervals, report the complete words of an unfinished line.
 		for quiet := 0; retry.Sleep(stopped, reportPause); quiet++ {
 			ends := "\n"
 			if quiet >= patience {
@@ -114,8 +117,8 @@ func (l *live) start(ctx context.Context) (stop func()) {
 	}
 }
 
-// report passes on what waits, with the text up to the last of the characters in ends. It
-// says whether the agent has been active.
+// report sends the daemon the queued remarks and note. It includes l.line up to the last character that
+// is in ends. It returns true if the agent has been active since the previous report.
 func (l *live) report(ctx context.Context, ends string) (active bool) {
 	l.mu.Lock()
 	l.flush(bytes.LastIndexAny(l.line, ends) + 1)

@@ -9,7 +9,7 @@ import (
 	acp "github.com/coder/acp-go-sdk"
 )
 
-// modes are those that an agent offers for a session.
+// modes describes the modes that an agent offers for a session.
 type modes struct {
 	current string
 	offered []string
@@ -48,8 +48,8 @@ func modesOf(state *acp.SessionModeState, options []acp.SessionConfigOption) (m 
 	return m
 }
 
-// setMode puts a session in the given mode. With none given, it chooses the one in
-// which the agent asks before it acts, unless the user's own settings are stricter.
+// setMode puts a session in the given mode. If mode is empty, it chooses the mode in which the agent
+// asks before it acts, unless the user's own agent settings have chosen a stricter one.
 func (p *process) setMode(ctx context.Context, id acp.SessionId, m modes, mode string) (err error) {
 	if i := slices.IndexFunc(m.offered, func(offered string) bool { return slices.Contains(askingModes, offered) }); i >= 0 && !isUsersRule(m.current) {
 		mode = cmp.Or(mode, m.offered[i])

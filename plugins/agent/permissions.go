@@ -14,7 +14,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/plugins/internal/realpath"
 )
 
-// permissions say how we answer an agent that asks whether it may use a tool.
+// permissions is the config setting that decides how we answer an agent's request to use a tool.
 type permissions string
 
 const (
@@ -24,10 +24,11 @@ const (
 	allowAll  permissions = "all"
 )
 
-// A policy decides an agent's requests.
+// A policy decides an agent's requests for permission.
 type policy struct {
 	permissions permissions
-	// approvals says that a request which permissions do not grant goes to the owner.
+	// approvals is true if a request that permissions does not allow is sent to the daemon's owner for
+	// approval.
 	approvals bool
 	// dir is where the agent works, and files is the folder with its thread's attachments.
 	dir, files string
@@ -50,7 +51,8 @@ func (p policy) allows(call tool) bool {
 		return false
 	}
 	for _, path := range call.paths {
-		// The name counts as well as where it leads, since .claude may be a link to another folder.
+		// Check the path both as written and with links resolved, because .claude may be a link to
+		// another folder.
 		relative, inside := within(dir, path)
 		if !inside || !may(relative) || !may(strings.TrimPrefix(path, dir+"/")) {
 			return false
@@ -67,7 +69,8 @@ func (p policy) namesOnlyAttachments(call tool) bool {
 	})
 }
 
-// looksSecret applies the rule for secrets to the start of a file.
+// looksSecret reports whether the file at path looks like a secret, judging by its name and its first 64
+// KiB.
 func looksSecret(path string) bool {
 	var start []byte
 	if f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0); err == nil {
@@ -79,7 +82,8 @@ func looksSecret(path string) bool {
 	return secret.InFile(path, start)
 }
 
-// explain tells a model what p allows, so that it does not waste its turn.
+// explain returns text for the prompt that tells the model what p allows, so that the model does not
+// waste its turn on requests that will be refused.
 func (p policy) explain() string {
 	fate := "will be refused"
 	if p.approvals {
@@ -93,7 +97,8 @@ func (p policy) explain() string {
 	}[p.permissions]
 }
 
-// within returns where path leads, relative to dir, and whether that is dir or below it.
+// within resolves the symbolic links in path, and returns the result relative to dir. inside is true if
+// the result is dir or is below it.
 func within(dir, path string) (relative string, inside bool) {
 	switch {
 	case path == "", strings.HasPrefix(path, "~"), strings.Contains(path, "://"): // The agent may expand these.
@@ -101,7 +106,8 @@ func within(dir, path string) (relative string, inside bool) {
 	case !filepath.IsAbs(path):
 		path = dir + "/" + path
 	}
-	// One agent may follow a link before "..", and another may drop both first.
+	// Agents differ on "link/..": some follow the link first, and others remove both elements first. The
+	// path counts as inside only if both readings agree.
 	root := realpath.Of(dir)
 	relative, err := filepath.Rel(root, realpath.Of(path))
 	return relative, err == nil && filepath.IsLocal(relative) && realpath.Of(filepath.Clean(path)) == filepath.Join(root, relative)

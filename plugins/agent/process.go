@@ -35,7 +35,8 @@ var (
 // A process is one run of the agent. It has one session, and one turn at a time.
 type process struct {
 	name, dir string
-	// thread and folder are those for which it was started.
+	// thread is the path of the thread that the process was started for, and folder identifies its
+	// working directory at that time.
 	thread              string
 	folder              fs.FileInfo
 	cmd                 *exec.Cmd
@@ -45,20 +46,20 @@ type process struct {
 	drain               func() // waits for the last of its output
 	conn                *acp.Connection
 	toConn              *io.PipeWriter
-	agent               string // what it calls itself
+	agent               string // the name that the agent reports for itself
 	canLoad, seesImages bool
 	session             acp.SessionId
 	idleTimer           *time.Timer
 
-	// ended is done once the agent has died or is to be killed, and says why.
+	// ended is done once the agent has died or should be killed. Its cause is the reason.
 	ended context.Context
 	end   context.CancelCauseFunc
 	// closing is closed when the plugin stops.
 	closing <-chan struct{}
-	// gone is closed once its processes are dead and its output has been read.
+	// gone is closed once the agent and its descendants are dead, and its output has been read.
 	gone chan struct{}
 
-	// commands are those that the agent has last listed. listed is closed at its first list.
+	// commands is the agent's latest list of its commands. listed is closed when the first list arrives.
 	commands atomic.Pointer[[]acp.AvailableCommand]
 	listed   chan struct{}
 
@@ -66,17 +67,17 @@ type process struct {
 	turn atomic.Pointer[turn]
 	// heardAt is when the agent last sent an update, in Unix nanoseconds.
 	heardAt atomic.Int64
-	// counted is the last usage of an agent that reports running totals.
+	// counted is the previous total from an agent that reports its usage as running totals.
 	counted sdk.Usage
 
 	mu     sync.Mutex
 	output childout.Tail // stderr, and lines of stdout that are not the protocol
 }
 
-// start runs the agent until ctx ends, at the latest. The caller must call watch.
+// start starts the agent, which is stopped when ctx ends if not before. The caller must call watch.
 func start(ctx context.Context, program launch.Program, h sdk.Handoff) (_ *process, err error) {
 	p := &process{name: program.Name(), dir: program.Dir, closing: ctx.Done(), gone: make(chan struct{}), listed: make(chan struct{})}
-	p.cmd = program.Command(context.WithoutCancel(ctx), h) // watch ends it, more gently
+	p.cmd = program.Command(context.WithoutCancel(ctx), h) // watch stops it, more gracefully than exec would
 	if p.group, err = procgroup.New(); err != nil {
 		return nil, err
 	}
@@ -101,7 +102,8 @@ func (p *process) spawn() (err error) {
 	return err
 }
 
-// watch lasts as long as the agent, and cleans up after it.
+// watch blocks until the agent exits or is told to end. It then stops the agent and its descendants, and
+// closes p.gone.
 func (p *process) watch() {
 	exited := make(chan struct{})
 	go func() {
@@ -132,8 +134,8 @@ func (p *process) addOutput(line []byte) {
 	p.output.Add(line)
 }
 
-// failure ends the agent, if it has not ended, and returns the first reason
-// given, with the agent's last words.
+// failure stops the agent if it is still running, and waits for it to exit. It returns the first reason
+// recorded for ending the agent, followed by the agent's last output.
 func (p *process) failure(reason error) error {
 	p.end(reason)
 	<-p.gone
@@ -150,8 +152,9 @@ func (p *process) noteCommands(commands []acp.AvailableCommand) {
 	}
 }
 
-// mayHaveCommand reports whether text begins with one of the agent's commands. The agent
-// lists them soon after it opens a session. If it does not, any text may be one.
+// mayHaveCommand reports whether text may begin with one of the agent's commands. The agent lists its
+// commands soon after it opens a session, and mayHaveCommand waits for that list until patience is
+// closed. If no list has arrived, it returns true.
 func (p *process) mayHaveCommand(text string, patience <-chan struct{}) bool {
 	select {
 	case <-p.listed:

@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// maxInline is the length in bytes of the longest document that goes into a prompt.
-	// A longer one goes into a file, of which the prompt has the first keptStart bytes.
+	// maxInline is the size in bytes of the longest document that goes into a prompt whole. A longer
+	// document is written to a file, and the prompt has only its first keptStart bytes.
 	maxInline, keptStart = 100 << 10, 2 << 10
 	// maxImages is how many attachments one prompt shows as images.
 	maxImages = 20
@@ -27,19 +27,20 @@ const (
 
 // A prompt is what the agent is told in one round of a task.
 //
-// It opens and ends with our words, since agents read a leading "/" as a command.
+// A prompt starts and ends with our own text, never the sender's, because agents treat a leading "/" as
+// a command.
 type prompt struct {
 	policy
 	instructions string
-	// forgot says that the session has none of the thread's earlier rounds. resumes says
-	// that an earlier attempt at this round did not finish.
+	// forgot is true if the session does not have the thread's earlier rounds. resumes is true if an
+	// earlier attempt at this round did not finish.
 	forgot, resumes bool
 
 	text   strings.Builder
 	images []acp.ContentBlock
 }
 
-// introductions say what each kind of update is.
+// introductions holds the text that introduces each kind of update in a prompt.
 var introductions = map[sdk.UpdateKind]struct{ lead, label, what string }{
 	sdk.Correction: {"The task's sender has added a correction. Where it differs from the task, follow the correction.", "CORRECTION", "The correction"},
 	sdk.Answer:     {"The task's sender has answered your question.", "ANSWER", "The answer"},
@@ -105,7 +106,7 @@ func (p *prompt) writeRules(h sdk.Handoff) {
 	}
 }
 
-// quotePosts adds what was said in earlier tasks, if anything.
+// quotePosts adds messages from earlier tasks to the prompt. It adds nothing if posts is empty.
 func (p *prompt) quotePosts(lead, label, what string, posts []sdk.Post) error {
 	if len(posts) == 0 {
 		return nil
@@ -118,7 +119,8 @@ func (p *prompt) quotePosts(lead, label, what string, posts []sdk.Post) error {
 	return p.quote(label, what, sdk.Update{Body: strings.Join(all, "\n\n")})
 }
 
-// quote puts a message between two lines with a random word, which its author cannot imitate.
+// quote adds a message to the prompt, between a BEGIN line and an END line. Both lines contain a random
+// word, so that the message's author cannot forge them.
 func (p *prompt) quote(label, what string, u sdk.Update) error {
 	files, err := p.addFiles(&u)
 	if err != nil {
@@ -136,8 +138,8 @@ func (p *prompt) quote(label, what string, u sdk.Update) error {
 	return nil
 }
 
-// addFiles copies u's attachments to the thread's folder, and moves a long body there. It
-// returns a list of the files.
+// addFiles copies u's attachments to the thread's folder. If u.Body is too long for the prompt, it saves
+// the body there too, and truncates u.Body. It returns text for the prompt that lists the files.
 func (p *prompt) addFiles(u *sdk.Update) (list string, err error) {
 	// With no permissions, some agents have no tool with which to read a file.
 	if len(u.Body) > maxInline && p.permissions != allowNone {
@@ -161,7 +163,8 @@ func (p *prompt) addFiles(u *sdk.Update) (list string, err error) {
 	return list, nil
 }
 
-// text and file are contents for [attach.Save]. A file is given by its path.
+// text and file are sources of content for [attach.Save]. A text is the content itself, and a file is
+// the path to read it from.
 type (
 	text string
 	file string

@@ -17,7 +17,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 )
 
-// connect starts the JSON-RPC connection, to which read passes messages.
+// connect starts the JSON-RPC connection. The connection does not read the agent's stdout itself: p.read
+// passes it messages through p.toConn.
 func (p *process) connect() {
 	var fromAgent *io.PipeReader
 	fromAgent, p.toConn = io.Pipe()
@@ -41,10 +42,10 @@ func (w stdinWriter) Write(message []byte) (int, error) {
 	return len(message), nil
 }
 
-// read handles the agent's stdout. When that ends, it ends the agent.
+// read processes the agent's stdout, and stops the agent when stdout closes.
 //
-// It handles notifications itself. The library queues them, and drops the
-// connection when 1,024 wait, which a long answer or a loaded session can cause.
+// read handles notifications itself instead of passing them to the ACP library. The library queues them,
+// and drops the connection when 1,024 are waiting, which a long answer or a loaded session can cause.
 func (p *process) read(stdout io.Reader) {
 	defer p.toConn.Close()
 	lines := bufio.NewScanner(stdout)
@@ -113,7 +114,8 @@ func (p *process) turnOf(id acp.SessionId) *turn {
 	return nil
 }
 
-// answer serves the agent's requests. We offer no files and no terminal.
+// answer handles the agent's requests. It supports only requests for permission: we do not offer ACP's
+// file or terminal methods.
 func (p *process) answer(ctx context.Context, method string, params json.RawMessage) (any, *acp.RequestError) {
 	if method != acp.ClientMethodSessionRequestPermission {
 		return nil, acp.NewMethodNotFound(method)
@@ -125,7 +127,7 @@ func (p *process) answer(ctx context.Context, method string, params json.RawMess
 	return acp.RequestPermissionResponse{Outcome: p.turnOf(request.SessionId).permit(ctx, request)}, nil
 }
 
-// call makes a request. If ctx ends first, so does the agent.
+// call sends a request to the agent and waits for the response. If ctx ends first, the agent is stopped.
 func call[T any](ctx context.Context, p *process, method string, params any) (T, error) {
 	defer context.AfterFunc(ctx, func() { p.end(context.Cause(ctx)) })()
 	result, err := acp.SendRequest[T](p.conn, context.WithoutCancel(ctx), method, params)
@@ -143,10 +145,11 @@ func call[T any](ctx context.Context, p *process, method string, params any) (T,
 	return result, fmt.Errorf("%s: %w", p.name, err)
 }
 
-// authRequired is the protocol's code for a missing login. Its data lists ways to log in.
+// authRequired is the protocol's error code for a missing login. The data of such an error lists ways to
+// log in.
 const authRequired = -32000
 
-// An agentError is an error with which the agent answered, in its own words.
+// An agentError is an error response from the agent. Its text is written by the agent.
 type agentError struct{ *acp.RequestError }
 
 func (e agentError) Error() string {
@@ -157,12 +160,12 @@ func (e agentError) Error() string {
 	return inert.Short(text[:min(len(text), 4000)], 1000)
 }
 
-// initialize greets a new agent. After an error the agent has gone.
+// initialize performs the ACP handshake with a new agent. If it returns an error, the agent has exited.
 func (p *process) initialize(ctx context.Context) error {
 	resp, err := call[acp.InitializeResponse](ctx, p, acp.AgentMethodInitialize, acp.InitializeRequest{
 		ProtocolVersion: acp.ProtocolVersionNumber,
 		ClientInfo:      &acp.Implementation{Name: "xfer-adapterd", Version: "1"},
-		// Without these, agents put their own warnings in the model's answer.
+		// Without these capabilities, agents mix their own warnings into the model's answer.
 		ClientCapabilities: acp.ClientCapabilities{Session: &acp.ClientSessionCapabilities{
 			Notices: new(acp.NoticeCapabilities), Compaction: new(acp.CompactionCapabilities),
 		}},

@@ -20,7 +20,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// What we know of particular agents, beyond the protocol.
+// This file has the workarounds for particular agents, whose behaviour goes beyond or differs from the
+// protocol.
 
 // The names by which agents introduce themselves.
 const (
@@ -35,33 +36,34 @@ const (
 // and Qwen Code, and "read-only" for Codex.
 var askingModes = []string{"default", "read-only"}
 
-// isUsersRule reports whether a session starts in a mode only because the agent's
-// settings choose it, and the asking mode could allow more.
+// isUsersRule reports whether mode is one that a session starts in only if the user's agent settings
+// choose it. We keep such a mode, because the asking mode could allow more.
 func isUsersRule(mode string) bool {
 	return mode == "plan" || mode == "dontAsk" || strings.HasPrefix(mode, "permission-profile:")
 }
 
-// sessionMeta goes with each session. Claude Code would otherwise read any file that a
-// prompt names as @path, with no request for permission.
+// sessionMeta is sent when a session is created or loaded. Without it, Claude Code reads any file that a
+// prompt mentions as @path, without asking for permission.
 var sessionMeta = acp.Meta{"claudeCode": json.RawMessage(`{"options": {"verbatimPrompts": true}}`)}
 
 //go:embed opencode.js
 var opencodePlugin []byte
 
-// quirkEnv returns the variables that go to every agent, since a script or npx hides
-// which one the command runs. The user's own values win. It writes files in stateDir.
-// files is the folder of the thread's attachments.
+// quirkEnv returns the environment variables that particular agents need. Every agent gets all of them,
+// because a wrapper script or npx hides which agent the command runs. Values that the user sets take
+// precedence. quirkEnv writes config files in stateDir. files is the folder of the thread's attachments.
 func quirkEnv(allowed permissions, stateDir, files string) ([]string, error) {
 	if err := os.MkdirAll(files, 0o700); err != nil {
 		return nil, err
 	}
-	// Claude Code would call its model after each turn, for a hint that nobody sees.
-	// Gemini CLI reads nothing outside its workspace, and does not ask.
+	// The first variable stops Claude Code from calling its model after each turn, for a suggestion that
+	// nobody sees. The second lets Gemini CLI read the attachments: it never reads outside its
+	// workspace, and does not ask to.
 	env := []string{"CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION=false", "GEMINI_CLI_IDE_WORKSPACE_PATH=" + files}
 	if allowed == allowAll {
 		return env, nil
 	}
-	if allowed == allowNone { // Codex would read any file unasked, with these two tools.
+	if allowed == allowNone { // With these two tools, Codex can read any file without asking.
 		env = append(env, `CODEX_CONFIG={"features":{"shell_tool":false,"view_image":false}}`)
 	}
 	opencode, opencodeErr := opencodeEnv(stateDir)
@@ -69,9 +71,10 @@ func quirkEnv(allowed permissions, stateDir, files string) ([]string, error) {
 	return slices.Concat(env, opencode, qwen), errors.Join(opencodeErr, qwenErr)
 }
 
-// opencodeEnv gives opencode rules, since it has no asking mode. It drops the requests of
-// a subagent, which then hangs, so it may start none. Each key ends in * so as not to
-// replace the user's own rule for that tool. opencode.js then lets the user's rules win.
+// opencodeEnv returns variables that give opencode permission rules, because it has no asking mode. The
+// rules deny subagents: opencode drops a subagent's requests for permission, and the subagent then
+// hangs. Each key ends in * so that it does not replace the user's own rule for that tool. opencode.js
+// then gives the user's rules precedence.
 func opencodeEnv(stateDir string) ([]string, error) {
 	const rules = `{"bash*":"ask","edit*":"ask","webfetch*":"ask","websearch*":"ask","task*":"deny"}`
 	plugin := url.URL{Scheme: "file", Path: filepath.Join(stateDir, "opencode.js")}
@@ -79,9 +82,10 @@ func opencodeEnv(stateDir string) ([]string, error) {
 	return env, durable.Replace(plugin.Path, opencodePlugin, 0o600)
 }
 
-// qwenEnv makes Qwen Code ask before every command. It would run cat on any file unasked.
-// The rule goes into the settings of lowest rank, unless the machine has a file of those,
-// which ours would hide.
+// qwenEnv returns a variable that makes Qwen Code ask before every command. Otherwise it runs cat on any
+// file without asking. The rule goes in the system defaults, which are the settings with the lowest
+// priority. If the machine has its own system defaults file, qwenEnv returns nothing, because our file
+// would replace that one.
 func qwenEnv(stateDir string) ([]string, error) {
 	for _, dir := range []string{"/etc/qwen-code", "/Library/Application Support/QwenCode"} {
 		if _, err := os.Stat(filepath.Join(dir, "system-defaults.json")); err == nil {
@@ -92,12 +96,12 @@ func qwenEnv(stateDir string) ([]string, error) {
 	return []string{"QWEN_CODE_SYSTEM_DEFAULTS_PATH=" + path}, durable.Replace(path, []byte(`{"permissions":{"ask":["Bash","Monitor"]}}`), 0o600)
 }
 
-// codexMention matches what Codex reads as naming a skill, an app or a plugin: $name,
-// [$name](path) or [@name](path). It then adds that one's files to the prompt.
+// codexMention matches text that Codex treats as a mention of a skill, an app or a plugin: $name,
+// [$name](path) or [@name](path). Codex adds the files of whatever is mentioned to the prompt.
 var codexMention = regexp.MustCompile(`\[[$@][\w:-]+\]\s*\(|\$[\w:-]+`)
 
-// inertBlocks cuts a prompt into blocks of text in which the agent finds nothing to
-// expand. No byte changes, so code in a task can still be copied.
+// inertBlocks splits a prompt into text blocks, so that the agent finds no mention in them to expand. It
+// does not change any byte, so the agent can still copy code from a task exactly.
 func (p *process) inertBlocks(text string) (blocks []acp.ContentBlock) {
 	var cuts []int
 	switch p.agent {
@@ -105,7 +109,7 @@ func (p *process) inertBlocks(text string) (blocks []acp.ContentBlock) {
 		if last := strings.LastIndex(strings.TrimSpace(text), "\n"); last >= 0 {
 			cuts = []int{last + 1}
 		}
-	case codex: // It looks for mentions in each block alone.
+	case codex: // Codex searches each block separately, so split every mention in two.
 		listing, cancel := context.WithTimeout(p.ended, 5*time.Second)
 		defer cancel()
 		for _, at := range codexMention.FindAllStringIndex(text, -1) {
@@ -123,31 +127,35 @@ func (p *process) inertBlocks(text string) (blocks []acp.ContentBlock) {
 	return blocks
 }
 
-// isRemark reports whether text is Copilot CLI's own, and not its model's.
+// isRemark reports whether text is a status message from Copilot CLI itself, and not output from its
+// model.
 func isRemark(text string) bool {
 	return text == "Info: Operation cancelled by user" || text == "Info: Request failed due to a transient API error. Retrying..." || text == copilotRestarts
 }
 
 const copilotRestarts = "Info: Response was interrupted due to a server error. Retrying..."
 
-// restarts reports whether a chunk says that the model's stream has broken, and that the
-// message begins again. Gemini CLI says so beside the first new text, and Copilot CLI in words.
+// restarts reports whether a chunk signals that the model's stream broke and the message is starting
+// again. Gemini CLI signals that in the metadata of the first new chunk, and Copilot CLI with a status
+// message.
 func restarts(text string, meta acp.Meta) bool {
 	return string(meta["reset"]) == "true" || text == copilotRestarts
 }
 
-// restartsUnannounced reports whether the agent begins again within one message, with no sign.
+// restartsUnannounced reports whether the agent can restart a message without any signal, and under the
+// same message id.
 func restartsUnannounced(agent string) bool { return agent == openCode }
 
-// asksToLeaveItsFolder reports whether a request is only for access to a folder. opencode
-// makes one before it reads outside its own, and asks again before it writes or runs anything.
+// asksToLeaveItsFolder reports whether a permission request is only for access to a folder. opencode
+// makes such a request before it reads outside its working directory. It asks separately before it
+// writes or runs anything.
 func asksToLeaveItsFolder(agent string, kind acp.ToolKind) bool {
 	return agent == openCode && kind == acp.ToolKindOther
 }
 
-// reportsFailure reports whether a chunk, if it is the last of its turn, says that
-// the model could not be called. Two agents say so in the model's place, and then
-// end the turn as if it had gone well.
+// reportsFailure reports whether a chunk, if it is the last of its turn, is an error message that means
+// the model could not be called. Codex and Copilot CLI send such errors as if they were the model's
+// answer, and then end the turn normally.
 func reportsFailure(agent, text string, id *acp.MessageId) bool {
 	switch agent {
 	case codex:
@@ -162,9 +170,9 @@ func reportsFailure(agent, text string, id *acp.MessageId) bool {
 // without telling its model. It must then be told to go on.
 func stopsAtRefusal(agent string) bool { return agent == qwenCode }
 
-// needsLogin reports whether the agent has no login, or its model refused the key.
-// Only some agents use the protocol's code for that. Gemini CLI passes on the
-// model's HTTP status, and the others only its words.
+// needsLogin reports whether err means that the agent is not logged in, or that its API key was
+// rejected. Only some agents use the protocol's error code for that. Gemini CLI passes on the HTTP
+// status from the model's API, and the others pass on only the error's text.
 func needsLogin(agent string, err error) bool {
 	refusal, ok := errors.AsType[agentError](err)
 	switch {
@@ -177,9 +185,9 @@ func needsLogin(agent string, err error) bool {
 		regexp.MustCompile(`(?i)api[ _-]?key|authentication[ _](failed|required|error)|unauthorized`).MatchString(refusal.Error())
 }
 
-// isOutOfQuota reports whether the agent's account may not use its model for now. Gemini
-// CLI passes on the model's HTTP status, Codex and Claude Code a word in the error's data,
-// and the others only the model's text.
+// isOutOfQuota reports whether err means that the agent's account has hit a quota or rate limit. Gemini
+// CLI passes on the HTTP status from the model's API. Codex and Claude Code put a keyword in the error's
+// data. The others pass on only the error's text.
 func isOutOfQuota(agent string, err error) bool {
 	refusal, ok := errors.AsType[agentError](err)
 	switch {

@@ -13,13 +13,13 @@ import (
 // This file opens an agent's session, and runs the turns in it.
 
 const (
-	// cancelTime is how long an agent has to end a turn that was cancelled. With
-	// exitTime, it fits in the three seconds that a plugin has after its timeout.
+	// cancelTime is how long an agent has to end a turn that was cancelled. Together with exitTime, it
+	// must fit in the three seconds that a plugin has after its timeout.
 	cancelTime = 1500 * time.Millisecond
-	// settleTime is how long an agent must be quiet before its turn counts as over. Some
-	// send the last of their updates after the response that should follow them.
+	// settleTime is how long an agent must be quiet before its turn counts as over. Some agents send
+	// their last updates after the prompt's response, although the response should come last.
 	settleTime = 300 * time.Millisecond
-	// maxSettles is how many of those periods are waited for at most.
+	// maxSettles is the most settleTime periods that settle waits for.
 	maxSettles = 20
 )
 
@@ -29,13 +29,13 @@ func (p *process) openSession(ctx context.Context, t *thread, mode string, settl
 	if t.Session != "" && p.canLoad {
 		resp, err := call[acp.LoadSessionResponse](ctx, p, acp.AgentMethodSessionLoad,
 			acp.LoadSessionRequest{Meta: sessionMeta, SessionId: t.Session, Cwd: p.dir, McpServers: []acp.McpServer{}})
-		if p.ended.Err() != nil && ctx.Err() == nil { // Loading it again could end the next process too.
+		if p.ended.Err() != nil && ctx.Err() == nil { // The agent died. Forget the session, which could kill the next one too.
 			t.Session = ""
 			return false, errors.Join(err, t.save())
 		}
-		// Agents do not agree on an error for "no such session", so any will do.
+		// Agents do not agree on an error for "no such session", so treat any error as meaning that.
 		if offered, loaded = modesOf(resp.Modes, resp.ConfigOptions), err == nil; loaded {
-			p.settle(ctx, settleTime) // The agent replays the old answers, which must not join the next one.
+			p.settle(ctx, settleTime) // The agent replays its old answers. Keep them out of the next one.
 		}
 	}
 	if !loaded {
@@ -54,7 +54,8 @@ func (p *process) openSession(ctx context.Context, t *thread, mode string, settl
 	return loaded, t.save()
 }
 
-// settle waits until the agent has sent no update for a while.
+// settle waits until the agent has sent no update for the duration quiet, or for maxSettles such
+// periods.
 func (p *process) settle(ctx context.Context, quiet time.Duration) {
 	for range maxSettles {
 		last := p.heardAt.Load()
@@ -69,7 +70,8 @@ func (p *process) settle(ctx context.Context, quiet time.Duration) {
 	}
 }
 
-// prompt runs a turn to its end, and reports what the agent says and does meanwhile.
+// prompt sends a prompt and blocks until the agent's turn ends. Meanwhile it reports the agent's text
+// and tool calls to the daemon.
 func (p *process) prompt(t *turn, text string, images []acp.ContentBlock, settleTime time.Duration) (stop acp.StopReason, _ error) {
 	t.begin(p.session, p.agent)
 	p.turn.Store(t)
@@ -104,10 +106,10 @@ func (p *process) prompt(t *turn, text string, images []acp.ContentBlock, settle
 	}
 }
 
-// cancel asks the agent to end a turn, which lets it save the session, and kills
-// it if it does not.
+// cancel asks the agent to end its turn, which lets the agent save the session. If the turn has not
+// ended within cancelTime, the agent is killed.
 func (p *process) cancel(answered <-chan error) {
-	p.tree.Update() // The agent may end a shell, and leave that shell's children.
+	p.tree.Update() // The agent may kill a shell and orphan its children, so record them first.
 	go func() {     // The write blocks if the agent does not read.
 		_ = p.conn.SendNotification(context.Background(), acp.AgentMethodSessionCancel, acp.CancelNotification{SessionId: p.session})
 	}()

@@ -15,11 +15,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// sessionLife is how long a thread that is not used keeps its session.
+// sessionLife is how long an unused thread keeps its session.
 const sessionLife = 30 * 24 * time.Hour
 
-// threads remembers each thread's session, in a file, and lets a thread have one
-// turn at a time: agents cancel a turn that a second prompt overtakes.
+// threads stores each thread's session id in a file. It also lets only one turn run in a thread at a
+// time, because an agent cancels its current turn if a second prompt arrives.
 type threads struct {
 	dir string
 
@@ -28,7 +28,7 @@ type threads struct {
 	swept time.Time
 }
 
-// A thread is a locked conversation.
+// A thread is a conversation whose lock the caller holds. Call unlock to release it.
 type thread struct {
 	path   string
 	unlock func()
@@ -40,17 +40,20 @@ type threadState struct {
 	Session acp.SessionId `json:"session,omitempty"`
 	// Cost is how much of the session's cost has been reported.
 	Cost float64 `json:"cost,omitempty"`
-	// CutShort says that the agent ran out of quota in the middle of its work.
+	// CutShort is true if the agent ran out of quota in the middle of its work.
 	CutShort bool `json:"cut_short,omitempty"`
 }
 
-// filesSuffix makes the name of a thread's folder from that of its file.
+// filesSuffix is appended to the path of a thread's file to get the path of its attachment folder.
 const filesSuffix = ".files"
 
-// folder returns where the thread's attachments are. They last as long as its session, which remembers their paths.
+// folder returns the directory that holds the thread's attachments. They are kept for as long as the
+// session, because the agent remembers their paths.
 func (t *thread) folder() string { return t.path + filesSuffix }
 
-// lock waits until the thread that key names has no turn.
+// lock waits until no turn is running in the thread that key identifies, and then locks the thread and
+// loads its state. At most once a day, it also deletes the files of threads that have been unused for
+// sessionLife.
 func (t *threads) lock(ctx context.Context, key ...string) (*thread, error) {
 	path := filepath.Join(t.dir, fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", key))))
 	t.mu.Lock()
@@ -73,7 +76,7 @@ func (t *threads) lock(ctx context.Context, key ...string) (*thread, error) {
 		t.sweep(now)
 	}
 	locked := &thread{path: path}
-	// The file of format version 2 has only the session's id.
+	// In format version 2, the file holds only the session id, and is not JSON.
 	if data, _ := os.ReadFile(path); json.Unmarshal(data, &locked.threadState) != nil {
 		locked.Session = acp.SessionId(data)
 	}
@@ -95,8 +98,8 @@ func (t *threads) sweep(now time.Time) {
 	}
 }
 
-// save does not sync. If a power cut loses the file, the thread gets a new
-// session, and its reply says so.
+// save writes the thread's state to its file, without syncing. If a power cut loses the file, the thread
+// gets a new session, and the next reply says so.
 func (t *thread) save() error {
 	if err := os.MkdirAll(filepath.Dir(t.path), 0o700); err != nil {
 		return err

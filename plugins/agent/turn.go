@@ -29,8 +29,8 @@ var (
 
 var errLongAnswer = sdk.Permanent(errors.New("the agent's answer passed 16 MiB, the limit for a reply"))
 
-// A turn is what the agent does in one round. A nil turn stands for a session that has no
-// prompt running.
+// A turn holds the state of the agent's work in one round. A nil *turn represents a session in which no
+// prompt is running.
 type turn struct {
 	policy
 	ctx   context.Context
@@ -45,18 +45,20 @@ type turn struct {
 	answer  answer
 	failure string // the last text, if it is the agent's report of an error
 	tools   map[acp.ToolCallId]tool
-	// requests ends when the agent has answered the prompt, and so waits for no approval.
+	// requests is cancelled when the agent has responded to the prompt. That ends any wait for an
+	// approval, since the agent is not waiting for it any more.
 	requests    context.Context
 	endRequests context.CancelFunc
-	// refused says which tool call was last refused, and by whom. gaveUp says that the
-	// agent has said nothing since.
+	// refused describes the last tool call that was refused, and who refused it. gaveUp is true if the
+	// agent has written no text since that refusal.
 	refused string
 	gaveUp  bool
-	// stopped says that the agent ends its turn at that refusal, and has not been told to go on.
+	// stopped is true if this agent is one that ends its turn at a refusal, and it has not yet been told
+	// to go on after the last one.
 	stopped bool
 }
 
-// A tool is what the agent has said of a tool call.
+// A tool holds what the agent has reported about one tool call.
 type tool struct {
 	title string
 	kind  acp.ToolKind
@@ -107,7 +109,7 @@ func (t *turn) update(u acp.SessionUpdate) {
 	}
 }
 
-// value is what an update sets a field to, or zero.
+// value returns the value that an update sets a field to, or the zero value if it sets none.
 func value[T any](field acp.Patch[T]) T {
 	v, _ := field.Value()
 	return v
@@ -148,7 +150,8 @@ func pathsOf(at []acp.ToolCallLocation, content []acp.ToolCallContent) (paths []
 	return paths
 }
 
-// noteTool adds to what is known of a tool call, and returns all of it.
+// noteTool merges news into what is known about a tool call, and returns the result. The caller holds
+// t.mu.
 func (t *turn) noteTool(id acp.ToolCallId, news tool) tool {
 	if t.tools == nil || len(t.tools) > maxTools {
 		t.tools = map[acp.ToolCallId]tool{}
@@ -185,7 +188,8 @@ func (t *turn) reportedFailure() string {
 	return t.failure
 }
 
-// endedAtRefusal reports, once for each refusal, that the agent's host ended the turn there.
+// endedAtRefusal reports whether the agent ended its turn because a tool call was refused. It returns
+// true only once for each refusal.
 func (t *turn) endedAtRefusal() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -200,8 +204,8 @@ func (t *turn) usedTools() bool {
 	return t.tools != nil
 }
 
-// reply is the answer to h, after a turn that ended for the given reason. The
-// document is only ever the agent's text; what we have to add is in the summary.
+// reply builds the reply to h, after a turn that ended for the reason stop. The reply's document
+// contains only the agent's text. Anything that we add goes in the summary.
 func (t *turn) reply(h sdk.Handoff, stop acp.StopReason, forgot bool) *sdk.Reply {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -10,8 +10,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// This file turns what agents report into the usage of one round. The protocol does not
-// settle what their figures cover, so each rule here was measured on the real agent.
+// This file turns the figures that agents report into the usage of one round. The protocol does not
+// define what the figures cover, so each rule here comes from measuring the real agent.
 
 // A meter adds up the usage of a round.
 type meter struct {
@@ -28,7 +28,8 @@ func (m *meter) add(u sdk.Usage) {
 	m.tokens.OutputTokens += u.OutputTokens
 }
 
-// update takes any figures in an update. Qwen Code gives those of each model call beside an empty chunk.
+// update records any usage figures in u. Qwen Code reports the tokens of each model call in the metadata
+// of an empty message chunk.
 func (m *meter) update(agent string, u acp.SessionUpdate) {
 	var call acp.Usage
 	if chunk := u.AgentMessageChunk; chunk != nil && agent == qwenCode && json.Unmarshal(chunk.Meta["usage"], &call) == nil {
@@ -41,14 +42,14 @@ func (m *meter) update(agent string, u acp.SessionUpdate) {
 	}
 }
 
-// usage returns what the round has used. counted is how much of the session's cost earlier
-// rounds have reported, and is brought up to date.
+// usage returns the round's usage. *counted is the part of the session's cost that earlier rounds have
+// reported; usage updates it.
 func (m *meter) usage(counted *float64) sdk.Usage {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	u := m.tokens
 	if m.sessionCost > 0 {
-		if u.CostUSD = m.sessionCost; m.sessionCost >= *counted { // Otherwise the agent has begun to count again.
+		if u.CostUSD = m.sessionCost; m.sessionCost >= *counted { // Otherwise the agent has reset its total.
 			u.CostUSD -= *counted
 		}
 		*counted = m.sessionCost
@@ -56,24 +57,25 @@ func (m *meter) usage(counted *float64) sdk.Usage {
 	return u
 }
 
-// usageOfTurn returns the tokens in the response to a prompt. counted is for an agent that
-// gives running totals: it has the last of those, and is brought up to date.
+// usageOfTurn returns the tokens that a turn used, according to the response to its prompt. For an agent
+// that reports running totals, *counted holds the previous total, and usageOfTurn updates it.
 func usageOfTurn(agent string, resp acp.PromptResponse, counted *sdk.Usage) (u sdk.Usage) {
-	// opencode gives only the last model call of a turn, which may be a small part of it.
+	// opencode reports only the last model call of a turn, which may be a small part of the total. Qwen
+	// Code's tokens are counted by meter.update.
 	if resp.Usage == nil || agent == openCode || agent == qwenCode {
 		return u
 	}
 	switch u = tokensOf(*resp.Usage); agent {
 	case copilot: // It counts from the start of its process.
 		u, *counted = sdk.Usage{InputTokens: max(0, u.InputTokens-counted.InputTokens), OutputTokens: max(0, u.OutputTokens-counted.OutputTokens)}, u
-	case claudeCode: // Only its figures by model include subagents and compaction.
+	case claudeCode: // Only its per-model figures include subagents and compaction.
 		var quota struct {
 			Models []struct {
 				Count struct{ TotalTokens, OutputTokens int64 } `json:"token_count"`
 			} `json:"model_usage"`
 		}
 		var all sdk.Usage
-		_ = json.Unmarshal(resp.Meta["quota"], &quota) // An older release has none.
+		_ = json.Unmarshal(resp.Meta["quota"], &quota) // Older releases of Claude Code send none.
 		for _, model := range quota.Models {
 			all.InputTokens += model.Count.TotalTokens - model.Count.OutputTokens
 			all.OutputTokens += model.Count.OutputTokens
@@ -85,8 +87,8 @@ func usageOfTurn(agent string, resp acp.PromptResponse, counted *sdk.Usage) (u s
 	return u
 }
 
-// tokensOf counts cached tokens as input, and those of reasoning as output. Some agents
-// have done that already and some have not, which shows in their total.
+// tokensOf counts cached tokens as input, and reasoning tokens as output. Some agents already include
+// them in those two figures and some do not. Comparing with TotalTokens shows which is the case.
 func tokensOf(u acp.Usage) sdk.Usage {
 	of := func(n *int64) int64 { return *cmp.Or(n, new(int64)) }
 	cached, thought := of(u.CachedReadTokens)+of(u.CachedWriteTokens), of(u.ThoughtTokens)

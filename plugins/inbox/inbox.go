@@ -1,6 +1,5 @@
-// Package inbox is the built-in plugin that files each Handoff, with its label,
-// in another Inbox. A Handoff that comes again is stored once.
-// docs/handlers.md describes its config.
+// Package inbox is the built-in plugin that copies each Handoff, with its label, into another Inbox. A
+// Handoff that is delivered twice is stored only once. docs/handlers.md describes the config.
 package inbox
 
 import (
@@ -21,8 +20,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// New returns the plugin's handler. It is an [sdk.Configurer], whose Configure
-// changes nothing outside the handler.
+// New returns the plugin's handler. The handler is an [sdk.Configurer], and its Configure method has no
+// side effects outside the handler.
 func New() sdk.Handler { return new(handler) }
 
 type handler struct {
@@ -81,12 +80,13 @@ func (p *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 	return sdk.Result{}, err
 }
 
-// open returns the writer. It is never closed: what it appends is already synced.
+// open returns the writer, and creates it on first use. The writer is never closed, which is safe
+// because each append is synced.
 func (p *handler) open(log hclog.Logger) (_ *store.Writer, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.writer == nil {
-		if err := p.checkNotOwn(); err != nil { // Links may have changed since Configure.
+		if err := p.checkNotOwn(); err != nil { // Symbolic links may have changed since Configure.
 			return nil, err
 		}
 		p.writer, err = store.Open(p.path).NewWriter(store.WriterOptions{Retention: store.DefaultRetention, Owned: p.owned, Logger: log})
@@ -94,7 +94,7 @@ func (p *handler) open(log hclog.Logger) (_ *store.Writer, err error) {
 	return p.writer, err
 }
 
-// owned reports whether a daemon has run with the plugin's target as its Inbox.
+// owned reports whether the target file is, or has been, the Inbox of a running daemon.
 func (p *handler) owned() bool {
 	dir := registry.Dir(filepath.Dir(p.path))
 	return slices.ContainsFunc(dir.InboxNames(), func(name string) bool {

@@ -20,9 +20,8 @@ const (
 	maxLineLength = 1000
 )
 
-// run runs cmd in a process group of its own, and kills what is left of the
-// group as soon as cmd ends. It then removes the folder scratch, even if this
-// process is killed first.
+// run runs cmd in its own process group, and kills the rest of the group as soon as cmd exits. It then
+// removes the directory scratch. The directory is removed even if this process is killed first.
 func run(cmd *exec.Cmd, input []byte, readStdout, readStderr func(io.Reader), scratch string) error {
 	defer os.RemoveAll(scratch)
 	group, err := procgroup.New(scratch)
@@ -40,7 +39,7 @@ func run(cmd *exec.Cmd, input []byte, readStdout, readStderr func(io.Reader), sc
 		return err
 	}
 	go func() {
-		// A command need not read its input. Wait closes the pipe, which ends this.
+		// If the command does not read its input, this write can block until cmd.Wait closes the pipe.
 		_, _ = stdin.Write(input)
 		stdin.Close()
 	}()
@@ -50,8 +49,8 @@ func run(cmd *exec.Cmd, input []byte, readStdout, readStderr func(io.Reader), sc
 	return err
 }
 
-// logLines returns a reader that logs the first lines of a stream, and adds all of
-// them to tail.
+// logLines returns a read function that logs the first maxLogLines lines of a stream, and adds every
+// line to tail.
 func logLines(log hclog.Logger, level hclog.Level, stream string, tail *childout.Tail) func(io.Reader) {
 	count := 0
 	return capture.Lines(func(line []byte) {

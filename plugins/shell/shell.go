@@ -1,8 +1,8 @@
 // Package shell is the built-in plugin that runs a command for each Handoff.
 //
-// The command runs with no shell, and gets the Handoff on stdin and in a private
-// file: no text of the sender's is in its arguments or its environment.
-// docs/handlers.md lists the config keys, and what each exit status leads to.
+// The command runs without a shell, and receives the Handoff on stdin and in a private file. None of the
+// sender's text goes into its arguments or its environment. Start reading at handler.Handle.
+// docs/handlers.md lists the config keys, and the effect of each exit status.
 package shell
 
 import (
@@ -39,8 +39,8 @@ var (
 	errNotUTF8   = errors.New("the command's output is not UTF-8, and a reply must be; have the command write it to a file in $XFER_OUT, which is attached, or convert it with iconv")
 )
 
-// New returns the plugin's handler. It is an [sdk.Configurer], whose Configure
-// changes nothing outside the handler.
+// New returns the plugin's handler. The handler is an [sdk.Configurer], and its Configure method has no
+// side effects outside the handler.
 func New() sdk.Handler { return new(handler) }
 
 type config struct {
@@ -82,8 +82,7 @@ func (s *handler) Configure(c sdk.Config) (err error) {
 // AnswersTasks implements [sdk.Worker].
 func (s *handler) AnswersTasks() bool { return s.Reply }
 
-// Rounds implements [sdk.Conversation]. A command runs again for the answer to its
-// question, and for nothing else.
+// Rounds implements [sdk.Conversation]. The command runs again only when its question is answered.
 func (s *handler) Rounds() []sdk.UpdateKind { return []sdk.UpdateKind{sdk.Answer} }
 
 func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error) {
@@ -95,8 +94,8 @@ func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 	}
 	cmd := s.program.Command(ctx, h, env...)
 
-	// Stdout is logged below the default level, since cat or tee would put the
-	// document there.
+	// Log stdout at debug level, which is off by default, because a command such as cat or tee prints
+	// the document there.
 	log := hclog.FromContext(ctx)
 	var outTail, errTail childout.Tail
 	var reply strings.Builder
@@ -117,7 +116,7 @@ func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 		return sdk.Result{}, sdk.Permanent(errLongReply)
 	case err != nil && ctx.Err() != nil:
 		return sdk.Result{}, fmt.Errorf("%s was killed: %w%s", name, ctx.Err(), lastOutput)
-	case cmd.Process == nil && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)): // No task could run.
+	case cmd.Process == nil && (errors.Is(err, fs.ErrNotExist) || errors.Is(err, fs.ErrPermission)): // Every Handoff would fail alike.
 		return sdk.Result{}, sdk.NotReady(fmt.Errorf("%s cannot be started: %w", name, err))
 	case err != nil:
 		return sdk.Result{}, s.classify(fmt.Errorf("%s: %w%s", name, err, lastOutput), cmd.ProcessState.ExitCode())
@@ -129,28 +128,28 @@ func (s *handler) Handle(ctx context.Context, h sdk.Handoff) (sdk.Result, error)
 	return sdk.Result{}, nil
 }
 
-// classify marks a failure as permanent, or as one that asks for a retry. Any other
-// is left to the handler's settings. The status is -1 if a signal ended the
-// command, or it did not start.
+// classify marks a failure as permanent, or as one that asks for a retry, according to the exit status.
+// It returns any other failure unmarked, so the handler's settings decide. status is -1 if a signal
+// killed the command, or if the command did not start.
 func (s *handler) classify(err error, status int) error {
 	switch {
 	case s.RetryOn == nil && status == exitPermanent, s.RetryOn != nil && status > 0 && !slices.Contains(s.RetryOn, status):
 		return sdk.Permanent(err)
 	case status == exitTryAgain:
-		return sdk.RetryAfter(err, time.Millisecond) // The handler's backoff is longer.
+		return sdk.RetryAfter(err, time.Millisecond) // Only asks for a retry; the handler's backoff sets the delay.
 	}
 	return err
 }
 
-// input returns the command's stdin. After a question, that is the answer. A task with no
-// document reads the answers of those that it waited for, as in a pipeline. The record
-// ends in a newline, without which a shell's read would fail.
+// input returns the command's stdin. In a round that follows a question, the input is the answer. For a
+// task with no document, the input is the answers of the tasks that it waited for, as in a pipeline. A
+// record gets a trailing newline, because a shell's read fails without one.
 func (s *handler) input(h sdk.Handoff) []byte {
 	if h.Body == "" {
 		h.Body = answersOf(h)
 		h.Document += h.Body
 	}
-	if len(h.Updates) > 0 && h.Round > 1 { // In the first round, an answer is to another member's question.
+	if len(h.Updates) > 0 && h.Round > 1 { // An answer in round 1 was meant for another member of the pool.
 		answer := h.Updates[len(h.Updates)-1]
 		h.Record, h.Body = answer.Record, cmp.Or(answer.Body, answer.Summary+"\n")
 		h.Document = h.Body
@@ -175,8 +174,9 @@ func answersOf(h sdk.Handoff) string {
 	return all.String()
 }
 
-// prepare makes a private folder for one run, and returns it with the command's variables.
-// Each variable that names a folder names a real one, so that "$XFER_OUT"/* is never /*.
+// prepare creates a private directory for one run, and returns it with the command's environment
+// variables. A variable that names a directory is never empty, so that "$XFER_OUT"/* cannot expand to
+// /*.
 func prepare(h sdk.Handoff) (scratch string, env []string, err error) {
 	if scratch, err = os.MkdirTemp("", "xfer-record-"); err == nil {
 		scratch, err = filepath.Abs(scratch)

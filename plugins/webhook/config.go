@@ -23,13 +23,13 @@ import (
 )
 
 const (
-	// minSecret is the least length, in bytes, that Standard Webhooks allows.
+	// minSecret is the minimum length of a signing secret, in bytes, that Standard Webhooks allows.
 	minSecret  = 24
 	makeSecret = `make one with: echo "whsec_$(openssl rand -base64 32)"`
 )
 
-// Any value here may be a secret, if only because it was put under the wrong
-// key. So errors name keys, and never quote a value.
+// config is the plugin's config table. Any value in it may be a secret, even if only because the user
+// put it under the wrong key. So errors name keys, and never quote a value.
 type config struct {
 	URL        string            `json:"url"`
 	URLEnv     string            `json:"url_env"`

@@ -13,8 +13,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// The longest message for each service, in bytes. Slack and Discord count
-// characters, of which there are never more.
+// The maximum length of a message for each service, in bytes. Slack and Discord count characters, and a
+// text never has more characters than bytes.
 const (
 	slackLimit   = 4000 // Slack splits a longer one into several
 	discordLimit = 2000 // Discord refuses a longer one
@@ -30,8 +30,8 @@ type format struct {
 	contentType string
 	userAgent   string // if the service asks for a certain form
 	query       string // added to the URL
-	// chat is set for a service that people read. Its 404 means that the webhook
-	// was deleted, and its 429 is a limit on the whole channel.
+	// chat is true for a chat service. From such a service, a 404 means that the webhook was deleted,
+	// and a 429 is a rate limit on the whole channel.
 	chat bool
 }
 
@@ -46,8 +46,8 @@ var formats = map[string]format{
 	},
 }
 
-// record is h's Inbox line. If h has attachments, it is the printed record, with each
-// file's content in base64, which any receiver can read.
+// record returns h's Inbox line. If h has attachments, it returns the record in the form that commands
+// print, and adds each file's content in base64, which any receiver can decode.
 func record(h sdk.Handoff) []byte {
 	if len(h.Attachments) == 0 {
 		return h.Record
@@ -72,8 +72,9 @@ func record(h sdk.Handoff) []byte {
 	return body
 }
 
-// slack escapes the three characters with which Slack writes mentions and links.
-// Services that copy its API also read a bare @name, so that is broken too.
+// slack formats h for Slack. It escapes &, < and >, which Slack uses for mentions and links. Services
+// that copy Slack's API also treat a bare @name as a mention, so slack puts a zero-width space after the
+// @.
 func slack(h sdk.Handoff) []byte {
 	entities := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 	atName := regexp.MustCompile(`@([\pL\pN_])`)
@@ -87,8 +88,8 @@ func slack(h sdk.Handoff) []byte {
 	return body
 }
 
-// discord puts the message in a code block, where Markdown is not read, and
-// allows no mention.
+// discord formats h for Discord. It puts the message in a code block, where Markdown is not interpreted,
+// and disables all mentions.
 func discord(h sdk.Handoff) []byte {
 	const opening, closing = "```\n", "\n```"
 	escape := strings.NewReplacer("`", "`"+zeroWidth).Replace
@@ -102,13 +103,14 @@ func discord(h sdk.Handoff) []byte {
 	return body
 }
 
-// ntfy reads a body as plain text. All that it can be told to do is in headers.
+// ntfy formats h for ntfy. No escaping is needed, because ntfy treats the body as plain text, and takes
+// its options from headers.
 func ntfy(h sdk.Handoff) []byte {
 	return []byte(message(h, ntfyLimit, func(s string) string { return s }))
 }
 
-// message is h for a person to read: the label, then the sender's text. Escaped,
-// it has at most limit bytes.
+// message formats h for a person to read: first the label, then the sender's text. The result has been
+// passed through escape, and is at most limit bytes.
 func message(h sdk.Handoff, limit int, escape func(string) string) string {
 	label := fmt.Sprintf("UNVERIFIED %s, claiming to be from %q", h.Kind, inert.Short(h.Sender.Claimed, 64))
 	if name, ok := h.Sender.Verified(); ok {
@@ -118,7 +120,7 @@ func message(h sdk.Handoff, limit int, escape func(string) string) string {
 	if len(h.Attachments) > 0 {
 		label += ", with " + inert.Count(len(h.Attachments), "attachment") + ","
 	}
-	// With a bar before each of its lines, the text cannot pass for another label.
+	// Start each line of the sender's text with a bar, so that the text cannot imitate a label.
 	text = fmt.Sprintf("%s to %s\n| id %s\n| %s", label, inert.Short(h.To, 64), inert.Short(h.ID, 40),
 		strings.ReplaceAll(inert.Text(text), "\n", "\n| "))
 	if whole := escape(text); len(whole) <= limit {

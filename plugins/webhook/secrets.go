@@ -7,8 +7,9 @@ import (
 	"strings"
 )
 
-// secretsOf returns the parts of a request that its answer may echo, and that an
-// error must not hold: every part of the URL but its host, and every word of the headers.
+// secretsOf returns the strings to mask in errors, because they may be secret and a response may echo
+// them. They are the signing secret, every part of the URL except the host, and every word of the
+// headers' values.
 func secretsOf(u *url.URL, headers map[string]string, signingSecret string) []string {
 	password, _ := u.User.Password()
 	basic := base64.StdEncoding.EncodeToString([]byte(u.User.Username() + ":" + password))

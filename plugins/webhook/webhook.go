@@ -1,9 +1,9 @@
-// Package webhook is the built-in plugin that POSTs each Handoff to a URL: its
-// record, signed as the Standard Webhooks specification describes, or a message
-// for Slack, Discord or ntfy.
+// Package webhook is the built-in plugin that POSTs each Handoff to a URL. The body is either the
+// Handoff's record or a chat message for Slack, Discord or ntfy. If a secret is configured, requests are
+// signed as the Standard Webhooks specification describes.
 //
-// Errors hold no secret of the config. docs/handlers.md lists the config
-// keys, and what each answer leads to.
+// The plugin's errors never contain a secret from its config. Start reading at handler.Handle.
+// docs/handlers.md lists the config keys, and the effect of each HTTP status.
 package webhook
 
 import (
@@ -35,22 +35,22 @@ import (
 
 const (
 	maxRetryAfter = 24 * time.Hour
-	// maxDrain is how much is read of an answer that is not a reply, which keeps
-	// its connection usable.
+	// maxDrain is how many bytes are read from a response that is not used as a reply. Reading the body
+	// lets the connection be reused.
 	maxDrain = 64 << 10
-	// maxReason is how many characters of a refusal's body an error quotes.
+	// maxReason is how many characters of an error response's body are quoted in the error.
 	maxReason = 200
-	// chatPause follows a 429 with no Retry-After. It is the time in which ntfy,
-	// which sends none, allows one more request.
+	// chatPause is the pause after a chat service's 429 that has no Retry-After header. ntfy sends no
+	// such header, and allows one more request after this long.
 	chatPause = 5 * time.Second
-	// ntfyDailyQuota is in the 429 with which ntfy says that the day's messages are
-	// used up, and quotaPause follows that. Each server chooses when its day ends.
+	// ntfyDailyQuota appears in the body of ntfy's 429 when the daily message quota is used up. The
+	// handler then pauses for quotaPause at a time, because each server chooses when its day ends.
 	ntfyDailyQuota = `"code":42908`
 	quotaPause     = time.Hour
 )
 
-// New returns the plugin's handler. It is an [sdk.Configurer], whose Configure
-// changes nothing outside the handler.
+// New returns the plugin's handler. The handler is an [sdk.Configurer], and its Configure method has no
+// side effects outside the handler.
 func New() sdk.Handler {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.MaxIdleConnsPerHost = transport.MaxIdleConns // There is one host.
@@ -58,20 +58,22 @@ func New() sdk.Handler {
 }
 
 type handler struct {
-	// A bare transport follows no redirect, and keeps the URL out of its errors.
+	// Unlike an http.Client, a Transport does not follow redirects, and does not put the URL in its
+	// errors.
 	transport *http.Transport
 	url       *url.URL
 	header    http.Header
 	format    format
 	reply     bool
-	document  bool                      // a chat message includes the document
+	document  bool                      // true if a chat message includes the document
 	signer    *standardwebhooks.Webhook // nil if there is no secret
 
-	name    string // what errors call the endpoint
+	name    string // the endpoint's name in error messages
 	secrets secret.Mask
 
-	weakSecret atomic.Bool // until the warning is given
-	// gone is the answer with which the endpoint asked for no more requests.
+	weakSecret atomic.Bool // true if the secret is too short and the warning has not been logged yet
+	// gone is set once a response has shown that the endpoint no longer exists. Handle then sends no
+	// more requests, and returns this error as NotReady.
 	gone atomic.Pointer[error]
 }
 
@@ -115,7 +117,7 @@ func (w *handler) readReply(ctx context.Context, body io.Reader) (sdk.Result, er
 	return sdk.Result{Reply: &sdk.Reply{Document: string(text)}}, nil
 }
 
-// refusal is the error for an answer that is not a 2xx.
+// refusal returns the error for a response that is not a 2xx, marked to say whether and when to retry.
 func (w *handler) refusal(resp *http.Response, body string) error {
 	code := resp.StatusCode
 	err := fmt.Errorf("POST to %s: %d %s", w.name, code, http.StatusText(code))
@@ -127,7 +129,7 @@ func (w *handler) refusal(resp *http.Response, body string) error {
 	switch {
 	case code == http.StatusTooManyRequests && strings.Contains(body, ntfyDailyQuota):
 		return sdk.RetryAfter(sdk.NotReady(err), quotaPause)
-	case code == http.StatusTooManyRequests && w.format.chat: // The limit is on all Handoffs alike.
+	case code == http.StatusTooManyRequests && w.format.chat: // The limit applies to every Handoff, so pause the handler.
 		return sdk.RetryAfter(sdk.NotReady(err), cmp.Or(max(delay, 0), chatPause))
 	case code == http.StatusGone, code == http.StatusNotFound && w.format.chat:
 		w.gone.Store(new(fmt.Errorf("%w; nothing more is posted until you correct the URL and run: xfer reload", err)))
@@ -157,7 +159,8 @@ func (w *handler) request(ctx context.Context, h sdk.Handoff) (*http.Request, er
 		password, _ := user.Password()
 		req.SetBasicAuth(user.Username(), password)
 	}
-	// The Handoff's own id will not do: the sender chooses it.
+	// Derive the webhook id from the record. The Handoff's own id is unsuitable, because the sender
+	// chooses it.
 	sum := sha256.Sum256(h.Record)
 	id, now := "msg_"+hex.EncodeToString(sum[:16]), time.Now()
 	req.Header.Set(standardwebhooks.HeaderWebhookID, id)
@@ -172,8 +175,8 @@ func (w *handler) request(ctx context.Context, h sdk.Handoff) (*http.Request, er
 	return req, nil
 }
 
-// discreet keeps the errors that cannot hold a secret. Others quote the bytes
-// of the answer, which may echo the request.
+// discreet returns err if it is of a type that cannot contain a secret, and otherwise a fixed
+// description. Other errors can quote bytes of the response, which may echo the request.
 func discreet(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()

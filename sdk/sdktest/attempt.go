@@ -13,16 +13,18 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// ErrSkipped is the error for a Handoff that the daemon would not give to the plugin.
+// ErrSkipped is returned for a Handoff that the daemon would not give to the plugin. Test for it with
+// [errors.Is].
 var ErrSkipped = errors.New("the daemon would skip this")
 
-// Handle makes one attempt at h, and returns what the daemon would see: an error
-// keeps its text, and its marks such as that of [sdk.Permanent], but not its
-// type. If h has no Record, it is first completed by [Handoff].
+// Handle makes one attempt at h, and returns what the daemon would see. An error from the plugin keeps
+// its text and its marks, such as [sdk.Permanent], but loses its type. If h has no Record, Handle first
+// fills h in with [Handoff].
 //
-// As in the daemon, a [sdk.Worker] gets only tasks from verified senders, such a task
-// has an OutDir and a Ticket, and it expires at its Deadline. Ending ctx is like
-// cancelling the task. A call that the daemon would have to kill returns an error.
+// Handle follows the daemon's rules. A [sdk.Worker] receives only tasks from verified senders; for any
+// other Handoff, Handle returns [ErrSkipped] unless AllMail is set. A task from a verified sender gets
+// an OutDir and a Ticket, and a task expires at its Deadline. Cancelling ctx cancels the task. Where the
+// daemon would kill the plugin for not returning in time, Handle returns an error.
 func (p *Plugin) Handle(ctx context.Context, h sdk.Handoff) (result sdk.Result, err error) {
 	if h.Record == nil {
 		h = Handoff(h)
@@ -49,9 +51,10 @@ func (p *Plugin) Handle(ctx context.Context, h sdk.Handoff) (result sdk.Result, 
 	return result, err
 }
 
-// Continue gives the plugin the next round of the task with an id, in which u is new. It
-// returns [ErrSkipped] unless the plugin is a [sdk.Conversation] that takes u's kind.
-// The last round's reply is withdrawn, unless it was a question.
+// Continue runs the next round of the task with the given id, with u as the new Update. The previous
+// round's reply is removed from [Plugin.Replies], unless it was a question. Continue returns
+// [ErrSkipped] if the plugin has not had that task, or is not a [sdk.Conversation] whose Rounds include
+// u.Kind.
 func (p *Plugin) Continue(ctx context.Context, id string, u sdk.Update) (sdk.Result, error) {
 	p.mu.Lock()
 	var h sdk.Handoff
@@ -70,7 +73,8 @@ func (p *Plugin) Continue(ctx context.Context, id string, u sdk.Update) (sdk.Res
 	return p.Handle(ctx, h)
 }
 
-// handleInProcess gives up on a call where the daemon would kill the plugin.
+// handleInProcess calls a plugin that runs in the test's process. Where the daemon would kill the
+// plugin, it abandons the call and returns an error.
 func handleInProcess(ctx context.Context, client pluginproc.Client, h sdk.Handoff, timeout time.Duration) (sdk.Result, error) {
 	call, kill := context.WithCancelCause(ctx)
 	defer kill(nil)

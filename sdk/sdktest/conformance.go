@@ -15,22 +15,22 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// Conformance checks what every plugin should do, each in a subtest with a new
-// handler. Give it a config under which the handler can succeed.
+// Conformance runs the checks that every plugin should pass. Each check is a subtest, with a new handler
+// from newHandler. Pass a config with which the handler can succeed. The checks are that the plugin:
 //
-//   - It handles any Handoff, from an empty one to the largest, or refuses it
-//     with [sdk.Permanent].
-//   - It gives a Handoff that comes again the same outcome.
-//   - It takes concurrent calls. Run the test with -race.
-//   - It does not let a shell run the sender's text.
-//   - It logs no document at the default level.
-//   - It refuses an unknown config key, by name.
+//   - handles any Handoff, from an empty one to the largest, or rejects it
+//     with [sdk.Permanent];
+//   - gives the same outcome when a Handoff is delivered twice;
+//   - copes with concurrent calls (run the test with -race);
+//   - does not let a shell run the sender's text;
+//   - does not log a document at the default level, or put it in an error;
+//   - rejects an unknown config key, with an error that names the key.
 func Conformance(t *testing.T, newHandler func() sdk.Handler, config sdk.Config) {
 	t.Helper()
 	for name, check := range checks() {
 		t.Run(name, func(t *testing.T) {
 			p := Start(t, newHandler(), config)
-			p.Timeout, p.AllMail = 2*time.Minute, true // Speed is not on trial.
+			p.Timeout, p.AllMail = 2*time.Minute, true // These checks do not test speed.
 			p.Answer = func(context.Context, Sent) sdk.Outcome { return sdk.Outcome{Summary: "A sample reply"} }
 			if err := check(t.Context(), p, t.TempDir()); err != nil {
 				t.Error(err)
@@ -44,7 +44,7 @@ func Conformance(t *testing.T, newHandler func() sdk.Handler, config sdk.Config)
 	})
 }
 
-// A check may use dir for files of its own.
+// A check is one conformance test. It may create files in dir.
 type check func(ctx context.Context, p *Plugin, dir string) error
 
 func checks() map[string]check {
@@ -62,7 +62,7 @@ func sampleTask(summary, document string) sdk.Handoff {
 	return sdk.Handoff{Kind: sdk.Task, Sender: Verified("lead"), Summary: summary, Document: document}
 }
 
-// settle returns an error unless the plugin is done with h or refuses it.
+// settle gives h to the plugin, and returns an error unless the plugin succeeds or fails permanently.
 func settle(ctx context.Context, p *Plugin, h sdk.Handoff) error {
 	if _, err := p.Handle(ctx, h); err != nil && !sdk.IsPermanent(err) {
 		return fmt.Errorf("Handoff %q would be retried; want success or sdk.Permanent: %w", h.Summary, err)

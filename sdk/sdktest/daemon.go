@@ -15,21 +15,21 @@ import (
 
 // Sent is a Handoff that a plugin sent with [sdk.Send], [sdk.Ask] or [sdk.Forward].
 type Sent struct {
-	// ID is what the call returned.
+	// ID is the id that the plugin's call returned.
 	ID   string
 	To   string
 	Kind sdk.Kind
-	// Summary and Document are, for a forward, the original's summary and body.
+	// For a forwarded Handoff, Summary and Document are the original's summary and body.
 	Summary, Document string
 	Forwarded         bool
-	// Re and Deadline are those of the [sdk.Message].
+	// Re and Deadline are copied from the [sdk.Message].
 	Re       string
 	Deadline time.Time
 }
 
-// Sent returns what the plugin has sent so far, in order. As in the daemon, a
-// repeated attempt adds nothing: to make one, pass the result of [Handoff] to
-// [Plugin.Handle] twice.
+// Sent returns the messages that the plugin has sent so far, in order. As in the daemon, a repeated
+// attempt does not send a message again. To test a repeated attempt, pass the same result of [Handoff]
+// to [Plugin.Handle] twice.
 func (p *Plugin) Sent() []Sent {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -43,7 +43,8 @@ func (p *Plugin) Progress() []string {
 	return slices.Clone(p.notes)
 }
 
-// Attached returns the files that went with the [Sent] that has an id, by name.
+// Attached returns the files that were attached to the [Sent] with the given id. The map holds each
+// file's content, by name.
 func (p *Plugin) Attached(id string) map[string][]byte {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -57,15 +58,14 @@ func (p *Plugin) Transcript() []string {
 	return slices.Clone(p.transcript)
 }
 
-// Usage returns the sum of what the plugin has reported so far.
+// Usage returns the total that the plugin has passed to [sdk.ReportUsage] so far.
 func (p *Plugin) Usage() sdk.Usage {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.usage
 }
 
-// Refuse makes sends and forwards to an address fail with err, or work again if
-// err is nil.
+// Refuse makes sends and forwards to the address to fail with err. If err is nil, they work again.
 func (p *Plugin) Refuse(to string, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -121,7 +121,7 @@ func (a fakeActions) Wait(ctx context.Context, id, re string) (sdk.Outcome, erro
 	o.From, o.Status = cmp.Or(o.From, asked.To), cmp.Or(o.Status, sdk.Done)
 	a.p.mu.Lock()
 	defer a.p.mu.Unlock()
-	if o.ID = id; a.p.asking[re] { // The message was the answer to that task's question.
+	if o.ID = id; a.p.asking[re] { // The message answered a question from the task re.
 		o.ID = re
 	}
 	a.p.outcomes[id], a.p.asking[o.ID] = o, o.Status == sdk.NeedsInput

@@ -11,7 +11,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// Verified returns the label of a sender proven to be name, by "process".
+// Verified returns the label of a sender that was proven to be name, with the method "process".
 func Verified(name string) sdk.Sender {
 	return sdk.Sender{Claimed: name, Method: "process"}
 }
@@ -23,10 +23,12 @@ func Unverified(claimed string) sdk.Sender {
 
 var lastSeq atomic.Int64
 
-// Handoff completes h as the daemon would, and gives it a matching Record. Unless
-// h says otherwise, it is the first attempt at a notification to "worker", with a
-// new id, from a sender that gave no name. Set Body or Document, and the other is
-// the same; if both are set, Document must end in Body.
+// Handoff returns h with its empty fields filled in as the daemon would fill them, and with a matching
+// Record. By default the result is the first attempt at a notification to "worker", with a new id, from
+// a sender that gave no name.
+//
+// If only one of Body and Document is set, the other gets the same text. If both are set, Document must
+// end with Body.
 func Handoff(h sdk.Handoff) sdk.Handoff {
 	seq := lastSeq.Add(1)
 	h.ID = cmp.Or(h.ID, fmt.Sprintf("test-%d", seq))

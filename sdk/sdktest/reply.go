@@ -16,27 +16,28 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// A Reply is what the asker of a task gets.
+// A Reply is a reply as the asker of a task would receive it.
 type Reply struct {
 	// Task is the ID of the task.
 	Task string
-	// Reply has its defaults filled in.
+	// Reply is the plugin's reply, with the default Summary and Status filled in.
 	sdk.Reply
-	// Files are its attachments, by name.
+	// Files holds the content of each attachment, by name.
 	Files map[string][]byte
 }
 
-// Replies returns the replies that the daemon would have sent so far, in order. Those are
-// only for tasks from verified senders, and include the ones that the plugin gave later.
+// Replies returns the replies that the daemon would have sent so far, in order, including those from
+// [sdk.Daemon.Reply]. Only a task from a verified sender gets a reply.
 func (p *Plugin) Replies() []Reply {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return slices.Clone(p.replies)
 }
 
-// A task is one from a verified sender.
+// A task is the state of a task from a verified sender.
 type task struct {
-	// last is its latest round, and question is the one with which that ended, if any.
+	// last is the Handoff of the latest round. question holds the question that ended that round, if
+	// any.
 	last     sdk.Handoff
 	question []sdk.Update
 	closed   bool
@@ -44,7 +45,8 @@ type task struct {
 	cancelled bool
 }
 
-// open returns the task that h is, or nil, and gives h what the daemon gives a task.
+// open returns the state of the task h, and sets h's Ticket and OutDir as the daemon would. It returns
+// nil if h is not a task from a verified sender.
 func (p *Plugin) open(h *sdk.Handoff) *task {
 	if _, verified := h.Sender.Verified(); !verified || h.Kind != sdk.Task {
 		return nil
@@ -60,7 +62,7 @@ func (p *Plugin) open(h *sdk.Handoff) *task {
 	return t
 }
 
-// endRound sends the reply of a round, if it has one.
+// endRound records the reply of a round, if there is one.
 func (p *Plugin) endRound(t *task, reply *sdk.Reply) error {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -88,7 +90,8 @@ func (p *Plugin) replyLater(ticket string, reply sdk.Reply, attach []string) err
 	}
 }
 
-// Cancel cancels the task with an id, which the plugin has left for a later reply.
+// Cancel cancels the task with the given id, which the plugin has left open with [sdk.Later]. A later
+// [sdk.Daemon.Reply] for that task returns a permanent error.
 func (p *Plugin) Cancel(id string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -115,7 +118,7 @@ func (p *Plugin) reply(t *task, reply sdk.Reply, paths []string) error {
 	return nil
 }
 
-// readFiles reads attachments, and refuses what the daemon would.
+// readFiles reads the files to attach, and rejects any that the daemon would reject.
 func readFiles(paths []string) (map[string][]byte, error) {
 	attachments, err := attach.Read(paths...)
 	if err != nil {

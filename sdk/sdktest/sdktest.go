@@ -1,5 +1,5 @@
-// Package sdktest tests plugins through the daemon's own side of the protocol,
-// with no daemon.
+// Package sdktest tests plugins without running a daemon. It calls the plugin with the same protocol
+// code that the daemon uses. Start with [Start] and [Plugin.Handle]:
 //
 //	func TestGreeting(t *testing.T) {
 //		plugin := sdktest.Start(t, &greeter{}, sdk.Config{JSON: []byte(`{"greeting": "Hi"}`)})
@@ -7,9 +7,9 @@
 //		…
 //	}
 //
-// Nothing that the plugin sends goes anywhere: [Plugin.Sent], [Plugin.Replies]
-// and [Plugin.Progress] return it. [Conformance] checks what every plugin should
-// do.
+// Nothing that the plugin sends is delivered. It is recorded instead, and [Plugin.Sent],
+// [Plugin.Replies] and [Plugin.Progress] return it. [Conformance] runs the checks that every plugin
+// should pass.
 package sdktest
 
 import (
@@ -30,32 +30,35 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// A Plugin is a running plugin. It stops when the test ends, and its log is
-// shown if the test has failed.
+// A Plugin is a running plugin under test. It stops when the test ends. If the test has failed, the
+// plugin's log is printed.
 type Plugin struct {
-	// Timeout is the handler's timeout. It starts as 30 s, the daemon's default.
+	// Timeout is the handler's timeout. Its initial value is 30 s, the daemon's default.
 	Timeout time.Duration
-	// Approve stands for the owner, and decides each call of [sdk.Approve]. If it is nil, all are refused.
+	// Approve plays the daemon's owner: it decides each call of [sdk.Approve]. If it is nil, every
+	// request is refused.
 	Approve func(ctx context.Context, text string) bool
 
-	// Answer stands for the names that the plugin asks, and gives the outcome of each [sdk.Ask].
-	// It is called once for each task, and for each answer to a question. Its Status is [sdk.Done] if empty. If Answer is nil,
-	// nobody answers, and the call waits until the task ends or expires.
+	// Answer plays the names that the plugin sends tasks to: it returns the outcome of each [sdk.Ask].
+	// It is called once for each task, and once for each answer that the plugin gives to a question. An
+	// empty Status in its result means [sdk.Done]. If Answer is nil, nobody answers, and Ask blocks
+	// until the plugin's own task ends or the task that it sent expires.
 	Answer func(ctx context.Context, task Sent) sdk.Outcome
-	// AllMail stands for a handler whose rules give a [sdk.Worker] notifications and unverified mail too.
+	// AllMail makes a [sdk.Worker] receive notifications and unverified mail too, as a handler's rules
+	// can.
 	AllMail bool
 
 	t      testing.TB
 	role   pluginproc.Role
 	handle func(context.Context, sdk.Handoff, time.Duration) (sdk.Result, error)
 
-	mu         sync.Mutex // guards the rest
+	mu         sync.Mutex // guards the fields below
 	log        strings.Builder
 	tasks      map[string]*task // by ticket
 	replies    []Reply
 	sent       []Sent
 	outcomes   map[string]sdk.Outcome // by the id of a Sent
-	asking     map[string]bool        // whether the task with an id needs input
+	asking     map[string]bool        // by task id; true if the task needs input
 	notes      []string
 	refused    map[string]error
 	attached   map[string]map[string][]byte
@@ -63,12 +66,11 @@ type Plugin struct {
 	usage      sdk.Usage
 }
 
-// Start serves h over gRPC on a Unix socket, and configures it; the test fails
-// if h refuses the config. h runs in the test's process, where the test, a
-// debugger and coverage can see it.
+// Start serves h over gRPC on a Unix socket, and configures it. The test fails if h rejects the config.
+// h runs in the test's own process, so the test, a debugger and coverage tools can see it.
 //
-// An empty config.Dir or StateDir becomes a temporary directory, and an empty
-// Handler or Inbox gets a sample value.
+// If config.Dir or config.StateDir is empty, Start uses a temporary directory. If config.Handler or
+// config.Inbox is empty, Start uses a sample value.
 func Start(t testing.TB, h sdk.Handler, config sdk.Config) *Plugin {
 	t.Helper()
 	p, err := serve(t, h, config)
@@ -78,9 +80,9 @@ func Start(t testing.TB, h sdk.Handler, config sdk.Config) *Plugin {
 	return p
 }
 
-// StartCommand is like [Start] for a plugin in any language. It runs the program
-// as the daemon does, with the daemon's small environment, but in the test's
-// working directory, and does not restart it.
+// StartCommand is like [Start], but runs a plugin program, which may be written in any language. The
+// program gets the same minimal environment as under the daemon. Unlike the daemon, StartCommand runs it
+// in the test's working directory, and does not restart it.
 func StartCommand(t testing.TB, config sdk.Config, program string, args ...string) *Plugin {
 	t.Helper()
 	p, log := newPlugin(t)
@@ -130,7 +132,8 @@ func complete(t testing.TB, config sdk.Config) sdk.Config {
 	return config
 }
 
-// serve returns Configure's error, and fails the test on any other.
+// serve starts h in this process. It returns the error from Configure, and fails the test on any other
+// error.
 func serve(t testing.TB, h sdk.Handler, config sdk.Config) (*Plugin, error) {
 	t.Helper()
 	config = complete(t, config)

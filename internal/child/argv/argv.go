@@ -1,5 +1,6 @@
-// Package argv turns a configured command into an argument vector, with no
-// shell. It refuses a line that would not do what it appears to do.
+// Package argv turns a configured command into an argument vector, without using a shell. It rejects a
+// command line that relies on shell syntax, such as a pipe or $VAR, because that line would not do what
+// it appears to do. Start reading at [Command].
 package argv
 
 import (
@@ -18,8 +19,8 @@ import (
 	"github.com/google/shlex"
 )
 
-// A Command is a program and its arguments. In JSON and TOML it is either a
-// command line, read by [split], or an array of strings, taken as it is.
+// A Command is a program and its arguments. In JSON and TOML it is written either as a command line,
+// which [split] parses, or as an array of strings, which is used unchanged.
 type Command []string
 
 var (
@@ -71,13 +72,13 @@ func doubleQuote(text string) string {
 	return `"` + strings.NewReplacer(`\`, `\\`, `"`, `\"`, "$", `\$`, "`", "\\`").Replace(text) + `"`
 }
 
-// Set makes a Command the value of a flag.
+// Set parses line into c. With Type and String, it lets a Command be the value of a command-line flag.
 func (c *Command) Set(line string) (err error) {
 	*c, err = Parse(line)
 	return err
 }
 
-// Type is what the help calls that value.
+// Type returns the name of the flag's value type, for help text.
 func (c *Command) Type() string { return "command" }
 
 // String returns a line that [Parse] reads as c.
@@ -96,8 +97,8 @@ func (e needsShell) Error() string {
 	return fmt.Sprintf(`%c needs a shell, and the command runs without one; write ["sh", "-c", "…"], or put it in quotes if it is plain text`, e.character)
 }
 
-// Resolve returns c with its program made absolute, if that is a relative path
-// holding a slash: such a path is relative to dir. A bare name is left for PATH.
+// Resolve returns c with its program made absolute, if the program is a relative path that contains a
+// slash. Such a path is taken relative to dir. A bare name is left unchanged, to be looked up on PATH.
 func (c Command) Resolve(dir string) Command {
 	if len(c) == 0 || filepath.IsAbs(c[0]) || !strings.Contains(c[0], "/") {
 		return c
@@ -110,14 +111,15 @@ func (c Command) Resolve(dir string) Command {
 	return append(Command{program}, c[1:]...)
 }
 
-// Locate is [Command.Resolve] and then [Command.Find], on the PATH that env, a
-// list of KEY=value pairs, sets last, or else on this process's.
+// Locate returns the file that running c would execute, by calling [Command.Resolve] and then
+// [Command.Find]. It searches the last PATH in env, which is a list of KEY=value pairs. If env has no
+// PATH, it searches this process's PATH.
 func (c Command) Locate(dir string, env []string) (string, error) {
 	return c.Resolve(dir).Find(Getenv(append(os.Environ(), env...), "PATH"))
 }
 
-// Find returns the file that running c would execute, looking for a bare name
-// in path, a list like PATH whose relative entries are ignored.
+// Find returns the file that running c would execute. It looks for a bare name in path, which has the
+// format of PATH. Relative entries in path are ignored.
 func (c Command) Find(path string) (string, error) {
 	if err := checkWords(c); err != nil {
 		return "", err
@@ -177,7 +179,8 @@ func checkWords(words []string) error {
 
 const space = " \t\r\n"
 
-// checkLine finds what shlex would drop, and what only a shell would act on.
+// checkLine returns an error if line has text that shlex would silently drop, or syntax that only a
+// shell would act on.
 func checkLine(line string) error {
 	var quote byte
 	wordStart := true
@@ -224,15 +227,16 @@ func expands(rest string, quote byte, wordStart bool) bool {
 	return false
 }
 
-// runsScript reports whether the start of a line has an option such as sh's -c. The
-// program then expands its script itself.
+// runsScript reports whether the start of a command line has an option such as sh's -c. The program then
+// expands its script itself, so $ and ` in double quotes are allowed.
 func runsScript(start string) bool {
 	return slices.ContainsFunc(strings.Fields(start), func(word string) bool {
 		return strings.HasPrefix(word, "-") && !strings.HasPrefix(word, "--") && strings.HasSuffix(word, "c")
 	})
 }
 
-// escapable reports whether a backslash before c has a purpose.
+// escapable reports whether a backslash before c is a real escape, given the quote that is open (0 for
+// none).
 func escapable(c, quote byte) bool {
 	if quote == '"' {
 		return strings.IndexByte("\"\\$`", c) >= 0
@@ -240,7 +244,8 @@ func escapable(c, quote byte) bool {
 	return strings.IndexByte(" \t\"'\\$`#|&;<>()*?~!", c) >= 0
 }
 
-// isOperator tells a shell's & from one inside a word, as in a URL's query.
+// isOperator reports whether an & that is followed by rest is a shell operator, and not part of a word
+// such as a URL's query.
 func isOperator(rest string, wordStart bool) bool {
 	return wordStart || rest == "" || strings.IndexByte(space+"&", rest[0]) >= 0
 }

@@ -1,4 +1,5 @@
-// Package capture reads the output of a child process.
+// Package capture starts a child process and reads its output, without hanging if a descendant keeps the
+// pipes open. The entry point is [Start].
 package capture
 
 import (
@@ -16,9 +17,9 @@ import (
 // group may hold the pipes open for ever.
 const drainTime = time.Second
 
-// Start starts cmd in group, and runs each reader in a goroutine. cmd.Wait returns as
-// soon as cmd ends, even if its children still hold the pipes. The caller must then kill
-// the group and call drain, which waits for the readers.
+// Start starts cmd in group, and runs readStdout and readStderr in their own goroutines. cmd.Wait
+// returns as soon as cmd exits, even if its children still hold the pipes open. The caller must then
+// kill the group and call drain, which waits for the two readers. Their reads time out after a second.
 func Start(group *procgroup.Group, cmd *exec.Cmd, readStdout, readStderr func(io.Reader)) (drain func(), err error) {
 	var pipes []*os.File
 	var reading sync.WaitGroup
@@ -47,7 +48,7 @@ func Start(group *procgroup.Group, cmd *exec.Cmd, readStdout, readStderr func(io
 	return drain, nil
 }
 
-// Lines returns a reader for [Start] that calls emit as [childout.Lines] does.
+// Lines returns a read function for [Start] that calls emit for each line, as [childout.Lines] does.
 func Lines(emit func(line []byte)) func(io.Reader) {
 	return func(r io.Reader) {
 		lines := &childout.Lines{Emit: emit}

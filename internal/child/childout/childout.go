@@ -1,5 +1,5 @@
-// Package childout holds a child process's output in bounded memory, for logs
-// and error messages.
+// Package childout processes a child process's output in bounded memory. [Lines] splits the output into
+// lines for a log, and [Tail] keeps its end for an error message.
 package childout
 
 import (
@@ -14,8 +14,8 @@ const (
 	tailSize = 1 << 10
 )
 
-// Lines is a writer that calls Emit for each line, without its line ending and
-// cut at 16 KiB. Emit must not keep the slice. Lines is for one goroutine.
+// Lines is a writer that calls Emit for each line written to it. The line has no line ending, and is
+// truncated to 16 KiB. Emit must not keep the slice. Lines is not safe for concurrent use.
 type Lines struct {
 	Emit func(line []byte)
 	line []byte
@@ -44,11 +44,11 @@ func (l *Lines) emit() {
 	l.line = l.line[:0]
 }
 
-// A Tail remembers the last KiB of a series of lines. It is for one goroutine.
+// A Tail keeps the last KiB of a series of lines. It is not safe for concurrent use.
 type Tail struct {
 	text []byte
-	// crash is the line with which a Go program began to die. The stack traces
-	// that follow would push it out.
+	// crash is the "panic:" or "fatal error:" line of a Go program. It is kept separately, because the
+	// stack traces that follow would push it out of text.
 	crash []byte
 }
 
@@ -69,8 +69,8 @@ func (t *Tail) Add(line []byte) {
 // Suffix is [Tail.SuffixAs] for the tail of stderr.
 func (t *Tail) Suffix() string { return t.SuffixAs("stderr") }
 
-// SuffixAs returns the tail of the named stream as the end of a one-line error
-// message, or "" if there is none. It is safe to show on a terminal.
+// SuffixAs formats the tail for appending to a one-line error message, and labels it with the name
+// stream. It returns "" if the tail is empty. The result is safe to show on a terminal.
 func (t *Tail) SuffixAs(stream string) string {
 	text := strings.TrimSpace(string(t.text))
 	if text == "" {

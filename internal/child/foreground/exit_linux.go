@@ -6,7 +6,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// awaitExit returns nil when a process, which need not be a child, has ended.
+// awaitExit blocks until the process pid has exited, and then returns nil. The process need not be a
+// child.
 func awaitExit(pid int) error {
 	fd, err := unix.PidfdOpen(pid, 0)
 	if err != nil {

@@ -1,6 +1,8 @@
-// Package foreground is how a process behaves in the user's terminal. It tells
-// when that closes, and runs a command as if the user's shell had: the command
-// gets the signals that are meant for this process, and its status is a shell's.
+// Package foreground handles signals for a process that runs in the user's terminal.
+//
+// [Run] runs a command as if the user's shell had started it: the command receives the signals sent to
+// this process, and its exit status follows the shell's conventions. [CatchHangups] detects when the
+// terminal closes.
 package foreground
 
 import (
@@ -13,14 +15,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The statuses of a command that did not start.
+// The exit statuses that a shell gives to a command that could not be started.
 const (
 	cannotRun = 126
 	NotFound  = 127
 )
 
-// Catch keeps the signals that [Run] passes on from ending this process. Under
-// nohup it leaves SIGHUP ignored, so that the command ignores it too.
+// Catch starts catching the signals that [Run] forwards, so that they do not end this process, and
+// returns the channel that receives them. Under nohup it leaves SIGHUP ignored, so that the command
+// ignores it too.
 func Catch() <-chan os.Signal {
 	signals := make(chan os.Signal, 8)
 	signal.Notify(signals, syscall.SIGINT, syscall.SIGQUIT, syscall.SIGTERM, syscall.SIGUSR1, syscall.SIGUSR2)
@@ -30,7 +33,9 @@ func Catch() <-chan os.Signal {
 	return signals
 }
 
-// Run runs child and passes signals on to it. The error says why it did not start.
+// Run starts child, forwards signals to it, and waits for it to exit. It returns the exit status, or 128
+// plus the signal's number if a signal killed child. The error is non-nil only if child could not be
+// started.
 func Run(child *exec.Cmd, signals <-chan os.Signal) (status int, err error) {
 	if err := child.Start(); errors.Is(err, os.ErrNotExist) {
 		return NotFound, err
@@ -39,13 +44,14 @@ func Run(child *exec.Cmd, signals <-chan os.Signal) (status int, err error) {
 	}
 	go func() {
 		for s := range signals {
-			// The terminal has sent these two to the child itself.
+			// A terminal sends SIGINT and SIGQUIT to the child directly, so do not send those a second
+			// time.
 			if s != syscall.SIGINT && s != syscall.SIGQUIT || !hasTerminal() {
 				_ = child.Process.Signal(s)
 			}
 		}
 	}()
-	_ = child.Wait() // the status says it all
+	_ = child.Wait() // the error adds nothing to the exit status
 	ended := child.ProcessState.Sys().(syscall.WaitStatus)
 	if ended.Signaled() {
 		return 128 + int(ended.Signal()), nil

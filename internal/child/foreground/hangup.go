@@ -13,16 +13,17 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
-// closingTime is the most by which a closing terminal's SIGHUP comes before or
-// after the terminal is gone. Some terminals signal their shell first.
+// closingTime is the longest expected gap, in either order, between a closing terminal's SIGHUP and the
+// terminal disappearing. Some terminals signal their shell first.
 const closingTime = 2 * time.Second
 
-// CatchHangups tells the two meanings of SIGHUP apart. The first channel gets
-// the signals that find the terminal open, or this process independent of one.
-// The second is closed if a signal turns out to be the terminal closing.
+// CatchHangups catches SIGHUP, and distinguishes a closing terminal from a signal that was sent on
+// purpose. The channel others receives each SIGHUP that arrives while the terminal is still open, or
+// while this process is independent of a terminal. The channel closed is closed if a SIGHUP turns out to
+// come from the terminal closing.
 //
-// A process is independent if it has no terminal, runs under nohup, or has
-// outlived its terminal's shell without a signal, as after disown.
+// A process is independent if it has no terminal, runs under nohup, or has outlived its terminal's shell
+// without getting a SIGHUP, as happens after disown.
 func CatchHangups() (others <-chan os.Signal, closed <-chan struct{}) {
 	nohup := signal.Ignored(syscall.SIGHUP)
 	caught := make(chan os.Signal, 1)

@@ -1,11 +1,12 @@
 // Package procgroup makes process groups that cannot outlive this process,
 // even if it is killed with SIGKILL.
 //
-// Two small shells serve each group, both blocked on a pipe that only this
-// process can write to. The leader gives the group its id before it has any
-// other member. The watcher kills the group when the pipe closes; it stands
-// outside the group, so that stopping or signalling the group cannot disarm it.
-// A process that leaves the group, by setsid or setpgid, escapes.
+// Each [Group] runs two small shells, the leader and the watcher. Both block reading a pipe that only
+// this process can write to, so the pipe closes when this process dies. The leader exists to give the
+// group an id before it has any other member. The watcher kills the group when the pipe closes. It runs
+// outside the group, so stopping or signalling the group does not affect it.
+//
+// A process that leaves the group, with setsid or setpgid, is not killed.
 package procgroup
 
 import (
@@ -33,8 +34,8 @@ type Group struct {
 	once            sync.Once
 }
 
-// New starts an empty group. The paths, files or whole directories, are removed
-// when the group ends, whether by Kill or by the death of this process.
+// New starts an empty group. The files or directories in removeOnExit are removed when the group ends,
+// whether Kill ends it or this process dies.
 func New(removeOnExit ...string) (*Group, error) {
 	g := new(Group)
 	if err := g.start(removeOnExit); err != nil {
@@ -84,7 +85,7 @@ func startShell(stdin *os.File, script string, args ...string) (*exec.Cmd, error
 // ID returns the group's id, which is the pid of its leader.
 func (g *Group) ID() int { return g.leader.Process.Pid }
 
-// Start starts cmd in the group. The caller still waits for it.
+// Start starts cmd in the group. The caller must still call cmd.Wait.
 func (g *Group) Start(cmd *exec.Cmd) error {
 	if cmd.SysProcAttr == nil {
 		cmd.SysProcAttr = new(syscall.SysProcAttr)
@@ -95,7 +96,7 @@ func (g *Group) Start(cmd *exec.Cmd) error {
 		cmd.Args[0] = os.Args[0] // for ps to show
 	}
 	err := cmd.Start()
-	// The system says "no such file" of a script whose interpreter is missing.
+	// The OS also reports "no such file" for a script whose interpreter is missing.
 	if errors.Is(err, syscall.ENOEXEC) || errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%w; check that it is built for this machine, or that its #! line is right, with no BOM or CRLF", err)
 	}

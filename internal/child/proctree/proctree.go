@@ -1,5 +1,6 @@
-// Package proctree ends a process together with its descendants. It can follow
-// them out of their process group, which the commands of most coding agents leave.
+// Package proctree stops a process together with its descendants. A [Tree] also tracks descendants that
+// have left the process group, as the commands run by most coding agents do. [StopOnCancel] is the
+// simpler form, for an exec.Cmd.
 package proctree
 
 import (
@@ -8,23 +9,23 @@ import (
 	"syscall"
 )
 
-// A process is one row of the system's table. No two have both the same pid and
-// the same start.
+// A process is one row of the system's process table. A pid can be reused, but pid and start together
+// are unique.
 type process struct {
 	pid, parent, group int
 	start              int64
 	zombie             bool
 }
 
-// A Tree is a process, its descendants, and the members of the groups that any
-// of them leads. It misses a process that has lost all those ties before an
-// [Tree.Update] sees it. It is safe for concurrent use.
+// A Tree is a process, its descendants, and the members of any process group that one of them leads. It
+// misses a process that has lost both its parent and its group leader in the Tree before [Tree.Update]
+// sees it. A Tree is safe for concurrent use.
 type Tree struct {
 	root   int
-	within int // if set, the only process group that has members
+	within int // if not 0, only processes in this process group are added
 
 	mu      sync.Mutex
-	members map[int]int64 // each one's start, by pid
+	members map[int]int64 // each member's start time, by pid
 }
 
 // New returns the Tree whose root is pid, which the caller must have started
@@ -37,15 +38,14 @@ func New(pid int) (*Tree, error) {
 	return &Tree{root: pid, members: map[int]int64{pid: root.start}}, nil
 }
 
-// Update notes the present members, so that Kill finds them even if their
-// parents end first.
+// Update records the current members, so that Kill finds them even if their parents exit first.
 func (t *Tree) Update() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.update()
 }
 
-// update returns the pids that it added.
+// update refreshes t.members from the process table, and returns the pids that it added.
 func (t *Tree) update() (added []int) {
 	table := list()
 	members := map[int]int64{}
@@ -68,13 +68,13 @@ func (t *Tree) update() (added []int) {
 	return added
 }
 
-// Kill sends SIGKILL to every member. It suspends them first, so that none can
-// start a child that it would miss.
+// Kill sends SIGKILL to every member. It first suspends the members with SIGSTOP, so that none can start
+// a child that Kill would miss.
 func (t *Tree) Kill() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.update()
-	const rounds = 10 // A member that belongs to another user cannot be suspended.
+	const rounds = 10 // Bounded, because a member that belongs to another user cannot be suspended.
 	for range rounds {
 		t.signal(syscall.SIGSTOP)
 		if len(t.update()) == 0 {

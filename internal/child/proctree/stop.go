@@ -14,13 +14,13 @@ import (
 // cleanUpTime is how long a cancelled command has between SIGTERM and SIGKILL.
 const cleanUpTime = time.Second
 
-// StopOnCancel makes the end of cmd's context stop cmd and those of its descendants
-// that are still in its process group: by SIGTERM, so that they can clean up, and a
-// second later by SIGKILL. Wait then fails, whatever cmd's exit status.
+// StopOnCancel arranges for cmd to be stopped when its context ends, along with any descendants that are
+// still in its process group. They get SIGTERM, so that they can clean up, and SIGKILL up to a second
+// later. cmd.Wait then returns an error, whatever cmd's exit status.
 func StopOnCancel(cmd *exec.Cmd) {
 	cmd.Cancel = func() error {
 		root, ok := lookUp(cmd.Process.Pid)
-		if !ok || root.parent != os.Getpid() { // it has just been waited for
+		if !ok || root.parent != os.Getpid() { // cmd has just exited and been reaped
 			return cmd.Process.Kill()
 		}
 		t := &Tree{root: root.pid, within: root.group, members: map[int]int64{root.pid: root.start}}
@@ -46,7 +46,8 @@ func (t *Tree) Terminate(limit time.Duration) {
 }
 
 func (t *Tree) terminate(pids []int, limit time.Duration) {
-	// Oldest first: a script whose child ended before it would go on to its next line.
+	// Signal the oldest process first. If a script's child were killed before the script, the script
+	// would go on to its next line.
 	slices.SortFunc(pids, func(a, b int) int { return cmp.Or(cmp.Compare(t.members[a], t.members[b]), cmp.Compare(a, b)) })
 	for _, pid := range pids {
 		_ = syscall.Kill(pid, syscall.SIGTERM)

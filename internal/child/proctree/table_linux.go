@@ -19,8 +19,8 @@ func list() (table []process) {
 	return table
 }
 
-// lookUp reads /proc/PID/stat. Its second field, in parentheses, can hold any
-// text, so the others are counted from the last ")".
+// lookUp reads /proc/PID/stat. The second field is the command's name in parentheses, which can contain
+// any text, so the later fields are counted from the last ")".
 func lookUp(pid int) (p process, ok bool) {
 	const state, parent, group, start = 0, 1, 2, 19
 	stat, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/stat")

@@ -19,41 +19,46 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// errDisconnected means that a call failed for want of a connection.
+// errDisconnected means that a call failed because there was no working connection to the plugin.
 var errDisconnected = errors.New("the connection to the plugin failed")
 
-// Withdrawn reports whether the context of an attempt has ended because its task has. Its
-// cause is then [sdk.ErrCancelled] or [sdk.ErrExpired].
+// Withdrawn reports whether an attempt's context has ended because its task was cancelled or has
+// expired. The context's cause is then [sdk.ErrCancelled] or [sdk.ErrExpired].
 func Withdrawn(ctx context.Context) bool {
 	return errors.Is(context.Cause(ctx), sdk.ErrCancelled) || errors.Is(context.Cause(ctx), sdk.ErrExpired)
 }
 
-// A Client makes the protocol's calls in the terms of package sdk. The text of
-// its errors is bounded and inert.
+// A Client calls a plugin over gRPC, and converts between the protocol's types and those of package sdk.
+// The text of its errors is limited in length and safe to show on a terminal.
 type Client struct {
 	RPC pluginrpc.HandlerClient
-	// Service answers the plugin's own calls.
+	// Service answers the calls that the plugin makes to the daemon.
 	Service *Service
-	// Grace is how long a call may outlast its timeout, or its task. The default is 3 s.
+	// Grace is how long a call may keep running after its timeout, or after its task has ended. The
+	// default is 3 s.
 	Grace time.Duration
-	// Overdue, if set, is called for a call that is not seen to end that soon after its task. The
-	// call is given up when Overdue returns. running is false if the plugin has no Cancel, and so
-	// the call may well have returned. returned is closed if it returns after all.
+	// Overdue, if set, is called when a Handle call has not been seen to return within Grace of the end
+	// of its task. The Client abandons the call when Overdue returns.
+	//
+	// running is false if the plugin does not implement Cancel. The Client then cannot see the call
+	// return, so the call may already have finished. returned is closed if the call is seen to return
+	// late.
 	Overdue func(running bool, returned <-chan struct{})
 }
 
-// A Role is what a plugin says of itself when it is configured.
+// A Role is what a plugin declares about itself in its response to Configure.
 type Role struct {
-	// Worker is true if it answers tasks.
+	// Worker is true if the plugin answers tasks.
 	Worker bool
-	// Rounds are the kinds of Update for which it takes a further round.
+	// Rounds lists the kinds of Update that start a new round.
 	Rounds []sdk.UpdateKind
 }
 
-// Takes reports whether an Update of a kind starts a round.
+// Takes reports whether an Update of the given kind starts a new round.
 func (r Role) Takes(kind sdk.UpdateKind) bool { return slices.Contains(r.Rounds, kind) }
 
-// Configure hands the plugin its config and the level to log at.
+// Configure sends the plugin its config and its log level, and returns the Role that the plugin
+// declares.
 func (c Client) Configure(ctx context.Context, config sdk.Config, level hclog.Level) (role Role, _ error) {
 	table := string(config.JSON)
 	if table == "" || table == "null" {
@@ -78,8 +83,8 @@ func (c Client) Configure(ctx context.Context, config sdk.Config, level hclog.Le
 	return role, nil
 }
 
-// WithLimit returns the context for a call of Handle, and a timer that calls expire if that
-// outlasts its timeout and the grace. The caller must pause the timer in the end.
+// WithLimit returns the context for a call of Handle, and a timer that calls expire if the call runs for
+// longer than timeout plus Grace. The caller must stop the timer afterwards, by pausing it.
 func (c Client) WithLimit(ctx context.Context, timeout time.Duration, expire func()) (context.Context, *pluginrpc.Timer) {
 	if timeout <= 0 {
 		return ctx, nil
@@ -88,8 +93,9 @@ func (c Client) WithLimit(ctx context.Context, timeout time.Duration, expire fun
 	return context.WithValue(ctx, timerKey{}, timer), timer
 }
 
-// Handle makes one attempt. It tells the plugin the timeout, where 0 is none,
-// and leaves enforcing it to [Client.WithLimit]. See [WithActions] for ctx.
+// Handle makes one attempt at h. It tells the plugin the timeout, where 0 means none, but does not
+// enforce it; use [Client.WithLimit] for that. The plugin can call back to the daemon only if ctx comes
+// from [WithActions].
 func (c Client) Handle(ctx context.Context, h sdk.Handoff, timeout time.Duration) (sdk.Result, error) {
 	token, end := c.Service.begin(ctx, h.Round)
 	defer end()
@@ -133,13 +139,14 @@ func decodeReply(r *pluginrpc.Reply) *sdk.Reply {
 	return &sdk.Reply{Summary: r.GetSummary(), Document: r.GetDocument(), Status: sdk.Status(r.GetStatus())}
 }
 
-// cancel asks the plugin to end a call, and waits for that. call ends when the call has returned.
+// cancel asks the plugin to end a Handle call, and waits up to Grace for the call to return before it
+// calls Overdue. The context call ends when the Handle call has returned.
 func (c Client) cancel(call context.Context, hangUp func(), req *pluginrpc.CancelRequest) {
 	grace, stop := context.WithTimeout(context.WithoutCancel(call), cmp.Or(c.Grace, defaultGrace))
 	defer stop()
 	returned, running := call.Done(), true
 	unlink := context.AfterFunc(call, stop)
-	// The request can overtake the call that it is about, and then fails.
+	// A Cancel request fails if it reaches the plugin before the Handle call does, so retry it.
 	for _, err := c.RPC.Cancel(grace, req); err != nil && grace.Err() == nil; _, err = c.RPC.Cancel(grace, req) {
 		if status.Code(err) == codes.Unimplemented && unlink() {
 			returned, running = nil, false
@@ -227,7 +234,7 @@ func callError(ctx context.Context, err error) error {
 	}
 }
 
-// foreign makes a plugin's text fit for an error message.
+// foreign truncates and escapes text from a plugin, so that it can go in an error message.
 func foreign(text string) string {
 	const limit = 2000
 	return inert.Short(text[:min(len(text), 4*limit)], limit)

@@ -18,19 +18,20 @@ import (
 )
 
 const (
-	// At most logBudget bytes are logged in each logWindow, counting
-	// lineOverhead for what the logger adds to a line.
+	// At most logBudget bytes are logged in each logWindow. Each line counts for an extra lineOverhead
+	// bytes, to allow for what the logger adds.
 	logBudget    = 1 << 20
 	logWindow    = 10 * time.Second
 	lineOverhead = 100
-	// A plugin floods if it writes floodLimit bytes with neither an answer nor
-	// a quiet window in between.
+	// A plugin is killed for flooding once it has written more than floodLimit bytes. The count restarts
+	// when the plugin answers a call, or stays within logBudget for a whole window.
 	floodLimit = 32 << 20
 )
 
 var errFlood = errors.New("the plugin flooded its output (over 32 MiB) and was killed")
 
-// output carries all that a plugin prints to the log, bounded and inert.
+// output copies what a plugin prints to the daemon's log. It limits the volume, masks secrets and
+// escapes control characters.
 type output struct {
 	log     hclog.Logger
 	secrets secret.Mask
@@ -78,7 +79,7 @@ func (s *stream) flush() {
 	s.lines.Flush()
 }
 
-// answered notes that the plugin is doing its job, however chatty it is.
+// answered resets the flood count. A plugin that answers its calls is working, however much it prints.
 func (o *output) answered() {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -91,7 +92,7 @@ func (o *output) tailSuffix() string {
 	return o.tail.Suffix()
 }
 
-// line is called with o.mu held.
+// line logs one line of output. The caller holds o.mu.
 func (o *output) line(source string, line []byte) {
 	line = []byte(o.secrets.Text(string(line)))
 	structured := bytes.HasPrefix(line, []byte("{")) && bytes.Contains(line, []byte(`"@message"`))
@@ -110,7 +111,8 @@ func (o *output) line(source string, line []byte) {
 	}
 }
 
-// logEntry logs a line in hclog's JSON format, and reports whether it was one.
+// logEntry logs a line that is in hclog's JSON format. It returns false, and logs nothing, if the line
+// is not a JSON object.
 func (o *output) logEntry(line []byte) bool {
 	var entry map[string]json.RawMessage
 	if json.Unmarshal(line, &entry) != nil {
@@ -139,7 +141,8 @@ func (o *output) logEntry(line []byte) bool {
 	return true
 }
 
-// jsonText returns a JSON string's content, or any other value's source, inert.
+// jsonText returns the content of a JSON string, or the JSON text of any other value, with control
+// characters escaped.
 func jsonText(value json.RawMessage) string {
 	var s string
 	if json.Unmarshal(value, &s) != nil {

@@ -1,5 +1,8 @@
-// Package pluginproc runs one plugin process, from its handshake to its end, so
-// that nothing the plugin does can hurt the caller.
+// Package pluginproc is the daemon's side of the plugin protocol. It starts, calls and stops one plugin
+// process, and protects the caller from a plugin that crashes, hangs or floods its output.
+//
+// Start reading at [Start] and [Process.Handle]. A [Client] makes the calls to the plugin, and a
+// [Service] answers the plugin's calls to the daemon.
 package pluginproc
 
 import (
@@ -41,17 +44,18 @@ type Options struct {
 	// Command is the program and its arguments. It must not be empty.
 	Command []string
 	Dir     string
-	// Env is KEY=value pairs, added to the base environment.
+	// Env holds KEY=value pairs to add to the base environment. See [Environment].
 	Env    []string
 	Config sdk.Config
 	// Log receives the plugin's output, with Secrets masked.
 	Log     hclog.Logger
 	Secrets secret.Mask
-	// ReplyLater answers the plugin's call of that name. If it is nil, that call fails.
+	// ReplyLater handles the plugin's ReplyLater calls. If it is nil, those calls fail.
 	ReplyLater ReplyLater
-	// StartTimeout covers the handshake and Configure. The default is 30 s.
+	// StartTimeout limits the time for the handshake and Configure together. The default is 30 s.
 	StartTimeout time.Duration
-	// Grace is how long a call may outlast its timeout, or its task. The default is 3 s.
+	// Grace is how long a call may keep running after its timeout, or after its task has ended. The
+	// default is 3 s.
 	Grace time.Duration
 }
 
@@ -62,7 +66,7 @@ type Process struct {
 	client Client
 	role   Role
 
-	// retired ends when the process is to get no new call.
+	// retired is done once the process must not be given any new call.
 	retired context.Context
 	retire  context.CancelFunc
 	mu      sync.Mutex
@@ -70,9 +74,9 @@ type Process struct {
 	calls int
 }
 
-// Start runs a plugin and configures it. ctx bounds only the start. After an
-// error nothing is left running; otherwise the caller must call [Process.Stop],
-// even if the plugin has ended by itself.
+// Start runs a plugin and configures it. ctx applies only to starting. If Start returns an error,
+// nothing is left running. Otherwise the caller must call [Process.Stop], even if the plugin has already
+// exited.
 func Start(ctx context.Context, opts Options) (*Process, error) {
 	if dir := opts.Config.StateDir; dir != "" {
 		if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -121,7 +125,7 @@ func newProcess(opts Options, startTimeout time.Duration) *Process {
 		GRPCDialOptions:  pluginrpc.DialOptions(),
 		Logger:           hclog.NewNullLogger(),
 		SkipHostEnv:      true,
-		StartTimeout:     startTimeout + time.Minute, // Start's own timer comes first.
+		StartTimeout:     startTimeout + time.Minute, // so that Start's own timer fires first
 		SyncStdout:       c.out.stream("stdout"),
 		SyncStderr:       c.out.stream("stderr"),
 		UnixSocketConfig: &plugin.UnixSocketConfig{TempDir: SocketRoot()},
@@ -150,8 +154,9 @@ func (p *Process) connect(later ReplyLater) error {
 	return nil
 }
 
-// SocketRoot returns where to make a directory for a plugin's socket: TMPDIR,
-// unless the socket's path could then pass the 103 bytes that macOS allows.
+// SocketRoot returns the directory in which to create a plugin's socket directory. That is normally
+// TMPDIR. It is /tmp if the socket's path could otherwise exceed the 103 bytes that macOS allows, or if
+// TMPDIR is relative or contains "|", the handshake's separator.
 func SocketRoot() string {
 	const room = 103 - len("/plugin-dir4294967295/plugin4294967295")
 	if dir := os.TempDir(); len(dir) <= room && strings.HasPrefix(dir, "/") && !strings.Contains(dir, "|") {
@@ -160,8 +165,8 @@ func SocketRoot() string {
 	return "/tmp"
 }
 
-// Environment returns the base environment, which docs/handlers.md lists,
-// followed by extra.
+// Environment returns a plugin's environment: the base variables, which docs/handlers.md lists, followed
+// by extra.
 func Environment(extra []string) []string {
 	var env []string
 	for _, pair := range os.Environ() {
@@ -175,16 +180,18 @@ func Environment(extra []string) []string {
 	return slices.DeleteFunc(append(env, extra...), pluginrpc.IsProtocolVar)
 }
 
-// Handle makes one attempt at h. A timeout of 0 is none. A plugin that outlasts
-// the timeout and the grace is killed, which fails its other calls too.
+// Handle makes one attempt at h. A timeout of 0 means no limit. If the call runs for longer than the
+// timeout plus the grace period, the plugin is killed, which fails its other calls too.
 //
-// If the task is withdrawn, Handle returns only once the plugin's call has returned, or
-// the plugin is dead. A call that outlasts the grace retires the process.
+// If the task is cancelled or expires, Handle returns only once the plugin's call has returned or the
+// plugin is dead. If the call is still running after the grace period, the process is retired: it gets
+// no new calls, and is killed once its other calls have returned.
 func (p *Process) Handle(ctx context.Context, h sdk.Handoff, timeout time.Duration) (sdk.Result, error) {
 	c := p.child
 	call, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// A child that left the group could keep a dead plugin's socket open.
+	// End the call when the plugin dies. The connection alone may not show that, because a child process
+	// that left the process group could keep the socket open.
 	defer context.AfterFunc(c.ended, cancel)()
 	call, timer := p.client.WithLimit(call, timeout, func() {
 		c.end(fmt.Errorf("timed out after %v: the plugin did not answer and was killed", timeout))
@@ -195,7 +202,7 @@ func (p *Process) Handle(ctx context.Context, h sdk.Handoff, timeout time.Durati
 	defer leave()
 	client := p.client
 	client.Overdue = func(running bool, returned <-chan struct{}) {
-		if !running { // Its timeout must not cost the other calls their work.
+		if !running { // This call's timeout must not kill the plugin while other calls are working.
 			timer.Pause()
 		}
 		p.retire()
@@ -217,7 +224,8 @@ func (p *Process) Handle(ctx context.Context, h sdk.Handoff, timeout time.Durati
 	return result, err
 }
 
-// count changes the number of calls in flight. A retired process is killed when it has none.
+// count adds change to the number of calls in flight. It kills a retired process when that number is
+// zero.
 func (p *Process) count(change int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -226,8 +234,9 @@ func (p *Process) count(change int) {
 	}
 }
 
-// Usable reports whether the process can take a new call. It cannot if it has ended, if one
-// of its calls is overdue, or if a cleaner of old files has deleted its sockets.
+// Usable reports whether the process can take a new call. It cannot if it has ended, if one of its calls
+// is overdue, or if a temp-file cleaner has deleted its sockets. In the last case, Usable retires the
+// process.
 func (p *Process) Usable() bool {
 	if _, err := os.Stat(p.client.Service.socket); errors.Is(err, fs.ErrNotExist) {
 		p.retire()
@@ -236,7 +245,7 @@ func (p *Process) Usable() bool {
 	return p.child.ended.Err() == nil && p.retired.Err() == nil
 }
 
-// Retired is closed once the process is known to take no new call.
+// Retired returns a channel that is closed once the process is known to be unable to take a new call.
 func (p *Process) Retired() <-chan struct{} { return p.retired.Done() }
 
 // fail ends the plugin because of err. If the connection broke, the plugin first
@@ -251,11 +260,11 @@ func (p *Process) fail(err error) {
 	p.child.end(err)
 }
 
-// Role returns what the plugin has said of itself.
+// Role returns what the plugin declared about itself when it was configured.
 func (p *Process) Role() Role { return p.role }
 
-// Crashed reports whether a call failed because the plugin's process ended, and we
-// had not killed it.
+// Crashed reports whether err means that a call failed because the plugin's process exited by itself. It
+// also reports true for a call that was cut off by the killing of a retired process.
 func Crashed(err error) bool {
 	_, ok := errors.AsType[*exitError](err)
 	return ok || errors.Is(err, errRetired) // A call can begin just as the process is retired.
@@ -264,18 +273,18 @@ func Crashed(err error) bool {
 // PID returns the plugin's process id.
 func (p *Process) PID() int { return p.child.cmd.Process.Pid }
 
-// Done is closed as soon as the plugin has died or is being killed.
+// Done returns a channel that is closed as soon as the plugin has died or is being killed.
 func (p *Process) Done() <-chan struct{} { return p.child.ended.Done() }
 
-// Err waits for the plugin and its group to end, and says why they did, with the
-// tail of the plugin's stderr.
+// Err blocks until the plugin and its process group have ended. It returns the reason, followed by the
+// last lines of the plugin's stderr.
 func (p *Process) Err() error {
 	<-p.child.gone
 	return fmt.Errorf("%w%s", context.Cause(p.child.ended), p.child.out.tailSuffix())
 }
 
-// Stop asks the plugin to exit, kills its group once it has or a second has
-// passed, and releases everything. Calls in flight fail. Call it once.
+// Stop asks the plugin to exit, and waits up to a second for that. It then kills the plugin's process
+// group and releases all resources. Calls in flight fail. Call Stop only once.
 func (p *Process) Stop() {
 	// go-plugin's Kill would wait for ever on a stopped or spinning plugin.
 	defer time.AfterFunc(exitTime, func() { p.child.end(errStopped) }).Stop()

@@ -17,21 +17,21 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/plugin/pluginrpc"
 )
 
-// A child is the operating system's side of a plugin, as a go-plugin Runner.
+// A child is a plugin's OS process. It implements go-plugin's Runner interface.
 //
-// go-plugin's own runner shares the daemon's stdin, misses an exit while a
-// grandchild holds a pipe, and logs output without bound. Its parsers panic on
-// a certificate in the handshake and on a log line such as {"@message":1}. So
-// it is shown only a handshake that has been checked, and no stderr.
+// We do not use go-plugin's own runner, because it gives the plugin the daemon's stdin, misses the
+// plugin's exit while a grandchild holds a pipe open, and logs output without limit. go-plugin's parsers
+// also panic on a certificate in the handshake, and on a log line such as {"@message":1}. So a child
+// passes go-plugin only a handshake that has been checked, and none of the plugin's stderr.
 type child struct {
 	cmd       *exec.Cmd
 	socketDir string
 	out       *output
-	// ended is done once the plugin has died or is to be killed. Its cause is
-	// the first reason given to end.
+	// ended is done once the plugin has died or should be killed. Its cause is the first reason passed
+	// to end.
 	ended context.Context
 	end   context.CancelCauseFunc
-	// gone is closed once the group is dead and its output has been read.
+	// gone is closed once the process group is dead and its output has been read.
 	gone      chan struct{}
 	handshake io.ReadCloser
 }
@@ -69,7 +69,8 @@ func (c *child) relay(name string, r io.Reader) {
 	stream.flush()
 }
 
-// readHandshake passes a good first line to go-plugin, and returns the rest.
+// readHandshake reads the first line of stdout. It passes a valid handshake on to go-plugin, and ends
+// the plugin if the line is not one. It returns a reader for the rest of stdout.
 func (c *child) readHandshake(stdout io.Reader, to io.Writer) io.Reader {
 	r := bufio.NewReader(stdout)
 	line, _ := r.ReadSlice('\n')
@@ -102,7 +103,7 @@ func checkHandshake(line string) error {
 	return nil
 }
 
-// An exitError is the end of a plugin that the daemon did not bring about.
+// An exitError means that the plugin exited without the daemon having killed it.
 type exitError struct{ state *os.ProcessState }
 
 func (e *exitError) Error() string { return fmt.Sprintf("the plugin ended (%v)", e.state) }
@@ -112,8 +113,8 @@ func (c *child) Wait(context.Context) error {
 	return nil
 }
 
-// Kill does nothing: whenever go-plugin would call it, [Start] or
-// [Process.Stop] ends the plugin, and gives the reason.
+// Kill does nothing. In every case where go-plugin calls it, [Start] or [Process.Stop] ends the plugin
+// instead, and records the reason.
 func (c *child) Kill(context.Context) error { return nil }
 
 func (c *child) ID() string {

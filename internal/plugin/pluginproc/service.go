@@ -21,51 +21,57 @@ import (
 
 const maxNote = 200 // characters
 
-// Actions carry out what a plugin asks for during one attempt. None is running once the
-// attempt has returned. Only Approve and Wait may overlap with another call.
+// Actions carries out the requests that a plugin makes during one attempt. No method is still running
+// once the attempt has returned. The methods are called one at a time, except that Approve and Wait may
+// run concurrently with any other call.
 type Actions interface {
-	// Send gets a Message whose Kind and Key are set.
-	// Over all attempts at the Handoff it must send each pair of To and Key once.
+	// Send sends m, whose Kind and Key are always set. It must send each pair of To and Key only once,
+	// across all attempts at the Handoff.
 	Send(ctx context.Context, m Message) (id string, err error)
-	// Forward must send one copy to each address over all attempts.
+	// Forward must send only one copy to each address, across all attempts.
 	Forward(ctx context.Context, to string) (id string, err error)
-	// Progress gets one short, inert line.
+	// Progress receives a note that is one short line, safe to show on a terminal.
 	Progress(note string) error
-	// Transcribe and ReportUsage are also called while a cancelled attempt ends.
+	// Transcribe and ReportUsage may also be called after the attempt has been cancelled, until it
+	// returns.
 	Transcribe(kind sdk.RemarkKind, text string) error
 	ReportUsage(u sdk.Usage) error
 	Approve(ctx context.Context, text string) (granted bool, err error)
-	// Wait gets the id that Send returned for an awaited Message, and that Message's Re.
+	// Wait blocks until a task that was sent as an Awaited Message is closed or needs input. id is the
+	// id that Send returned, and re is the Message's Re.
 	Wait(ctx context.Context, id, re string) (sdk.Outcome, error)
 }
 
 // A Message is what a plugin sends.
 type Message struct {
 	sdk.Message
-	// Attach has the paths of its files.
+	// Attach lists the paths of the files to attach.
 	Attach []string
-	// Awaited is true if it comes from [sdk.Ask].
+	// Awaited is true if the Message comes from [sdk.Ask], so the plugin will wait for the answer.
 	Awaited bool
 }
 
-// ReplyLater closes the task that a ticket names. It gets a reply that can be sent, and the paths of files to attach.
+// ReplyLater closes the task that ticket identifies. r has already been validated, and attach lists the
+// paths of files to attach.
 type ReplyLater func(ticket string, r sdk.Reply, attach []string) error
 
-// timerKey is the key, in an attempt's context, of the Timer that kills a late plugin.
+// timerKey is the context key for the Timer that kills a plugin whose attempt runs too long.
 type timerKey struct{}
 
 type actionsKey struct{}
 
-// WithActions returns the context for an attempt during which the plugin may act.
+// WithActions returns the context for an attempt in which a carries out the plugin's calls to the
+// daemon.
 func WithActions(ctx context.Context, a Actions) context.Context {
 	return context.WithValue(ctx, actionsKey{}, a)
 }
 
-// A Service is the protocol's Daemon service for one plugin.
+// A Service is the gRPC server that answers one plugin's calls to the daemon. It implements the
+// protocol's Daemon service.
 //
-// It has a socket of its own in the plugin's private directory. go-plugin's
-// broker would make the same socket, but announces it over a stream that a
-// plugin in another language would have to implement.
+// It listens on its own socket, in the plugin's private directory. go-plugin's broker could create that
+// socket, but it announces the socket over a stream that a plugin in another language would have to
+// implement.
 type Service struct {
 	pluginrpc.UnimplementedDaemonServer
 	socket   string
@@ -80,7 +86,7 @@ type attempt struct {
 	actions Actions
 	round   int
 
-	// running is read-locked during any action, and guards ended.
+	// running is read-locked while any action runs. It guards ended.
 	running sync.RWMutex
 	ended   bool
 
@@ -104,7 +110,8 @@ func Listen(dir string, later ReplyLater) (*Service, error) {
 // Close stops the Service.
 func (s *Service) Close() { s.server.Stop() }
 
-// begin lets calls with the token use the Actions of ctx, until end is called.
+// begin registers an attempt and returns its token. Until end is called, the plugin's calls that carry
+// the token are served by the Actions in ctx.
 func (s *Service) begin(ctx context.Context, round int) (token string, end func()) {
 	actions, ok := ctx.Value(actionsKey{}).(Actions)
 	if !ok {
@@ -123,12 +130,14 @@ func (s *Service) begin(ctx context.Context, round int) (token string, end func(
 	}
 }
 
-// ErrNoApproval is what [Actions] returns for a request about anything but a verified task.
+// ErrNoApproval is the error that Approve in [Actions] returns if the Handoff is not a task from a
+// verified sender.
 var ErrNoApproval = sdk.Permanent(errors.New("only a task from a verified sender can wait for an approval"))
 
 var errNoAttempt = errors.New("no attempt is in flight; act before Handle returns")
 
-// during runs an action for the attempt that token names, even if that has been cancelled.
+// during runs action for the attempt that token identifies, even if the attempt has been cancelled. It
+// fails if the attempt has already returned.
 func (s *Service) during(token string, action func(*attempt) error) *pluginrpc.Failure {
 	err := errNoAttempt
 	if value, ok := s.attempts.Load(token); ok {
@@ -149,7 +158,7 @@ func failureOf(err error) *pluginrpc.Failure {
 	return &pluginrpc.Failure{Message: foreign(err.Error()), Permanent: sdk.IsPermanent(err)}
 }
 
-// record is like during, and runs one action at a time.
+// record is like during, but runs only one action at a time.
 func (s *Service) record(token string, action func(*attempt) error) *pluginrpc.Failure {
 	return s.during(token, func(a *attempt) error {
 		a.mu.Lock()
@@ -158,7 +167,7 @@ func (s *Service) record(token string, action func(*attempt) error) *pluginrpc.F
 	})
 }
 
-// act is like record, and refuses an attempt that has been cancelled.
+// act is like record, but fails if the attempt has been cancelled.
 func (s *Service) act(token string, action func(*attempt) error) *pluginrpc.Failure {
 	return s.record(token, func(a *attempt) error {
 		if a.ctx.Err() != nil {
@@ -256,7 +265,8 @@ func (s *Service) Approve(call context.Context, req *pluginrpc.ApproveRequest) (
 	return resp, nil
 }
 
-// wait stops the attempt's timer until done is called. Its context ends with the attempt or with call.
+// wait pauses the attempt's timer until done is called. The context that it returns ends when the
+// attempt or call does.
 func (a *attempt) wait(call context.Context) (ctx context.Context, done func()) {
 	timer, _ := a.ctx.Value(timerKey{}).(*pluginrpc.Timer)
 	resume := timer.Pause()

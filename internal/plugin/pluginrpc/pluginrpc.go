@@ -1,5 +1,6 @@
-// Package pluginrpc is what both ends of the plugin protocol share: the code
-// generated from sdk/handler.proto, the go-plugin handshake, and the limits.
+// Package pluginrpc holds the parts of the plugin protocol that the daemon and plugins share: the code
+// generated from sdk/handler.proto, the go-plugin handshake, and the size limits. Read sdk/handler.proto
+// first.
 package pluginrpc
 
 //go:generate protoc -I ../../../sdk --go_out=. --go_opt=paths=source_relative --go-grpc_out=. --go-grpc_opt=paths=source_relative handler.proto
@@ -20,18 +21,18 @@ import (
 	"google.golang.org/grpc/credentials/insecure"
 )
 
-// The limits on a reply, which are those on any Handoff.
+// The size limits of a reply, in bytes. They are the same as for any Handoff.
 const (
 	MaxDocument = 16 << 20
 	MaxSummary  = 64 << 10
 )
 
 const (
-	// A request holds the document twice: escaped in the record, at up to six
-	// bytes for one, and as text, at up to three where bytes were replaced.
+	// A request holds the document twice. In the record, JSON escaping can turn one byte into six. In
+	// the text, replacing invalid UTF-8 can turn one byte into three.
 	maxRequest  = 10 * MaxDocument
 	maxResponse = MaxDocument + 1<<20
-	// A fixed flow-control window spares each call gRPC's bandwidth probe.
+	// With a fixed flow-control window, gRPC does not probe the bandwidth on each call.
 	window = 4 << 20
 )
 
@@ -45,8 +46,8 @@ const (
 // Name is the key under which go-plugin dispenses a [HandlerClient].
 const Name = "handler"
 
-// Adapt wraps an sdk.Handler as a server. Package sdk sets it, which lets
-// sdktest use the real server without a protobuf type in the API of sdk.
+// Adapt wraps an sdk.Handler in a gRPC server. Package sdk sets this variable, so that sdktest can use
+// the real server while the API of sdk stays free of protobuf types.
 var Adapt func(handler any, log hclog.Logger) HandlerServer
 
 // Handshake returns go-plugin's form of the handshake.
@@ -88,7 +89,8 @@ func DialOptions() []grpc.DialOption {
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxResponse)),
 		grpc.WithStaticStreamWindowSize(window),
 		grpc.WithStaticConnWindowSize(window),
-		// A connection must outlive its socket's file, which a cleaner of old files may delete.
+		// Never close an idle connection. A temp-file cleaner may have deleted the socket file, and
+		// reconnecting would then fail.
 		grpc.WithIdleTimeout(0),
 	}
 }
@@ -103,8 +105,8 @@ func Dial(path string) (*grpc.ClientConn, error) {
 		append(DialOptions(), grpc.WithContextDialer(dial), grpc.WithTransportCredentials(insecure.NewCredentials()))...)
 }
 
-// IsProtocolVar reports whether a KEY=value pair is one of those through which
-// go-plugin instructs a plugin. They are never passed on.
+// IsProtocolVar reports whether a KEY=value pair is one of the environment variables that go-plugin uses
+// to set up a plugin. Such variables are never inherited by a child process.
 func IsProtocolVar(pair string) bool {
 	switch key, _, _ := strings.Cut(pair, "="); key {
 	case CookieKey, "PLUGIN_CLIENT_CERT", "PLUGIN_MIN_PORT", "PLUGIN_MAX_PORT", "PLUGIN_MULTIPLEX_GRPC",
@@ -114,10 +116,10 @@ func IsProtocolVar(pair string) bool {
 	return false
 }
 
-// Text makes s fit for a protobuf string, which must be valid UTF-8.
+// Text replaces any invalid UTF-8 in s, because a protobuf string must be valid UTF-8.
 func Text(s string) string { return strings.ToValidUTF8(s, "\uFFFD") }
 
-// UnixMilli returns t as the protocol has it, where 0 is no time.
+// UnixMilli returns t in the protocol's form: Unix milliseconds, or 0 for the zero time.
 func UnixMilli(t time.Time) int64 {
 	if t.IsZero() {
 		return 0
@@ -133,7 +135,8 @@ func Time(millis int64) time.Time {
 	return time.UnixMilli(millis).UTC()
 }
 
-// Millis rounds d up, so that a short time does not become "none".
+// Millis returns d in milliseconds. It rounds up, so that a short duration does not become 0, which
+// means "none".
 func Millis(d time.Duration) int64 {
 	if d%time.Millisecond > 0 {
 		return d.Milliseconds() + 1
@@ -141,7 +144,8 @@ func Millis(d time.Duration) int64 {
 	return d.Milliseconds()
 }
 
-// Check reports what the daemon cannot act on in a successful response.
+// Check returns an error if a successful response has a disposition or a reply that the daemon cannot
+// act on.
 func (r *HandleResponse) Check() error {
 	switch disposition := r.GetDisposition(); {
 	case !slices.Contains([]string{"", "consume", "leave", "later"}, disposition):
@@ -152,7 +156,8 @@ func (r *HandleResponse) Check() error {
 	return r.GetReply().Check()
 }
 
-// Check reports why r cannot be sent.
+// Check returns an error if r has an unknown status, or text that is too long or is not valid UTF-8. A
+// nil Reply is valid.
 func (r *Reply) Check() error {
 	if !slices.Contains([]string{"", "done", "failed", "declined", "needs-input"}, r.GetStatus()) {
 		return fmt.Errorf(`the reply's status %.40q is not "done", "failed", "declined" or "needs-input"`, r.GetStatus())
@@ -160,7 +165,7 @@ func (r *Reply) Check() error {
 	return checkText("reply", r.GetSummary(), r.GetDocument())
 }
 
-// Check reports why r cannot be sent as a Handoff.
+// Check returns an error if r cannot be sent as a Handoff.
 func (r *SendRequest) Check() error {
 	switch {
 	case r.GetTo() == "":

@@ -5,8 +5,8 @@ import (
 	"time"
 )
 
-// A Timer counts down the time of a Handle call, apart from its waits for an approval or an answer.
-// Each end of the protocol has one. A nil Timer never fires.
+// A Timer enforces the timeout of a Handle call. It is paused while the call waits for an approval or an
+// answer. The daemon and the plugin each have their own Timer. A nil Timer never fires.
 type Timer struct {
 	mu       sync.Mutex
 	timer    *time.Timer
@@ -45,7 +45,8 @@ func (t *Timer) Pause() (resume func()) {
 	}
 }
 
-// Deadline returns when t will fire if it is not paused any longer.
+// Deadline returns the time at which t will fire, assuming that it runs from this moment with no further
+// pause. It returns false for a nil Timer.
 func (t *Timer) Deadline() (time.Time, bool) {
 	if t == nil {
 		return time.Time{}, false

@@ -1,5 +1,5 @@
-// Package scaffold writes a new plugin: a Go module that builds and passes its
-// test as written.
+// Package scaffold generates a new plugin for "xfer plugin new": a Go module that builds and passes its
+// test without any edits. The entry point is [Write].
 package scaffold
 
 import (
@@ -21,15 +21,16 @@ import (
 
 const (
 	sdkModule = "github.com/xferadapterd/xfer-adapterd"
-	// sdkDir holds the copy of the SDK, whose module is not published.
+	// sdkDir is where the new plugin gets its copy of the SDK. It needs a copy because the SDK's module
+	// is not published.
 	sdkDir = "third_party/xfer-adapterd"
 )
 
 //go:embed template
 var templates embed.FS
 
-// Write writes a plugin into dir, which it creates if need be, and returns the
-// paths of what it put there. If any of them exists, it writes nothing.
+// Write writes a new plugin into dir, creating dir if necessary, and returns the paths that it created
+// there. If any of those paths already exists, it writes nothing and returns an error.
 func Write(dir string) ([]string, error) {
 	name, err := nameFor(dir)
 	if err != nil {
@@ -55,8 +56,8 @@ func Write(dir string) ([]string, error) {
 	return written, nil
 }
 
-// nameFor names the handler, the program and, under example.com, the module. It keeps
-// only the characters that a module path, a bare TOML key and a command line can all hold.
+// nameFor derives a name from dir for the handler, the program and the module (under example.com). It
+// keeps only the characters that are valid in a module path, in a bare TOML key and on a command line.
 func nameFor(dir string) (string, error) {
 	abs, err := filepath.Abs(dir)
 	words := strings.FieldsFunc(strings.ToLower(filepath.Base(abs)), func(r rune) bool {
@@ -87,8 +88,8 @@ func render(name string) (map[string][]byte, error) {
 	return files, err
 }
 
-// sdkRequirements picks from the daemon's go.mod its go line and the modules
-// that sdk and sdktest build with, so that a plugin inherits no others.
+// sdkRequirements extracts two things from the daemon's go.mod: the go line, and the requirements that
+// sdk and sdktest need. A plugin then does not inherit the daemon's other dependencies.
 func sdkRequirements(goMod string) (goLine, requirements string) {
 	needed := []string{
 		"github.com/fatih/color", "github.com/golang/protobuf", "github.com/hashicorp/go-hclog",

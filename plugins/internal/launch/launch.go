@@ -1,5 +1,5 @@
-// Package launch holds the config keys with which a built-in plugin is told to
-// run a program: command, dir and env.
+// Package launch handles the config keys command, dir and env, for the built-in plugins that run a
+// program. [Config.Locate] turns the keys into a [Program].
 package launch
 
 import (
@@ -19,14 +19,14 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// Config is embedded in a plugin's own config.
+// Config holds the three keys. A plugin embeds it in its own config struct.
 type Config struct {
 	Command argv.Command      `json:"command"`
 	Dir     string            `json:"dir"`
 	Env     map[string]string `json:"env"`
 }
 
-// A Program is a command that was found, with its directory and environment.
+// A Program is a command whose executable has been found, with its working directory and environment.
 type Program struct {
 	Path string
 	Args []string
@@ -34,8 +34,8 @@ type Program struct {
 	Env  []string
 }
 
-// Locate checks the keys and finds the program. A missing program or directory
-// may appear later, so those errors are marked with [sdk.RetryAfter].
+// Locate validates the keys and finds the program. A missing program or directory may appear later, so
+// those two errors are marked with [sdk.RetryAfter].
 func (c Config) Locate(handler sdk.Config) (p Program, err error) {
 	p.Env = os.Environ()
 	for _, key := range slices.Sorted(maps.Keys(c.Env)) {
@@ -59,10 +59,11 @@ func (c Config) Locate(handler sdk.Config) (p Program, err error) {
 	return p, nil
 }
 
-// Name is what an error calls the program.
+// Name returns the program's name, for error messages.
 func (p Program) Name() string { return filepath.Base(p.Path) }
 
-// Command returns a run of the program on behalf of h, with env added.
+// Command returns an exec.Cmd that runs the program for h, with env added to its environment. The
+// program runs in h.Dir if that is set.
 func (p Program) Command(ctx context.Context, h sdk.Handoff, env ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, p.Path, p.Args...)
 	cmd.Dir = cmp.Or(h.Dir, p.Dir)

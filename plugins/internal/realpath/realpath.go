@@ -1,4 +1,4 @@
-// Package realpath finds the file that a path would reach.
+// Package realpath resolves the symbolic links in a path, even if the file does not exist yet.
 package realpath
 
 import (

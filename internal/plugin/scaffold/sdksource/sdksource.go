@@ -1,5 +1,5 @@
-// Package sdksource carries the embedded source of package sdk from the module's
-// root package to the scaffold, so that the root need export nothing.
+// Package sdksource passes the embedded source of package sdk from the module's root package to package
+// scaffold. It exists so that the root package, which is public, does not have to export anything.
 package sdksource
 
 import "io/fs"
