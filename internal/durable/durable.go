@@ -1,6 +1,6 @@
-// Package durable changes files so that the change survives a power cut, and
-// locks them between processes. Every write, sync and rename of stored data
-// goes through it, which lets a test fail any one of them.
+// Package durable changes files so that the change survives a power cut, and provides locks between processes.
+// Every write, sync and rename of stored data goes through this package, which lets a test make any one of them
+// fail. Start with [FS] and [Lock].
 package durable
 
 import (
@@ -72,8 +72,8 @@ func (s FS) WriteFile(path string, data []byte, perm fs.FileMode) error {
 	return s.WriteFrom(path, bytes.NewReader(data), perm)
 }
 
-// StagedPrefix begins the name of a file that is about to be renamed into
-// place. A process that is killed can leave one behind.
+// StagedPrefix begins the name of a temporary file that is about to be renamed into place. A process that is
+// killed can leave such a file behind.
 const StagedPrefix = ".tmp-"
 
 // WriteFrom is like [FS.WriteFile], for content that need not fit in memory.
@@ -81,9 +81,8 @@ func (s FS) WriteFrom(path string, content io.Reader, perm fs.FileMode) error {
 	return s.replace(path, content, perm, s.Sync, s.Rename)
 }
 
-// Replace is like [WriteFile], but syncs nothing: a power cut can leave the old
-// content, or an empty file. It is for what can be rebuilt, or means nothing
-// after a restart.
+// Replace is like [WriteFile], but syncs nothing: a power cut can leave the old content, or an empty file. Use it
+// for data that can be rebuilt, or that means nothing after a restart.
 func Replace(path string, data []byte, perm fs.FileMode) error {
 	return FS{}.replace(path, bytes.NewReader(data), perm, func(*os.File) error { return nil }, os.Rename)
 }
@@ -147,7 +146,7 @@ func Exists(path string) bool {
 	return err == nil
 }
 
-// IgnoreMissing returns err, unless it says that a file does not exist.
+// IgnoreMissing returns nil if err means that a file does not exist, and otherwise err.
 func IgnoreMissing(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil

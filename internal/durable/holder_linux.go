@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// holder returns the pid that has the lock on path, or 0 if it cannot be told.
+// holder returns the pid of the process that has the lock on path, or 0 if that is unknown.
 func holder(path string) (pid int) {
 	var stat unix.Stat_t
 	table, err := os.ReadFile("/proc/locks")
@@ -23,8 +23,8 @@ func holder(path string) (pid int) {
 		if len(fields) < 6 || fields[1] != "FLOCK" || !strings.HasSuffix(fields[5], inode) {
 			continue
 		}
-		// On btrfs and overlayfs, stat gives another device than this table, so
-		// the inode alone counts unless there is a better match.
+		// On btrfs and overlayfs, stat reports a different device from /proc/locks. So a match of the inode alone
+		// is accepted, unless another line matches the device too.
 		if pid, _ = strconv.Atoi(fields[4]); fields[5] == device+inode {
 			break
 		}

@@ -2,5 +2,5 @@
 
 package durable
 
-// holder returns 0, since only Linux tells who has a lock of flock's kind.
+// holder returns 0, because only Linux reveals which process holds an flock lock.
 func holder(string) int { return 0 }

@@ -15,13 +15,13 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
-// ErrLocked means that someone else has the lock. [TryLock] returns it, and a
-// wait that runs out returns an error that wraps it and names the holder.
+// ErrLocked means that someone else has the lock. [TryLock] returns it. A wait that times out returns an error
+// that wraps it, and that names the holder if possible.
 var ErrLocked = errors.New("locked by another process")
 
-// How long to wait for a lock. Its holder needs it for a few syncs at most,
-// unless it is suspended just then. The holder of a file's lock may itself be
-// waiting for a directory's.
+// These limit how long to wait for a lock. A holder needs its lock for a few syncs at most, unless the holder is
+// suspended at that moment. The limit for a file is longer, because the holder of a file's lock may itself be
+// waiting for a directory's lock.
 const (
 	dirPatience  = 5 * time.Second
 	filePatience = 10 * time.Second
@@ -30,7 +30,7 @@ const (
 // A Lock is an exclusive advisory lock on a file or directory. The kernel
 // releases it when its process ends, however that happens.
 type Lock struct {
-	fd   int // bare, since the Inbox is locked before every ack
+	fd   int // not an os.File, for speed: the Inbox is locked before every ack
 	path string
 }
 
@@ -47,8 +47,8 @@ func LockFile(path string) (*Lock, error) {
 	return await(path, os.O_RDONLY|os.O_CREATE, filePatience)
 }
 
-// LockSigned is like [LockFile], with a time limit of the caller's. It writes our pid
-// into the file if it can, so that a waiter can name us on any system.
+// LockSigned is like [LockFile], but waits for up to limit. It writes our pid into the file if it can, so that a
+// waiting process can name the holder on any operating system.
 func LockSigned(path string, limit time.Duration) (*Lock, error) {
 	lock, err := await(path, os.O_RDWR|os.O_CREATE, limit)
 	if _, unwritable := errors.AsType[*fs.PathError](err); unwritable {
@@ -60,8 +60,8 @@ func LockSigned(path string, limit time.Duration) (*Lock, error) {
 	return lock, err
 }
 
-// LockForLongWork is like [LockFile], for work whose length has no limit. The
-// holder touches the file every second, and the wait goes on for as long as it does.
+// LockForLongWork is like [LockFile], for work that can take any length of time. The holder updates the file's
+// modification time every second, and a waiter keeps waiting for as long as that time changes.
 func LockForLongWork(path string) (unlock func(), err error) {
 	for {
 		before := touchedAt(path)
@@ -73,7 +73,7 @@ func LockForLongWork(path string) (unlock func(), err error) {
 			return nil, err
 		}
 		waits.Lock()
-		waits.path = "" // Its holder is working, so the next wait is worthwhile.
+		waits.path = "" // The holder is making progress, so let await wait again.
 		waits.Unlock()
 	}
 }
@@ -107,8 +107,7 @@ func (l *Lock) keepTouching() (unlock func()) {
 // TryLock is like [LockFile], but returns [ErrLocked] instead of waiting.
 func TryLock(path string) (*Lock, error) { return acquire(path, os.O_RDONLY|os.O_CREATE) }
 
-// IsLocked reports whether somebody has the lock at path. If nobody has, it takes
-// that for a moment.
+// IsLocked reports whether the lock at path is held. If the lock is free, IsLocked holds it for a moment.
 func IsLocked(path string) bool {
 	lock, err := acquire(path, os.O_RDONLY)
 	if err == nil {
@@ -120,17 +119,17 @@ func IsLocked(path string) bool {
 // waits is what this process remembers about waiting for locks.
 var waits struct {
 	sync.Mutex
-	// limited is true if all waits together may last only as long as left.
+	// If limited is true, left is the total time that all further waits may take.
 	limited bool
 	left    time.Duration
-	// failure is the error of the last wait that ran out, for the lock at path.
+	// failure is the error of the last wait that timed out. path is its lock, and at is when it ended.
 	failure error
 	path    string
 	at      time.Time
 }
 
-// LimitWaits limits the total time that this process waits for locks. It is for a hook,
-// which must not hold up its host.
+// LimitWaits limits the total time that this process waits for locks. Hooks use it, because they must not delay
+// their agent host.
 func LimitWaits(total time.Duration) {
 	waits.Lock()
 	defer waits.Unlock()
@@ -148,7 +147,8 @@ func await(path string, flag int, limit time.Duration) (*Lock, error) {
 	if waits.limited {
 		limit = min(limit, waits.left)
 	}
-	// A command that has just waited in vain does not wait again in each of its next steps.
+	// If a wait for this lock has just timed out, fail at once. Otherwise each later step of the same command
+	// would wait again.
 	repeated, earlier := waits.path == path && time.Since(waits.at) < time.Second, waits.failure
 	waits.Unlock()
 	if repeated {
@@ -210,8 +210,8 @@ func (l *Lock) Intact() bool {
 	return syscall.Fstat(l.fd, &held) == nil && syscall.Stat(l.path, &current) == nil && held.Dev == current.Dev && held.Ino == current.Ino
 }
 
-// Share returns a file for a child to inherit. If this process is killed, the lock then
-// lasts until that child has ended. The caller must close the file.
+// Share returns a copy of the lock's descriptor for a child process to inherit. If this process is killed, the
+// lock then lasts until that child has ended. The caller must close the file.
 func (l *Lock) Share() (*os.File, error) {
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
@@ -225,7 +225,7 @@ func (l *Lock) Share() (*os.File, error) {
 
 // Unlock releases the lock.
 func (l *Lock) Unlock() {
-	// Closing alone would leave the lock with a child between fork and exec.
+	// Unlock explicitly. After a plain close, a child that is between fork and exec would still hold the lock.
 	_ = syscall.Flock(l.fd, syscall.LOCK_UN)
 	syscall.Close(l.fd)
 	l.fd = -1

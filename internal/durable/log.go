@@ -8,7 +8,7 @@ import (
 // MaxLog is the size in bytes at which [TrimLog] starts a log afresh.
 const MaxLog = 10 << 20
 
-// OlderLog returns the file that holds what came before the log at path.
+// OlderLog returns the path of the file to which [TrimLog] moves the log at path.
 func OlderLog(path string) string { return path + ".1" }
 
 // TrimLog moves a log that has passed [MaxLog] to its [OlderLog]. The file is copied
@@ -29,7 +29,7 @@ func TrimLog(path string) {
 	}
 	defer f.Close()
 	if size, _ := f.Seek(0, io.SeekEnd); size > MaxLog {
-		_ = FS{}.WriteFrom(OlderLog(path), io.NewSectionReader(f, size-MaxLog, MaxLog), 0o600) // a full disk is all the more reason to go on
+		_ = FS{}.WriteFrom(OlderLog(path), io.NewSectionReader(f, size-MaxLog, MaxLog), 0o600) // truncate even if this fails, as on a full disk
 		_ = f.Truncate(0)
 	}
 }

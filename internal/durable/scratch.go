@@ -33,12 +33,13 @@ func NewScratch() (*Scratch, error) {
 		if s.lock, err = LockDir(s.Path); err == nil {
 			return s, nil
 		}
-		err = IgnoreMissing(err) // Another process took the new folder for an abandoned one.
+		err = IgnoreMissing(err) // Another process deleted the new folder as abandoned, so try again.
 	}
 	return nil, err
 }
 
-// Track names one temporary file outside s, which must also be deleted if s is abandoned.
+// Track registers one temporary file outside s, which is deleted too if s is abandoned. A later call replaces the
+// registration.
 func (s *Scratch) Track(path string) error {
 	link := filepath.Join(s.Path, trackedLink)
 	os.Remove(link)
@@ -54,7 +55,7 @@ func (s *Scratch) Remove() {
 
 // RemoveAbandoned deletes each of this user's scratch folders whose process was killed.
 func RemoveAbandoned() {
-	entries, _ := os.ReadDir(os.TempDir()) // Making a Scratch reports a bad folder.
+	entries, _ := os.ReadDir(os.TempDir()) // NewScratch reports a bad folder.
 	for _, entry := range entries {
 		if !strings.HasPrefix(entry.Name(), scratchPrefix) || !IsOwn(entry) {
 			continue
@@ -84,7 +85,7 @@ func RemoveTree(path string) error {
 	}
 	_ = filepath.WalkDir(path, func(inner string, entry fs.DirEntry, _ error) error {
 		if entry != nil && entry.IsDir() {
-			_ = os.Chmod(inner, 0o700) // The second try reports what is left.
+			_ = os.Chmod(inner, 0o700) // The second RemoveAll reports any failure.
 		}
 		return nil
 	})

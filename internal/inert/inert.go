@@ -53,8 +53,8 @@ func active(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control)
 }
 
-// JSON rewrites the characters of a JSON text that a terminal would act on,
-// and that JSON allows unescaped, as \u escapes. The value is unchanged.
+// JSON makes a JSON text safe for a terminal. JSON allows some characters unescaped that a terminal would act on,
+// and this function rewrites them as \u escapes. The decoded value is unchanged.
 func JSON(text []byte) []byte {
 	var out []byte
 	copied := 0

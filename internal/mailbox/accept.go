@@ -12,7 +12,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// A Receiver stores what arrives for a name.
+// A Receiver stores the Handoffs that arrive for a name.
 type Receiver struct {
 	Ledger *ledger.Ledger
 	// Append stores a record in the name's Inbox, and syncs it. It is Daemon.append
@@ -39,7 +39,7 @@ func (r *Receiver) Accept(a transport.Arrival) (duplicate bool, err error) {
 		record.Deadline.Time = record.Deadline.Add(a.ClockAhead)
 	}
 	if record.Status != "" && ledger.IsReport(record) {
-		// Progress that concerns no task is stored as mail, since it has text to read.
+		// A progress report that matches no task is stored as ordinary mail, because it has text to read.
 		if counted, err := r.Ledger.ApplyReport(record); counted || err != nil || record.Status != string(task.Working) {
 			return false, err
 		}
@@ -52,8 +52,8 @@ func (r *Receiver) Accept(a transport.Arrival) (duplicate bool, err error) {
 	return duplicate, err
 }
 
-// AcceptForDown is the [transport.Accept] for any name whose daemon is not running. It
-// keeps to the limit that the daemon last ran with.
+// AcceptForDown is the [transport.Accept] for any name whose daemon is not running. It enforces the limit on
+// pending bytes that the daemon last ran with.
 func (m *Mailbox) AcceptForDown(a transport.Arrival) (duplicate bool, err error) {
 	deposit := func(r *store.Record) (bool, error) { return m.ledger.Deposit(r, m.dir.Settings(r.To).MaxPending) }
 	return (&Receiver{Ledger: m.ledger, Append: deposit}).Accept(a)

@@ -9,11 +9,12 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 )
 
-// agentVariables are set by agent hosts for the commands that they run. They show an agent that has no name here.
+// agentVariables are the environment variables that agent hosts set for the commands that they run. They reveal an
+// agent even if it has no name in this directory.
 var agentVariables = []string{"CLAUDECODE", "CODEX_THREAD_ID", "GEMINI_CLI", "OPENCODE", "QWEN_CODE", "COPILOT_CLI"}
 
-// Approve grants or refuses the request id, and returns it. Only the owner may do that,
-// from a process that runs under no agent and no handler.
+// Approve grants or refuses the approval request id, and returns the request. Only the owner may do that, from a
+// process that does not run under an agent or a handler.
 func (m *Mailbox) Approve(id string, grant bool) (ledger.Approval, error) {
 	if !m.isShell() {
 		return ledger.Approval{}, errors.New("only the worker's owner can decide a request, and this process runs under an agent, a handler or an attached shell; run this in a terminal of your own")
@@ -34,7 +35,7 @@ func (m *Mailbox) Approve(id string, grant bool) (ledger.Approval, error) {
 			if decided || err != nil {
 				return a, err
 			}
-		case len(id) >= ledger.ShortID && strings.HasSuffix(a.Task.ID, id): // By now it may be waiting for another request.
+		case len(id) >= ledger.ShortID && strings.HasSuffix(a.Task.ID, id): // The task may have moved on to another request.
 			return a, fmt.Errorf("%s is a task, and each of its requests has an id of its own; to see them, run: %s", id, m.dir.Command("approve"))
 		}
 	}

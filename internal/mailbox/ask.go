@@ -16,30 +16,31 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// AskOptions are what a task has besides its Draft. All are optional.
+// AskOptions are the settings of a task that are not in its Draft. All are optional.
 type AskOptions struct {
 	// Deadline is when the task expires.
 	Deadline time.Time
 	// After has the ids of the tasks that must be done before this one goes out. One
 	// string may have several, with commas between them.
 	After []string
-	// Urgent puts it before the tasks that have not begun.
+	// Urgent puts the task ahead of the tasks that have not begun.
 	Urgent bool
-	// Key makes a repeat safe: Ask returns the task that was already asked under it.
+	// Key makes Ask idempotent: if a task was already asked with this key, Ask returns that task and sends
+	// nothing.
 	Key string
 	// AnySender lets a reply close the task even if its sender is not verified.
 	AnySender bool
 	// Each asks every member of a group, and not just one.
 	Each bool
-	// Lease is how long that one member may be down before another gets the task.
+	// Lease is how long the member that has a group's task may be down before another member gets the task.
 	Lease time.Duration
 	// ForwardOf is the Number of the task that the handler ForwardedBy is passing on.
 	ForwardOf   int64
 	ForwardedBy string
 }
 
-// Ask sends d as a task, verified, whether or not its receiver runs. A task for a group
-// goes to its pool, or with o.Each to every member.
+// Ask sends d as a task from a verified sender. The receiver need not be running. A task for a group goes to the
+// group's pool, or to every member if o.Each is set.
 func (m *Mailbox) Ask(ctx context.Context, d Draft, o AskOptions) (Sent, error) {
 	if err := o.check(d.To); err != nil {
 		return Sent{To: d.To}, err
@@ -93,7 +94,7 @@ func (m *Mailbox) noteDeadline(deadline time.Time) {
 	}
 }
 
-// check refuses an option that makes no sense for the address.
+// check returns an error if an option makes no sense for the address.
 func (o AskOptions) check(to handoff.Address) error {
 	switch pool := to.Group && !o.Each; {
 	case o.Each && !to.Group:
@@ -106,7 +107,8 @@ func (o AskOptions) check(to handoff.Address) error {
 	return nil
 }
 
-// asRepeat returns the earlier task that has the same key as t, if it asked for the same thing.
+// asRepeat returns the result of an Ask whose key already belongs to the task earlier. It fails if the new task t
+// asks for something different.
 func asRepeat(sent Sent, earlier, t task.Task, key string) (Sent, error) {
 	if earlier.Summary != t.Summary || (earlier.Content != "" && earlier.Content != t.Content) {
 		return sent, transport.Permanent(fmt.Errorf("the key %q belongs to %s, which was asked with other content; to ask this too, give another --key", key, earlier.ID))
@@ -122,8 +124,8 @@ func asRepeat(sent Sent, earlier, t task.Task, key string) (Sent, error) {
 	return sent, nil
 }
 
-// contentOf returns a hash of what h asks, apart from its summary. It leaves out what a
-// repeat may change: the stamps, and how a patch's files are compressed.
+// contentOf returns a hash of what h asks, apart from its summary. The hash leaves out the parts that may differ
+// when the same ask is repeated: the stamps, and the compressed files of a patch.
 func contentOf(h *handoff.Handoff, after []task.Task) string {
 	parts := handoff.Split(h.ID, h.Document)
 	files, _, _ := strings.Cut(parts.Patch, "\n\n")

@@ -15,11 +15,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
-// This file gathers what a held task takes with it when it goes out: the answers of the tasks
-// that it waited for, its thread's conversation, and the work of both.
+// This file gathers what is added to a held task when it is sent: the answers of the tasks that it waited for, the
+// conversation of its thread, and the changes that were made in both.
 
 const (
-	// A thread's history has the latest maxHistory bytes, and at most maxPost of each message.
+	// A thread's history is limited to about its latest maxHistory bytes, and each message in it to maxPost bytes.
 	maxHistory, maxPost = 1 << 20, 64 << 10
 	// maxSubject is how many characters of a task's summary a post repeats.
 	maxSubject = 200
@@ -85,8 +85,8 @@ func (b *briefing) addAnswers(t task.Task) error {
 	return nil
 }
 
-// threadFor returns t's thread if its work must go with t, or else nil. It adds the history
-// for a retry, and for a receiver that did not have the task before t.
+// threadFor returns t's thread if the thread's work must be sent with t, and otherwise nil. It also adds the
+// thread's history to b if t is a retry, or if t's receiver did not have the previous task of the thread.
 func (b *briefing) threadFor(t task.Task, mail *ledger.Mail) (*workspace.Work, error) {
 	if t.Root == t.Number {
 		return nil, nil
@@ -109,7 +109,7 @@ func (b *briefing) threadFor(t task.Task, mail *ledger.Mail) (*workspace.Work, e
 	return thread, b.addHistory(earlier)
 }
 
-// addHistory adds what was said in some tasks, and as many of their files as fit.
+// addHistory adds the messages of the given tasks to b, with as many of their attachments as fit.
 func (b *briefing) addHistory(tasks []task.Task) error {
 	size := 0
 	add := func(t task.Task, said task.Message, e *store.Entry) {
@@ -133,7 +133,7 @@ func (b *briefing) addHistory(tasks []task.Task) error {
 			add(t, task.Message{From: handoff.Address{Name: handoff.NoticeSender}, Summary: t.Note, Status: t.State}, nil)
 		}
 		messages = slices.DeleteFunc(messages, func(m task.Message) bool { return m.Kind == handoff.Task })
-		if !t.Blocked { // Otherwise its retry says the same.
+		if !t.Blocked { // A blocked task is left out, because its retry has the same text.
 			messages = slices.Insert(messages, 0, task.Message{ID: t.ID, From: t.From, To: t.To, Summary: t.Summary, Status: "task", Place: t.Place})
 		}
 		for _, said := range slices.Backward(messages) {
@@ -146,18 +146,18 @@ func (b *briefing) addHistory(tasks []task.Task) error {
 	return nil
 }
 
-// recordOf returns a message about t, or nil if it is no longer stored.
+// recordOf returns the stored record of a message about t, or nil if the record has been deleted.
 func (b *briefing) recordOf(t task.Task, said task.Message) *store.Entry {
 	if mail := b.ledger.Copy(t.Key, said); mail != nil {
 		e := &store.Entry{Record: *mail.RecordFor(said.To.Name)}
 		e.Sender = ledger.OwnLabel() // It was sent from here.
 		return e
 	}
-	e, _ := b.ledger.Stored(said) // The ledger still has its summary.
+	e, _ := b.ledger.Stored(said) // If this fails, the caller uses the ledger's summary.
 	return e
 }
 
-// postOf returns a message about t. e is its record, and may be nil.
+// postOf converts a message about t into a Post. e is the message's record, and may be nil.
 func postOf(t task.Task, said task.Message, e *store.Entry) handoff.Post {
 	post := handoff.Post{Task: t.ID, Subject: inert.Short(t.Summary, maxSubject), From: said.From.String(), Status: string(said.Status), Text: said.Summary}
 	if e == nil {
@@ -176,7 +176,7 @@ func postOf(t task.Task, said task.Message, e *store.Entry) handoff.Post {
 
 func attachmentsOf(e *store.Entry) (files []handoff.Attachment) {
 	if e != nil {
-		files, _ = e.Attachments() // Damaged ones have nothing to pass on.
+		files, _ = e.Attachments() // Damaged attachments are left out.
 	}
 	return files
 }

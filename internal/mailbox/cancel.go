@@ -14,8 +14,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// Cancel withdraws a task that m asked. With force, a process that proves no name can
-// cancel any task. The notes say who could not be told.
+// Cancel withdraws a task that m asked. With force, a process that proves no name can cancel any task. The notes
+// list the names that could not be notified.
 func (m *Mailbox) Cancel(ctx context.Context, id string, force bool) (t task.Task, notes []string, err error) {
 	if t, err = m.SyncTask(id); err != nil {
 		return t, nil, err
@@ -45,7 +45,8 @@ func (m *Mailbox) Cancel(ctx context.Context, id string, force bool) (t task.Tas
 	return t, m.tellSides(ctx, t, neverLeft), nil
 }
 
-// tellSides tells both sides that t is cancelled, and returns notes on who could not be told.
+// tellSides notifies the asker and the receiver that t is cancelled. It returns a note for each side that could
+// not be notified.
 func (m *Mailbox) tellSides(ctx context.Context, t task.Task, neverLeft bool) (notes []string) {
 	for _, side := range []handoff.Address{t.From, t.To} {
 		if side == m.address() || side.Group || (side == t.To && (t.Blocked || (neverLeft && !side.OverLink()))) {
@@ -65,8 +66,8 @@ func errClosed(t task.Task) error {
 	return fmt.Errorf("%s is already closed as %s; see: xfer thread %s", t.ID, t.State, argv.Join(t.ID))
 }
 
-// tellOfCancel makes sure that one side of t hears that it is cancelled. The ledger itself
-// tells a name here, and the other end of a link. Only pi and the Mesh need a message.
+// tellOfCancel notifies one side of t that t is cancelled. The ledger itself notifies a name in this directory,
+// and the other end of a link. Only pi and names on the Mesh need a message.
 func (m *Mailbox) tellOfCancel(ctx context.Context, t task.Task, side handoff.Address) (transport.Receipt, error) {
 	switch {
 	case m.hasInbox(side):

@@ -11,10 +11,10 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 )
 
-// This file is pi-xfer's way of sending: the sender only claims a name, and the receiver
-// must be running.
+// This file implements pi-xfer's way of sending: the sender claims a name without having to prove it, and the
+// receiver must be running.
 
-// SendOptions are what the command send has besides its Draft. Kind is needed.
+// SendOptions are the settings of the send command that are not in its Draft. Kind is required.
 type SendOptions struct {
 	Kind    handoff.Kind
 	ReplyTo string
@@ -24,15 +24,16 @@ type SendOptions struct {
 	Deadline time.Time
 }
 
-// Send sends d under the claim of m's name. The receiver may or may not be able to verify that.
+// Send sends d under m's name, without having to prove that name. The receiver may or may not be able to verify
+// the sender.
 func (m *Mailbox) Send(ctx context.Context, d Draft, o SendOptions) (Sent, error) {
 	sent, err := m.send(ctx, m.claimed(d, o, false))
 	sent.warnIfLate(sent.task)
 	return sent, err
 }
 
-// SendAndWait is [Mailbox.Send], followed by a wait for the first reply, whatever its
-// status. It calls sent in between, and waits for no longer than limit.
+// SendAndWait is [Mailbox.Send], followed by a wait for the first reply, whatever its status. It calls sent
+// between the send and the wait, and waits for no longer than limit.
 func (m *Mailbox) SendAndWait(ctx context.Context, d Draft, o SendOptions, limit time.Duration, sent func(Sent) error, w Wait) (result Sent, sendErr, waitErr error) {
 	// Without a daemon the target would do the work, and the wait could only time out.
 	if _, err := control.Status(m.dir, m.name); errors.Is(err, control.ErrNoDaemon) {
@@ -78,7 +79,8 @@ func (m *Mailbox) claimed(d Draft, o SendOptions, awaited bool) message {
 	if o.Kind == handoff.Task && m.voice.proves() {
 		t.Verb = task.Send
 	}
-	// A plain task that goes straight into an Inbox here needs no recording. The ledger finds it there.
+	// A plain task that goes straight into an Inbox of this directory need not be recorded, because the ledger
+	// finds it there.
 	if awaited || (t.Verb == task.Send && (o.AnySender || d.Keep > 0 || !m.hasInbox(d.To))) {
 		msg.opens = t
 	}

@@ -16,9 +16,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
 )
 
-// A commentary tells someone who waits why their tasks are not done yet: what progress
-// there is, and which receivers are down or paused. It also keeps open the ways by which
-// the replies must come.
+// A commentary tells a waiter why its tasks are not done yet: it reports their progress, and the receivers that
+// are down or paused. It also keeps open the links and the socket through which the replies will arrive.
 type commentary struct {
 	m       *Mailbox
 	holders *local.Holders
@@ -68,7 +67,7 @@ func (m *Mailbox) startCommentary(ctx context.Context, tasks []task.Task, say fu
 	}
 }
 
-// note says text, unless that is what was last said on the subject.
+// note reports text, unless it is empty or repeats the last note on the subject.
 func (c *commentary) note(subject, text string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -111,8 +110,9 @@ func (c *commentary) reportReceiver(t *task.Task) {
 	}
 }
 
-// Listen lets the replies of peers reach m, until stop is called. It is needed only if m has
-// no daemon, and one of them is a program like pi, which can reply only to a socket.
+// Listen makes sure that replies from peers can reach m, until stop is called. It has an effect only if m has no
+// daemon and one of the peers may be a program like pi, which can reply only to a socket. m's name is then
+// borrowed, to provide that socket.
 func (m *Mailbox) Listen(peers ...handoff.Address) (stop func()) {
 	needsSocket := func(a handoff.Address) bool {
 		return a.Here() && (m.dir.Metadata(a.Name).Foreign() || !m.dir.Known(a.Name))

@@ -11,8 +11,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// A correction is a message from the asker of an open task to its receiver. This file has
-// the sender's side of that: a task that has no receiver yet, and one that will not read it.
+// A correction is a message from the asker of an open task to the task's receiver. This file handles two cases on
+// the sender's side: the task is still in a pool and has no receiver yet, or the receiver will not read the
+// correction.
 
 // pooledTask returns the open task that d corrects, if m asked that of a group, and d is
 // for that group or for one of its members. Otherwise it returns the zero Task.
@@ -30,8 +31,8 @@ func (m *Mailbox) pooledTask(d Draft) task.Task {
 	return task.Task{}
 }
 
-// holdWithTask keeps a correction with a task that waits in a pool. The member that
-// leases the task stores both in its Inbox.
+// holdWithTask saves a correction with a task that is waiting in a pool. The member that leases the task stores
+// both the task and the correction in its Inbox.
 func (m *Mailbox) holdWithTask(ctx context.Context, d Draft, t task.Task) (sent Sent, err error) {
 	msg := message{Draft: d, kind: handoff.Notification, terms: new(handoff.Terms)}
 	msg.To, sent.To = t.To, t.To
@@ -54,7 +55,7 @@ func (m *Mailbox) holdWithTask(ctx context.Context, d Draft, t task.Task) (sent 
 	if err != nil {
 		return sent, err
 	}
-	if sent.task.Leased() { // The member may have stored the task already. An Inbox stores an id only once.
+	if sent.task.Leased() { // A member has just leased the task, so send it this too. Its Inbox drops a duplicate.
 		d.ID, d.To = mail.ID, sent.task.To
 		return m.tell(ctx, message{Draft: d, kind: handoff.Notification})
 	}
@@ -80,7 +81,7 @@ func (m *Mailbox) warnIfUnread(sent *Sent, msg message) {
 	}
 }
 
-// whyUnread returns why the work on t will not take in the message id, or "" if it will.
+// whyUnread returns the reason why the message id will not affect the work on t, or "" if it will.
 func (m *Mailbox) whyUnread(t task.Task, id string) string {
 	said, heard, _ := m.ledger.UpdateOf(t, id)
 	isWorker := m.hasOnlyHandlers(t.To)
@@ -101,7 +102,8 @@ func (m *Mailbox) whyUnread(t task.Task, id string) string {
 	return ""
 }
 
-// hasOnlyHandlers reports whether a is a name here whose tasks are done by a handler, and not by an agent or a shell.
+// hasOnlyHandlers reports whether a is a name in this directory whose tasks are done by a handler, and not by an
+// agent or a shell.
 func (m *Mailbox) hasOnlyHandlers(a handoff.Address) bool {
 	if !m.hasInbox(a) {
 		return false

@@ -18,10 +18,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
 )
 
-// A Draft is what a sender gives any verb. Only To and Summary are needed, and a reply
-// does not need To.
+// A Draft is the input to every verb that sends. Only To and Summary are required, and a reply does not need To.
 type Draft struct {
-	// ID is usually empty, for a new one.
+	// ID is the id of the Handoff. It is usually empty, and then a new id is generated.
 	ID       string
 	To       handoff.Address
 	Summary  string
@@ -29,21 +28,22 @@ type Draft struct {
 	// Verbatim sends every byte of Document. Otherwise a leading BOM, and the stamps of
 	// an earlier send, are dropped.
 	Verbatim bool
-	// Git is a folder of the checkout whose changes go with the Handoff. Changes and
-	// Patch are for changes that were taken earlier, and Patch is their block.
+	// Git is a folder in the checkout whose changes are sent with the Handoff. To send changes that were collected
+	// earlier, set Changes, or set Patch to their encoded block.
 	Git, Patch  string
 	Changes     *workspace.Changes
 	Attachments []handoff.Attachment
-	// Background is the block of a task that is being passed on.
+	// Background is the encoded background block of a task that is being forwarded.
 	Background string
-	// AnsweredBy is who gave the answer, in a reply that passes back that of a forwarded task.
+	// AnsweredBy is set on a reply that passes back the answer to a forwarded task. It names who gave that answer.
 	AnsweredBy string
-	// Cwd is where the sender works, if that is not where the name's holder does.
+	// Cwd is the sender's working directory, if that differs from the one of the name's holder.
 	Cwd string
 
 	// Re is the id of the task or Handoff that an ask or a tell follows up.
 	Re string
-	// Hops counts the Handoffs that led to this one, if there were more than the verb can see.
+	// Hops counts the Handoffs that led to this one. Set it if the count is higher than the verb can work out by
+	// itself.
 	Hops int
 	// Keep is how long to go on trying if the Handoff cannot be delivered at once.
 	Keep time.Duration
@@ -69,12 +69,12 @@ type Sent struct {
 	ID string
 	To handoff.Address
 	transport.Receipt
-	// Changes and Commits are what Draft.Git sent.
+	// Changes and Commits describe the patch that was sent for Draft.Git.
 	Changes []handoff.Change
 	Commits []handoff.Commit
-	// Each is set, and ID is not, if every member of a group was sent a Handoff.
+	// Each has the result for each member if the Draft was sent to every member of a group. ID is then empty.
 	Each []Share
-	// task is the task that the Handoff was about, as it stands afterwards.
+	// task is the task that the Handoff was about, in its state after the send.
 	task task.Task
 }
 
@@ -84,27 +84,27 @@ type message struct {
 	kind    handoff.Kind
 	replyTo string
 	terms   *handoff.Terms
-	// claimOnly sends under the name without proving it, as pi-xfer does. Otherwise the
-	// send fails if the receiver cannot verify it.
+	// claimOnly sends under the name without proving it, as pi-xfer does. If it is false, the send fails unless
+	// the receiver can verify the sender.
 	claimOnly bool
 
 	// opens is the task that the message creates, and about is the task that it concerns.
 	opens *task.Task
 	about task.Task
-	// answers is the Handoff that it replies to.
+	// answers is the Handoff that the message replies to.
 	answers *store.Entry
-	// plan is set if it is held for other tasks, or must carry something from them. after
-	// has those that it waits for.
+	// plan is set if the message is held until other tasks are done, or must carry something from them. after
+	// lists the tasks that the message waits for.
 	plan  *ledger.Plan
 	after []task.Task
-	// notes are warnings for its sender.
+	// notes are warnings for the sender.
 	notes []string
-	// label is set if its sender was proven earlier, and is not this process.
+	// label is set if the sender is not this process, and was verified earlier.
 	label *handoff.Label
 }
 
-// ReadDocument reads the file at path, or stdin for "-". Of a file that is too large,
-// it reads just enough for a send to refuse it.
+// ReadDocument reads the file at path, or stdin for "-". If the file is too large, it reads only one byte past the
+// limit, which is enough to make a send refuse the document.
 func ReadDocument(path string, stdin io.Reader) (string, error) {
 	if path != "-" {
 		f, err := os.Open(path)

@@ -13,7 +13,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// A Share is what came of one member's Handoff, in a send to all of a group.
+// A Share is the result for one member, when a Handoff is sent to every member of a group.
 type Share struct {
 	Sent
 	Err error
@@ -34,8 +34,8 @@ func (s Sent) IDs() []string {
 	return ids
 }
 
-// Audience returns whom a Handoff from m to an address can reach: that address,
-// or the members of that group other than m, of which there must be one.
+// Audience returns the addresses that a Handoff from m to the address to can reach. For a group, these are its
+// members other than m, and it is an error if there are none. Any other address is returned as it is.
 func (m *Mailbox) Audience(to handoff.Address) ([]handoff.Address, error) {
 	if !to.Group {
 		return []handoff.Address{to}, nil
@@ -89,8 +89,8 @@ func (m *Mailbox) toEach(d Draft, send func(Draft) (Sent, error)) (Sent, error) 
 		len(members)-len(failures), len(members), d.To, strings.Join(failures, "; and to "))
 }
 
-// shareID gives a member's Handoff an id that is the same whenever id is, so that
-// a sender that repeats itself reaches each member once.
+// shareID derives the id of a member's Handoff from id. The result is always the same for the same id and member,
+// so that a repeated send reaches each member only once.
 func shareID(id, member string) string {
 	if id == "" {
 		return ""

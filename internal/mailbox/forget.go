@@ -15,9 +15,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
-// Forget removes m's name, which must be down, with its Inbox, its key and its place in
-// any group. If it has mail or open tasks, that needs force: then what it owes is declined,
-// and what it asked is cancelled. The notes say who could not be told.
+// Forget removes m's name, which must be down, along with its Inbox, its key and its membership of any group. If
+// the name has mail or open tasks, Forget fails unless force is set. With force, the tasks that the name received
+// are declined, and the tasks that it asked are cancelled. The notes list the names that could not be notified.
 func (m *Mailbox) Forget(force bool) (notes []string, err error) {
 	if !m.dir.Known(m.name) && !m.inbox.Exists() {
 		return nil, m.dir.ErrUnknown(m.name)

@@ -18,25 +18,26 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// A handler's command speaks as its name, so it can run "xfer reply" itself. That must not
-// close the task before its work is saved and checked. So while such a handler runs, a
-// closing reply is only written down, and the handler takes it as its command's answer.
+// A handler's command sends under the name of its daemon, so it can run "xfer reply" itself. That reply must not
+// close the task before the work is saved and checked. So while such a handler runs, a closing reply is saved to a
+// file and not sent. The handler then uses the saved reply as its command's answer.
 
 const (
 	holdLock = "holding"    // locked while replies are held
-	holdFile = "held-reply" // the last one
+	holdFile = "held-reply" // the last reply that was held
 )
 
 // A HeldReply is a closing reply that a handler's command has sent.
 type HeldReply struct {
 	Status            task.State
 	Summary, Document string
-	// Attachments is their block.
+	// Attachments is the encoded block of attachments.
 	Attachments string
 }
 
-// HoldReplies holds the closing replies to the task e, until release is called. That
-// returns the last one, or nil. If another handler holds them, it waits for its turn.
+// HoldReplies holds back the closing replies to the task e, until release is called. release returns the last of
+// those replies, or nil. If another handler is already holding replies to e, HoldReplies blocks until that handler
+// is done or ctx ends.
 func (m *Mailbox) HoldReplies(ctx context.Context, e *store.Entry) (release func() *HeldReply, err error) {
 	path := m.ledger.TaskPath(ledger.KeyOf(&e.Record), holdFile)
 	if err := durable.MkdirAll(filepath.Dir(path)); err != nil {
@@ -77,7 +78,7 @@ func (m *Mailbox) holds(msg message) task.State {
 	return status
 }
 
-// hold checks a reply as a send would, and writes it down.
+// hold validates a reply as a send would, and saves it to a file for the handler.
 func (m *Mailbox) hold(msg message, status task.State) (Sent, error) {
 	h, err := m.compose(msg)
 	if err != nil {

@@ -1,9 +1,9 @@
-// Package mailbox is what one name can do: ask, tell, reply, take, wait and cancel. The
+// Package mailbox implements the operations, or verbs, of one name: ask, tell, reply, take, wait and cancel. The
 // commands, the MCP tools, the hooks and the daemon's handlers all use a [Mailbox].
 //
-// Each verb has a file. Every verb that sends builds a message, and passes it through the
-// three steps in send.go: prepare, record and deliver. Whatever arrives, by any transport,
-// passes through a [Receiver].
+// Each verb has its own file. Start with send.go: every verb that sends builds a message, and passes it through
+// the three steps there, which are prepare, record and deliver. Every Handoff that arrives, by any transport,
+// passes through a [Receiver], in accept.go.
 package mailbox
 
 import (
@@ -33,20 +33,20 @@ type Mailbox struct {
 	inbox  *store.Inbox
 	ledger *ledger.Ledger
 	voice  *voice
-	// hops is the least hop count of what this process sends.
+	// hops is the minimum hop count of every Handoff that this process sends.
 	hops int
 	// daemon is set only inside a daemon.
 	daemon *Daemon
 }
 
-// A MeshRouter returns the transport of the Mesh, or why there is none. If verified is
-// true, that transport must fail rather than deliver a Handoff unverified.
+// A MeshRouter returns the transport of the Mesh, or an error that says why there is none. If verified is true,
+// that transport must fail rather than deliver a Handoff unverified.
 type MeshRouter func(verified bool) (transport.Transport, error)
 
 // A Daemon is the daemon that a Mailbox runs in.
 type Daemon struct {
 	Name string
-	// WakeOutbox tells it that its outbox has new mail.
+	// WakeOutbox tells the daemon that its outbox has new mail.
 	WakeOutbox func()
 }
 
@@ -55,7 +55,7 @@ func Open(dir registry.Dir, name string) *Mailbox {
 	m := &Mailbox{dir: dir, ledger: upgrade.Open(dir)}
 	m.hops, _ = strconv.Atoi(os.Getenv("XFER_HOPS")) // It is set only for a handler's command.
 	m = m.As(name)
-	m.ledger.Wake = func(q ledger.Queue) { _ = m.wake(q) } // The mail is held, and goes out later if this fails.
+	m.ledger.Wake = func(q ledger.Queue) { _ = m.wake(q) } // If this fails, the held mail goes out later.
 	m.ledger.Planner = planner{m}
 	return m
 }
@@ -97,23 +97,23 @@ func (m *Mailbox) Inbox() *store.Inbox { return m.inbox }
 // Ledger returns the ledger of m's directory.
 func (m *Mailbox) Ledger() *ledger.Ledger { return m.ledger }
 
-// Workspace returns what handles the patches of m's tasks.
+// Workspace returns the Workspace that manages the patches of m's tasks.
 func (m *Mailbox) Workspace() workspace.Workspace {
 	return workspace.Workspace{Ledger: m.ledger, Name: m.name}
 }
 
-// Paused reports whether m's mail must wake no agent and run no handler.
+// Paused reports whether m's name is paused. Mail for a paused name wakes no agent and runs no handler.
 func (m *Mailbox) Paused() bool { return m.name != "" && m.dir.Paused(m.name) }
 
 func (m *Mailbox) address() handoff.Address { return handoff.Address{Name: m.name} }
 
-// Address reads an address as a user types it.
+// Address parses an address as a user types it.
 func (m *Mailbox) Address(text string) handoff.Address {
 	return handoff.ParseAddress(text, m.dir.IsLink)
 }
 
-// hasInbox reports whether what is sent to a is stored in an Inbox of this directory, where
-// the ledger can read it. That is not so for pi, or for a name on another machine.
+// hasInbox reports whether mail for the address a is stored in an Inbox of this directory, where the ledger can
+// read it. It is false for pi, and for a name on another machine.
 func (m *Mailbox) hasInbox(a handoff.Address) bool {
 	return a.Here() && m.dir.Known(a.Name) && !m.isForeign(a)
 }

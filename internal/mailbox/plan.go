@@ -12,8 +12,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// This file is the asker's side of a task that waits for others. The ledger's plan.go has
-// the rules, and background.go what the task takes with it.
+// This file is the asker's side of a task that waits for other tasks. The rules are in the ledger's plan.go, and
+// background.go gathers what such a task carries.
 
 // planTask makes the task msg wait for the tasks that ids name, and decides whether it needs
 // a plan at all.
@@ -43,8 +43,9 @@ func (m *Mailbox) planTask(msg *message, ids []string) error {
 	return nil
 }
 
-// takesOver reports whether the follow-up msg gives a thread to another worker here, which must
-// then get its work. No work goes to another machine unasked, so for that there is a warning.
+// takesOver reports whether the follow-up msg gives a thread to a different worker on this machine, which must
+// then get the thread's work. Work is never sent to another machine unless the asker chooses that, so for such a
+// receiver takesOver only adds a warning to msg.
 func (m *Mailbox) takesOver(msg *message) bool {
 	isWorker := m.hasOnlyHandlers(msg.To) && !msg.IfRunning
 	if !isWorker && msg.To.Route == handoff.Local {
@@ -60,8 +61,8 @@ func (m *Mailbox) takesOver(msg *message) bool {
 	return isWorker
 }
 
-// prerequisitesIn returns the tasks whose ids are in text. There are several if it is what
-// ask --each -q printed. There is none if a script's earlier ask has failed, which is an error.
+// prerequisitesIn returns the tasks whose ids are in text, one on each line, as "ask --each -q" prints them. Empty
+// text is an error, because it usually means that an earlier ask in a script has failed.
 func (m *Mailbox) prerequisitesIn(text string) (tasks []task.Task, _ error) {
 	if strings.TrimSpace(text) == "" {
 		return nil, errors.New("an id is empty")
@@ -83,10 +84,11 @@ func keysOf(tasks []task.Task) (keys []task.Key) {
 	return keys
 }
 
-// leaveToPlan hands recorded mail over to its plan, which sends it at once if it waits for nothing.
+// leaveToPlan hands recorded mail over to its plan. If the mail has no prerequisite left to wait for, it is sent
+// at once.
 func (m *Mailbox) leaveToPlan(out *outgoing) transport.Receipt {
 	receipt := transport.Receipt{Outcome: handoff.Queued, Label: &out.mail.Label}
-	_ = cmp.Or(out.entry.Succeeded(handoff.Queued), m.ledger.Sync()) // The mail is held, so the next Sync will do.
+	_ = cmp.Or(out.entry.Succeeded(handoff.Queued), m.ledger.Sync()) // If this fails, the next Sync sends the held mail.
 	if held, _ := m.ledger.Held(out.ID); held.State == ledger.Delivered {
 		receipt.Outcome = handoff.Delivered
 	}

@@ -17,9 +17,9 @@ import (
 // Take hands each pending Handoff that q selects to deliver, oldest first, and marks it
 // taken once deliver has returned nil. See [store.Inbox.Take].
 //
-// The first Sync removes any closed task that a killed process left pending. The second
-// records which tasks were taken. Mail can be read even if the ledger is damaged or the
-// disk is full, so their errors are left for a later Sync.
+// Take syncs the ledger twice. The first Sync removes any closed task that a killed process left pending. The
+// second records which tasks were taken. Mail must be readable even if the ledger is damaged or the disk is full,
+// so Take ignores errors from Sync and leaves the work to a later one.
 func (m *Mailbox) Take(q store.Query, deliver func(*store.Entry) error) (int, error) {
 	if m.ledger == nil {
 		return m.inbox.Take(q, deliver)
@@ -59,8 +59,8 @@ func (m *Mailbox) withoutOverdue(q store.Query) store.Query {
 	return q
 }
 
-// TakeWait is like [Mailbox.Take], but waits until there is something to take. While m is
-// paused there is nothing. If ctx ends first, it returns ctx's error.
+// TakeWait is like [Mailbox.Take], but blocks until there is something to take. It takes nothing while m is
+// paused. If ctx ends first, it returns ctx's error.
 func (m *Mailbox) TakeWait(ctx context.Context, q store.Query, deliver func(*store.Entry) error) (count int, err error) {
 	err = m.inbox.Wait(ctx, func() (bool, error) {
 		if err := m.dir.AwaitResume(ctx, m.name); err != nil {
@@ -72,8 +72,8 @@ func (m *Mailbox) TakeWait(ctx context.Context, q store.Query, deliver func(*sto
 	return count, err
 }
 
-// Restore makes the taken Handoffs that have an id pending again, and reports whether
-// there was one. It refuses a closed task.
+// Restore makes the taken Handoffs with the given id pending again, and reports whether it restored any. It
+// returns an error for a task that is closed.
 func (m *Mailbox) Restore(id string) (restored bool, err error) {
 	found, err := m.Find(id)
 	for _, e := range found {
@@ -81,7 +81,7 @@ func (m *Mailbox) Restore(id string) (restored bool, err error) {
 			continue
 		}
 		if m.ledger != nil && e.To == m.name && ledger.IsTask(&e.Record) {
-			_ = m.ledger.Sync(m.name) // TaskOf reports the ledger's trouble.
+			_ = m.ledger.Sync(m.name) // TaskOf reports it if the ledger is broken.
 			if t, err := m.ledger.TaskOf(e); err != nil || t.Closed() {
 				return restored, cmp.Or(err, fmt.Errorf("%s is a task that is closed or has expired, so it cannot be pending; inbox show prints it", e.ID))
 			}
@@ -97,8 +97,8 @@ func (m *Mailbox) Restore(id string) (restored bool, err error) {
 // ErrNoHandoff is wrapped by the error for an id that names nothing.
 var ErrNoHandoff = errors.New("no message")
 
-// Find returns the Handoffs in m's Inbox that have an id, taken or not, in the order of
-// [store.BestFirst]. The id may be shortened.
+// Find returns the Handoffs in m's Inbox with the given id, taken or not, in the order of [store.BestFirst]. The
+// id may be shortened. If there is no match, the error wraps [ErrNoHandoff].
 func (m *Mailbox) Find(id string) ([]*store.Entry, error) {
 	found, err := m.inbox.Find(id)
 	if err == nil && len(found) == 0 && len(id) >= ledger.ShortID {
@@ -123,7 +123,7 @@ func errAmbiguous(id, one, other string) error {
 	return fmt.Errorf("%q could be %q or %q; give the whole id", id, one, other)
 }
 
-// idHint says how to write an id that was not found because of its form, or returns "".
+// idHint returns advice for an id that was not found because it is written wrongly, or "" if it has none.
 func idHint(id string) string {
 	words := strings.Fields(id)
 	switch {

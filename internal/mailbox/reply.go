@@ -15,8 +15,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// Reply answers the Handoff id, verified, and takes it if it is still pending. status is
-// the state that the reply gives a task, and "" means done.
+// Reply answers the Handoff id as a verified sender, and takes that Handoff if it is still pending. If the Handoff
+// is a task, status is its new state, and "" means done.
 //
 // A reply is sent like any other message. noteSent then calls [ledger.Ledger.Sync],
 // which reads it from the asker's Inbox and closes the task.
@@ -35,8 +35,8 @@ func (m *Mailbox) Reply(ctx context.Context, id string, status task.State, d Dra
 	return m.reply(ctx, status, message{Draft: d, answers: e})
 }
 
-// ReplyClaiming is like [Mailbox.Reply], but only claims m's name, and does not take e. Handlers
-// use it, and so does the long form of the command reply.
+// ReplyClaiming is like [Mailbox.Reply], but claims m's name without having to prove it, and does not take e.
+// Handlers use it, and so does the long form of the reply command.
 func (m *Mailbox) ReplyClaiming(ctx context.Context, e *store.Entry, status task.State, d Draft) (Sent, error) {
 	if m.daemon == nil {
 		_ = m.ledger.Sync(m.name)
@@ -93,7 +93,7 @@ func (m *Mailbox) reply(ctx context.Context, status task.State, msg message) (Se
 	if status == task.Working {
 		return m.progress(ctx, msg)
 	}
-	// A task that was let through can always be closed, whatever its hops.
+	// A task that was within max_hops can always be closed, even if the reply exceeds that limit.
 	if closes := e.Kind == handoff.Task && !status.Open() && m.Wakes(&e.Record); !msg.claimOnly && !closes {
 		if err := m.CheckHops(msg.Draft); err != nil {
 			return Sent{To: msg.To}, err
@@ -121,8 +121,8 @@ func (s *Sent) warnIfLate(t task.Task) {
 	}
 }
 
-// progress reports that a task is being worked on. That is never mail. An asker here reads
-// it in our ledger, and for an asker on another machine it goes into that machine's.
+// progress reports that a task is being worked on. Such a report never becomes mail in an Inbox. An asker on this
+// machine reads it from our ledger. For an asker on another machine, the report is sent to that machine's ledger.
 func (m *Mailbox) progress(ctx context.Context, msg message) (sent Sent, err error) {
 	e := msg.answers
 	msg.claimOnly = false
@@ -143,7 +143,8 @@ func (m *Mailbox) progress(ctx context.Context, msg message) (sent Sent, err err
 	return sent, err
 }
 
-// recordProgress checks a note and its sender as a send would, and adds it to its task.
+// recordProgress validates a progress note and its sender as a send would, and adds the note to the task in the
+// ledger.
 func (m *Mailbox) recordProgress(msg message) (sent Sent, err error) {
 	h, err := m.compose(msg)
 	mail := ledger.Mail{Handoff: h, Route: msg.To.Route, Task: msg.about.Key}

@@ -20,7 +20,7 @@ type Retried struct {
 	Sent
 	// Of is the id of the task that was repeated.
 	Of string
-	// Again has the tasks that had failed with that one, and that were asked again too.
+	// Again lists the tasks that had failed because that task did, and that were asked again too.
 	Again []Retried
 }
 
@@ -45,7 +45,7 @@ func (m *Mailbox) Retry(ctx context.Context, id string, to handoff.Address) (Ret
 	if err != nil {
 		return Retried{Sent: out.Sent}, err
 	}
-	if out.releaseName(); msg.To.Here() { // If we are killed, its daemon sends the task on.
+	if out.releaseName(); msg.To.Here() { // If we are killed, the receiver's daemon delivers the task.
 		_ = m.wake(ledger.NameQueue(msg.To.Name))
 	}
 	wasOpen, neverLeft := old.State.Open(), old.Sending
@@ -86,7 +86,8 @@ func (m *Mailbox) toRetry(id string) (task.Task, error) {
 	return t, err
 }
 
-// repeat returns the message that asks t again. Its patch and its conversation are added when it goes out.
+// repeat returns the message that asks t again. The patch and the conversation are added later, when the message
+// is delivered.
 func (m *Mailbox) repeat(t task.Task, to handoff.Address) (message, error) {
 	asked, err := m.ledger.AsAsked(t)
 	if err != nil {
@@ -100,7 +101,7 @@ func (m *Mailbox) repeat(t task.Task, to handoff.Address) (message, error) {
 	d := Draft{To: cmp.Or(to, t.To), Re: t.ID, Summary: asked.Summary, Document: handoff.Body(asked.ID, asked.Document), Verbatim: true, Cwd: handoff.CwdOf(asked.Document)}
 	d.Attachments, _ = handoff.ParseAttachments(handoff.Split(asked.ID, asked.Document).Attachments) // We wrote them.
 	o := AskOptions{Urgent: t.Urgent, AnySender: t.AnySender && !d.To.Group, Lease: t.Lease}
-	if !t.Deadline.IsZero() { // It gets as long as it first had.
+	if !t.Deadline.IsZero() { // The retry gets as much time as the original had.
 		o.Deadline = m.ledger.Now().Add(t.Deadline.Sub(t.CreatedAt))
 	}
 	msg, err := m.newTask(d, o)
@@ -112,7 +113,7 @@ func (m *Mailbox) repeat(t task.Task, to handoff.Address) (message, error) {
 	return msg, err
 }
 
-// AskAgain implements [ledger.Planner]. t never went out, so the new task has the label that t had.
+// AskAgain implements [ledger.Planner]. t was never delivered, so the new task reuses the label of t's held mail.
 func (p planner) AskAgain(t task.Task) error {
 	m := p.m.As(t.From.Name)
 	m.hops = 0
@@ -136,8 +137,8 @@ func (p planner) AskAgain(t task.Task) error {
 	return out.entry.Succeeded(handoff.Queued)
 }
 
-// awaitLateWork waits a short time for the work of a task that was withdrawn from its worker.
-// It reports false if there may be work that has not come.
+// awaitLateWork waits a short time for a worker to send the changes that it had made before t was withdrawn. It
+// reports false if there may be changes that have not arrived.
 func (m *Mailbox) awaitLateWork(ctx context.Context, t task.Task) (complete bool) {
 	mayHaveBegun := t.Begun || (t.To.OverLink() && m.hasLeft(t))
 	if !t.Withdrawn() || !mayHaveBegun {
@@ -156,7 +157,7 @@ func (m *Mailbox) awaitLateWork(ctx context.Context, t task.Task) (complete bool
 		}
 		return complete, time.Time{}, err
 	}
-	if done, _, _ := look(); !done { // After an error the retry goes without, and says so.
+	if done, _, _ := look(); !done { // After an error, the retry goes without the changes, and a note says so.
 		_ = m.ledger.Watch(ctx, m.As(t.From.Name).inbox.WatchSpec(), []ledger.Topic{ledger.Tasks(t.From.Name)}, look)
 	}
 	return complete

@@ -17,13 +17,14 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
 )
 
-// This file chooses the way for an outgoing Handoff. Either this process sends it over a
-// transport, or the ledger holds it in the queue of a pool, of a link, of a plan, or of our daemon.
+// This file chooses the route of an outgoing Handoff. Either this process sends the Handoff over a transport, or
+// the ledger holds it in the queue of a pool, a link, a plan or our daemon.
 
-// keptAttempt is how long the sender of kept mail waits to hear that it has arrived.
+// keptAttempt is how long a sender waits for the result of the first attempt to deliver kept mail, which is mail
+// with Draft.Keep set.
 const keptAttempt = 3 * time.Second
 
-// route sets out.transport or out.mail.Queue, or returns the reason not to try at all.
+// route sets out.transport or out.mail.Queue. It returns an error if the send should not even be attempted.
 func (m *Mailbox) route(out *outgoing) (err error) {
 	msg := out.msg
 	switch {
@@ -56,8 +57,8 @@ func (m *Mailbox) Transport(route handoff.Route) (transport.Transport, error) {
 	return m.transport(route, true, true)
 }
 
-// transport returns the way to this machine or the Mesh. toDown lets it store a Handoff
-// for a known name that is down.
+// transport returns the transport for this machine or for the Mesh. If toDown is true, the local transport may
+// store a Handoff for a known name that is down.
 func (m *Mailbox) transport(route handoff.Route, verified, toDown bool) (transport.Transport, error) {
 	switch {
 	case route == handoff.Mesh && m.Mesh == nil:
@@ -100,7 +101,8 @@ func (m *Mailbox) routeOverLink(out *outgoing) error {
 	if err != nil {
 		return &transport.Error{Err: err}
 	}
-	// An answer is for the machine that asked, even if another has since connected under its name.
+	// An answer must go to the machine that asked, even if another machine has since connected under the same link
+	// name.
 	mail.Queue, mail.Peer, mail.Once, mail.IfRunning = ledger.LinkQueue(name), s.ID, msg.Keep == 0, msg.IfRunning
 	if msg.answers != nil {
 		mail.Peer = cmp.Or(msg.answers.LinkID, msg.about.Peer, s.ID)
@@ -120,7 +122,7 @@ func (m *Mailbox) routeOverLink(out *outgoing) error {
 	return nil
 }
 
-// routeByPlan is for mail that waits for other tasks, and then goes to a name here or on the Mesh.
+// routeByPlan routes mail that waits for other tasks, and then goes to a name in this directory or on the Mesh.
 func (m *Mailbox) routeByPlan(out *outgoing) error {
 	to, mail := out.msg.To, &out.mail
 	if to.Route == handoff.Mesh {
@@ -139,7 +141,8 @@ func (m *Mailbox) routeByPlan(out *outgoing) error {
 	return nil
 }
 
-// routeToOutbox reports false if our daemon cannot deliver the mail, but we may be able to.
+// routeToOutbox puts the mail in our daemon's outbox queue. It reports false with no error if the daemon cannot
+// deliver the mail, but this process may be able to send it directly.
 func (m *Mailbox) routeToOutbox(out *outgoing) (kept bool, err error) {
 	mail := &out.mail
 	if m.daemon != nil {
@@ -159,21 +162,21 @@ func (m *Mailbox) routeToOutbox(out *outgoing) (kept bool, err error) {
 	return true, nil
 }
 
-// NotOnMesh is the refusal of a daemon that is asked to send over the Mesh, and is not on it.
+// NotOnMesh returns the refusal that a daemon gives if it is asked to send over the Mesh, and is not on the Mesh.
 func NotOnMesh(name string) *handoff.Refusal {
 	return handoff.Refusef("the daemon %q is not on the Mesh; start it with up --mesh", name)
 }
 
-// keepIfOnMesh makes our daemon keep mail about a task until the other side is there,
-// because the Mesh stores nothing for a name that is down.
+// keepIfOnMesh sets d.Keep for mail that goes over the Mesh, so that our daemon retries until the receiver is
+// running. Mail about a task needs that, because the Mesh stores nothing for a name that is down.
 func (m *Mailbox) keepIfOnMesh(d *Draft) {
 	if d.To.Route == handoff.Mesh && d.Keep == 0 && !d.IfRunning && !m.voice.mustBorrow() {
 		d.Keep = ledger.MeshLifetime
 	}
 }
 
-// checkNotSuspended finds out that a receiver is suspended before we borrow a name. Otherwise
-// every other borrower would have to wait until our send timed out.
+// checkNotSuspended returns an error if the receiver's daemon is suspended. It is called before we borrow a name.
+// Otherwise every other borrower of that name would have to wait until our send timed out.
 func (m *Mailbox) checkNotSuspended(to handoff.Address) error {
 	if !to.Here() || m.voice.proves() {
 		return nil

@@ -19,11 +19,11 @@ import (
 
 // send takes a message through the three steps of every send:
 //
-//  1. prepare builds the Handoff, chooses its way and proves its sender. It stores nothing.
-//  2. record writes to the ledger the task that it opens, and the Handoff itself if that
-//     must be held. A plain message skips this step, and never opens the database.
-//  3. deliver gives it to its receiver, or wakes whoever delivers held mail. It then
-//     records the result for the task that it opens, and for the task that it is about.
+//  1. prepare builds the Handoff, chooses its route and proves its sender. It stores nothing.
+//  2. record writes to the ledger the task that the message opens, and the Handoff itself
+//     if it must be held. A plain message skips this step, and never opens the database.
+//  3. deliver gives the Handoff to its receiver, or wakes the process that delivers held mail.
+//     It then records the result for the task that the message opens or is about.
 //
 // [transport.OutcomeOf] says what an error means for the Handoff.
 func (m *Mailbox) send(ctx context.Context, msg message) (Sent, error) {
@@ -41,7 +41,7 @@ func (m *Mailbox) send(ctx context.Context, msg message) (Sent, error) {
 	return out.Sent, err
 }
 
-// An outgoing is a message on its way through those steps.
+// An outgoing holds the state of a message during the three steps of send.
 type outgoing struct {
 	msg message
 	Sent
@@ -49,7 +49,7 @@ type outgoing struct {
 	changes *workspace.Changes
 	// transport is nil if the mail is held, and not sent by this process.
 	transport transport.Transport
-	// unkept says why mail that was to be kept is sent directly.
+	// unkept is the reason why mail with Keep set is sent directly, and not through the outbox.
 	unkept error
 	// releaseName gives back a borrowed name. It may be called more than once.
 	releaseName func()
@@ -63,7 +63,8 @@ func (out *outgoing) end() {
 	}
 }
 
-// prepare is the first step. It always returns an outgoing, which the caller must end.
+// prepare is the first step of send. It returns an outgoing even with an error, and the caller must call its end
+// method.
 func (m *Mailbox) prepare(msg message) (out *outgoing, err error) {
 	out = &outgoing{msg: msg, Sent: Sent{To: msg.To, Receipt: transport.Receipt{Notes: msg.notes}}, changes: msg.Changes, releaseName: func() {}}
 	if len(msg.Attachments) > 0 && m.isForeign(msg.To) {
@@ -100,7 +101,8 @@ func (m *Mailbox) prepare(msg message) (out *outgoing, err error) {
 			return out, err
 		}
 	}
-	// Nobody will be there to verify the sender when a pool, a link or a plan delivers the mail.
+	// Label the mail at once. When a pool, a link or a plan delivers it later, this process may be gone and could
+	// not be verified.
 	if msg.To.Group || msg.To.OverLink() || msg.plan != nil {
 		out.mail.Label, err = m.voice.label(&h, !msg.claimOnly)
 	}
@@ -118,8 +120,8 @@ func (m *Mailbox) takePatch(msg message) (*workspace.Changes, error) {
 	return m.Workspace().Take(msg.Git, purpose)
 }
 
-// record is the second step. A task is recorded before it is sent, so that its reply
-// cannot arrive first. For a reply that is sent at once, it only takes the Handoff that is answered.
+// record is the second step of send. It records a task before the task is sent, so that the reply cannot arrive
+// first. For a reply that is sent at once, record only marks the answered Handoff as taken.
 func (m *Mailbox) record(out *outgoing) (err error) {
 	msg, t := out.msg, out.msg.opens
 	if msg.answers != nil && !msg.claimOnly && m.daemon == nil { // Answering a Handoff takes it.
@@ -148,10 +150,11 @@ func (m *Mailbox) record(out *outgoing) (err error) {
 	case t.Verb != task.Send || t.Awaited || out.transport == nil:
 		return fmt.Errorf("the task cannot be recorded: %w", err)
 	}
-	return nil // pi-xfer's send needs only a socket.
+	return nil // A pi-xfer style send must work without the ledger.
 }
 
-// deliver is the third step. It ends by telling the ledger what has happened.
+// deliver is the third step of send. It sends the Handoff or wakes its queue, and then records the result in the
+// ledger.
 func (m *Mailbox) deliver(ctx context.Context, out *outgoing) error {
 	var receipt transport.Receipt
 	var err error
@@ -187,7 +190,7 @@ func (m *Mailbox) deliver(ctx context.Context, out *outgoing) error {
 		out.Notes = append(out.Notes, note)
 	}
 	if m.daemon == nil {
-		_ = m.ledger.CleanUp(m.name) // The next clean-up will do.
+		_ = m.ledger.CleanUp(m.name) // If this fails, the next clean-up does the work.
 	}
 	return nil
 }
@@ -198,9 +201,9 @@ func (m *Mailbox) noteSent(out *outgoing) error {
 	if out.mail.Task == (task.Key{}) {
 		return errs[0]
 	}
-	// Whoever stores a Handoff in an Inbox calls Sync, which marks a new task as delivered
-	// and applies a reply. A running daemon does that itself, in keepLedger (host/tasks.go). We
-	// do it if we stored the Handoff, or if we need to know at once what it did to its task.
+	// The process that stores a Handoff in an Inbox must call Sync, which marks a new task as delivered and
+	// applies a reply. A running daemon does that itself, in keepLedger (host/tasks.go). We call Sync if we stored
+	// the Handoff, or if we need to know at once how it changed its task.
 	hasInbox := m.hasInbox(out.To)
 	sentToInbox := hasInbox && out.transport != nil
 	if sentToInbox && (out.StoredBySender || about.Exists()) {
@@ -226,7 +229,7 @@ func (m *Mailbox) noteSent(out *outgoing) error {
 	return errors.Join(append(errs, err)...)
 }
 
-// awaitHeld wakes whoever delivers held mail, and waits briefly for its first attempt.
+// awaitHeld wakes the process that delivers held mail, and waits briefly for the result of the first attempt.
 func (m *Mailbox) awaitHeld(ctx context.Context, mail *ledger.Mail) (transport.Receipt, error) {
 	if mail.Recipient().Group { // The ledger has woken its members.
 		return transport.Receipt{Outcome: handoff.Queued, Label: &mail.Label}, nil

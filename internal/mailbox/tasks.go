@@ -18,8 +18,9 @@ import (
 // ErrNoTask is wrapped by the error for an id that names no task.
 var ErrNoTask = errors.New("no task")
 
-// Task returns the task id, whoever's it is, as the ledger has it now. The id may be
-// shortened. Of several tasks, it prefers one that m asked, and then one that m received.
+// Task returns the task id as the ledger has it, whichever names it is between. The id may be shortened. If
+// several tasks match, Task prefers one that m asked, and then one that m received. If none matches, the error
+// wraps [ErrNoTask].
 func (m *Mailbox) Task(id string) (task.Task, error) {
 	tasks, err := m.ledger.Find(id)
 	if err != nil {
@@ -90,7 +91,8 @@ func (m *Mailbox) Thread(id string) ([]ledger.Post, error) {
 	return m.ledger.Thread(t)
 }
 
-// isOwner reports whether m acts for a shell that proves no name. Such a shell may act on any name's tasks.
+// isOwner reports whether m acts for the owner, which means a shell that proves no name. The owner may act on any
+// name's tasks.
 func (m *Mailbox) isOwner() bool { return m.daemon == nil && len(m.voice.proofs()) == 0 }
 
 // mayActFor reports whether m asked t, or is the owner of the name that did.
@@ -123,8 +125,8 @@ func (m *Mailbox) Asked(id string) (task.Task, error) {
 	return t, err
 }
 
-// Changes returns what apply should merge for id. For a task that m asked, and for a reply
-// to one, that is the work of its thread. Otherwise it is the patch of the Handoff itself.
+// Changes returns the changes that the apply command should merge for id. If id is a task that m asked, or a reply
+// to one, these are the work of the task's whole thread. Otherwise they are the patch of the Handoff itself.
 func (m *Mailbox) Changes(id string) (workspace.Source, error) {
 	t, e, err := m.lookUp(id)
 	if err != nil {

@@ -14,8 +14,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// Tell sends d as a notification, verified, whether or not its receiver runs. A
-// notification for a group goes to every member, unless it corrects one of that group's tasks.
+// Tell sends d as a notification from a verified sender. The receiver need not be running. A notification for a
+// group goes to every member, unless it corrects one of that group's tasks.
 func (m *Mailbox) Tell(ctx context.Context, d Draft) (Sent, error) {
 	if t := m.pooledTask(d); t.To.Group {
 		return m.holdWithTask(ctx, d, t)
@@ -46,7 +46,7 @@ func (m *Mailbox) tell(ctx context.Context, msg message) (Sent, error) {
 	return sent, err
 }
 
-// followUp ties msg to the task or Handoff that its Re names, if any, and checks its hops.
+// followUp links msg to the task or Handoff that msg.Re names, if any, and checks msg's hop count.
 func (m *Mailbox) followUp(msg *message) error {
 	if msg.Re == "" {
 		return m.CheckHops(msg.Draft)
@@ -66,7 +66,8 @@ func (m *Mailbox) followUp(msg *message) error {
 	return m.CheckHops(msg.Draft)
 }
 
-// warnIfUnanswered adds a note if a follow-up went to someone other than who asked the task's question.
+// warnIfUnanswered adds a note if a task is waiting for the answer to a question, and our follow-up went to a
+// different name from the one that asked the question.
 func (m *Mailbox) warnIfUnanswered(sent *Sent) {
 	t := sent.task
 	if t.State == task.NeedsInput && t.From == m.address() && t.To != sent.To {
@@ -75,8 +76,8 @@ func (m *Mailbox) warnIfUnanswered(sent *Sent) {
 	}
 }
 
-// isShell reports whether m acts for a plain shell, and not for an agent, a daemon or a
-// handler's command. Hops stop loops between programs, so a shell's follow-up has none.
+// isShell reports whether m acts for a plain shell, and not for an agent, a daemon or a handler's command. Hop
+// counts exist to stop loops between programs, so a shell's follow-up to its own task adds no hops.
 func (m *Mailbox) isShell() bool {
 	return m.daemon == nil && len(m.voice.proofs()) == 0 && os.Getenv("XFER_HOPS") == ""
 }
@@ -99,10 +100,10 @@ func (m *Mailbox) maxHops(name string) int {
 	return cmp.Or(m.dir.Settings(name).MaxHops, handoff.DefaultMaxHops)
 }
 
-// Wakes reports whether r may wake an agent or run a handler. It may not if it is past max_hops.
+// Wakes reports whether r may wake an agent or run a handler. It is false if r's hop count exceeds max_hops.
 func (m *Mailbox) Wakes(r *store.Record) bool { return r.Hops == 0 || r.Hops <= m.maxHops(m.name) }
 
-// CheckHops returns an error if d would be past max_hops, ours or its receiver's.
+// CheckHops returns an error if d's hop count would exceed our max_hops, or that of a receiver in this directory.
 func (m *Mailbox) CheckHops(d Draft) error {
 	limit := m.maxHops(m.name)
 	if d.To.Here() {

@@ -16,8 +16,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/local"
 )
 
-// A voice is this process's ability to send as one name, and be verified. The process may
-// hold the name, or run under its holder. Otherwise it borrows the name while it is free.
+// A voice lets this process send under one name as a verified sender. The process can prove the name if it holds
+// the name, or runs under the name's holder. Otherwise it borrows the name: it holds the name for a short time,
+// which is possible only while the name is free.
 type voice struct {
 	dir  registry.Dir
 	name string
@@ -43,8 +44,8 @@ func (v *voice) mustBorrow() bool {
 	return !v.holds && (!v.proves() || registry.IsDead(v.dir.Probe(v.name)) || v.dir.Metadata(v.name).Can(registry.Borrowed))
 }
 
-// speak makes what this process sends verified, until release is called. release is never
-// nil, and may be called more than once.
+// speak borrows the name if necessary, so that what this process sends is verified until release is called.
+// release is never nil, and may be called more than once.
 func (v *voice) speak() (release func(), err error) {
 	if v.mustBorrow() {
 		if release, err = v.borrow(true); err == nil {
@@ -54,8 +55,8 @@ func (v *voice) speak() (release func(), err error) {
 	return func() {}, err
 }
 
-// label returns the label that a receiver here would give h. It is for a Handoff that no
-// receiver will see while we are running.
+// label returns the label that a receiver in this directory would give h. It is for a Handoff that may be
+// delivered after this process has ended, when the receiver cannot verify the sender itself.
 func (v *voice) label(h *handoff.Handoff, mustVerify bool) (label handoff.Label, err error) {
 	for range 3 { // Our daemon may be too busy to answer the first callback in time.
 		if label, err = local.LabelOf(v.dir, h); err != nil || label.Reason != handoff.NoAnswer {
@@ -80,7 +81,7 @@ func (v *voice) prove(h *handoff.Handoff) (handoff.Label, error) {
 
 // checkBorrow returns an error if this process may not borrow the name.
 func (v *voice) checkBorrow() error {
-	if v.proves() { // It is attached, and the daemon is down.
+	if v.proves() { // This process is attached to the name, and the daemon is down.
 		return nil
 	}
 	if proofs := v.proofs(); len(proofs) > 0 {
@@ -92,8 +93,8 @@ func (v *voice) checkBorrow() error {
 	return registry.CheckName(v.name)
 }
 
-// borrow holds the name until release is called, and after that for as long as anybody
-// listens. insist takes the name from another command that is only listening.
+// borrow holds the name until release is called, and after that for as long as a call of listen is active. If
+// insist is true, borrow takes the name from another command that is only listening.
 func (v *voice) borrow(insist bool) (release func(), err error) {
 	if err := v.checkBorrow(); err != nil {
 		return nil, err

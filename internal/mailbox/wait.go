@@ -19,16 +19,16 @@ import (
 // A Wait says which of a Mailbox's own tasks to wait for, and what to do with them.
 type Wait struct {
 	IDs []string
-	// Any ends the wait with the first task that is settled.
+	// Any ends the wait as soon as one task is settled, which means that it is closed or needs input.
 	Any bool
 	// InOrder delivers the tasks in the order of IDs, and not as they are settled.
 	InOrder bool
-	// Agent says that the waiter is an agent, even if the name's holder does not say so.
+	// Agent is true if the waiter is an agent, even if the name's settings do not say so.
 	Agent bool
-	// Deliver gets each task that is closed or needs input, with the reply or notice that
-	// says so, if there is one. That Handoff is taken once Deliver returns nil.
+	// Deliver is called for each task that is closed or needs input. It also gets the reply or notice that settled
+	// the task, or nil if there is none. That Handoff is taken once Deliver returns nil.
 	Deliver func(task.Task, *store.Entry) error
-	// Note, if set, is told of progress, and of a receiver that is not running.
+	// Note, if set, is called with status messages, such as progress or that a receiver is not running.
 	Note func(string)
 }
 
@@ -36,8 +36,8 @@ type Wait struct {
 // has a task to do. Otherwise two names that have asked each other would wait for ever.
 var ErrTaskPending = errors.New("a task for you is pending")
 
-// Wait returns once w's tasks are settled, or with ctx's error. Either way it returns
-// them as they then are. It does not poll.
+// Wait blocks until w's tasks are settled, or returns ctx's error. In both cases it returns the tasks in their
+// latest state. It does not poll. It can also end early with [ErrTaskPending].
 func (m *Mailbox) Wait(ctx context.Context, w Wait) ([]task.Task, error) {
 	// A wait by a worker, by a plugin or by the shell's name does not end when a new task arrives.
 	hasWorker := m.hasHandlers() && m.dir.Settings(m.name).Answers
@@ -70,7 +70,8 @@ func (m *Mailbox) Wait(ctx context.Context, w Wait) ([]task.Task, error) {
 	return run.tasks, err
 }
 
-// CheckWait returns an error if m could not wait for a task that it asked of to.
+// CheckWait returns an error if m cannot wait for a task that it sends to the address to. That is the case if m
+// would wait for itself, and has no running handler to do the task.
 func (m *Mailbox) CheckWait(to handoff.Address) error {
 	if to == m.address() && !m.hasHandlers() {
 		return fmt.Errorf("%q would be waiting for itself; ask another name, or leave out the wait", m.name)
@@ -89,17 +90,17 @@ type waiter struct {
 	Wait
 	m     *Mailbox
 	tasks []task.Task
-	// firstReply makes any reply but progress end the wait, as in pi-xfer.
+	// firstReply ends the wait at the first reply that is not a progress report, as pi-xfer does.
 	firstReply bool
 	// endsForTasks lets the wait end with ErrTaskPending.
 	endsForTasks bool
 
-	askers    []string // of the tasks and of their prerequisites
+	askers    []string // the names that asked the tasks and their prerequisites
 	delivered []bool
 	index     map[int64]int // where each task is in tasks, by its Number
-	event     int64         // the ledger's latest event at the last look
+	event     int64         // the ledger's latest event at the last check
 	began     store.Pos     // where m's Inbox ended when the wait began
-	looked    store.Pos     // how far it has been searched for pending tasks
+	looked    store.Pos     // how far the Inbox has been searched for pending tasks
 	*commentary
 }
 
@@ -148,7 +149,8 @@ func (w *waiter) check() (done bool, again time.Time, err error) {
 		case w.delivered[i]:
 		case !w.settled(t):
 			open = append(open, t)
-			// No file changes when its sender dies, or if its pool's member has only just died.
+			// Poll in the two cases that change no file: the process that is sending the task may die, or the pool
+			// member that has the task has just died.
 			if t.Sending || (t.Leased() && t.DownSince.IsZero() && !w.holders.Running(t.To.Name)) {
 				again = time.Now().Add(time.Second)
 			}
@@ -169,11 +171,11 @@ func (w *waiter) check() (done bool, again time.Time, err error) {
 	return false, again, cmp.Or(stale, err, w.pendingTask(open))
 }
 
-// refresh reads the tasks that have changed since the last look.
+// refresh reloads the tasks that have changed since the last check.
 func (w *waiter) refresh() error {
 	l := w.m.ledger
 	latest, err := l.LatestEvent()
-	all := w.event == 0 || latest < w.event // The second means that the ledger was rebuilt.
+	all := w.event == 0 || latest < w.event // A lower event number means that the ledger was rebuilt.
 	for n := 0; n < len(w.askers) && !all && err == nil; n++ {
 		var changed []task.Task
 		changed, err = l.ChangedSince(w.askers[n], w.event)
@@ -218,7 +220,7 @@ func (w *waiter) deliver(t task.Task) error {
 	if t.Answer != nil && t.Answer.Guess {
 		w.note("guess "+t.ID, fmt.Sprintf("%q cannot name the task that it answers, so it is a guess that this is the reply to %s", t.To, t.ID))
 	}
-	if e == nil || t.From != w.m.address() { // The owner takes none of an agent's mail.
+	if e == nil || t.From != w.m.address() { // An owner who waits for an agent's task leaves its mail pending.
 		return w.Deliver(t, e)
 	}
 	if taken, err := w.m.inbox.TakeOne(e.Pos, func(e *store.Entry) error { return w.Deliver(t, e) }); taken || err != nil {
@@ -227,8 +229,8 @@ func (w *waiter) deliver(t task.Task) error {
 	return w.Deliver(t, e)
 }
 
-// pendingTask returns ErrTaskPending if a name that we are waiting for has asked us
-// something. For an agent, any task that has arrived during the wait counts too.
+// pendingTask returns an error that wraps ErrTaskPending if a name that we are waiting for has sent us a task. For
+// an agent, any task that has arrived during the wait counts too.
 func (w *waiter) pendingTask(open []*task.Task) (err error) {
 	m := w.m
 	if !w.endsForTasks || m.Paused() {

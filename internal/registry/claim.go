@@ -24,16 +24,16 @@ type Claim struct {
 
 	mu        sync.Mutex
 	metadata  Metadata
-	published []byte // what its file should hold
+	published []byte // what the metadata file should contain
 	lock      *durable.Lock
 	listener  *net.UnixListener
 	socket    fs.FileInfo // the file that listener is bound to
 	stopped   bool
 }
 
-// Claim makes this process the holder of m.Name, or returns an error that
-// wraps [ErrInUse]. Our daemons exclude each other with a lock. pi takes none,
-// so a socket that answers is never replaced either.
+// Claim makes this process the holder of m.Name. If the name already has a live holder, the error wraps
+// [ErrInUse]. Our daemons exclude each other with a lock. pi takes no lock, so Claim also never replaces a socket
+// that accepts connections.
 func (d Dir) Claim(m Metadata) (*Claim, error) {
 	if err := CheckName(m.Name); err != nil {
 		return nil, err
@@ -43,8 +43,8 @@ func (d Dir) Claim(m Metadata) (*Claim, error) {
 	}
 	c := &Claim{dir: d, name: m.Name, metadata: m}
 	var err error
-	// A daemon that was killed as it started a child leaves its lock and socket
-	// with that child, until the child has got as far as exec.
+	// If a daemon is killed while it starts a child, the child keeps the daemon's lock and socket open until it
+	// calls exec. So retry for a short time if the previous holder is dead.
 	for range retry.For(2*time.Second, 10*time.Millisecond) {
 		if err = c.bind(); !errors.Is(err, ErrInUse) {
 			break
@@ -119,7 +119,7 @@ func (c *Claim) inUse() error {
 	return fmt.Errorf("the name %q is %w", c.name, ErrInUse)
 }
 
-// publish needs no sync: metadata means nothing once its holder is gone.
+// publish writes the metadata file. It does not sync, because metadata means nothing once its holder is gone.
 func (c *Claim) publish() error {
 	data, err := json.MarshalIndent(c.metadata, "", "  ")
 	if err != nil {
@@ -129,7 +129,7 @@ func (c *Claim) publish() error {
 	return durable.Replace(metadataPath(c.dir.Socket(c.name)), c.published, 0o600)
 }
 
-// Describe publishes the holder's note about itself.
+// Describe publishes a new description of the holder in the metadata file.
 func (c *Claim) Describe(description string) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -177,7 +177,7 @@ func (c *Claim) StopAccepting() {
 	c.stopped = true
 }
 
-// Release gives up the name, and removes only the files that are still ours.
+// Release releases the name, and removes only the files that are still ours.
 func (c *Claim) Release() {
 	c.StopAccepting()
 	c.mu.Lock()

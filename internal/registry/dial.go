@@ -47,15 +47,16 @@ func IsDead(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ECONNREFUSED) || errors.Is(err, syscall.ENOTSOCK)
 }
 
-// Probe connects to the holder of name and hangs up.
+// Probe connects to the holder of name and hangs up. It returns nil if the holder is listening, even if its
+// backlog is full. Use [IsDead] to interpret an error.
 func (d Dir) Probe(name string) error { return probe(d.Socket(name)) }
 
 func probe(socket string) error {
 	return probeWith(socket, func(err error) error { return DialError(socket, err) })
 }
 
-// probeLocked is probe for whoever has the name's lock, and so knows that no holder
-// of ours lives.
+// probeLocked is like probe, for a caller that holds the name's lock and so knows that none of our processes holds
+// the name.
 func probeLocked(socket string) error {
 	return probeWith(socket, func(err error) error {
 		if MetadataBeside(socket).PeerKind() == KindAdapterd {
@@ -84,9 +85,9 @@ func dial(socket string) (*net.UnixConn, error) {
 // system is a variable so that tests on Linux can take the paths of macOS.
 var system = runtime.GOOS
 
-// DialError returns the error of a connection to socket as Linux would give it.
-// macOS refuses one to a full backlog just as it does one to a dead socket, so
-// there a refusal becomes EAGAIN while the holder lives.
+// DialError converts the error of a connection to socket into the error that Linux would give. macOS returns
+// ECONNREFUSED both for a full backlog and for a dead socket. So on macOS, DialError changes that error to EAGAIN
+// if the holder is alive.
 func DialError(socket string, err error) error {
 	if system == "darwin" && errors.Is(err, syscall.ECONNREFUSED) && holderLives(socket) {
 		return fmt.Errorf("dial %s: %w", socket, syscall.EAGAIN)
@@ -94,8 +95,8 @@ func DialError(socket string, err error) error {
 	return err
 }
 
-// holderLives goes by the pid for a pi session. A pid may have been used again,
-// so a holder of ours must also have its lock.
+// holderLives reports whether the socket's holder is alive. For a pi session it checks only the pid. A pid may
+// have been reused, so a holder of ours must also hold its lock.
 func holderLives(socket string) bool {
 	m := MetadataBeside(socket)
 	if m.PID <= 0 || gone(m.PID) {

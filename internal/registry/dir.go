@@ -1,5 +1,6 @@
-// Package registry is the directory in which peers find each other. It maps
-// names to files, lists and dials their holders, and claims a name.
+// Package registry manages the xfer directory, in which peers find each other. It maps each name to its files,
+// lists and dials the processes that hold names, and lets a process claim a name. Start with [Dir] in dir.go and
+// [Dir.Claim] in claim.go.
 package registry
 
 import (
@@ -18,7 +19,7 @@ const (
 	socketSuffix   = ".sock"
 	metadataSuffix = ".json"
 	inboxSuffix    = ".inbox.jsonl"
-	// pi lists every *.sock and collects *.json, so our own files use neither.
+	// pi treats every *.sock file as a peer and deletes stale *.json files, so our own files use other suffixes.
 	lockSuffix  = ".lock"
 	stateSuffix = ".state"
 )
@@ -50,14 +51,15 @@ func Locate(flag string) (Dir, error) {
 	return Dir(path), nil
 }
 
-// isForeign reports whether d has entries, none of which we or pi-xfer would have made.
+// isForeign reports whether d has entries, but none that we or pi-xfer would have made. Such a folder is probably
+// a project that was given by mistake.
 func (d Dir) isForeign() (foreign bool) {
 	dir, err := os.OpenFile(string(d), os.O_RDONLY|syscall.O_DIRECTORY, 0)
 	if err != nil {
 		return false
 	}
 	defer dir.Close()
-	for { // It runs in every command, so it stops at the first entry of ours.
+	for { // Every command runs this, so stop at the first entry that is ours.
 		files, err := dir.Readdirnames(32)
 		for _, file := range files {
 			if d.isOurs(file) {
@@ -109,8 +111,7 @@ func (d Dir) State(name string, file ...string) string {
 	return filepath.Join(d.join(stem(name)+stateSuffix), filepath.Join(file...))
 }
 
-// A Listing is the paths of a directory's sockets, dead or alive, and of its
-// state folders.
+// A Listing holds the paths of a directory's sockets, dead or alive, and of its state folders.
 type Listing struct {
 	Dir             Dir
 	Sockets, States []string
@@ -162,8 +163,8 @@ func (d Dir) InboxNames() []string {
 
 func (d Dir) join(file string) string { return string(d) + "/" + file }
 
-// stems lists, once each, the entries that end in one of the suffixes, without
-// it. A directory that cannot be read has none.
+// stems returns the names of the entries that end in one of the suffixes, with the suffix removed and without
+// duplicates. It returns none if the directory cannot be read.
 func (d Dir) stems(suffixes ...string) []string {
 	entries, _ := os.ReadDir(string(d))
 	var found []string

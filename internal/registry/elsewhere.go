@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// Apart returns a sentence that names the peers that run in other, which is pi's
-// fixed directory, unless that is d or has none.
+// Apart returns a hint that lists the peers that are running in other, the fixed directory that pi uses. It
+// returns "" if other is the same directory as d, or if no peer is running there.
 func (d Dir) Apart(other Dir) string {
 	ours, _ := os.Stat(string(d))
 	if theirs, err := os.Stat(string(other)); err != nil || os.SameFile(ours, theirs) {

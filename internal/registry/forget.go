@@ -11,12 +11,12 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// usedFile is empty. Its time is when a command last borrowed the name, or its
-// daemon last started or stopped.
+// usedFile is empty. Its modification time is when a command last borrowed the name, or when the name's daemon
+// last started or stopped.
 const usedFile = "used"
 
-// LastUsed returns when name last ran, spoke, or had mail stored or taken. For a
-// daemon that was killed, its start stands for its run.
+// LastUsed returns when name last ran, sent a message, or had mail stored or taken. A daemon that was killed
+// counts as having last run when it started.
 func (d Dir) LastUsed(name string) (last time.Time) {
 	paths := []string{d.Inbox(name), d.State(name, settingsFile), d.State(name, cwdFile), d.State(name, usedFile)}
 	folder := d.Inbox(name) + ".d"
@@ -34,14 +34,15 @@ func (d Dir) LastUsed(name string) (last time.Time) {
 	return last
 }
 
-// NoteUse makes now the time that LastUsed returns, for a name with a state folder.
+// NoteUse sets the time that [Dir.LastUsed] returns to the current time. It does nothing if name has no state
+// folder.
 func (d Dir) NoteUse(name string) {
 	_ = os.WriteFile(d.State(name, usedFile), nil, 0o600) // at worst it looks idle sooner
 }
 
-// Forget removes every file of a name that is down, or returns an error that
-// wraps [ErrInUse]. No holder can start meanwhile. It first calls prepare, and
-// then check, during which no mail can be stored. An error from either stops it.
+// Forget removes every file of a name that is down. If the name has a holder, the error wraps [ErrInUse]. Forget
+// holds the name's lock, so no holder can start meanwhile. Before it removes anything it calls prepare, and then
+// check. No mail can be stored from the call of check on. If either function fails, Forget returns that error.
 func (d Dir) Forget(name string, prepare, check func() error) error {
 	held, err := durable.TryLock(d.join(stem(name) + lockSuffix))
 	if errors.Is(err, durable.ErrLocked) {

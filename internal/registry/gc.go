@@ -12,9 +12,9 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// Collect removes what dead holders left behind, and returns the paths. With
-// dryRun it only returns them. It never touches an Inbox, a state folder or an
-// SSH Link, which pi restores.
+// Collect removes the files that dead holders left behind, and returns their paths. With dryRun it only returns
+// the paths. It never touches an Inbox or a state folder, nor the files of an SSH Link, because pi restores those
+// links.
 func (d Dir) Collect(dryRun bool) ([]string, error) {
 	var removed []string
 	var errs []error
@@ -42,14 +42,14 @@ func (d Dir) Collect(dryRun bool) ([]string, error) {
 	return removed, errors.Join(errs...)
 }
 
-// abandoned reports whether entry is metadata whose writer was killed before it
-// could rename it. pi-xfer puts its pid in the file's name, and we do not.
+// abandoned reports whether entry is a temporary metadata file whose writer was killed before it could rename the
+// file. pi-xfer puts its pid in the file's name. We do not, so our files are judged by their age.
 func abandoned(entry fs.DirEntry) bool {
 	if _, writer, staged := strings.Cut(entry.Name(), metadataSuffix+".tmp-"); staged {
 		pid, err := strconv.Atoi(writer)
 		return err == nil && gone(pid)
 	}
-	// Anything but digits after the prefix is the file of a name such as ".tmp-1".
+	// If anything but digits follows the prefix, the file belongs to a peer with a name such as ".tmp-1".
 	random, staged := strings.CutPrefix(entry.Name(), durable.StagedPrefix)
 	if !staged || strings.Trim(random, "0123456789") != "" {
 		return false
@@ -66,7 +66,7 @@ func (d Dir) collectStem(s string, remove func(path string)) {
 	if err == nil && !hasSocket || m.PeerKind() == KindLink || !IsDead(probe(socket)) {
 		return
 	}
-	// Without a socket, only metadata that names a dead holder is a peer's.
+	// Without a socket, the JSON file may be unrelated. Remove it only if it has this name and a dead pid.
 	if !hasSocket && (stem(m.Name) != s || !gone(m.PID)) {
 		return
 	}

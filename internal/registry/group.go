@@ -17,7 +17,7 @@ import (
 )
 
 const (
-	// Groups have a folder of their own, so that nothing takes one for a name.
+	// Groups have a folder of their own, so that a group is never mistaken for a name.
 	groupsFolder = "groups"
 	groupSuffix  = ".group"
 	membersFile  = "members.json"
@@ -79,8 +79,7 @@ func readGroup(folder string) (g Group, err error) {
 	return g, nil
 }
 
-// Groups returns the groups in order of name. With an error, it returns those
-// that it could read.
+// Groups returns the groups in order of name. If some cannot be read, it returns the others along with the error.
 func (d Dir) Groups() ([]Group, error) {
 	entries, err := os.ReadDir(d.join(groupsFolder))
 	if errors.Is(err, fs.ErrNotExist) {
@@ -101,8 +100,8 @@ func (d Dir) Groups() ([]Group, error) {
 	return groups, err
 }
 
-// EditGroup replaces a group's members with what edit makes of them, and creates
-// the group if need be. Concurrent edits take turns.
+// EditGroup replaces a group's members with the result of edit, and creates the group if it is missing. It holds a
+// lock, so concurrent edits run one at a time.
 func (d Dir) EditGroup(name string, edit func(members []string) []string) (Group, error) {
 	if err := durable.MkdirAll(d.GroupFolder(name)); err != nil {
 		return Group{}, err

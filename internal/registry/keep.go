@@ -13,21 +13,20 @@ import (
 )
 
 const (
-	// settle is how long whoever removed our files gets to put its own in place,
-	// or to finish removing the directory.
+	// settle is how long we wait after our files were removed or changed. It lets the other process put its own
+	// files in place, or finish removing the directory.
 	settle = 100 * time.Millisecond
-	// lookAgain is the time between looks if the system has no watch to spare, and
-	// between repairs that fail.
+	// lookAgain is the time between checks if the system has run out of watches, and between repairs that fail.
 	lookAgain = 2 * time.Second
 )
 
-// Keep watches the socket and the metadata until ctx ends, which must be before
-// StopAccepting. If the metadata is removed or changed, it publishes it again.
-// If the socket is removed or replaced and the name is free, it binds again
-// and calls rebound. If the name is not free it returns the reason.
+// Keep watches the socket and the metadata, and repairs them. It blocks until ctx ends, which must happen before
+// StopAccepting is called. If the metadata is removed or changed, Keep publishes it again. If the socket is
+// removed or replaced and the name is free, Keep binds a new socket and calls rebound. If the name is not free,
+// Keep returns the reason.
 func (c *Claim) Keep(ctx context.Context, rebound func()) error {
 	harmed := func() (done bool, again time.Time, _ error) {
-		if system == "darwin" { // it does not report the removal of a socket
+		if system == "darwin" { // macOS does not report the removal of a socket
 			again = time.Now().Add(lookAgain)
 		}
 		return !c.intact(), again, nil
@@ -45,7 +44,7 @@ func (c *Claim) Keep(ctx context.Context, rebound func()) error {
 		switch {
 		case err == nil:
 			pause = settle
-		case c.Held() || retry.Shortage(err) != nil: // such as a full disk
+		case c.Held() || retry.Shortage(err) != nil: // a temporary failure, such as a full disk
 			pause = lookAgain
 		default:
 			return fmt.Errorf("the socket %s was removed or replaced, and %w", c.dir.Socket(c.name), err)
@@ -54,8 +53,8 @@ func (c *Claim) Keep(ctx context.Context, rebound func()) error {
 	return nil
 }
 
-// changes watches the two files, and the directory's parent, where a rename of
-// the directory shows. The directory itself would report every append to every Inbox.
+// changes returns a Spec for the socket, the metadata, and the directory's parent, which reports a rename of the
+// directory. The directory itself is not watched, because it would report every append to every Inbox.
 func (c *Claim) changes() watch.Spec {
 	dir, socket := string(c.dir), c.dir.Socket(c.name)
 	spec := watch.Spec{
@@ -64,7 +63,7 @@ func (c *Claim) changes() watch.Spec {
 		Files: []string{socket, metadataPath(socket)},
 		Alone: true, Poll: lookAgain,
 	}
-	if system == "darwin" { // it cannot watch a socket
+	if system == "darwin" { // macOS cannot watch a socket
 		spec.Files = []string{metadataPath(socket)}
 	}
 	return spec

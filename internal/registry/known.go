@@ -14,33 +14,32 @@ import (
 
 const settingsFile = "settings.json"
 
-// Shell is the name that a command borrows if it is given none. It means only
-// "some process of this user". It is always known, so that an agent can put a
-// question to the person.
+// Shell is the name that a command borrows if it is given none. It means only "some process of this user". The
+// name is always known, so that an agent can always send a question to the user.
 const Shell = "cli"
 
-// Settings are what a name's last holder left for the commands that act for the
-// name while it is down. A zero limit means the default.
+// Settings are saved by a name's holder, for the commands that act for the name while it is down. A zero limit
+// means the default.
 type Settings struct {
-	// Name is empty if no holder has left any.
+	// Name is empty if no holder has saved settings.
 	Name       string        `json:"name"`
 	Retention  time.Duration `json:"retention_ns,omitempty"`
 	MaxPending int64         `json:"max_pending,omitempty"`
 	MaxHops    int           `json:"max_hops,omitempty"`
-	// Answers says that a handler replies to the name's tasks, or consumes them.
+	// Answers is true if a handler replies to the name's tasks, or consumes them.
 	Answers bool `json:"answers,omitempty"`
-	// IgnoresCorrections says that a worker does the name's tasks, and that no handler reads a correction.
+	// IgnoresCorrections is true if a worker does the name's tasks, and no handler reads corrections.
 	IgnoresCorrections bool `json:"ignores_corrections,omitempty"`
-	// Jobs is how many tasks those handlers work on at once. Unable says that they can begin none for now.
+	// Jobs is how many tasks those handlers work on at once. Unable is true while they cannot begin any.
 	Jobs   int  `json:"jobs,omitempty"`
 	Unable bool `json:"unable,omitempty"`
-	// Agent says that the holder was an agent's MCP server.
+	// Agent is true if the holder was an agent's MCP server.
 	Agent bool `json:"agent,omitempty"`
-	// RunsCommand says that the holder ran a program, as "up -- COMMAND" does.
+	// RunsCommand is true if the holder ran a program, as "up -- COMMAND" does.
 	RunsCommand bool `json:"runs_command,omitempty"`
 	// StartCommand is a shell line that starts the daemon with the handlers that it last had, if there is one.
 	StartCommand string `json:"start_command,omitempty"`
-	// Borrowed says that only commands have held the name, and never a daemon.
+	// Borrowed is true if only commands have held the name, and never a daemon.
 	Borrowed bool `json:"borrowed,omitempty"`
 }
 
@@ -60,7 +59,7 @@ func readSettings(path string) (s Settings) {
 	return s
 }
 
-// SaveSettings makes s.Name known, with those settings.
+// SaveSettings saves s, which makes s.Name a known name. It writes nothing if the settings are unchanged.
 func (d Dir) SaveSettings(s Settings) error {
 	if d.Settings(s.Name) == s {
 		return nil
@@ -88,7 +87,8 @@ func (d Dir) KnownNames() []string {
 	return slices.DeleteFunc(slices.Compact(names), func(name string) bool { return !d.Known(name) })
 }
 
-// Locked reports whether one of our holders has name, or had it when it was killed.
+// Locked reports whether name has a lock file. That is so while one of our processes holds the name, and after
+// such a process was killed.
 func (d Dir) Locked(name string) bool { return durable.Exists(d.join(stem(name) + lockSuffix)) }
 
 // ErrUnknown returns the error for a name that is not known.
@@ -99,8 +99,8 @@ func (d Dir) ErrUnknown(name string) error {
 	return fmt.Errorf("the name %q is not known, since no daemon or agent of ours has held it; see: %s", name, d.Command("list", "--down"))
 }
 
-// AwaitStart gives an unknown name half a second to appear, since a script may have only
-// just started its daemon. It reports whether appeared has become true.
+// AwaitStart polls appeared for up to half a second, and reports whether it became true. Callers use it before
+// they reject an unknown name, because a script may have only just started that name's daemon.
 func AwaitStart(appeared func() bool) bool {
 	for range retry.For(500*time.Millisecond, 5*time.Millisecond) {
 		if appeared() {
@@ -110,7 +110,8 @@ func AwaitStart(appeared func() bool) bool {
 	return false
 }
 
-// StartCommand returns a shell line that starts the daemon of name, as it last ran if that is known.
+// StartCommand returns a shell line that starts the daemon of name. The line repeats the daemon's last start if
+// that is known.
 func (d Dir) StartCommand(name string) string {
 	return cmp.Or(d.Settings(name).StartCommand, d.Command("up", "--name", name))
 }

@@ -10,8 +10,8 @@ import (
 
 const (
 	ledgerFolder = "ledger"
-	// ledgerMark is a plain file. Earlier releases kept a folder of that name, so they
-	// now fail with an error, and do not start a second ledger.
+	// ledgerMark is a plain file. Earlier releases keep their tasks in a folder of this name, so the file makes
+	// them fail with an error instead of starting a second ledger.
 	ledgerMark = "tasks"
 )
 
@@ -26,7 +26,8 @@ func (d Dir) HasLedger() bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// MarkLedger makes [Dir.HasLedger] true.
+// MarkLedger records that the ledger has been created, so that [Dir.HasLedger] is true. It fails if the mark's
+// path is already in use.
 func (d Dir) MarkLedger(fs durable.FS) error {
 	if durable.Exists(d.join(ledgerMark)) {
 		return fmt.Errorf("both %s and %s hold tasks, because an earlier release has run here since the upgrade; move the one that you do not want away", d.Ledger(), d.join(ledgerMark))

@@ -15,12 +15,12 @@ const (
 	linksFolder = "links"
 	// LinkSettings is the file whose presence makes a link exist.
 	LinkSettings = "link.json"
-	// MaxLinkName is in bytes.
+	// MaxLinkName is the longest allowed name of a link, in bytes.
 	MaxLinkName = 32
 )
 
-// CheckLinkName returns an error if a link cannot be called name. Capitals are
-// out because macOS would take two such links for one.
+// CheckLinkName returns an error if a link cannot be called name. Capitals are not allowed, because on macOS two
+// names that differ only in case would share a folder.
 func CheckLinkName(name string) error {
 	switch {
 	case !handoff.IsPlain(name) || name != strings.ToLower(name) || strings.ContainsAny(name[:1], "._-") || len(name) > MaxLinkName:
@@ -31,7 +31,7 @@ func CheckLinkName(name string) error {
 	return nil
 }
 
-// Link returns a path in the folder of a link, whose name has been checked.
+// Link returns a path in the folder of a link. name must have passed [CheckLinkName].
 func (d Dir) Link(name string, file ...string) string {
 	return filepath.Join(d.join(linksFolder), name, filepath.Join(file...))
 }
@@ -54,7 +54,7 @@ func (d Dir) Links() []string {
 	return slices.DeleteFunc(names, func(name string) bool { return !d.IsLink(name) })
 }
 
-// EndsInLink reports whether name is spelled like a name across one of the links.
+// EndsInLink reports whether name has the form NAME@LINK, where LINK is an existing link.
 func (d Dir) EndsInLink(name string) bool {
 	at := strings.LastIndexByte(name, '@')
 	return at >= 0 && d.IsLink(name[at+1:])

@@ -26,15 +26,15 @@ const (
 	CanDedupe   = "dedupe"   // stores a repeated Handoff once
 	CanCallback = "callback" // answers xfer-confirm
 	CanReplyTo  = "reply-to" // sets reply_to on its replies
-	CanControl  = "control"  // answers the frames of our own command line
+	CanControl  = "control"  // answers the control frames that our commands send
 	CanTasks    = "tasks"    // stores its replies for a name that is down
 	CanLinks    = "links"    // labels what comes over a link
 	CanLedger   = "ledger"   // keeps tasks in the SQLite ledger
-	CanDrain    = "drain"    // knows xfer-drain
-	Borrowed    = "borrowed" // is a command, and gives way to xfer-yield
+	CanDrain    = "drain"    // understands xfer-drain
+	Borrowed    = "borrowed" // is a command, and releases the name on xfer-yield
 )
 
-// Metadata is what a holder says about itself. It is evidence of nothing.
+// Metadata is what a holder publishes about itself. Nothing in it is verified, so it proves nothing.
 type Metadata struct {
 	Name         string   `json:"xferName"`
 	SessionName  string   `json:"sessionName"`
@@ -77,8 +77,8 @@ func MetadataBeside(socket string) Metadata {
 	return m
 }
 
-// ReadMetadata is like [MetadataBeside], for a caller that must not take a
-// [retry.Shortage] for a missing file. It returns no other error.
+// ReadMetadata is like [MetadataBeside], but returns an error if the read failed because of a [retry.Shortage], so
+// that the caller does not mistake that for a missing file. It returns no other error.
 func ReadMetadata(socket string) (m Metadata, shortage error) {
 	data, err := os.ReadFile(metadataPath(socket))
 	if err == nil {
@@ -87,9 +87,8 @@ func ReadMetadata(socket string) (m Metadata, shortage error) {
 	return m, retry.Shortage(err)
 }
 
-// statedPID returns the pid in a socket's metadata, or 0 if a quick look finds
-// none. Every send and hook does this for every name, and [ReadMetadata] would
-// take four times as long.
+// statedPID returns the pid in a socket's metadata, or 0 if a quick search finds none. It does not parse the JSON,
+// because every send and hook calls it for every name, and [ReadMetadata] would take four times as long.
 func statedPID(socket string) int {
 	fd, err := syscall.Open(metadataPath(socket), syscall.O_RDONLY|syscall.O_CLOEXEC|syscall.O_NONBLOCK, 0)
 	if err != nil {

@@ -28,7 +28,7 @@ func encode(name string) string { return queryToComponent.Replace(url.QueryEscap
 // queryToComponent covers the characters that url.QueryEscape writes differently.
 var queryToComponent = strings.NewReplacer("+", "%20", "%21", "!", "%27", "'", "%28", "(", "%29", ")", "%2A", "*")
 
-// decode undoes encode, and leaves alone what encode cannot have written.
+// decode undoes encode. Text that is not a valid encoding is returned unchanged.
 func decode(encoded string) string {
 	name, err := url.PathUnescape(encoded)
 	if err != nil || !utf8.ValidString(name) {
@@ -37,7 +37,7 @@ func decode(encoded string) string {
 	return name
 }
 
-// stem is the part of a file name that stands for name.
+// stem returns the part of a file name that represents name: the encoded name, or a hash if that is too long.
 func stem(name string) string {
 	if encoded := encode(name); len(encoded) <= maxStem {
 		return encoded
@@ -58,7 +58,7 @@ func DefaultName(cwd string) string {
 // Suffixed returns the name of the nth agent that wants name.
 func Suffixed(name string, n int) string { return shortened(name, fmt.Sprint("-", n)) }
 
-// shortened returns as much of name as leaves room for suffix, and then suffix.
+// shortened returns name followed by suffix. It cuts name short if the result would be too long for a file name.
 func shortened(name, suffix string) string {
 	for len(encode(name+suffix)) > maxEncoded {
 		_, size := utf8.DecodeLastRuneInString(name)
@@ -67,8 +67,8 @@ func shortened(name, suffix string) string {
 	return name + suffix
 }
 
-// CheckPattern returns an error if text, which is to match one name exactly, was
-// plainly meant as something else: a group, a list or a wildcard.
+// CheckPattern checks text that must match exactly one name. It returns an error if text looks like a group, a
+// list or a wildcard instead.
 func CheckPattern(text string) error {
 	switch {
 	case strings.HasPrefix(text, "@"):

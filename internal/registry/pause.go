@@ -16,7 +16,7 @@ const pausedFile = "paused"
 // PauseFile returns the file that exists while name is paused.
 func (d Dir) PauseFile(name string) string { return d.State(name, pausedFile) }
 
-// Paused reports whether name's mail is to wake nobody and run no handler.
+// Paused reports whether name is paused. Mail for a paused name wakes no agent and runs no handler.
 func (d Dir) Paused(name string) bool { return durable.Exists(d.PauseFile(name)) }
 
 // SetPaused pauses or resumes a known name, and returns once that is on the disk.
@@ -32,8 +32,8 @@ func (d Dir) SetPaused(name string, paused bool) error {
 	return durable.IgnoreMissing(cmp.Or(os.Remove(d.PauseFile(name)), durable.FS{}.SyncDir(d.State(name))))
 }
 
-// AwaitResume returns once name is not paused, or with ctx's error. Whatever wakes an
-// agent or runs a handler calls it before it looks at the mail.
+// AwaitResume blocks until name is not paused, or returns ctx's error. Code that wakes an agent or runs a handler
+// calls it before reading the mail.
 func (d Dir) AwaitResume(ctx context.Context, name string) error {
 	spec := watch.Spec{Files: []string{d.PauseFile(name)}, Poll: time.Second}
 	return watch.Until(ctx, spec, func() (bool, time.Time, error) { return name == "" || !d.Paused(name), time.Time{}, nil })

@@ -17,13 +17,13 @@ const (
 	maxDescription = 500
 )
 
-// Description returns the note that was last set for name.
+// Description returns the description that was last set for name, or "".
 func (d Dir) Description(name string) string {
 	data, _ := os.ReadFile(d.State(name, descriptionFile)) // most names have none
 	return string(data)
 }
 
-// SetDescription stores name's note, for its daemon to publish.
+// SetDescription stores name's description, which its daemon publishes.
 func (d Dir) SetDescription(name, text string) error {
 	text = strings.TrimSpace(text)
 	if n := len(utf16.Encode([]rune(text))); n > maxDescription {
@@ -38,8 +38,8 @@ func (d Dir) LastCwd(name string) string {
 	return string(data)
 }
 
-// MoveIn records that name's daemon works in cwd, and returns where the one
-// before it worked, if that is known.
+// MoveIn records that name's daemon works in cwd. It returns the previous daemon's working directory, or "" if
+// that is not known.
 func (d Dir) MoveIn(name, cwd string) (previous string, err error) {
 	if previous = d.LastCwd(name); previous == cwd {
 		return previous, nil
@@ -58,7 +58,7 @@ func (d Dir) WriteState(name, file string, data []byte) error {
 // Log returns the file that name's daemon logs to when it has no terminal.
 func (d Dir) Log(name string) string { return d.State(name, logFile) }
 
-// OpenLog opens that file for appending.
+// OpenLog opens the file [Dir.Log] for appending, and creates it if it is missing.
 func (d Dir) OpenLog(name string) (*os.File, error) {
 	if err := durable.MkdirAll(d.State(name)); err != nil {
 		return nil, err

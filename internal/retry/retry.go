@@ -1,4 +1,5 @@
-// Package retry says whether and when to try something again.
+// Package retry has small helpers for retrying and waiting. [For] retries until a time limit, and [Backoff] gives
+// growing pauses.
 package retry
 
 import (
@@ -9,9 +10,9 @@ import (
 	"time"
 )
 
-// Shortage returns err if it says that this process or the system has run out
-// of descriptors or memory, and otherwise nil. Such an error passes, and says
-// nothing about the file, socket or process that was asked for.
+// Shortage returns err if it means that this process or the system has run out of descriptors or memory, and
+// otherwise nil. Such an error is temporary, and says nothing about the file, socket or process that was asked
+// for.
 func Shortage(err error) error {
 	switch errno, _ := errors.AsType[syscall.Errno](err); errno {
 	case syscall.EMFILE, syscall.ENFILE, syscall.ENOMEM, syscall.ENOBUFS:
@@ -20,8 +21,8 @@ func Shortage(err error) error {
 	return nil
 }
 
-// For runs a loop's body at once, and again after each pause, until a run ends
-// with limit passed.
+// For returns an iterator for a retry loop. The body runs at once, and again after each pause. The loop ends when
+// a run of the body finishes after limit has passed.
 func For(limit, pause time.Duration) iter.Seq[struct{}] {
 	return func(yield func(struct{}) bool) {
 		for deadline := time.Now().Add(limit); yield(struct{}{}) && time.Now().Before(deadline); {
@@ -55,7 +56,7 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
-// Nudge wakes whoever waits on c, which has room for one value. It never blocks.
+// Nudge wakes the goroutine that waits on c, which must have a buffer of one. It never blocks.
 func Nudge(c chan<- struct{}) {
 	select {
 	case c <- struct{}{}:

@@ -4,8 +4,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// WalkBack calls visit for every record before a position, taken or not, newest
-// first, until visit returns false. It reads no further than that.
+// WalkBack calls visit for every record before a position, taken or not, newest first. It stops reading as soon as
+// visit returns false.
 func (in *Inbox) WalkBack(before Pos, visit func(*Entry) bool) error {
 	v, err := in.view()
 	if err != nil {

@@ -26,7 +26,7 @@ func (w *Writer) commit(requests []*request, limit int64) error {
 	b := &batch{w: w, limit: limit, seq: w.history.seq}
 	if err := b.write(requests); err != nil {
 		w.pending = -1
-		// If this fails too, the next commit finds a torn line and ends it.
+		// If the truncation fails too, the next commit finds the torn line and ends it with a newline.
 		_ = w.file.Truncate(w.end.Offset)
 		return err
 	}
@@ -38,8 +38,7 @@ func (w *Writer) commit(requests []*request, limit int64) error {
 	w.publish(w.file, Pos{w.end.Segment, start + b.size})
 	w.history.add(b.keys, b.seq, w.end, b.size)
 
-	// pi-xfer's take knows nothing of our lock, and may have read and deleted
-	// the file before this batch reached it.
+	// pi-xfer's take ignores our lock, so it may have read and deleted the file before this batch was written.
 	if same, _ := w.stillOurs(); !same {
 		if err := w.rescue(start); err != nil {
 			w.history, w.unprinted = history{}, b.size
@@ -55,7 +54,7 @@ func (w *Writer) commit(requests []*request, limit int64) error {
 	return nil
 }
 
-// A batch is the records of one commit on their way into the file.
+// A batch writes the records of one commit to the Inbox file.
 type batch struct {
 	w       *Writer
 	limit   int64
@@ -84,8 +83,8 @@ func (b *batch) write(requests []*request) error {
 	return w.bind(w.file, w.end.Segment)
 }
 
-// add encodes a record if there is room for it. Encoding here, one record at a
-// time, bounds the memory that large ones take.
+// add encodes a record into the batch, or refuses it if the Inbox has no room. Encoding one record at a time
+// limits the memory that large records use.
 func (b *batch) add(req *request) error {
 	r := req.record
 	r.V, r.Seq = recordVersion, b.seq+1
@@ -98,7 +97,7 @@ func (b *batch) add(req *request) error {
 	return err
 }
 
-// Write takes one whole line. A long one goes to the file without being copied.
+// Write adds one whole line to the batch. A long line is written straight to the file, without being copied.
 func (b *batch) Write(line []byte) (int, error) {
 	w := b.w
 	if err := b.makeRoom(int64(len(line))); err != nil {
@@ -114,8 +113,8 @@ func (b *batch) Write(line []byte) (int, error) {
 	return w.in.fs.Write(w.file, line)
 }
 
-// makeRoom counts size against the limit. Takers do not tell us what they take,
-// so w.pending is an upper bound. It is recounted only when it exceeds the limit.
+// makeRoom reserves size bytes under the limit, or returns a refusal. Takers do not tell the Writer what they
+// take, so w.pending is an upper bound. It is recounted only when it is unknown or would exceed the limit.
 func (b *batch) makeRoom(size int64) error {
 	w := b.w
 	if size > b.limit {

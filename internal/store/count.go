@@ -50,7 +50,7 @@ type tally struct {
 }
 
 func (t *tally) add(l line) {
-	// This is a few times quicker than parsing, and true of nearly every line.
+	// This test is a few times quicker than parsing, and nearly every line passes it.
 	if bytes.HasPrefix(l.text, []byte(recordStart)) && json.Valid(l.text) && utf8.Valid(l.text) {
 		t.Records++
 		return
@@ -64,8 +64,8 @@ func (t *tally) add(l line) {
 	}
 }
 
-// A milestone is the tally of a segment up to an offset. A segment's summary is
-// a list of them, so that a long stretch is counted by reading only its two ends.
+// A milestone is the tally of a segment up to an offset. A segment's summary is a list of milestones, so that a
+// long range can be counted by reading only its two ends.
 type milestone struct {
 	At int64 `json:"at"`
 	tally
@@ -74,7 +74,8 @@ type milestone struct {
 // stride is the least distance between milestones.
 const stride = 256 << 10
 
-// tally counts the stretches of a segment that choose returns, given its size.
+// tally counts the lines in some byte ranges of a segment. choose gets the segment's size, and returns those
+// ranges.
 func (v *view) tally(segment int, choose func(size int64) runs) (t tally, err error) {
 	p, err := v.openSegment(segment)
 	if p == nil {

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A Cursor is a saved place in the log. Unlike a bare Pos, it notices that its
-// Inbox was deleted, replaced, or restored from a backup that ends before it.
-// The zero Cursor is the start. Cursors can be compared, and stored as JSON.
+// A Cursor is a saved position in the log. Unlike a bare Pos, it can detect that its Inbox was deleted, replaced,
+// or restored from a backup that ends before the position. The zero Cursor is the start of the log. Cursors can be
+// compared, and stored as JSON.
 type Cursor struct {
 	Pos Pos `json:"pos"`
 	// Anchor is the end of the last record before Pos, and Sum a hash of the
@@ -33,8 +33,8 @@ func (in *Inbox) CursorAt(pos Pos) (Cursor, error) {
 	return v.cursorAt(pos)
 }
 
-// Resume returns the position of c. If the log is no longer the one that c was
-// made on, it returns the zero Pos and true. Retention replaces nothing.
+// Resume returns the position of c. If the log was replaced since c was made, it returns the zero Pos and true.
+// Deleting old segments by retention does not count as replacing the log.
 func (in *Inbox) Resume(c Cursor) (pos Pos, replaced bool, err error) {
 	v, err := in.view()
 	if err != nil {
@@ -56,7 +56,8 @@ func (v *view) cursorAt(pos Pos) (Cursor, error) {
 		c.Folder = v.in.identify()
 	}
 	if pos.Offset == 0 {
-		// The anchor must exist, and a pack need not hold every number in its span.
+		// The anchor must be in a segment that exists. Look only at loose segments, because a pack may lack some
+		// of the numbers in its range.
 		loose := view{in: v.in, head: v.head, looseOnly: true}
 		c.Anchor.Segment = loose.before(pos.Segment)
 	}
@@ -72,7 +73,7 @@ func (v *view) cursorAt(pos Pos) (Cursor, error) {
 	return c, err
 }
 
-// holds reports whether the log up to c is still what c was made on.
+// holds reports whether c is still valid, which means that the log up to c has not been replaced.
 func (v *view) holds(c Cursor) (bool, error) {
 	if c.Pos.Compare(v.end()) > 0 || c.Anchor.Offset < 0 {
 		return false, nil
@@ -90,8 +91,8 @@ func (v *view) holds(c Cursor) (bool, error) {
 	return err == nil && sum == c.Sum, err
 }
 
-// sumBefore hashes the 4 KiB before offset. Those of a segment or of its marks
-// hold a time to the millisecond, so no other file has the same.
+// sumBefore hashes the 4 KiB before offset. In a segment or a file of marks, those bytes include a timestamp in
+// milliseconds, so the hash identifies the file.
 func sumBefore(f io.ReaderAt, offset int64) (string, error) {
 	buf := make([]byte, min(offset, 4096))
 	n, err := f.ReadAt(buf, offset-int64(len(buf)))
@@ -99,8 +100,8 @@ func sumBefore(f io.ReaderAt, offset int64) (string, error) {
 	return hex.EncodeToString(sum[:8]), ignoreEOF(err)
 }
 
-// identity tells this folder from any other, and from a copy of itself: no
-// backup can restore a file's ctime. It is "" if the folder has no id file.
+// identity returns a string that distinguishes this folder from any other, even from a copy of it. The string
+// includes the id file's ctime, which no backup can restore. It is "" if the folder has no id file.
 func (in *Inbox) identity() string {
 	var stat unix.Stat_t
 	if unix.Lstat(in.file(idFile), &stat) != nil {

@@ -21,7 +21,7 @@ type DeadJob struct {
 	end int64
 }
 
-// DeadJobs returns what each handler has given up on, oldest first within each handler.
+// DeadJobs returns the dead jobs of all current handlers, sorted by handler and then oldest first.
 func (in *Inbox) DeadJobs() ([]DeadJob, error) {
 	subscriptions, err := in.Subscriptions()
 	if err != nil {
@@ -44,10 +44,11 @@ func (in *Inbox) DeadJobs() ([]DeadJob, error) {
 	return all, nil
 }
 
-// Revive gives each job a fresh set of attempts. A running daemon must then be told.
+// Revive gives each job a fresh set of attempts. If a daemon is running, the caller must then notify it.
 func (in *Inbox) Revive(jobs []DeadJob) error { return in.markDead(jobs, Revived, "") }
 
-// Drop ends the handler's interest in each job. The Handoff stays in the Inbox as it was.
+// Drop marks each job as skipped, so that its handler never runs it again. The Handoff stays in the Inbox
+// unchanged.
 func (in *Inbox) Drop(jobs []DeadJob) error {
 	return in.markDead(jobs, Skipped, "dropped by handlers drop")
 }

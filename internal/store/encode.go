@@ -14,8 +14,8 @@ const pieceSize = 256 << 10
 
 // writeLine writes r as one line, in one call to w.
 //
-// JSON can take six bytes for each of a document's, and encoding/json holds
-// several copies of what it escapes. So a long document goes through it in pieces.
+// Escaping can turn one byte of a document into six, and encoding/json keeps several copies of the text that it
+// escapes. To save memory, a long document is escaped in pieces.
 func (r *Record) writeLine(w io.Writer) error {
 	text := r.Text()
 	if len(text) <= pieceSize {
@@ -27,11 +27,11 @@ func (r *Record) writeLine(w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	// No string can hold this, since its quotes would be escaped.
+	// These bytes cannot occur inside a JSON string, where the quotes would be escaped.
 	key := []byte(`,"document":"`)
 	at := bytes.Index(line, key) + len(key)
 
-	// Escaping twice costs less than the memory of a buffer that grows.
+	// Escape once to measure and once to write. That costs less than the memory of a growing buffer.
 	size := len(line)
 	for piece := range escaped(text) {
 		size += len(piece)
@@ -44,7 +44,8 @@ func (r *Record) writeLine(w io.Writer) error {
 	return err
 }
 
-// escaped yields the inside of text's JSON string. Each piece reuses the last one's memory.
+// escaped yields text as a JSON string without the outer quotes, in pieces. Each piece overwrites the memory of
+// the one before.
 func escaped(text string) iter.Seq[[]byte] {
 	return func(yield func([]byte) bool) {
 		var quoted bytes.Buffer

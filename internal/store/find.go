@@ -26,8 +26,8 @@ func (v *view) at(pos Pos) (found *Entry, err error) {
 	return found, ignoreStop(err)
 }
 
-// Find returns the Handoffs that have an id, taken or not, oldest first.
-// Senders choose their ids, so there can be several.
+// Find returns the Handoffs with the given id, taken or not, oldest first. Senders choose their ids, so there can
+// be several.
 func (in *Inbox) Find(id string) ([]*Entry, error) {
 	return in.find(longKey(id), func(other string) bool { return other == id })
 }
@@ -37,8 +37,8 @@ func (in *Inbox) FindShort(lastSix string) ([]*Entry, error) {
 	return in.find(shortKey(lastSix), func(id string) bool { return shortID(id) == lastSix })
 }
 
-// BestFirst sorts Handoffs that have the same id. Anyone can reuse an id, so the verified
-// ones come first. Among those, the latest copy of a pool's task comes first.
+// BestFirst sorts Handoffs that have the same id. Anyone can reuse an id, so Handoffs from verified senders come
+// first. After that, a later copy of a pool's task comes before an earlier one.
 func BestFirst(found []*Entry) {
 	rank := func(e *Entry) int {
 		if _, verified := e.Sender.Proven(); verified {
@@ -76,8 +76,8 @@ func (in *Inbox) find(key []byte, match func(id string) bool) (found []*Entry, e
 	return found, nil
 }
 
-// LatestIDs returns the ids of up to limit Handoffs, taken or not, newest first.
-// It is for completion, and looks only at the last few MiB of the log.
+// LatestIDs returns the ids of up to limit Handoffs, taken or not, newest first. It is for shell completion, and
+// reads only the last few MiB of the log.
 func (in *Inbox) LatestIDs(limit int) (ids []string, err error) {
 	v, err := in.view()
 	if err != nil {

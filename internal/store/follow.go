@@ -10,7 +10,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/retry"
 )
 
-// stillOurs reports whether the Inbox's path names w.file, and its size.
+// stillOurs reports whether w.file is still the file at the Inbox's path. If so, it also returns the file's size.
 func (w *Writer) stillOurs() (bool, int64) {
 	now, err := os.Lstat(w.in.path)
 	if err != nil || w.file == nil || !os.SameFile(now, w.info) {
@@ -19,9 +19,9 @@ func (w *Writer) stillOurs() (bool, int64) {
 	return true, now.Size()
 }
 
-// follow makes w.file the file at the Inbox's path, whatever happened there
-// since the last commit: a seal, pi-xfer's take, another Writer, a crash, or
-// the deletion or restoring of the whole Inbox.
+// follow points w.file at the file that is at the Inbox's path. It handles anything that may have happened since
+// the last commit: a seal, a take by pi-xfer, an append by another Writer, a crash, or the deletion or restoring
+// of the whole Inbox. If the file is missing, follow creates it only if create is true.
 func (w *Writer) follow(create bool) error {
 	same, size := w.stillOurs()
 	if same && size == w.end.Offset && w.identity == w.in.identity() {
@@ -33,7 +33,7 @@ func (w *Writer) follow(create bool) error {
 	}
 	defer v.close()
 	found := v.head.Segment
-	// Positions that we have given out must not come to mean other records.
+	// A position that we have already given to a reader must never refer to a different record.
 	if w.end.Offset > 0 && found <= w.end.Segment && (!same || v.size < w.end.Offset) {
 		v.head.Segment = w.end.Segment + 1
 	}
@@ -44,7 +44,7 @@ func (w *Writer) follow(create bool) error {
 		err = w.rescue(w.end.Offset - w.unprinted)
 	}
 	if err == nil && w.subscriptions != nil {
-		os.Remove(w.in.file(guestFile)) // a daemon has now seen what guests stored
+		os.Remove(w.in.file(guestFile)) // this daemon has seen the records that guests stored
 		err = w.in.saveSubscriptions(w.subscriptions)
 	}
 	if err != nil {
@@ -61,8 +61,8 @@ func (w *Writer) follow(create bool) error {
 	return w.adopt(v)
 }
 
-// replacedBy reports whether v is another log than the one that w has written:
-// it has another folder, or its Inbox file was cut short, or is a copy of ours.
+// replacedBy reports whether v shows a different log from the one that w has written. That is the case if the
+// folder was replaced, or if the Inbox file was truncated or replaced by a copy.
 func (w *Writer) replacedBy(v *view) bool {
 	if w.identity != "" && w.identity != w.in.identity() {
 		return true
@@ -74,15 +74,16 @@ func (w *Writer) replacedBy(v *view) bool {
 	return first != "" && first == v.head.First
 }
 
-// startOver forgets what w knew of a log that v has replaced. v's Inbox file
-// was the segment found, and keeps what was taken from it under its new number.
+// startOver discards what w knew about the log that v has replaced. found is the segment number that v's Inbox
+// file had on disk. If the file gets a new number, its taken marks are renamed to match.
 func (w *Writer) startOver(v *view, found int) error {
 	in := w.in
 	w.history, w.pending = history{seq: w.history.seq}, -1
 	if v.head.Segment == found {
 		return nil
 	}
-	// A Cursor into the old number must not put its loss down to retention.
+	// Change the folder's identity. Otherwise a Cursor into the old segment number would conclude that retention
+	// had deleted that segment.
 	err := errors.Join(durable.IgnoreMissing(os.Remove(in.file(idFile))), durable.IgnoreMissing(os.Remove(in.file(checkpointFile))))
 	if err != nil {
 		return err
@@ -134,7 +135,7 @@ func (w *Writer) adopt(v *view) (err error) {
 	return nil
 }
 
-// endLine ends a torn last line, so that it cannot swallow the next record.
+// endLine adds a newline to a torn last line, so that the next record starts on a line of its own.
 func (w *Writer) endLine(f *os.File, size int64) (int64, error) {
 	if endsLine(f, size) {
 		return size, nil
@@ -151,7 +152,7 @@ func endsLine(f io.ReaderAt, size int64) bool {
 	return err == nil && last[0] == '\n'
 }
 
-// bind saves the head for f, once f has a first line to hash.
+// bind saves the head for f. It does nothing if the head is saved already, or if f has no first line to hash yet.
 func (w *Writer) bind(f *os.File, segment int) error {
 	if w.bound {
 		return nil
@@ -165,9 +166,9 @@ func (w *Writer) bind(f *os.File, segment int) error {
 	return err
 }
 
-// rescue seals a copy of w.file if something other than our take removed it
-// from the Inbox's path, so that handlers still get its records and they can
-// be restored. Those before the offset taken count as taken.
+// rescue saves a copy of w.file as a sealed segment, if something other than our Take removed the file from the
+// Inbox's path. Handlers then still get its records, and the records can be restored. Records before the offset
+// taken are marked as taken.
 func (w *Writer) rescue(taken int64) error {
 	in, segment := w.in, w.end.Segment
 	sealed := in.segmentFile(segment, segmentSuffix)

@@ -7,7 +7,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
-// A refusal is the latest record for which the Inbox had no room.
+// A refusal describes the latest record for which the Inbox had no room.
 type refusal struct {
 	At   Time  `json:"at"`
 	Size int64 `json:"size"`
@@ -19,8 +19,8 @@ func (w *Writer) refuse(size, limit int64) error {
 	return &handoff.Refusal{Reason: fmt.Sprintf("the Inbox is full: the limit is %d bytes pending, until some is taken", limit), Temporary: true}
 }
 
-// Fill returns how many bytes are pending, and whether the Inbox is full under a limit. It is
-// full if it has no room for a short message, or for the last one that it refused in the past day.
+// Fill returns how many bytes are pending, and whether the Inbox is full under the given limit. The Inbox is full
+// if it has no room for a short message, or for the last message that it refused in the past day.
 func (in *Inbox) Fill(limit int64) (pending int64, full bool, err error) {
 	v, err := in.view()
 	if err != nil {

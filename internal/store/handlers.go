@@ -10,24 +10,24 @@ import (
 type Job struct {
 	Pos      Pos
 	Attempts int32
-	// Resumes counts the attempts that took up an interrupted one.
+	// Resumes counts the attempts that continued an interrupted attempt.
 	Resumes int16
-	// Interrupted says that the last attempt has no outcome.
+	// Interrupted is true if the last attempt started but recorded no outcome.
 	Interrupted bool
-	// Revived says that a person asked for the job to be tried again.
+	// Revived is true if a person asked for the job to be tried again.
 	Revived bool
-	// Passed says that the job was only passed over, for an urgent task or a guard, and has not been tried.
+	// Passed is true if the job has not been tried, but was only put off for an urgent task or a guard.
 	Passed bool
 	Due    int64 // Unix milliseconds
 }
 
-// Progress is how far one handler has come.
+// Progress describes how far one handler has got through the log.
 type Progress struct {
-	// Next is where the Handoffs that it has not yet looked at begin.
+	// Next is where the Handoffs begin that the handler has not looked at yet.
 	Next    Pos
 	Waiting []Job
 	Dead    []Job
-	// LastError is its latest failure, or the zero Mark.
+	// LastError is the handler's latest failure, or the zero Mark.
 	LastError Mark
 }
 
@@ -78,7 +78,7 @@ func unixMilli(t time.Time) int64 {
 	return t.UnixMilli()
 }
 
-// Backlog counts the Handoffs that a handler has still to finish.
+// Backlog counts the Handoffs that a handler has not finished yet. Dead jobs are not counted.
 func (in *Inbox) Backlog(p Progress, s Subscription) (int, error) {
 	count := len(p.Waiting)
 	from, ok := s.Seek(p.Next)

@@ -16,36 +16,34 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// A head says which segment the Inbox file is. pi-xfer's take removes that file
-// without telling us, and the next file at its path must not inherit its marks.
-// So the number holds only for a file whose first line has the hash First. An
-// empty First matches any file, and is saved only for a segment with no marks.
+// A head records the segment number of the Inbox file. pi-xfer's take removes that file without telling us, and
+// the next file at the same path must not inherit its marks. So Segment is valid only for a file whose first line
+// has the hash First. An empty First matches any file, and is saved only for a segment with no marks.
 type head struct {
 	Segment int    `json:"segment"`
 	First   string `json:"first"`
 }
 
-// A view is the log at one moment. Sealed segments never change, so it needs
-// to pin only the Inbox file.
+// A view is a snapshot of the log. Sealed segments never change, so a view keeps only the Inbox file open.
 type view struct {
 	in     *Inbox
-	stored head     // as on disk, which may be behind
-	head   head     // the truth
+	stored head     // as saved on disk, which may be out of date
+	head   head     // the actual head, as worked out by number
 	file   *os.File // the Inbox file, or nil
 	size   int64
 	// looseOnly leaves out packed segments, which takers and handlers have finished.
 	looseOnly bool
 	// abort, once closed, makes reading fail.
 	abort <-chan struct{}
-	// sealed lists, in order, the sealed segments that may exist, with 0 and the
-	// newest segment as bounds. It is nil until a reader comes to a gap.
+	// sealed lists, in order, the sealed segments that may exist. Its first entry is 0 and its last is the newest
+	// segment. It is nil until a reader finds a segment missing.
 	sealed []int
 }
 
 func (v *view) end() Pos { return Pos{v.head.Segment, v.size} }
 
-// after returns the start of the segment that follows one. Behind a Handoff
-// that stays pending, retention can leave a gap of any length.
+// after returns the start of the next segment. It skips gaps in the numbering: when one Handoff stays pending,
+// retention can delete any number of the segments after it.
 func (v *view) after(segment int) Pos {
 	next := segment + 1
 	if next < v.head.Segment && v.inGap(next) {
@@ -55,7 +53,7 @@ func (v *view) after(segment int) Pos {
 	return Pos{Segment: next}
 }
 
-// before returns the segment that precedes one, or 0 if there is none.
+// before returns the number of the previous segment, or 0 if there is none.
 func (v *view) before(segment int) int {
 	previous := segment - 1
 	if previous > 0 && v.inGap(previous) {
@@ -129,7 +127,7 @@ func (in *Inbox) viewLocked() (*view, error) {
 	return v, nil
 }
 
-// number works out v.head.
+// number sets v.head from the saved head and the files that exist.
 func (v *view) number() error {
 	first, err := fingerprint(v.file)
 	if err != nil {
@@ -170,8 +168,8 @@ func fingerprint(f *os.File) (string, error) {
 	return hex.EncodeToString(sum[:16]), nil
 }
 
-// seal moves the Inbox file into the folder, if it is still the file that v
-// saw. It reports whether that file is now sealed, by us or by someone else.
+// seal moves the Inbox file into the folder, if it is still the file that v opened. It reports whether that file
+// ends up sealed, by this call or by another.
 func (v *view) seal() (bool, error) {
 	in := v.in
 	lock, err := in.lock(durable.LockDir)
@@ -196,8 +194,8 @@ func (v *view) seal() (bool, error) {
 	return true, in.fs.Rename(in.path, sealed)
 }
 
-// openRegular opens a file of the Inbox. An Inbox may lie in a workspace that
-// an agent controls, so it follows no link and does not wait on a FIFO.
+// openRegular opens a file of the Inbox, and returns its size too. An Inbox may be in a workspace that an agent
+// controls, so openRegular refuses a symbolic link and does not block on a FIFO.
 func openRegular(path string, flag int) (*os.File, int64, error) {
 	f, err := os.OpenFile(path, flag|syscall.O_NOFOLLOW|syscall.O_NONBLOCK, 0o600)
 	if errors.Is(err, syscall.ELOOP) {

@@ -13,14 +13,15 @@ import (
 )
 
 const (
-	// dedupeWindow is how many of the latest records a duplicate is sought in.
+	// dedupeWindow is how many of the latest records are checked for a duplicate.
 	dedupeWindow = 12288
-	// A start after a crash reads at most about this much of the log.
+	// A checkpoint is saved after this many records or bytes, which limits how much a start after a crash must
+	// read.
 	checkpointRecords = 4096
 	checkpointBytes   = 32 << 20
 )
 
-// A key stands for a record's id, claim and content.
+// A key is a hash of a record's id, claimed sender and content. Records with the same key are duplicates.
 type key [16]byte
 
 func keyOf(r *Record) key {
@@ -32,8 +33,8 @@ func keyOf(r *Record) key {
 	return key(sum[:])
 }
 
-// history is what a Writer must remember of the log up to end. It is saved as
-// a checkpoint now and then, and the rest is read back from the log itself.
+// history is what a Writer must remember about the log up to end: the last sequence number, and the keys of recent
+// records. It is saved as a checkpoint from time to time. Records after the checkpoint are read back from the log.
 type history struct {
 	end   Pos
 	seq   int64
@@ -87,11 +88,11 @@ func (h *history) checkpointDue() bool {
 	return h.unsavedRecords >= checkpointRecords || h.unsavedBytes >= checkpointBytes
 }
 
-// worthSaving reports whether a checkpoint would save the next Writer more time
-// than it takes. A command that appends one record leaves it to a later one.
+// worthSaving reports whether a checkpoint would save the next Writer more time than it takes to write. A command
+// that appends a single record leaves the checkpoint to a later command.
 func (h *history) worthSaving() bool { return h.unsavedRecords >= 64 || h.unsavedBytes >= 128<<10 }
 
-// catchUp learns the records that others, or an earlier process, appended.
+// catchUp adds to w.history the records that other Writers, or an earlier process, appended.
 func (w *Writer) catchUp() error {
 	h, v := &w.history, w.view()
 	// If we have missed a segment, another Writer's retention may have deleted
@@ -132,11 +133,12 @@ func (w *Writer) catchUp() error {
 	return err
 }
 
-// mayBeOurs is false for most of pi-xfer's records, whose senders never resend.
+// mayBeOurs is a quick test that is false for most records that pi-xfer stored. Those need no check for
+// duplicates, because their senders never resend.
 func (l line) mayBeOurs() bool { return bytes.Contains(l.text, []byte(`"seq"`)) }
 
-// loadCheckpoint discards a checkpoint that was made on another log, as when a
-// backup was restored: it would take lost Handoffs for duplicates.
+// loadCheckpoint reads the checkpoint. It deletes one that was made on a different log, for example before a
+// backup was restored. With such a checkpoint, a lost Handoff that is sent again would be dropped as a duplicate.
 func (v *view) loadCheckpoint() (checkpoint, error) {
 	saved, err := load[checkpoint](v.in, checkpointFile)
 	if err != nil {
@@ -149,8 +151,8 @@ func (v *view) loadCheckpoint() (checkpoint, error) {
 	return checkpoint{Seq: saved.Seq}, durable.IgnoreMissing(os.Remove(v.in.file(checkpointFile)))
 }
 
-// windowStart returns where the records begin that a duplicate is sought in. It
-// runs under the Inbox's lock, so it reads back from the end, and no further.
+// windowStart returns the position of the oldest record that is checked for duplicates. It runs under the Inbox's
+// lock, so it reads backwards from the end and stops at that record.
 func (v *view) windowStart() (start Pos, err error) {
 	count := 0
 	err = v.walkBack(v.end(), func(l line) bool {
@@ -165,7 +167,7 @@ func (v *view) windowStart() (start Pos, err error) {
 	return start, err
 }
 
-// checkpoint saves the history of the whole log, if there is news in it.
+// checkpoint brings w.history up to date, and saves it if it has changed.
 func (w *Writer) checkpoint() error {
 	if err := w.follow(false); err != nil {
 		return err

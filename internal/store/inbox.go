@@ -1,12 +1,16 @@
-// Package store is the Inbox on disk: a log of Handoffs with one kind of
-// writer and any number of independent readers, in any number of processes.
+// Package store keeps an Inbox on disk. An Inbox is an append-only log of one name's Handoffs. Only a [Writer]
+// appends to it, and any number of independent readers, in any number of processes, can read it. Start with
+// [Writer.Append] in writer.go and [Inbox.Take] in take.go.
 //
-// A record is written once and never changed. The Inbox file, which pi-xfer
-// reads too, is the log's newest segment. Taking from it seals it, by renaming
-// it into the sibling folder PATH.d. Readers record their progress in that
-// folder as marks, and retention deletes whole segments that every reader has
-// finished. Summaries and an index, which can be rebuilt, spare readers the
-// history. docs/internals/formats.md describes each file.
+// A record is written once and never changed. The log is split into numbered files, called segments. The newest
+// segment is the Inbox file, which pi-xfer reads too. Taking a record from the Inbox file seals that file: it is
+// renamed into the sibling folder PATH.d, and the next append starts a new one. A record is pending until it is
+// taken.
+//
+// Readers record their progress in PATH.d, in lines called marks. Retention deletes whole segments that every
+// reader has finished. Small finished segments are combined into packs, and a segment that is not in a pack is
+// called loose. Summaries and an index save readers from reading the whole log; both are caches and can be
+// rebuilt. docs/internals/formats.md describes each file.
 package store
 
 import (
@@ -28,8 +32,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// The files of the sibling folder. Locking the folder itself excludes appends
-// and seals.
+// These are the files in the sibling folder. A lock on the folder itself blocks appends and seals.
 const (
 	headFile       = "head.json"
 	oldestFile     = "oldest.json"
@@ -44,21 +47,21 @@ const (
 	takeLock       = "take.lock"
 	oldestLock     = "oldest.lock"
 
-	// These follow a segment's number.
+	// These suffixes follow a segment's number in a file name.
 	segmentSuffix = ".jsonl"
 	takenSuffix   = ".taken"
 	handledSuffix = ".handled"
-	// This follows one of those.
+	// summarySuffix is added after one of the suffixes above.
 	summarySuffix = "-summary"
 )
 
-// An Inbox is the files at one path. It holds nothing open, and is safe for
-// concurrent use.
+// An Inbox gives access to the log that is stored at one path. It keeps no file open, and is safe for concurrent
+// use.
 type Inbox struct {
 	path   string
 	folder string
 	fs     durable.FS
-	// passedOver says that a Take left a record to another process's taker.
+	// passedOver is true if a Take skipped a record because another process was taking it.
 	passedOver atomic.Bool
 }
 
@@ -67,7 +70,7 @@ func Open(path string) *Inbox {
 	return &Inbox{path: path, folder: path + ".d"}
 }
 
-// OpenOn is like [Open], for a test that has a disk of its own.
+// OpenOn is like [Open], but writes through fs, so that a test can supply its own disk.
 func OpenOn(path string, fs durable.FS) *Inbox {
 	return &Inbox{path: path, folder: path + ".d", fs: fs}
 }
@@ -98,7 +101,7 @@ func (in *Inbox) segmentFile(segment int, suffix string) string {
 	return in.file(segmentName(segment, suffix))
 }
 
-// segments lists, in order, the numbers that have a loose file with one of the suffixes.
+// segments returns, in order, the numbers of the segments that have a loose file with one of the suffixes.
 func (in *Inbox) segments(suffixes ...string) ([]int, error) { return numbered(in.folder, suffixes...) }
 
 func numbered(dir string, suffixes ...string) ([]int, error) {
@@ -114,7 +117,7 @@ func numbered(dir string, suffixes ...string) ([]int, error) {
 	return slices.Compact(numbers), durable.IgnoreMissing(err)
 }
 
-// lock creates the sibling folder if need be, and locks it with take.
+// lock creates the sibling folder if it is missing, and calls take to lock it.
 func (in *Inbox) lock(take func(dir string) (*durable.Lock, error)) (*durable.Lock, error) {
 	lock, err := take(in.folder)
 	if !errors.Is(err, fs.ErrNotExist) {
@@ -126,8 +129,8 @@ func (in *Inbox) lock(take func(dir string) (*durable.Lock, error)) (*durable.Lo
 	return take(in.folder)
 }
 
-// load reads a state file. One that is missing or damaged gives the zero
-// value, from which each user of load can rebuild what it needs.
+// load reads a JSON state file. If the file is missing or damaged, load returns the zero value. Every caller can
+// rebuild what it needs from there.
 func load[T any](in *Inbox, name string) (T, error) {
 	var v, zero T
 	f, size, err := openRegular(in.file(name), os.O_RDONLY)
@@ -142,8 +145,8 @@ func load[T any](in *Inbox, name string) (T, error) {
 	return v, nil
 }
 
-// readHeader parses the first line of f as JSON, and returns its length too. Both
-// are zero if f is nil or the line is damaged.
+// readHeader parses the first line of f as JSON, and also returns the line's length. Both results are zero if f is
+// nil or the line is damaged.
 func readHeader[T any](f *os.File) (header T, length int64) {
 	var parsed T
 	text, err := bufio.NewReader(f).ReadSlice('\n')
@@ -161,7 +164,7 @@ func save[T any](in *Inbox, name string, v T) error {
 	return in.fs.WriteFile(in.file(name), data, 0o600)
 }
 
-// jot is like save, for a file that a power cut may undo or empty.
+// jot is like save, but does not sync. After a power cut the file may have its old content, or be empty.
 func jot[T any](in *Inbox, name string, v T) error {
 	data, err := wire.Encode(v)
 	if err != nil {

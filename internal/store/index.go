@@ -15,22 +15,22 @@ import (
 // the end of its id and of its whole id, as in "12 4096 kQzB:pLmA". It may name
 // records that are gone, so each match is checked against the log.
 //
-// Any reader that had to read far past the index replaces the whole file. That
-// needs no lock, because the file's first line says which part of the log it covers.
+// A reader that had to read far past the end of the index replaces the whole index file. That needs no lock,
+// because the file's first line, the indexHeader, says which part of the log the file covers.
 type indexHeader struct {
 	Through Cursor `json:"through"` // every record before it is in the index
 	Size    int64  `json:"size"`    // of the lines that follow
 }
 
 const (
-	// indexStep is the least amount of the log that is worth a new index.
+	// indexStep is the least number of unindexed bytes for which a new index is saved.
 	indexStep = 256 << 10
-	// segmentCost is how many bytes take as long to read as a segment takes to open.
+	// segmentCost is the cost of opening a segment, as the number of bytes that can be read in the same time.
 	segmentCost = 8 << 10
 )
 
-// shortKey and longKey return what to search the index for. They are letters,
-// which are rare among its digits, and so quick to search for.
+// shortKey and longKey return the text to search the index for. The keys consist of letters, which are quick to
+// find because the rest of the index is mostly digits.
 func shortKey(id string) []byte { return append(letters(shortID(id)), ':') }
 func longKey(id string) []byte  { return append(shortKey(id), letters(id)...) }
 
@@ -92,8 +92,8 @@ func (x *index) search(key []byte) (found []Pos, err error) {
 	return found, err
 }
 
-// extend returns the lines that the index file lacks. It also saves a new index
-// if reading them cost more than writing one does.
+// extend returns the index lines for the records that the index file does not cover yet. It also saves a new index
+// if reading those records cost more than writing the index would.
 func (x *index) extend() (added []byte, err error) {
 	v, end, cost := x.view, x.Through.Pos, int64(0)
 	err = v.walk(end, func(l line) error {
@@ -107,7 +107,7 @@ func (x *index) extend() (added []byte, err error) {
 		end = Pos{l.pos.Segment, l.end}
 		return nil
 	})
-	unfinished := v.size > 0 && !endsLine(v.file, v.size) // The last line may yet get an id.
+	unfinished := v.size > 0 && !endsLine(v.file, v.size) // The last line may still be incomplete.
 	if err != nil || unfinished || cost < max(indexStep, x.Size) {
 		return added, err
 	}

@@ -13,7 +13,7 @@ type Query struct {
 	Kind     handoff.Kind
 	Match    func(*Record) bool
 
-	// Damaged, if set, is told of each damaged line on the way.
+	// Damaged, if set, is called for each damaged line that the search comes across.
 	Damaged func(*Damage)
 }
 

@@ -24,16 +24,16 @@ const (
 const (
 	Started Op = "started" // an attempt began
 	Done    Op = "done"
-	Failed  Op = "failed" // and will be tried again at Due
-	Asked   Op = "asked"  // a question, and goes on at its answer
-	Passed  Op = "passed" // over for an urgent task or a guard, and keeps its place
+	Failed  Op = "failed" // the attempt failed, and the job is retried at Due
+	Asked   Op = "asked"  // the handler asked a question, and continues when it is answered
+	Passed  Op = "passed" // the job was put off for an urgent task or a guard, and keeps its place
 	Dead    Op = "dead"
-	Skipped Op = "skipped" // by the rule in Note
-	Revived Op = "revived" // a dead or skipped one is to be tried again
+	Skipped Op = "skipped" // the job was skipped, and Note names the rule
+	Revived Op = "revived" // a dead or skipped job must be tried again
 )
 
-// A Mark is a reader's note about the line from Offset to End of one segment.
-// The last Mark of each reader is the one in force.
+// A Mark records what a reader did with the line from Offset to End of one segment. Each reader's last Mark on a
+// line gives that line's current state.
 type Mark struct {
 	Offset  int64  `json:"offset"`
 	End     int64  `json:"end"`
@@ -54,8 +54,8 @@ func parseMark(text []byte) (Mark, bool) {
 	return m, ok
 }
 
-// readMarks visits each whole mark from an offset of p on, and returns the offset
-// after the last whole line.
+// readMarks calls visit for each complete mark in p, starting at offset. It returns the offset after the last
+// complete line.
 func readMarks(p *part, offset int64, visit func(Mark)) (int64, error) {
 	lines := bufio.NewReader(p.from(offset))
 	for {
@@ -102,13 +102,12 @@ func (in *Inbox) marksOn(pos Pos, suffix string) (marks []Mark, err error) {
 	return marks, err
 }
 
-// A Journal appends marks. A mark survives the end of the process at once,
-// and a power cut after Sync. A Journal is not safe for concurrent use, but any
-// number of them may share an Inbox.
+// A Journal appends marks. A mark survives a crash of the process as soon as Add returns, and survives a power cut
+// once Sync returns. A Journal is not safe for concurrent use, but any number of Journals may share an Inbox.
 type Journal struct {
 	in   *Inbox
 	file *os.File
-	// What the next Sync has to cover.
+	// dirty is true if the next Sync must sync the file, and created if it must sync the folder too.
 	dirty, created bool
 }
 
@@ -130,8 +129,8 @@ func (j *Journal) Add(segment int, m Mark) error {
 	return err
 }
 
-// open turns to the file for a mark. It syncs the previous file first, so that
-// a power cut cannot keep a later mark and lose an earlier one.
+// open switches to the file that holds a segment's marks for op. It syncs the previous file first, so that a power
+// cut cannot keep a later mark and lose an earlier one.
 func (j *Journal) open(segment int, op Op) error {
 	path := j.in.segmentFile(segment, handledSuffix)
 	if op == Taken || op == Restored {
@@ -165,7 +164,7 @@ func (j *Journal) Sync() error {
 	return nil
 }
 
-// Close syncs and releases j, which may be used again.
+// Close syncs and closes j's file. j can still be used afterwards.
 func (j *Journal) Close() error {
 	if j.file == nil {
 		return nil

@@ -28,7 +28,7 @@ type openJob struct {
 	Due         int64 `json:"due,omitempty"`
 }
 
-// readSummary reads one file of marks, and returns the offset to go on from.
+// readSummary replays one file of marks. It also returns the offset at which to continue reading that file.
 func (in *Inbox) readSummary(segment int, suffix string) (markSummary, int64, error) {
 	p, err := in.openMarks(segment, suffix)
 	if p == nil {
@@ -66,7 +66,7 @@ func (s *markSummary) add(m Mark) {
 	}
 }
 
-// after returns the job as a mark leaves it.
+// after returns the state of the job once m is applied.
 func (j openJob) after(m Mark) openJob {
 	switch {
 	case m.Op == Revived:
@@ -96,7 +96,7 @@ func (r runs) reaching(offset int64) int {
 	return i
 }
 
-// skip returns the first offset at or after one that is in no run.
+// skip returns the smallest offset that is not less than the given one and is in no run.
 func (r runs) skip(offset int64) int64 {
 	if i := r.reaching(offset); i < len(r) && r[i].From <= offset {
 		return r[i].To
@@ -106,7 +106,7 @@ func (r runs) skip(offset int64) int64 {
 
 func (r runs) has(offset int64) bool { return r.skip(offset) != offset }
 
-// set adds the bytes from one offset up to another, or removes them.
+// set adds the bytes in [from, to) to r if in is true, and removes them otherwise.
 func (r *runs) set(from, to int64, in bool) {
 	first := r.reaching(from)
 	last, whole := first, run{from, to}
@@ -120,7 +120,7 @@ func (r *runs) set(from, to int64, in bool) {
 	*r = slices.Replace(*r, first, last, left...)
 }
 
-// gaps returns what r leaves out of the first size bytes.
+// gaps returns the parts of the first size bytes that r does not cover.
 func (r runs) gaps(size int64) (gaps runs) {
 	from := int64(0)
 	for _, taken := range append(slices.Clip(r), run{size, size}) {

@@ -16,12 +16,12 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// Each take seals a segment, and each of a segment's three files fills a block
-// of the disk however small it is. So small segments that every reader has
-// finished are moved, byte for byte, into one file: a pack. Positions in them
-// stay valid. Takers and handlers have no more use for them, and never look there.
+// Each take seals a segment, and each of a segment's three files uses at least one disk block, however small it
+// is. To save space, small segments that every reader has finished are moved, byte for byte, into one file, called
+// a pack. Positions in those segments stay valid. Takers and handlers are done with packed segments, and never
+// read packs.
 const (
-	packSpan   = 16        // a pack is for this many numbers, from a multiple of it
+	packSpan   = 16        // a pack covers this many segment numbers, starting at a multiple of it
 	packLimit  = 256 << 10 // larger segments waste little, and stay loose
 	packSuffix = ".pack"
 )
@@ -29,8 +29,8 @@ const (
 // partSuffixes is the order of a segment's parts in a pack.
 var partSuffixes = [3]string{segmentSuffix, takenSuffix, handledSuffix}
 
-// A member is one segment of a pack. A pack's first line lists its members, and
-// their parts follow. If a segment's records are also loose, the loose files count.
+// A member is one segment in a pack. A pack's first line lists its members, and their parts follow. If a segment's
+// records also exist as a loose file, the loose files take precedence.
 type member struct {
 	Segment int      `json:"segment"`
 	Marked  Time     `json:"marked"` // when it got its last mark
@@ -82,7 +82,7 @@ func (in *Inbox) openPack(segment int) (*os.File, map[int]member, error) {
 	if err != nil {
 		return nil, members, durable.IgnoreMissing(err)
 	}
-	listed, start := readHeader[[]member](f) // Damage here costs only history, and must not stop readers.
+	listed, start := readHeader[[]member](f) // A damaged pack loses only history, and must not stop readers.
 	for _, m := range listed {
 		m.content = io.NewSectionReader(f, start, m.size())
 		members[m.Segment], start = m, start+m.size()
@@ -101,8 +101,9 @@ func (in *Inbox) openPacked(segment int, suffix string) (*part, error) {
 	return &part{ReaderAt: content, size: content.Size(), file: f, packed: true}, nil
 }
 
-// writePack replaces a segment's pack. Its time is that of its oldest member,
-// so that retention need not open it until then.
+// writePack replaces the pack that covers segment, or deletes it if members is empty. It sets the file's
+// modification time to that of the oldest member, so that retention need not open the pack until that member
+// expires.
 func (in *Inbox) writePack(segment int, members map[int]member) error {
 	path := in.packFile(segment)
 	if len(members) == 0 {
@@ -133,7 +134,7 @@ func (in *Inbox) writePack(segment int, members map[int]member) error {
 // packable reports whether a segment's pack ends before the newest segment.
 func packable(segment, newest int) bool { return packStart(segment)+packSpan <= newest }
 
-// pack moves what it can into the pack that starts at a number.
+// pack moves the small, finished segments from start on into their pack. It does nothing if oldestLock is busy.
 func (in *Inbox) pack(start int) error {
 	lock, err := durable.TryLock(in.file(oldestLock)) // excludes Restore and retention
 	if errors.Is(err, durable.ErrLocked) {
@@ -165,13 +166,13 @@ func (in *Inbox) pack(start int) error {
 	return in.removeLoose(slices.Collect(maps.Keys(moved))...)
 }
 
-// readFinished reads a loose segment, or returns errStop if it is not to be packed.
+// readFinished reads a loose segment for packing. It returns errStop if the segment must stay loose.
 func (in *Inbox) readFinished(segment int) (member, error) {
 	m := member{Segment: segment, Marked: Time{in.lastMarked(segment)}}
 	if info, err := os.Lstat(in.segmentFile(segment, segmentSuffix)); err != nil || info.Size() > packLimit || m.Marked.IsZero() {
 		return m, errStop
 	}
-	// Handlers do not look into packs, so what one may come back to stays loose.
+	// Handlers do not read packs, so a segment stays loose if any handler, even a removed one, may still need it.
 	all, err := load[map[string]Subscription](in, handlersFile)
 	if err == nil {
 		err = in.unfinished(segment, all, true)
@@ -208,7 +209,7 @@ func (in *Inbox) unpack(segment int) error {
 	if !ok {
 		return nil
 	}
-	// Records come last: without their marks they would be pending.
+	// Write the records last, because without their marks they would be pending.
 	for _, suffix := range slices.Backward(partSuffixes[:]) {
 		if err := in.fs.WriteFrom(in.segmentFile(segment, suffix), m.part(suffix), 0o600); err != nil {
 			return err
@@ -217,8 +218,8 @@ func (in *Inbox) unpack(segment int) error {
 	return nil
 }
 
-// expirePack drops the members that were last marked before cutoff, and are not
-// spared. It reports whether there were any.
+// expirePack removes from a pack the members whose last mark is older than cutoff, except those in spared. It
+// reports whether it removed any.
 func (in *Inbox) expirePack(start int, cutoff time.Time, spared []int) (bool, error) {
 	if info, err := os.Lstat(in.packFile(start)); err != nil || !info.ModTime().Before(cutoff) {
 		return false, durable.IgnoreMissing(err)

@@ -12,7 +12,7 @@ import (
 type part struct {
 	io.ReaderAt
 	size   int64
-	file   *os.File // to close, unless it is a view's
+	file   *os.File // the file to close; nil if a view owns it
 	packed bool
 }
 
@@ -50,8 +50,8 @@ func (v *view) openSegment(segment int) (*part, error) {
 	return v.in.openPacked(segment, segmentSuffix)
 }
 
-// openMarks opens a segment's marks, wherever its records are. A reader that has
-// the records open must still find the marks if they are packed meanwhile.
+// openMarks opens a segment's marks, whether the segment is loose or packed. A reader that has opened the records
+// must still find the marks if the segment is packed in the meantime.
 func (in *Inbox) openMarks(segment int, suffix string) (*part, error) {
 	if durable.Exists(in.segmentFile(segment, segmentSuffix)) {
 		if p, err := in.openLoose(segment, suffix); p != nil || err != nil {
@@ -61,7 +61,7 @@ func (in *Inbox) openMarks(segment int, suffix string) (*part, error) {
 	if p, err := in.openPacked(segment, suffix); p != nil || err != nil {
 		return p, err
 	}
-	return in.openLoose(segment, suffix) // those of the Inbox file
+	return in.openLoose(segment, suffix) // the marks of the Inbox file, which is not sealed yet
 }
 
 // A summary caches the result of reading the first Size bytes of a part. Writers
@@ -72,11 +72,11 @@ type summary[T any] struct {
 	Of   T      `json:"of"`
 }
 
-// summaryStep is how far past a summary counts as far.
+// summaryStep is how many bytes a reader must read past a summary before it saves a new one.
 const summaryStep = 32 << 10
 
-// summarize returns the summary of all of p. fold adds what lies at or after an
-// offset, and returns how far it came.
+// summarize returns the summary of all of p, starting from the saved summary if that is valid. fold adds the
+// content from an offset on to the summary, and returns the offset that it reached.
 func summarize[T any](in *Inbox, segment int, suffix string, p *part, fold func(of *T, from int64) (int64, error)) (s summary[T], err error) {
 	name, worthwhile := segmentName(segment, suffix+summarySuffix), p.size >= summaryStep && !p.packed
 	if worthwhile {

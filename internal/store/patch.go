@@ -28,7 +28,7 @@ func (r *Record) Patch() (*handoff.Patch, error) {
 // ShownText is like [Record.Text], with lists of files in place of attachments and a patch.
 func (r *Record) ShownText() string { return handoff.Shown(r.ID, r.Text()) }
 
-// ShownBody is the same for [Record.Body].
+// ShownBody is like [Record.ShownText], but without the stamps.
 func (r *Record) ShownBody() string { return handoff.Body(r.ID, r.ShownText()) }
 
 // ShownLine returns e's line as commands print it.

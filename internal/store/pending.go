@@ -6,13 +6,13 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// oldest lets readers skip history: every record before this segment is taken. It may
-// be behind the truth, but never ahead of it.
+// oldest lets readers skip old segments: every record before Segment is taken. The saved value may be too low, but
+// is never too high.
 type oldest struct {
 	Segment int `json:"segment"`
 }
 
-// A takenSet is what is taken in one segment, as far as its marks were read.
+// A takenSet holds the byte ranges that are taken in one segment, according to the marks read so far.
 type takenSet struct {
 	runs
 	in      *Inbox
@@ -25,7 +25,7 @@ func (in *Inbox) takenIn(segment int) (*takenSet, error) {
 	return &takenSet{runs: s.Taken, in: in, segment: segment, read: read}, err
 }
 
-// refresh reads the marks that have been added since.
+// refresh applies the marks that were added since the last read.
 func (t *takenSet) refresh() error {
 	p, err := t.in.openMarks(t.segment, takenSuffix)
 	if p == nil {
@@ -36,9 +36,8 @@ func (t *takenSet) refresh() error {
 	return err
 }
 
-// untaken calls visit for each segment that may hold a pending record at or
-// after a position, with the offset to start from. From then on v leaves out
-// the packs, which hold nothing pending.
+// untaken calls visit for each segment that may hold a pending record at or after a position, and passes the
+// position to start from. It also sets v.looseOnly, because packs hold nothing pending.
 func (v *view) untaken(after Pos, visit func(from Pos, taken *takenSet) error) error {
 	first, err := load[oldest](v.in, oldestFile)
 	if err != nil {
@@ -61,8 +60,8 @@ func (v *view) untaken(after Pos, visit func(from Pos, taken *takenSet) error) e
 	return nil
 }
 
-// pendingLines calls visit for each line at or after a position that is neither
-// blank nor taken, with what is taken in its segment.
+// pendingLines calls visit for each line at or after a position that is neither blank nor taken. It also passes
+// the takenSet of the line's segment.
 func (v *view) pendingLines(after Pos, visit func(line, *takenSet) error) error {
 	return v.untaken(after, func(from Pos, taken *takenSet) error {
 		return v.lines(from, taken, func(l line) error { return visit(l, taken) })
@@ -120,8 +119,8 @@ func (v *view) pendingRanges() (pending Ranges, err error) {
 	return pending, err
 }
 
-// gaps returns what is not taken in a segment. The marks must be read first,
-// since retention deletes them last.
+// gaps returns the byte ranges of a segment that are not taken. The marks must be read before the segment is
+// opened, because retention deletes the records first and the marks last.
 func (v *view) gaps(taken *takenSet) (runs, error) {
 	p, err := v.openSegment(taken.segment)
 	if p == nil {
@@ -139,8 +138,8 @@ func (v *view) pendingBytes() (total int64, err error) {
 	return total, err
 }
 
-// advanceOldest moves the oldest file up to the first segment with a pending
-// record. That is only a shortcut, so it gives way to whoever has the lock.
+// advanceOldest updates oldestFile to the first segment with a pending record. That file is only an optimization,
+// so advanceOldest returns an error at once if the lock is busy.
 func (in *Inbox) advanceOldest() error {
 	lock, err := durable.TryLock(in.file(oldestLock))
 	if err != nil {

@@ -16,13 +16,13 @@ import (
 const (
 	Local = "local"
 	Mesh  = "mesh"
-	// Link is for a record whose From ends in @ and the link's name.
+	// Link marks a record that came over a link. Its From ends in @ and the link's name.
 	Link = "link"
 )
 
 const recordVersion = 1
 
-// A Record is one stored Handoff: pi-xfer's eight keys, and then ours.
+// A Record is one stored Handoff. The first eight fields are the keys that pi-xfer writes, and the rest are ours.
 type Record struct {
 	ID         string  `json:"id"`
 	From       string  `json:"from,omitempty"`
@@ -38,18 +38,19 @@ type Record struct {
 	Kind    handoff.Kind  `json:"kind"`
 	Sender  handoff.Label `json:"sender"`
 	ReplyTo string        `json:"reply_to,omitempty"`
-	// The keys from Status to AnsweredBy repeat the document's terms. Deadline is by this machine's clock.
+	// The fields from Status to AnsweredBy are copied from the terms in the document's stamp. Deadline is adjusted
+	// to this machine's clock.
 	Status     string `json:"status,omitempty"`
 	Thread     string `json:"thread,omitempty"`
 	Deadline   Time   `json:"deadline,omitzero"`
 	Urgent     bool   `json:"urgent,omitempty"`
 	AnsweredBy string `json:"answered_by,omitempty"`
 	Hops       int    `json:"hops,omitempty"`
-	// Group is set on a task from a group's pool, and Turn on a member's copy of it.
-	// They come from the queue, and never from a sender.
+	// Group is set on a task that comes from a group's pool, and Turn on a member's copy of that task. Both values
+	// come from the pool's queue, and never from a sender.
 	Group string `json:"group,omitempty"`
 	Turn  int    `json:"turn,omitempty"`
-	// LinkID identifies the machine at the other end of the link that it came over.
+	// LinkID identifies the machine that sent the record, if the record came over a link.
 	LinkID string `json:"link_id,omitempty"`
 	// DocumentError says why Document is null. If the cause is that the
 	// document is not UTF-8, DocumentBytes holds it.
@@ -72,7 +73,7 @@ func (r *Record) Handoff() handoff.Handoff {
 	return handoff.Handoff{ID: r.ID, From: r.From, To: r.To, Kind: r.Kind, ReplyTo: r.ReplyTo, Summary: r.Summary, Document: r.Text(), Hops: r.Hops}
 }
 
-// RecordOf returns h as it is stored, before it has a label.
+// RecordOf returns the Record that stores h. The Record has no label yet.
 func RecordOf(h *handoff.Handoff, transport string) *Record {
 	return &Record{
 		ID: h.ID, From: h.From, To: h.To, Summary: h.Summary, Document: &h.Document,
@@ -83,16 +84,16 @@ func RecordOf(h *handoff.Handoff, transport string) *Record {
 // Body returns the document without its stamps.
 func (r *Record) Body() string { return handoff.Body(r.ID, r.Text()) }
 
-// Terms returns what r's stamp says about its task, if it has one.
+// Terms returns the task terms in r's stamp, and reports whether there are any.
 func (r *Record) Terms() (handoff.Terms, bool) { return handoff.TermsOf(r.ID, r.Text()) }
 
-// ReadTerms copies the terms into r's own keys.
+// ReadTerms copies the terms from r's stamp into the fields from Status to AnsweredBy.
 func (r *Record) ReadTerms() {
 	terms, _ := r.Terms()
 	r.Status, r.Thread, r.Deadline, r.Urgent, r.AnsweredBy = terms.Status, terms.Thread, Time{terms.Deadline}, terms.Urgent, terms.AnsweredBy
 }
 
-// Origin returns the address that r claims to come from, where a reply goes.
+// Origin returns the address that r claims to come from. Replies go to that address.
 func (r *Record) Origin() handoff.Address {
 	switch at := strings.LastIndexByte(r.From, '@'); {
 	case r.Transport == Mesh:
@@ -110,7 +111,7 @@ func ParseRecord(line []byte) (Record, error) {
 		Record
 		ID *string `json:"id"`
 	}
-	// pi-xfer stores a from or summary of any type.
+	// pi-xfer may store any JSON type as "from" or "summary".
 	if _, err := wire.Decode(line, &loose); err != nil {
 		return Record{}, errors.New("it is not JSON")
 	}
@@ -122,7 +123,7 @@ func ParseRecord(line []byte) (Record, error) {
 	}
 	r := loose.Record
 	r.ID = *loose.ID
-	// pi-xfer and format version 1 store the stamp without the keys.
+	// Records of pi-xfer and of format version 1 have their terms only in the stamp, and not as keys.
 	deadline := r.Deadline
 	if r.ReadTerms(); !deadline.IsZero() && !r.Deadline.IsZero() {
 		r.Deadline = deadline
@@ -134,7 +135,8 @@ func ParseRecord(line []byte) (Record, error) {
 	return r, nil
 }
 
-// labelled returns line with the keys that ParseRecord made up for it, if any.
+// labelled adds the keys "kind" and "sender" to a line that pi-xfer stored, with the values that ParseRecord
+// derived. It returns our own lines unchanged.
 func labelled(line []byte, r *Record) []byte {
 	if r.V != 0 {
 		return line
@@ -160,8 +162,8 @@ func (t Time) String() string { return t.UTC().Format("2006-01-02T15:04:05.000Z"
 // MarshalJSON implements json.Marshaler.
 func (t Time) MarshalJSON() ([]byte, error) { return []byte(`"` + t.String() + `"`), nil }
 
-// UnmarshalJSON leaves t zero for a time that it cannot read, since that is
-// no reason to withhold a Handoff.
+// UnmarshalJSON sets t to zero if it cannot parse the time. It never fails, because a bad timestamp must not make
+// a Handoff unreadable.
 func (t *Time) UnmarshalJSON(data []byte) error {
 	t.Time, _ = time.Parse(time.RFC3339, string(bytes.Trim(data, `"`)))
 	return nil

@@ -19,11 +19,11 @@ type sweeper struct {
 	mu        sync.Mutex
 	retention time.Duration
 	stop      func()
-	now       chan struct{} // asks for a sweep ahead of time
-	grown     chan struct{} // says that the log has grown far past its summaries
+	now       chan struct{} // requests an early sweep
+	grown     chan struct{} // signals that the log has grown far past its summaries
 }
 
-// schedule sweeps now and then at least hourly, or never for zero.
+// schedule starts a goroutine that sweeps at once, and then at least hourly. A retention of zero stops the sweeps.
 func (s *sweeper) schedule(w *Writer, retention time.Duration) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -49,7 +49,7 @@ func (s *sweeper) schedule(w *Writer, retention time.Duration) {
 	})
 }
 
-// rest returns when the next sweep is due. Meanwhile it keeps the summaries up to date.
+// rest blocks until the next sweep is due. Meanwhile it keeps the summaries up to date.
 func (s *sweeper) rest(ctx context.Context, in *Inbox, pause time.Duration) {
 	for due := time.After(pause); ; {
 		select {
@@ -64,7 +64,7 @@ func (s *sweeper) rest(ctx context.Context, in *Inbox, pause time.Duration) {
 	}
 }
 
-// Sweep applies retention once, to an Inbox that has no daemon to do so.
+// Sweep applies retention once. It is for an Inbox that has no daemon to do that.
 func (in *Inbox) Sweep(options WriterOptions) error {
 	if !in.Exists() || options.Retention == 0 || (options.Owned != nil && options.Owned()) {
 		return nil
@@ -76,8 +76,8 @@ func (in *Inbox) Sweep(options WriterOptions) error {
 	return errors.Join(w.sweep(context.Background(), time.Now().Add(-options.Retention)), w.Close())
 }
 
-// sweep deletes the segments that every reader finished before cutoff, packs
-// what it can of the rest, and brings the readers' shortcuts up to date.
+// sweep deletes the segments that every reader finished before cutoff, packs the others where possible, and
+// updates the index and the summaries.
 func (w *Writer) sweep(ctx context.Context, cutoff time.Time) error {
 	w.mu.Lock()
 	options := w.options
@@ -87,7 +87,7 @@ func (w *Writer) sweep(ctx context.Context, cutoff time.Time) error {
 	}
 	newest, err := w.prepareSweep(cutoff)
 	if err != nil {
-		// The disk may be full. Deleting needs no room, and makes some.
+		// The disk may be full. Deleting needs no free space and frees some, so delete first and try again.
 		freeErr := w.in.expire(ctx, w.in.firstNeeded(), cutoff, options.Spare)
 		if newest, err = w.prepareSweep(cutoff); err != nil {
 			return errors.Join(err, freeErr)
@@ -96,8 +96,8 @@ func (w *Writer) sweep(ctx context.Context, cutoff time.Time) error {
 	return errors.Join(w.in.expire(ctx, newest, cutoff, options.Spare), w.in.packAll(ctx, newest), w.in.refreshShortcuts(ctx))
 }
 
-// prepareSweep saves the checkpoint and the head, so that no segment before the
-// newest is needed for finding duplicates or for numbering. It returns the newest.
+// prepareSweep saves the checkpoint and the head. After that, no older segment is needed to find duplicates or to
+// number the next segment. It returns the number of the newest segment.
 func (w *Writer) prepareSweep(cutoff time.Time) (newest int, err error) {
 	in := w.in
 	sealErr := in.sealConsumed()
@@ -115,8 +115,8 @@ func (w *Writer) prepareSweep(cutoff time.Time) (newest int, err error) {
 	return newest, errors.Join(sealErr, err)
 }
 
-// firstNeeded returns the first segment whose number the head on disk would give
-// out again if the segment were deleted.
+// firstNeeded returns the first segment that must not be deleted yet. With the head that is on disk, the number of
+// that segment would be used again if the segment were gone.
 func (in *Inbox) firstNeeded() int {
 	stored, _ := load[head](in, headFile)
 	if stored.First != "" && durable.Exists(in.segmentFile(stored.Segment, segmentSuffix)) {
@@ -125,8 +125,8 @@ func (in *Inbox) firstNeeded() int {
 	return stored.Segment
 }
 
-// expire deletes the segments before a number that were finished before cutoff.
-// It goes on after a failure, since a later deletion may make room.
+// expire deletes the segments that were finished before cutoff. Loose segments are deleted only if their number is
+// less than before. expire continues after a failure, because a later deletion may free disk space.
 func (in *Inbox) expire(ctx context.Context, before int, cutoff time.Time, spare func() ([]int, error)) error {
 	var spared []int
 	if spare != nil {
@@ -154,12 +154,12 @@ func (in *Inbox) expire(ctx context.Context, before int, cutoff time.Time, spare
 		}
 	}
 	if shrunk {
-		_ = in.pruneIndex() // lines that it leaves do no harm
+		_ = in.pruneIndex() // stale index lines do no harm
 	}
 	return failure
 }
 
-// packAll packs what the takers have not.
+// packAll packs the finished segments that takers have not packed already.
 func (in *Inbox) packAll(ctx context.Context, newest int) error {
 	segments, err := in.segments(segmentSuffix)
 	for i := range segments {
@@ -173,7 +173,7 @@ func (in *Inbox) packAll(ctx context.Context, newest int) error {
 	return err
 }
 
-// refreshShortcuts does the reading that the next count or lookup would have to.
+// refreshShortcuts updates the index and the summaries, so that the next count or lookup has less to read.
 func (in *Inbox) refreshShortcuts(ctx context.Context) error {
 	x, err := in.openIndex()
 	if err != nil {
@@ -188,8 +188,8 @@ func (in *Inbox) refreshShortcuts(ctx context.Context) error {
 	return err
 }
 
-// sealConsumed seals the Inbox file if handlers have taken from it, which
-// they do without sealing.
+// sealConsumed seals the Inbox file if any of its records are marked as taken. That happens when handlers take
+// records, because they do not seal the file.
 func (in *Inbox) sealConsumed() error {
 	v, err := in.view()
 	if err != nil {
@@ -206,7 +206,7 @@ func (in *Inbox) sealConsumed() error {
 	return nil
 }
 
-// removeStaged deletes what a killed process was about to rename into place.
+// removeStaged deletes the temporary files, older than cutoff, that killed processes left before renaming them.
 func (in *Inbox) removeStaged(cutoff time.Time) {
 	for _, dir := range []string{in.folder, in.file(packFolder)} {
 		if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
@@ -250,14 +250,14 @@ func (in *Inbox) deleteIfFinished(segment int) (bool, error) {
 	return true, in.removeLoose(segment)
 }
 
-// looseSuffixes are those of all of a segment's files, the records first.
+// looseSuffixes lists the suffixes of all of a segment's files. The records come first.
 var looseSuffixes = []string{
 	segmentSuffix, takenSuffix, handledSuffix,
 	segmentSuffix + summarySuffix, takenSuffix + summarySuffix, handledSuffix + summarySuffix,
 }
 
-// removeLoose deletes the records first, and syncs that: if a power cut brought
-// them back without their marks, they would be pending.
+// removeLoose deletes the files of loose segments. It deletes the records first and syncs the folder. Otherwise a
+// power cut could bring the records back without their marks, which would make them pending again.
 func (in *Inbox) removeLoose(segments ...int) error {
 	for _, suffix := range looseSuffixes {
 		for _, segment := range segments {
@@ -274,8 +274,8 @@ func (in *Inbox) removeLoose(segments ...int) error {
 	return nil
 }
 
-// unfinished returns errStop if a taker, or one of the handlers, still needs a
-// loose segment. With dead, that includes Handoffs that a handler has given up on.
+// unfinished returns errStop if a taker, or one of the handlers, still needs a loose segment. If dead is true, a
+// handler's dead jobs count as needed too.
 func (in *Inbox) unfinished(segment int, handlers map[string]Subscription, dead bool) error {
 	v := &view{in: in, head: head{Segment: segment + 1}, looseOnly: true}
 	start, stop := Pos{Segment: segment}, func(line) error { return errStop }

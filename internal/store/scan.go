@@ -20,7 +20,7 @@ type Entry struct {
 	// and Record is zero, if the line holds nothing but damage.
 	Line []byte
 	Record
-	// Damage is the part of the line that is no record, if any.
+	// Damage is the part of the line that is not a record, or nil.
 	Damage *Damage
 }
 
@@ -59,8 +59,8 @@ func (l line) parse() *Entry {
 	record, err := ParseRecord(text)
 	if err != nil {
 		e.Damage = &Damage{Pos: l.pos, Text: text, Cause: err}
-		// pi-xfer appends straight after a torn line. A sender cannot fake
-		// this seam, because quotes in its text are escaped.
+		// pi-xfer appends directly after a torn line, so a whole record may follow the damage. A sender cannot
+		// fake the start of a record, because quotes in the sender's text are escaped.
 		seam := bytes.LastIndex(text, []byte(recordStart))
 		if seam <= 0 {
 			return e
@@ -121,8 +121,8 @@ func (v *view) scan(p *part, pos Pos, to int64, taken *takenSet, visit func(line
 
 const hugeLine = 8 << 20
 
-// readLine is like ReadBytes, for a reader that is at an offset of p. It finds the end of a
-// long line first and then reads it again, so that the line is in memory only once.
+// readLine is like ReadBytes. reader must be positioned at offset in p. For a long line, readLine first finds the
+// end and then reads the line again from p, so that the line is in memory only once.
 func readLine(reader *bufio.Reader, p io.ReaderAt, offset int64) ([]byte, error) {
 	piece, err := reader.ReadSlice('\n')
 	if !errors.Is(err, bufio.ErrBufferFull) {
@@ -136,8 +136,8 @@ func readLine(reader *bufio.Reader, p io.ReaderAt, offset int64) ([]byte, error)
 	if ignoreEOF(err) != nil {
 		return nil, err
 	}
-	// Parsing takes two more copies. Those of the last such line are freed first, and not
-	// only once the heap has doubled.
+	// Parsing makes two more copies of the line. Free the copies of the previous huge line first, instead of
+	// waiting until the heap has doubled.
 	if size > hugeLine {
 		runtime.GC()
 	}

@@ -8,21 +8,21 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// A span is a stretch of the log during which a handler was configured. Until
-// is zero while it still is.
+// A span is a part of the log that was written while a handler was configured. Until is zero if the handler is
+// still configured.
 type span struct {
 	From  Pos `json:"from"`
 	Until Pos `json:"until,omitzero"`
-	// Adopted says that the span holds only tasks that were open when the handler was added.
+	// Adopted is true if the span holds only tasks that were open when the handler was added.
 	Adopted bool `json:"adopted,omitempty"`
 }
 
-// A Subscription is the part of the log that a handler is answerable for.
+// A Subscription is the part of the log that a handler must process.
 type Subscription []span
 
 func (s Subscription) current() bool { return len(s) > 0 && s[len(s)-1].Until == Pos{} }
 
-// Seek returns the first position at or after pos that s covers.
+// Seek returns the first position at or after pos that s covers. It reports false if there is none.
 func (s Subscription) Seek(pos Pos) (Pos, bool) {
 	for _, sp := range s {
 		if sp.Until == (Pos{}) || pos.Compare(sp.Until) < 0 {
@@ -32,7 +32,8 @@ func (s Subscription) Seek(pos Pos) (Pos, bool) {
 	return pos, false
 }
 
-// Covers reports whether the handler was configured when pos was appended.
+// Covers reports whether the record at pos is in s: it was appended while the handler was configured, or the
+// handler adopted it.
 func (s Subscription) Covers(pos Pos) bool {
 	next, ok := s.Seek(pos)
 	return ok && next == pos
@@ -45,7 +46,7 @@ func (s Subscription) Adopted(pos Pos) bool {
 
 // OpenTasks are the tasks that a new handler adopts. The zero value has none.
 type OpenTasks struct {
-	// End is where the search for them ended. A new handler gets all that follows.
+	// End is where the search for open tasks stopped. A new handler gets every record from End on.
 	End   Pos
 	spans []span
 }
@@ -59,8 +60,8 @@ func (o *OpenTasks) Add(e *Entry) {
 	}
 }
 
-// begin returns s for a handler that is added or put back, and gets everything
-// from a position on.
+// begin returns s, extended for a handler that is added or added again. The handler gets the open tasks, and every
+// record at or after from.
 func (s Subscription) begin(from Pos, open OpenTasks) Subscription {
 	var ended Pos
 	if len(s) > 0 {
@@ -79,7 +80,8 @@ func (s Subscription) begin(from Pos, open OpenTasks) Subscription {
 	return append(s, span{From: from})
 }
 
-// within returns what s covers of one segment of a size, from a position in it on.
+// within returns the byte ranges that s covers in from's segment, starting at from. size is the size of that
+// segment.
 func (s Subscription) within(from Pos, size int64) (covered runs) {
 	end := Pos{from.Segment, size}
 	for _, sp := range s {
@@ -94,18 +96,18 @@ func (s Subscription) within(from Pos, size int64) (covered runs) {
 	return covered
 }
 
-// Subscriptions returns those of the handlers that the daemon last ran with.
+// Subscriptions returns the Subscription of each handler that the daemon last ran with, by handler name.
 func (in *Inbox) Subscriptions() (map[string]Subscription, error) {
 	all, err := load[map[string]Subscription](in, handlersFile)
 	maps.DeleteFunc(all, func(_ string, s Subscription) bool { return !s.current() })
 	return all, err
 }
 
-// Subscribe makes names the Inbox's handlers, and w its daemon's Writer.
+// Subscribe saves names as the Inbox's list of handlers, and marks w as the Writer of the Inbox's daemon.
 //
-// A new or returning handler gets the open tasks, and what is stored from now on.
-// At the first call it also gets what was stored since a daemon last ran. A handler
-// that is left out keeps its unfinished work for its return, as long as retention does.
+// A handler that is new, or is added again, gets the open tasks and every later record. On w's first call, such a
+// handler also gets the records that were stored since a daemon last ran. A handler that is missing from names
+// keeps its unfinished work in case it is added again, until retention deletes those records.
 func (w *Writer) Subscribe(names []string, open OpenTasks) (map[string]Subscription, error) {
 	after := map[string]Subscription{}
 	return after, w.withTurn(func() error {
@@ -139,7 +141,7 @@ func (w *Writer) Subscribe(names []string, open OpenTasks) (map[string]Subscript
 	})
 }
 
-// saveSubscriptions writes only if the file says something else.
+// saveSubscriptions saves all, unless the file already has that content.
 func (in *Inbox) saveSubscriptions(all map[string]Subscription) error {
 	stored, err := load[map[string]Subscription](in, handlersFile)
 	if err != nil || maps.EqualFunc(stored, all, slices.Equal) {
@@ -148,13 +150,13 @@ func (in *Inbox) saveSubscriptions(all map[string]Subscription) error {
 	return save(in, handlersFile, all)
 }
 
-// A guest is a Writer other than a daemon's. The first guest to append after a daemon
-// has run notes where it began, and the next daemon deletes the note.
+// A guest is a Writer that does not belong to a daemon. The first guest to append after a daemon has run saves its
+// starting position in a guestNote. The next daemon deletes the note.
 type guestNote struct {
 	From Pos `json:"from"`
 }
 
-// guestsBegan returns where the records begin that no daemon has seen.
+// guestsBegan returns the position of the first record that no daemon has seen, or w.end if there is none.
 func (w *Writer) guestsBegan() Pos {
 	if note, _ := load[guestNote](w.in, guestFile); note.From != (Pos{}) && note.From.Compare(w.end) < 0 {
 		return note.From

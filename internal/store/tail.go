@@ -11,8 +11,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable/watch"
 )
 
-// Tail returns the end of what is synced, and a channel that is closed when
-// that moves. From the first call on, that includes what other Writers append.
+// Tail returns the position up to which the log is synced, and a channel that is closed when that position
+// changes. The first call starts a watcher, so that appends by other Writers are noticed too.
 func (w *Writer) Tail() (Pos, <-chan struct{}) {
 	w.tail.once.Do(w.watchTail)
 	w.mu.Lock()
@@ -20,20 +20,21 @@ func (w *Writer) Tail() (Pos, <-chan struct{}) {
 	return w.end, w.grown
 }
 
-// A tailWatch looks out for other Writers' appends.
+// A tailWatch watches for appends by other Writers.
 type tailWatch struct {
 	once  sync.Once
 	stop  func()
-	moved chan struct{} // tells it that the Writer has opened another file
-	// settled is when a replaced Inbox may be followed. It belongs to the turn.
+	moved chan struct{} // signals that the Writer has opened another file
+	// settled is the earliest time at which the Writer may switch to a replaced Inbox. Writer.turn guards it.
 	settled time.Time
 }
 
-// settle is how long someone who is restoring a backup gets to finish.
+// settle is how long the Writer waits for the restoring of a backup to finish.
 const settle = 250 * time.Millisecond
 
-// watchTail leaves the Inbox's directory unwatched, since every other Inbox is
-// in it too. A Writer that creates the Inbox file also writes the head file.
+// watchTail starts the watcher. It does not watch the directory that contains the Inbox file, because every other
+// Inbox is there too. It still notices a new Inbox file, because the Writer that creates one also writes the head
+// file.
 func (w *Writer) watchTail() {
 	spec := watch.Spec{
 		Dirs: []string{w.in.folder}, Files: []string{w.in.path}, Also: w.tail.moved, Alone: true, Poll: time.Second,
@@ -60,16 +61,15 @@ func (t *tailWatch) close() {
 	}
 }
 
-// glance follows the log if someone else has added to it. It writes nothing
-// into an Inbox that is being deleted or copied back, and may ask to be called
-// again instead.
+// glance calls follow if another Writer has appended to the log. It writes nothing into an Inbox that is being
+// deleted or restored. It may instead return a time at which it must be called again.
 func (w *Writer) glance() (again time.Time, err error) {
 	w.turn <- struct{}{}
 	defer func() { <-w.turn }()
 	if same, size := w.stillOurs(); w.closed || same && size == w.end.Offset {
 		return again, nil
 	}
-	// Appends queue behind the turn, so it must not be held for a long wait.
+	// Appends wait for w.turn, so we must not wait long while we hold it.
 	lock, err := durable.LockDirWithin(w.in.folder, patience/6)
 	if errors.Is(err, durable.ErrLocked) {
 		return time.Now().Add(settle), nil
@@ -97,8 +97,8 @@ func (w *Writer) glance() (again time.Time, err error) {
 	return again, w.follow(false)
 }
 
-// hasNews reports whether v has whole lines that w has not published, in a
-// folder that is complete enough to say which segment they are in.
+// hasNews reports whether v has complete lines that w has not published. It reports false if the folder is too
+// incomplete to tell which segment those lines are in.
 func (w *Writer) hasNews(v *view) bool {
 	if v.stored.Segment == 0 && w.end.Offset > 0 {
 		return false

@@ -12,16 +12,16 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 )
 
-// takers admits one Take at a time in this process, because the locks with
-// which takers claim records belong to a process, not to a descriptor.
+// takers allows only one Take at a time in this process. Takers claim records with fcntl locks, which belong to a
+// process and not to a descriptor, so they cannot keep two goroutines apart.
 var takers sync.Mutex
 
-// Take hands each pending Handoff that q selects to deliver, oldest first, and
-// marks it taken once deliver has returned nil. So a taker that fails or is
-// killed loses nothing, and repeats at most the one Handoff that it was at.
+// Take hands each pending Handoff that q selects to deliver, oldest first, and marks it taken once deliver has
+// returned nil. So a taker that fails or is killed loses nothing, and at most the Handoff that it was delivering
+// is delivered again. Take returns how many Handoffs it delivered.
 //
-// Takers in other processes pass over that Handoff meanwhile. However long
-// deliver blocks, it delays neither them nor an append.
+// While deliver runs, takers in other processes skip that Handoff. However long deliver blocks, it delays neither
+// those takers nor an append.
 //
 // Damaged lines are moved to the file at [Inbox.DamagedPath].
 func (in *Inbox) Take(q Query, deliver func(*Entry) error) (int, error) {
@@ -30,8 +30,8 @@ func (in *Inbox) Take(q Query, deliver func(*Entry) error) (int, error) {
 	return t.count, err
 }
 
-// TakeAt marks the record at pos as taken, with a note, if it is pending and no
-// other taker is at it. It must not be called from a Take's deliver.
+// TakeAt marks the record at pos as taken, and stores note in the mark. It reports false if the record is not
+// pending, or if another taker is delivering it. It must not be called from the deliver function of a Take.
 func (in *Inbox) TakeAt(pos Pos, note string) (taken bool, err error) {
 	return in.takeOne(pos, note, func(*Entry) error { return nil })
 }
@@ -74,7 +74,7 @@ func (t *taker) run(in *Inbox, visit func(line, *takenSet) error) error {
 	// The rest is housekeeping, which a daemon's sweep repeats if it fails.
 	_ = in.advanceOldest()
 	if newest := v.head.Segment; t.sealed && newest%packSpan == 0 {
-		// Older packs get a second chance, for what was unfinished the last time.
+		// Try older packs again too, because some of their segments may have been unfinished the last time.
 		for start := max(0, packStart(newest)-3*packSpan); packable(start, newest); start += packSpan {
 			_ = in.pack(start)
 		}
@@ -129,7 +129,7 @@ func (t *taker) consider(l line, taken *takenSet) error {
 }
 
 func (t *taker) take(e *Entry) error {
-	// Find out now, before anything is printed, if marks cannot be written.
+	// Open the marks file first, so that we fail before anything is printed if marks cannot be written.
 	if err := t.journal.open(e.Pos.Segment, Taken); err != nil {
 		return err
 	}
@@ -154,7 +154,8 @@ func (t *taker) take(e *Entry) error {
 	return nil
 }
 
-// claim locks or unlocks the one byte of the take lock that stands for pos.
+// claim locks or unlocks the byte of the take lock file that represents pos. It reports false if another process
+// has locked that byte.
 func (t *taker) claim(pos Pos, how int16) (won bool, err error) {
 	if t.claims == nil {
 		if t.claims, _, err = openRegular(t.view.in.file(takeLock), os.O_RDWR|os.O_CREATE); err != nil {

@@ -13,8 +13,8 @@ import (
 func (in *Inbox) Wait(ctx context.Context, check func() (bool, error)) error {
 	return watch.Until(ctx, in.WatchSpec(), func() (bool, time.Time, error) {
 		done, err := check()
-		// If check left a record to another taker, and that taker fails, no file
-		// changes. So look again soon.
+		// If check skipped a record that another process was taking, and that process fails, no file changes to
+		// wake us. So check again soon.
 		if in.passedOver.Swap(false) {
 			return done, time.Now().Add(200 * time.Millisecond), err
 		}

@@ -2,7 +2,7 @@ package store
 
 import "context"
 
-// End returns the position at or after which the next Handoff will lie.
+// End returns the end of the log. The next Handoff will be stored at or after that position.
 func (in *Inbox) End() (Pos, error) {
 	v, err := in.view()
 	if err != nil {

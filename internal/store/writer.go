@@ -22,17 +22,17 @@ const (
 	DefaultMaxPending = 1 << 30
 )
 
-// WriterOptions are the limits that a Writer keeps.
+// WriterOptions configure a Writer's limits and its retention.
 type WriterOptions struct {
 	// Retention is how long taken Handoffs stay readable. Zero keeps them all.
 	Retention time.Duration
 	// MaxPending is how many bytes may be pending. Zero means the default.
 	MaxPending int64
-	// Spare, if set, returns the segments that retention must keep. If it fails, that
-	// sweep deletes nothing.
+	// Spare, if set, returns the segments that retention must keep. If Spare fails, the current sweep deletes
+	// nothing.
 	Spare func() ([]int, error)
-	// Owned, if set, reports whether the Inbox is some daemon's. Its own
-	// retention then holds, and this Writer deletes nothing.
+	// Owned, if set, reports whether the Inbox belongs to a daemon. If so, that daemon's retention applies, and
+	// this Writer deletes nothing.
 	Owned  func() bool
 	Logger hclog.Logger
 }
@@ -43,24 +43,23 @@ type Writer struct {
 	in  *Inbox
 	log hclog.Logger
 
-	// mu guards the fields below it, and is never held across I/O. file and
-	// end change only during a turn, so the holder of the turn reads them freely.
+	// mu guards the fields below it, and is never held across I/O. Only the holder of turn changes file and end,
+	// so that goroutine may read them without mu.
 	mu      sync.Mutex
 	options WriterOptions
 	queue   []*request
 	file    *os.File // the Inbox file, or nil if there is none yet
-	end     Pos      // how far it is synced
+	end     Pos      // how far the log is synced
 	grown   chan struct{}
 
-	// turn holds a token while someone works on the files. The fields below
-	// it are theirs.
+	// turn is a lock: it holds a token while a goroutine works on the files. It guards the fields below it.
 	turn    chan struct{}
 	info    fs.FileInfo // of file
-	bound   bool        // whether the head on disk names file's first line
+	bound   bool        // whether the head on disk has the hash of file's first line
 	history history
-	pending int64 // at least the pending bytes, or -1 if unknown
-	// unprinted is how many bytes were appended to file while pi-xfer's take was
-	// removing it, and which that take may therefore not have printed.
+	pending int64 // an upper bound on the pending bytes, or -1 if unknown
+	// unprinted is how many bytes were appended to file while pi-xfer's take was removing it. That take may not
+	// have printed them.
 	unprinted int64
 	buf       []byte
 	closed    bool
@@ -107,14 +106,12 @@ func (w *Writer) SetOptions(options WriterOptions) {
 	w.sweeper.schedule(w, options.Retention)
 }
 
-// Append stores r, after giving it its version, sequence number and, if it
-// has none, its time. When Append returns nil, r is on the disk: because it is
-// new, or because it is a duplicate of a recent record. On an error nothing
-// was stored. A full Inbox gives a temporary [*handoff.Refusal], and a record
-// that is larger than MaxPending a lasting one.
+// Append stores r. It sets r's version and sequence number, and its time if that is zero. When Append returns nil,
+// r is on the disk, either newly written or because it duplicates a recent record. After an error, nothing was
+// stored. If the Inbox is full, the error is a temporary [*handoff.Refusal]. If r alone is larger than MaxPending,
+// the error is a permanent one.
 //
-// Concurrent calls share one sync: whoever gets the turn commits everything
-// that is queued.
+// Concurrent calls share one sync: the goroutine that gets the lock commits every record that is queued.
 func (w *Writer) Append(r *Record) (duplicate bool, err error) {
 	if r.ReceivedAt.IsZero() {
 		r.ReceivedAt = Now()
@@ -152,15 +149,15 @@ func (w *Writer) commitQueue() {
 	}
 }
 
-// How long a Writer waits for the lock, which a reader holds for a sync or two
-// unless it is suspended just then. A sender must have its refusal within five
-// seconds; a start has to outlast a disk that is merely slow.
+// These limit how long a Writer waits for the Inbox's lock. A reader holds that lock for only a sync or two,
+// unless the reader is suspended at that moment. patience is short, because a sender must get its refusal within
+// five seconds. startPatience is long, so that a slow disk does not prevent a start.
 const (
 	patience      = 3 * time.Second
 	startPatience = 15 * time.Second
 )
 
-// locked runs work under the Inbox's lock. The caller has the turn.
+// locked runs work under the Inbox's lock. The caller must hold w.turn.
 func (w *Writer) locked(limit time.Duration, work func() error) error {
 	if w.closed {
 		return fs.ErrClosed
@@ -173,7 +170,7 @@ func (w *Writer) locked(limit time.Duration, work func() error) error {
 	return work()
 }
 
-// withTurn waits for the turn, and runs work under the Inbox's lock.
+// withTurn acquires w.turn, and runs work under the Inbox's lock.
 func (w *Writer) withTurn(work func() error) error {
 	w.turn <- struct{}{}
 	defer func() { <-w.turn }()
@@ -193,15 +190,15 @@ func (w *Writer) publish(file *os.File, end Pos) {
 	}
 }
 
-// view returns the log as far as w has synced it. w.file stays w's to close.
+// view returns the log as far as w has synced it. The caller must not close the view, because w owns its file.
 func (w *Writer) view() *view {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	return &view{in: w.in, head: head{Segment: w.end.Segment}, file: w.file, size: w.end.Offset}
 }
 
-// Read returns the first line at or after pos, or nil if there is none yet. It
-// is for handlers: it passes over packs, and never waits for an append.
+// Read returns the first line at or after pos, or nil if there is none yet. It is meant for handlers: it skips
+// packed segments, and never waits for an append.
 func (w *Writer) Read(pos Pos) (*Entry, error) {
 	for {
 		var found *Entry
@@ -217,7 +214,7 @@ func (w *Writer) Read(pos Pos) (*Entry, error) {
 	}
 }
 
-// Close stops retention, and saves what makes the next start quick.
+// Close stops retention and closes the Inbox file. It saves a checkpoint if that will speed up the next start.
 func (w *Writer) Close() error {
 	w.tail.close()
 	w.sweeper.schedule(w, 0)

@@ -1,4 +1,5 @@
-// Package durabletest provides disks that fail, and disks that lose power.
+// Package durabletest provides implementations of durable.Disk for tests. [Failing] fails one operation, [Mortal]
+// fails every operation after some point, and [Volatile] simulates a power cut.
 package durabletest
 
 import (
@@ -14,7 +15,7 @@ import (
 // A Failing disk fails one of its operations, and does the others for real,
 // except that it skips syncs.
 type Failing struct {
-	// At counts operations from 1.
+	// At is the number of the operation that fails, counting from 1.
 	At int
 	// Short makes a failing write store half of its data first.
 	Short bool
@@ -23,7 +24,7 @@ type Failing struct {
 	count int
 }
 
-// Failed reports whether the disk has got as far as its failure.
+// Failed reports whether the failing operation has been reached.
 func (d *Failing) Failed() bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -64,8 +65,8 @@ func (d *Failing) Rename(from, to string) error {
 	return os.Rename(from, to)
 }
 
-// A Mortal disk stands for a process that is killed, or a disk that fills up. Left
-// operations succeed, and then all fail. The write at which it dies is torn.
+// A Mortal disk simulates a process that is killed, or a disk that fills up. The first Left operations succeed,
+// and all later ones fail. If the first failure is a write, half of its data is stored.
 type Mortal struct {
 	Left int
 	mu   sync.Mutex
@@ -203,7 +204,8 @@ func (d *Volatile) Cut() []string {
 	return images
 }
 
-// copy takes a directory's entries from live, unless that is empty.
+// copy writes the synced content of dir into the directory to. If live is not empty, the entries come from the
+// real directory at that path, and not from the last sync.
 func (d *Volatile) copy(dir *node, live, to string) {
 	entries := dir.entries
 	if live != "" {

@@ -12,7 +12,7 @@ import (
 // changed. It is for a reader of many files; [Until] suits a reader of few.
 type Set struct {
 	waiter
-	// partial says that the system had no watch to spare for some directory.
+	// partial is true if some directory could not be watched, as when the system has run out of watches.
 	partial bool
 }
 
@@ -24,9 +24,9 @@ func NewSet() *Set {
 	return s
 }
 
-// Add watches the entries of dir, which must be absolute, until it is removed. If
-// dir is missing, it watches the nearest ancestor, and should be called again
-// when a change is on the way to dir.
+// Add watches the entries of dir, which must be absolute, until dir is removed. If dir is missing, Add watches the
+// nearest ancestor that exists. The caller should then call Add again whenever a directory on the path to dir
+// changes.
 func (s *Set) Add(dir string) {
 	if s.watcher == nil {
 		return
@@ -38,15 +38,15 @@ func (s *Set) Add(dir string) {
 // Changes are what a [Set] has seen.
 type Changes struct {
 	Paths map[string]bool
-	// Also says that the channel given to Next had a value.
+	// Also is true if a value was received from the channel that was given to Next.
 	Also bool
-	// Unknown says that anything may have changed.
+	// Unknown is true if events may have been missed, so that anything may have changed.
 	Unknown bool
 }
 
-// Next returns when a path that matters has changed, when also yields, at until
-// unless that is zero, or when ctx ends. It gathers changes for pause at least,
-// so that a busy directory cannot keep its reader busy too.
+// Next blocks until a path changes for which matters is true, a value arrives on also, the time until is reached
+// (unless it is zero), or ctx ends. Unless ctx ends, it collects changes for at least pause, so that a busy
+// directory cannot keep the caller busy too.
 func (s *Set) Next(ctx context.Context, pause time.Duration, until time.Time, also <-chan struct{}, matters func(path string) bool) Changes {
 	c, rest := Changes{Paths: map[string]bool{}, Unknown: s.partial}, time.Now().Add(pause)
 	var events <-chan fsnotify.Event

@@ -1,4 +1,5 @@
-// Package watch waits until files are in some state, without polling them.
+// Package watch waits for changes to files, by using the system's file notifications. It polls only if the system
+// has run out of watches. Start with [Until].
 package watch
 
 import (
@@ -16,27 +17,26 @@ import (
 	"github.com/fsnotify/fsnotify"
 )
 
-// A Spec says which changes are worth another look.
+// A Spec describes the changes after which [Until] calls its check function again.
 type Spec struct {
 	// Dirs are the directories whose entries matter. They may be missing, and
 	// may be removed and made again.
 	Dirs []string
-	// Match, if set, chooses among those entries by their absolute paths.
+	// Match, if set, gets the absolute path of such an entry, and reports whether the entry matters.
 	Match func(path string) bool
 	// Files are watched while they exist. Their creation is not noticed.
 	Files []string
-	// Also causes a look for each value that it yields, and one when it is closed.
+	// Also causes a check for each value that is received from it, and one more when it is closed.
 	Also <-chan struct{}
-	// Alone leaves the parents of Dirs unwatched while Dirs exist. Set it if a
-	// parent is so busy that its changes must not wake this process.
+	// Alone turns off the watching of the parents of Dirs while Dirs exist. Set it if a parent is so busy that its
+	// changes must not wake this process.
 	Alone bool
-	// Poll is the time between looks if the system has no watch to spare. Zero
-	// means 200 ms.
+	// Poll is the time between checks if the system has run out of watches. Zero means 200 ms.
 	Poll time.Duration
 }
 
-// With returns a Spec for the changes of both s and t. Where only one value can
-// hold, it is that of s, if s has one.
+// With returns a Spec for the changes of both s and t. For Also and Poll, it uses the value of s unless that is
+// zero.
 func (s Spec) With(t Spec) Spec {
 	return Spec{
 		Dirs: slices.Concat(s.Dirs, t.Dirs), Files: slices.Concat(s.Files, t.Files),
@@ -50,9 +50,8 @@ func (s Spec) covers(path string) bool {
 	return slices.Contains(absolute(s.Dirs), filepath.Dir(path)) && (s.Match == nil || s.Match(path))
 }
 
-// Until calls check now, and again after each change, until check is done or
-// fails, or ctx ends. If check returns a time, it is also called at that time.
-// It may be called when nothing has changed.
+// Until calls check at once, and again after each change, until check reports done or fails, or ctx ends. If check
+// returns a non-zero time, it is also called again at that time. check may be called when nothing has changed.
 func Until(ctx context.Context, spec Spec, check func() (done bool, again time.Time, err error)) error {
 	if done, _, err := check(); done || err != nil {
 		return err
@@ -80,7 +79,7 @@ func Until(ctx context.Context, spec Spec, check func() (done bool, again time.T
 
 type waiter struct {
 	Spec
-	watcher *fsnotify.Watcher // nil while the system has none to spare
+	watcher *fsnotify.Watcher // nil while the system has run out of watchers
 	recheck time.Time         // when to see whether a directory has been removed
 }
 
@@ -131,8 +130,8 @@ func (w *waiter) addNearest(dir string) (string, error) {
 // addWatch is a variable so that a test can make it fail as kqueue does.
 var addWatch = (*fsnotify.Watcher).Add
 
-// add watches dir. kqueue says "no such file" if an entry vanishes while it lists
-// a directory, which must not pass for the directory's own absence.
+// add watches dir. kqueue reports "no such file" if an entry disappears while it lists a directory. add returns a
+// different error then, so that the directory itself is not mistaken for missing.
 func (w *waiter) add(dir string) error {
 	err := addWatch(w.watcher, dir)
 	if missing(err) {
@@ -158,7 +157,7 @@ func (w *waiter) sleep(ctx context.Context, until time.Time) {
 		select {
 		case event := <-events:
 			changed = w.matters(event.Name) || changed
-			if w.Alone && event.Has(fsnotify.Remove) { // its directory may go next, unreported
+			if w.Alone && event.Has(fsnotify.Remove) { // its directory may be removed next, without an event
 				w.recheck = time.Now().Add(100 * time.Millisecond)
 			}
 			continue
