@@ -19,9 +19,9 @@ func TestDemoPrintsWhatTheREADMEShows(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	id := regexp.MustCompile(`\w+-\w{6} delivered`)
-	got := id.ReplaceAllString(string(out), "ID")
-	if strings.Count(got, "verified") != 2 || !strings.Contains(id.ReplaceAllString(string(readme), "ID"), got) {
+	ids := regexp.MustCompile(`\w+-\w{6} landed as \w+`)
+	got := ids.ReplaceAllString(string(out), "LANDED")
+	if strings.Count(got, "LANDED") != 3 || !strings.Contains(ids.ReplaceAllString(string(readme), "LANDED"), got) {
 		t.Errorf("the README does not show this:\n%s", out)
 	}
 }
