@@ -153,11 +153,11 @@ func TestThereIsNoOnwardHop(t *testing.T) {
 
 func TestTheDocumentedKeyIsConfined(t *testing.T) {
 	w := newWorld(t)
-	page, err := os.ReadFile("../../../docs/links.md")
+	page, err := os.ReadFile("../../../docs/trust.md")
 	expect.OK(t, err)
 	options := regexp.MustCompile(`(?m)^(restrict,command=".*") ssh-ed25519`).FindSubmatch(page)
 	if options == nil {
-		t.Fatal("docs/links.md has no line for authorized_keys")
+		t.Fatal("docs/trust.md has no line for authorized_keys")
 	}
 	w.box.Write("authorized_keys", string(options[1])+" "+w.laptop.Read("key.pub"))
 	w.box.Up("worker")

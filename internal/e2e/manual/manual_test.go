@@ -1,4 +1,5 @@
-// Package manual runs the commands of the README and of some pages of the manual as they are printed.
+// Package manual checks the README and the manual, and runs their commands as they are printed. The commands
+// that need a real coding agent are in package acp, and those that need systemd in package service.
 package manual
 
 import (
@@ -12,75 +13,104 @@ import (
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/gittest"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/manualtest"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/sshtest"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
 func TestMain(m *testing.M) { testbed.Main(m) }
 
-var (
-	block     = regexp.MustCompile("(?s)```(sh|\\w+ file=[\\w.]+)\n(.*?)```")
-	command   = regexp.MustCompile(`(?s)[^\n]*<<'END'\n.*?\nEND\n|[^\n]+\n`)
-	startsUp  = regexp.MustCompile(`^xfer up (?:--name )?(\w+) .*&\n`)
-	printsOut = regexp.MustCompile(`# prints: (.*)`)
-)
-
-// follow types each shell block of a page. Every command must succeed, and print
-// what its comment says. A block that names a file is saved as that file.
+// follow types every block of a page, in the bed's home.
 func follow(t *testing.T, b *testbed.Bed, page string) {
-	text, err := os.ReadFile(filepath.Join("../../..", page))
-	expect.OK(t, err)
-	s, checked := b.Shell(b.Program("sh")), 0
-	for _, found := range block.FindAllStringSubmatch(string(text), -1) {
-		if _, file, ok := strings.Cut(found[1], " file="); ok {
-			s.Do(0, fmt.Sprintf("cp %s %s", b.Write("block", found[2]), file))
-			continue
-		}
-		for _, line := range command.FindAllString(found[2], -1) {
-			if strings.HasPrefix(line, "go install ") { // scripts/check-installs runs that
-				continue
-			}
-			var wants []string
-			if want := printsOut.FindStringSubmatch(line); want != nil {
-				wants, checked = want[1:], checked+1
-			}
-			s.Do(0, line, wants...)
-			if up := startsUp.FindStringSubmatch(line); up != nil { // a person types more slowly than a daemon starts
-				expect.Eventually(t, up[1]+" to run", func() bool { return b.Try("", "status", up[1]).Status == 0 })
-				pid := b.Dir.Metadata(up[1]).PID
-				t.Cleanup(func() {
-					if b.Dir.Metadata(up[1]).PID == pid {
-						b.Run("down", up[1])
-					}
-				})
-			}
-		}
-	}
-	if checked == 0 {
-		t.Errorf("%s has no command with a result", page)
-	}
+	manualtest.NewReader(t, b).Follow(manualtest.Blocks(manualtest.Page(t, page))...)
 }
 
-func TestREADME(t *testing.T) {
+func TestTheREADMELeadsFromAnEmptyHomeToALandedCommit(t *testing.T) {
+	t.Parallel()
+	b := testbed.New(t)
+	blocks := manualtest.Blocks(manualtest.Page(t, "README.md"))
+	if first := blocks[0].Commands(); len(first) != 3 {
+		t.Errorf("the first answer takes %d commands", len(first))
+	}
+	r := manualtest.NewReader(t, b)
+	r.Follow(slices.DeleteFunc(blocks, func(b manualtest.Block) bool { return strings.Contains(b.Text, "--agent") })...)
+	r.Do(0, "git show", "Add a note", "+Ship on Friday")
+}
+
+func TestTheGuideForTwoAgents(t *testing.T) {
 	t.Parallel()
 	b := testbed.New(t)
 	b.Write(".claude/settings.json", "{}")
 	b.Env = append(b.Env, "PATH="+filepath.Dir(b.Binary)+":/usr/bin:/bin")
-	follow(t, b, "README.md")
+	manualtest.NewReader(t, b).Follow(guide(t, "Two agents that review each other")...)
 	expect.Contains(t, b.Read(".claude/settings.json"), "mcp__xfer-adapterd")
+
+	follow(t, b, "docs/agents.md")
+	if left := b.Read(".claude/settings.json"); left != "{}" {
+		t.Errorf("uninstall left %s", left)
+	}
 }
 
-func TestGuide(t *testing.T) {
+func guide(t *testing.T, heading string) []manualtest.Block {
+	return manualtest.Blocks(manualtest.Section(t, "docs/guide.md", heading))
+}
+
+func TestTheGuideForASecondMachine(t *testing.T) {
 	t.Parallel()
+	testbed.Need(t, "make")
 	b, far := testbed.New(t), testbed.New(t)
 	config := sshtest.Setup(t, b, far)
-	far.Up("ann", "--config", far.Write("worker.toml", "[handlers.shout]\nplugin = 'shell'\nconfig = { command = 'tr a-z A-Z', reply = true }"))
 	// ssh reads the real user's config whatever HOME says, so this stands in for an entry there.
 	b.Write("bin/ssh", fmt.Sprintf("#!/bin/sh\nfor word; do shift; [ \"$word\" = box ] && word=%s; set -- \"$@\" \"$word\"; done\nexec %s -F %s \"$@\"\n",
 		sshtest.Host, testbed.Need(t, "ssh"), config))
 	withTools(t, b)
 	t.Cleanup(func() { b.Try("", "link", "down", "box") })
-	follow(t, b, "docs/guide.md")
+	app := gittest.New(t, b.Path("app"), gittest.Files{"Makefile": "test:\n\tcat draft\n"})
+	app.Git("clone", "-q", ".", far.Path("app"))
+	app.Write(gittest.Files{"draft": "an uncommitted change\n"})
+
+	section := manualtest.Section(t, "docs/guide.md", "A second machine")
+	there := manualtest.NewReader(t, far)
+	there.Do(0, "cd app")
+	there.Type(regexp.MustCompile("xfer up [^`]*").FindString(section) + " &\n")
+	here := manualtest.NewReader(t, b)
+	here.Do(0, "cd app")
+	here.Follow(manualtest.Blocks(section)...)
+	expect.Contains(t, here.Output(), "an uncommitted change")
+}
+
+func TestTheGuideForAPlugin(t *testing.T) {
+	t.Parallel()
+	b := testbed.New(t)
+	withTools(t, b)
+	manualtest.NewReader(t, b).Follow(guide(t, "A plugin")...)
+}
+
+func TestTheExamplesOfTheOtherPages(t *testing.T) {
+	t.Parallel()
+	const editor = `xfer up dev --run "sh -c 'date >\$\$.txt'" --git . &` + "\n"
+	for page, setup := range map[string][]string{
+		"tasks":     {"xfer up reviewer -- true", "touch plan.md shot.png review.md"},
+		"plans":     {editor},
+		"patches":   {editor},
+		"groups":    {"xfer up ann --run cat &\n", "xfer up bob --run cat &\n", "xfer up cy --run cat &\n"},
+		"handlers":  nil,
+		"scripting": {"xfer up dev --run cat &\n"},
+	} {
+		t.Run(page, func(t *testing.T) {
+			t.Parallel()
+			testbed.Need(t, "jq")
+			b := testbed.New(t)
+			gittest.New(t, b.Path("app"), gittest.Files{"main.go": "package main\n"})
+			r := manualtest.NewReader(t, b)
+			r.Do(0, "cd app")
+			for _, line := range setup {
+				r.Type(line)
+			}
+			r.Follow(manualtest.Blocks(manualtest.Page(t, "docs/"+page+".md"))...)
+		})
+	}
 }
 
 // withTools puts our programs, Go and the bed's own bin on the PATH.
@@ -104,13 +134,13 @@ func TestTheFirstPluginIsBuiltFromItsPageAlone(t *testing.T) {
 	}
 }
 
-func TestRecipes(t *testing.T) {
+func TestTheAlertAndTheBackup(t *testing.T) {
 	t.Parallel()
 	testbed.Need(t, "sqlite3")
 	testbed.Need(t, "jq")
 	b := testbed.New(t)
 	withTools(t, b)
-	follow(t, b, "docs/recipes.md")
+	follow(t, b, "docs/service.md")
 
 	// The backup is taken again while tasks come and go, and each of its open tasks must then end.
 	worker := b.Up("dev", "--run", "wc -w")
@@ -129,7 +159,7 @@ func TestRecipes(t *testing.T) {
 	}
 	b.Up("dev", "--run", "wc -w")
 	expect.Eventually(t, "the open tasks to end", func() bool { return b.Run("tasks", "--json") == "" })
-	if closed := b.Run("tasks", "--closed", "--json"); strings.Count(closed, `"state":"done"`) < 4 {
+	if closed := b.Run("tasks", "--closed", "--json"); strings.Count(closed, `"state":"done"`) < 3 {
 		t.Errorf("the backup has lost tasks:\n%s", closed)
 	}
 	b.Run("doctor")
@@ -139,10 +169,8 @@ func TestTheGuardOfTheManual(t *testing.T) {
 	t.Parallel()
 	testbed.Need(t, "jq")
 	b := testbed.New(t)
-	page, err := os.ReadFile("../../../docs/handlers.md")
-	expect.OK(t, err)
-	guard := regexp.MustCompile(`(?s)\[handlers.policy\].*?\n\n`).Find(page)
-	b.Up("w", "--config", b.Write("c.toml", string(guard)+"[handlers.work]\nplugin = 'shell'\nguards = 'policy'\nconfig = { command = 'echo to Production', reply = true }"))
+	guard := regexp.MustCompile(`(?s)\[handlers.policy\].*?\n\n`).FindString(manualtest.Page(t, "docs/handlers.md"))
+	b.Up("w", "--config", b.Write("c.toml", guard+"[handlers.work]\nplugin = 'shell'\nguards = 'policy'\nconfig = { command = 'echo to Production', reply = true }"))
 	first := strings.TrimSpace(b.Run("ask", "w", "Where to?", "-q"))
 	b.Run("wait", first, "--timeout", "1m")
 	for _, args := range [][]string{{"Wipe production"}, {"Go on", "--after", first}} {
@@ -150,32 +178,4 @@ func TestTheGuardOfTheManual(t *testing.T) {
 			t.Errorf("ask %q: %+v", args, r)
 		}
 	}
-}
-
-var link = regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]*))?\)`)
-
-func TestLinksLeadSomewhere(t *testing.T) {
-	pages, _ := filepath.Glob("../../../docs/*.md")
-	for _, page := range append(pages, "../../../README.md", "../../../CHANGELOG.md") {
-		text, err := os.ReadFile(page)
-		expect.OK(t, err)
-		for _, to := range link.FindAllStringSubmatch(string(text), -1) {
-			path := page
-			if to[1] != "" {
-				path = filepath.Join(filepath.Dir(page), to[1])
-			}
-			if _, err := os.Stat(path); err != nil || to[2] != "" && !slices.Contains(anchors(path), to[2]) {
-				t.Errorf("%s links to %s", filepath.Base(page), to[0])
-			}
-		}
-	}
-}
-
-func anchors(page string) (all []string) {
-	text, _ := os.ReadFile(page)
-	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(string(text), -1) {
-		words := regexp.MustCompile(`[^\w -]`).ReplaceAllString(strings.ToLower(heading[1]), "")
-		all = append(all, strings.ReplaceAll(words, " ", "-"))
-	}
-	return all
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/service/servicetest"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/manualtest"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/testbed"
 )
 
@@ -27,6 +29,17 @@ func run(t *testing.T, script string) {
 	t.Helper()
 	t.Parallel()
 	servicetest.Run(t, functions+script, testbed.Build(t, "cmd/xfer-adapterd", false))
+}
+
+func TestTheGuideForAService(t *testing.T) {
+	t.Parallel()
+	testbed.Need(t, "make")
+	block := manualtest.Blocks(manualtest.Section(t, "docs/guide.md", "A service"))[0]
+	out := servicetest.Run(t, `git init -q app && cd app
+git -c user.name=Me -c user.email=me@example.com commit -q --allow-empty -m Start
+printf 'test:\n\t@echo all tests pass\n' >Makefile
+`+block.Text, testbed.Build(t, "cmd/xfer-adapterd", false), testbed.Build(t, "cmd/xfer", false))
+	expect.Contains(t, out, append(manualtest.Promised(block.Text), "all tests pass")...)
 }
 
 func TestLifeOfAService(t *testing.T) {
