@@ -177,11 +177,15 @@ func (tx *tx) enterReply(e *store.Entry) {
 	terms, stamped := e.Terms()
 	reply := messageOf(e)
 	reply.Status = statusOf(terms, stamped)
-	if p, err := e.Patch(); err != nil || (p != nil && len(p.Changes)+len(p.Commits)+len(p.LeftOut) > 0) {
-		t.Unapplied = true
-	}
+	t.Unapplied = t.Unapplied || hasWork(e)
 	tx.takeUsage(t, terms.Usage)
 	tx.applyMessage(t, reply)
+}
+
+// hasWork reports whether e has a patch with any change. A patch that cannot be read counts, so that it is kept.
+func hasWork(e *store.Entry) bool {
+	p, err := e.Patch()
+	return err != nil || (p != nil && len(p.Changes)+len(p.Commits)+len(p.LeftOut) > 0)
 }
 
 // statusOf returns the state that a message from a task's receiver gives the task, or "".

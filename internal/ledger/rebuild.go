@@ -48,6 +48,8 @@ type finding struct {
 	record *store.Entry
 	mail   *heldFile
 	held   bool
+	// work is true if the record has a patch with changes.
+	work bool
 }
 
 func (f finding) isPlannedTask() bool {
@@ -65,7 +67,7 @@ func (tx *tx) rebuild() error {
 	now := tx.now
 	for _, f := range findings {
 		if tx.now = cmp.Or(f.at, now); f.record != nil {
-			tx.recoverRecord(f.record)
+			tx.recoverRecord(f.record, f.work)
 		} else if f.held || f.mail.Route != handoff.Local || f.isPlannedTask() || (f.mail.Plan == nil && !f.mail.Queue.isPool()) {
 			tx.recoverMail(f.mail, f.held)
 		}
@@ -123,8 +125,9 @@ func (tx *tx) findRecords() (findings []finding, err error) {
 		inbox := tx.l.inbox(name)
 		end, err := inbox.Walk(store.Pos{}, func(e *store.Entry) error {
 			if e.To == name && (IsTask(&e.Record) || e.ReplyTo != "") {
+				work := hasWork(e) // The patch is at the end of the document.
 				e.Line, e.Document = nil, new(strings.Clone(e.Text()[:min(len(e.Text()), 8<<10)]))
-				findings = append(findings, finding{at: e.ReceivedAt.Time, record: e})
+				findings = append(findings, finding{at: e.ReceivedAt.Time, record: e, work: work})
 			}
 			return nil
 		})
@@ -154,7 +157,7 @@ func (l *Ledger) findMail() (findings []finding) {
 	return findings
 }
 
-func (tx *tx) recoverRecord(e *store.Entry) {
+func (tx *tx) recoverRecord(e *store.Entry, work bool) {
 	if t := tx.task(KeyOf(&e.Record)); t.Blocked && IsTask(&e.Record) {
 		tx.unblock(t)
 	}
@@ -182,6 +185,10 @@ func (tx *tx) recoverRecord(e *store.Entry) {
 		return
 	}
 	tx.enter(e)
+	if t := tx.task(task.Key{ID: e.ReplyTo, From: handoff.Address{Name: e.To}}); work && fromReceiver(t, &e.Record) {
+		t.Unapplied = true
+		tx.update(t)
+	}
 }
 
 func (tx *tx) recoverMail(f *heldFile, held bool) {

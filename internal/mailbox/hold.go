@@ -23,8 +23,9 @@ import (
 // file and not sent. The handler then uses the saved reply as its command's answer.
 
 const (
-	holdLock = "holding"    // locked while replies are held
-	holdFile = "held-reply" // the last reply that was held
+	holdLock  = "holding"    // locked while replies are held
+	holdFile  = "held-reply" // the last reply that was held
+	holdPatch = "held-patch" // the patch of that reply, if it was sent with --git
 )
 
 // A HeldReply is a closing reply that a handler's command has sent.
@@ -50,7 +51,8 @@ func (m *Mailbox) HoldReplies(ctx context.Context, e *store.Entry) (release func
 	if err != nil {
 		return nil, cmp.Or(ctx.Err(), err)
 	}
-	if err := durable.IgnoreMissing(os.Remove(path)); err != nil {
+	patchPath := filepath.Join(filepath.Dir(path), holdPatch)
+	if err := cmp.Or(durable.IgnoreMissing(os.Remove(path)), durable.IgnoreMissing(os.Remove(patchPath))); err != nil {
 		lock.Remove()
 		return nil, err
 	}
@@ -61,6 +63,12 @@ func (m *Mailbox) HoldReplies(ctx context.Context, e *store.Entry) (release func
 		os.Remove(path)
 		return held
 	}, nil
+}
+
+// HeldPatch returns the patch of the last reply to e that was held, or "".
+func (m *Mailbox) HeldPatch(e *store.Entry) string {
+	block, _ := os.ReadFile(m.ledger.TaskPath(ledger.KeyOf(&e.Record), holdPatch)) // Most replies have none.
+	return string(block)
 }
 
 // holds returns the status of msg if it is a reply that must be held, or else "".
@@ -80,7 +88,17 @@ func (m *Mailbox) holds(msg message) task.State {
 
 // hold validates a reply as a send would, and saves it to a file for the handler.
 func (m *Mailbox) hold(msg message, status task.State) (Sent, error) {
+	if msg.Git != "" {
+		changes, err := m.takePatch(msg)
+		if err != nil {
+			return Sent{To: msg.To}, transport.Permanent(err)
+		}
+		msg.Patch = changes.String()
+	}
 	h, err := m.compose(msg)
+	if err == nil && msg.Patch != "" {
+		err = m.ledger.WriteFile(msg.about.Key, holdPatch, []byte(msg.Patch))
+	}
 	if err != nil {
 		return Sent{To: msg.To}, err
 	}

@@ -67,7 +67,7 @@ func (c *Checkout) Apply(deltas, delivered []Delta) ([]Outcome, error) {
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("only part of the patch was applied; mend this, and apply it again: %w", err)
+		return nil, fmt.Errorf("only part of the patch was applied; fix this, and apply it again: %w", err)
 	}
 	return outcomes, nil
 }

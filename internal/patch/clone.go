@@ -114,6 +114,9 @@ func (k Clone) Reopen(start *handoff.Patch) (c *Checkout, err error) {
 // filterState names the folders in which git-crypt and transcrypt keep their keys and scripts.
 var filterState = []string{"git-crypt", "crypt"}
 
+// copiedRefs is a file in .git that lists the refs with which the clone began. Unlike packed-refs, git never rewrites it.
+const copiedRefs = "copied-refs"
+
 func (k Clone) renew() error {
 	if err := k.clearGitDir(); err != nil {
 		return err
@@ -127,7 +130,7 @@ func (k Clone) renew() error {
 			err = cmp.Or(err, os.CopyFS(filepath.Join(k.gitDir, name), os.DirFS(from)))
 		}
 	}
-	return cmp.Or(err, os.WriteFile(filepath.Join(k.gitDir, "packed-refs"), refs, 0o600))
+	return cmp.Or(err, os.WriteFile(filepath.Join(k.gitDir, "packed-refs"), refs, 0o600), os.WriteFile(filepath.Join(k.gitDir, copiedRefs), refs, 0o600))
 }
 
 // clearGitDir empties .git but keeps the index, which lets git skip the files that have not changed. It deletes the
@@ -253,19 +256,19 @@ func (k Clone) RemoveLocks() {
 	}
 }
 
-// HasOtherWork reports whether the clone has a stash, or commits on a branch that neither
-// its HEAD nor the source has.
+// HasOtherWork reports whether a stash, a branch or a tag of the clone has commits that were made here and are not
+// in its HEAD. If git cannot tell, it reports true, so that the clone is kept.
 func (k Clone) HasOtherWork() bool {
-	// The copied refs are packed, so a file is a ref that was made or moved here.
-	loose, _ := os.ReadDir(filepath.Join(k.gitDir, "refs", "heads"))
-	if durable.Exists(filepath.Join(k.gitDir, "refs", "stash")) {
-		return true
-	} else if len(loose) == 0 {
-		return false
+	copied, _ := os.ReadFile(filepath.Join(k.gitDir, copiedRefs)) // An earlier release did not write it.
+	known, _ := k.source.git.run(nil, "for-each-ref", "--format=^%(objectname)", "refs/heads", "refs/tags")
+	for line := range strings.Lines(string(copied)) {
+		object, _, _ := strings.Cut(line, " ")
+		known = fmt.Appendf(known, "^%s\n", object)
 	}
-	known, _ := k.source.git.run(nil, "for-each-ref", "--format=^%(objectname)", "refs/heads")
-	other, _ := k.git.line(known, "rev-list", "--max-count=1", "--stdin", "--branches", "--not", "HEAD", "--remotes")
-	return other != ""
+	// The brackets make --glob match refs/stash itself, and not the refs below it.
+	other, err := k.git.line(known, "rev-list", "--max-count=1", "--ignore-missing", "--stdin",
+		"--branches", "--tags", "--glob=refs/stas[h]", "--not", "HEAD", "--remotes")
+	return other != "" || err != nil
 }
 
 // Restore resets the working files to the state earlier. It skips ignored files unless they are in named, and it

@@ -3,7 +3,6 @@ package registry
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -58,11 +57,14 @@ func (d Dir) Forget(name string, prepare, check func() error) error {
 		return err
 	}
 	folder := d.Inbox(name) + ".d"
-	if appends, err := durable.LockDir(folder); err == nil {
-		defer appends.Unlock()
-	} else if !errors.Is(err, fs.ErrNotExist) {
+	if err := durable.MkdirAll(folder); err != nil { // A name that has had no mail has no folder to lock.
 		return err
 	}
+	appends, err := durable.LockDir(folder)
+	if err != nil {
+		return err
+	}
+	defer appends.Unlock()
 	if err := check(); err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/durable"
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
 )
 
@@ -246,4 +247,14 @@ func TestEncodeKeepsOnlyWhatJavaScriptDoes(t *testing.T) {
 	if got := encode(name); got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
+}
+
+func TestForgetBlocksTheFirstMessageOfAName(t *testing.T) {
+	d := tempDir(t)
+	expect.OK(t, d.Forget("w", func() error { return nil }, func() error {
+		if !durable.IsLocked(d.Inbox("w") + ".d") {
+			t.Error("a message could be stored now, and would be deleted")
+		}
+		return nil
+	}))
 }

@@ -26,7 +26,7 @@ const zeroWidth = "\u200B"
 
 // A format is a way to write a Handoff as a request.
 type format struct {
-	body        func(sdk.Handoff) []byte
+	body        func(sdk.Handoff) ([]byte, error)
 	contentType string
 	userAgent   string // if the service asks for a certain form
 	query       string // added to the URL
@@ -48,9 +48,9 @@ var formats = map[string]format{
 
 // record returns h's Inbox line. If h has attachments, it returns the record in the form that commands
 // print, and adds each file's content in base64, which any receiver can decode.
-func record(h sdk.Handoff) []byte {
+func record(h sdk.Handoff) ([]byte, error) {
 	if len(h.Attachments) == 0 {
-		return h.Record
+		return h.Record, nil
 	}
 	type file struct {
 		Name string `json:"name"`
@@ -61,52 +61,49 @@ func record(h sdk.Handoff) []byte {
 	for _, a := range h.Attachments {
 		data, err := os.ReadFile(a.Path)
 		if err != nil {
-			return h.Record
+			return nil, err
 		}
 		files = append(files, file{a.Name, a.Size, data})
 	}
 	posted := map[string]json.RawMessage{}
 	_ = json.Unmarshal(h.JSON(), &posted) // It is an object.
 	posted["attachments"], _ = json.Marshal(files)
-	body, _ := json.Marshal(posted)
-	return body
+	return json.Marshal(posted)
 }
 
 // slack formats h for Slack. It escapes &, < and >, which Slack uses for mentions and links. Services
 // that copy Slack's API also treat a bare @name as a mention, so slack puts a zero-width space after the
 // @.
-func slack(h sdk.Handoff) []byte {
+func slack(h sdk.Handoff) ([]byte, error) {
 	entities := strings.NewReplacer("&", "&amp;", "<", "&lt;", ">", "&gt;")
 	atName := regexp.MustCompile(`@([\pL\pN_])`)
 	escape := func(s string) string { return atName.ReplaceAllString(entities.Replace(s), "@"+zeroWidth+"$1") }
-	body, _ := json.Marshal(struct {
+	return json.Marshal(struct {
 		Text        string `json:"text"`
 		Markdown    bool   `json:"mrkdwn"`
 		UnfurlLinks bool   `json:"unfurl_links"`
 		UnfurlMedia bool   `json:"unfurl_media"`
 	}{Text: message(h, slackLimit, escape)})
-	return body
 }
 
 // discord formats h for Discord. It puts the message in a code block, where Markdown is not interpreted,
 // and disables all mentions.
-func discord(h sdk.Handoff) []byte {
+func discord(h sdk.Handoff) ([]byte, error) {
 	const opening, closing = "```\n", "\n```"
 	escape := strings.NewReplacer("`", "`"+zeroWidth).Replace
 	type mentions struct {
 		Parse []string `json:"parse"`
 	}
-	body, _ := json.Marshal(struct {
+	return json.Marshal(struct {
 		Content  string   `json:"content"`
 		Mentions mentions `json:"allowed_mentions"`
 	}{opening + message(h, discordLimit-len(opening+closing), escape) + closing, mentions{Parse: []string{}}})
-	return body
 }
 
 // ntfy formats h for ntfy. No escaping is needed, because ntfy treats the body as plain text, and takes
 // its options from headers.
-func ntfy(h sdk.Handoff) []byte {
-	return []byte(message(h, ntfyLimit, func(s string) string { return s }))
+func ntfy(h sdk.Handoff) ([]byte, error) {
+	return []byte(message(h, ntfyLimit, func(s string) string { return s })), nil
 }
 
 // message formats h for a person to read: first the label, then the sender's text. The result has been

@@ -2,9 +2,12 @@ package webhook
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -75,5 +78,12 @@ func TestASenderControlsNoMarkup(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestARecordIsNotPostedWithoutItsAttachment(t *testing.T) {
+	h := sdk.Handoff{Record: []byte(`{}`), Attachments: []sdk.Attachment{{Name: "gone", Path: filepath.Join(t.TempDir(), "gone")}}}
+	if body, err := record(h); !errors.Is(err, fs.ErrNotExist) {
+		t.Errorf("got %s and %v", body, err)
 	}
 }

@@ -149,7 +149,10 @@ func (w *handler) request(ctx context.Context, h sdk.Handoff) (*http.Request, er
 	if !w.document { // The format "record" uses only h.Record.
 		h.Body = ""
 	}
-	body := w.format.body(h)
+	body, err := w.format.body(h)
+	if err != nil {
+		return nil, err
+	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodPost, w.url.String(), bytes.NewReader(body))
 	if err != nil {
 		return nil, err

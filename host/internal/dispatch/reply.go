@@ -81,18 +81,21 @@ func (w *worker) sendReply(e *store.Entry, d mailbox.Draft, reply *sdk.Reply) er
 }
 
 // addWork adds to d the patch with the work that was done for e, and reports whether the handler's own checkout has
-// any changes. A handler with no checkout of its own has work only if it applied the task in some other checkout.
-// That checkout may be unreadable, so its work is sent only if the handler succeeded.
+// any changes. A handler with no checkout of its own has work only if its command replied with --git, or applied the
+// task in some other checkout. That checkout may be unreadable, so it is read only if the handler succeeded.
 func (w *worker) addWork(e *store.Entry, d *mailbox.Draft, succeeded bool) (changed bool) {
 	saved := w.d.mailbox.Workspace().Saved(e)
 	if w.Git == "" && saved == (workspace.Saved{}) { // Saved work means that the handler had git when the task began.
 		if succeeded {
 			d.Git = w.d.mailbox.Workspace().AppliedIn(e)
 		}
+		if d.Git == "" {
+			d.Patch = w.d.mailbox.HeldPatch(e)
+		}
 		return false
 	}
 	if d.Patch = saved.Block; saved.Kept != "" {
-		d.Summary = inert.Short(d.Summary, 2*maxNote) + " (some work fits in no patch, and is kept in " + saved.Kept + ")"
+		d.Summary = inert.Short(d.Summary, 2*maxNote) + " (some work cannot be sent as a patch, and is kept in " + saved.Kept + ")"
 	}
 	return saved.Changed
 }

@@ -212,10 +212,8 @@ func (f codexFile) inspect(content []byte) (found findings, err error) {
 	list := statements(content)
 	found.dated = slices.ContainsFunc(list, statement.isOurHeader) && len(missingEnvVars(list)) > 0
 	for _, s := range list {
-		if s.under() {
-			for _, comment := range s.comments() {
-				found.note(comment)
-			}
+		if s.under() && len(s.comments()) > 0 {
+			found.note("a comment") // Its text could be a secret.
 		}
 		if s.under() && len(s.key) > 2 && !slices.Contains([]string{"command", "args", "env_vars", codexAllowKey}, s.key[2]) {
 			found.note(s.key[2])

@@ -210,7 +210,7 @@ func TestInstall_KeepsCommentsAndVariablesInCodexsTable(t *testing.T) {
 	}
 	apply(u.Install(Options{Host: Codex, Name: "a", Allow: true}))
 	expect.Contains(t, u.file(".codex/config.toml"), `"--name", "a", "--config=/a#b"] # why # keep this`, `"MINE"] # and this`, `"SSH_AUTH_SOCK"`)
-	expect.Contains(t, strings.Join(apply(u.Uninstall(Codex)).Notes, "\n"), "# keep this")
+	expect.Contains(t, strings.Join(apply(u.Uninstall(Codex)).Notes, "\n"), "a comment")
 }
 
 func TestUninstall_SaysWhenAHookOfTheUsersMoves(t *testing.T) {

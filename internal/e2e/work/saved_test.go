@@ -1,6 +1,8 @@
 package work
 
 import (
+	"fmt"
+	"os"
 	"strings"
 	"testing"
 
@@ -114,4 +116,50 @@ func TestAStashIsKept(t *testing.T) {
 	s.do(`test -z "$(git stash list)"`)
 	s.run("apply", s.do("git stash pop", "--re", id))
 	s.want(files{"other": "work\n"})
+}
+
+func TestWorkThatNoPatchCanHoldIsKeptEvenIfGitHasPackedTheRefs(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, "")
+	const commit = "git checkout -q --detach; echo work >other; git commit -qam Aside; "
+	for _, script := range []string{
+		"echo work >other; git stash -q",
+		commit + "git branch aside; git checkout -q HEAD~",
+		commit + "git tag aside; git checkout -q HEAD~",
+	} {
+		expect.Contains(t, s.failure(s.ask("Aside", script+"; git pack-refs --all; exit 1")), "is kept in")
+	}
+}
+
+func TestABranchThatTheOwnerDeletesDuringATaskIsNotTheWorkersWork(t *testing.T) {
+	s := newShop(t)
+	s.Git("branch", "old", s.Git("commit-tree", "-m", "Old", "HEAD^{tree}"))
+	s.up(s.Dir, "")
+	id := s.ask("Wait", "echo 1 >~/begun; "+until("deleted")+"; git branch mine; exit 1")
+	s.awaitFile("begun")
+	s.Git("branch", "-D", "old")
+	s.bed.Write("deleted", "")
+	if reply := s.failure(id); strings.Contains(reply, "is kept in") {
+		t.Error(reply)
+	}
+}
+
+func TestARebuiltLedgerStillKnowsOfWorkThatHasNotLanded(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, "")
+	id := s.do("head -c 20000 /dev/urandom >noise")
+	s.run("down", "dev")
+	expect.OK(t, os.Remove(s.bed.Dir.Ledger("ledger.db")))
+	s.run("doctor", "--rebuild")
+	expect.Contains(t, s.run("tasks", "--since", "1h"), "ready to land (1)", "land "+id)
+}
+
+func TestAHeldReplyKeepsItsPatch(t *testing.T) {
+	s := newShop(t)
+	s.bed.Up("plain", "--check", "true", "--run", fmt.Sprintf(
+		`sh -c 'cd %s; echo new >new; xfer reply "$(cut -d\" -f4 "$XFER_RECORD")" Done --git; rm new'`, s.Dir))
+	id := s.run("ask", "plain", "Add a file", "-q")
+	s.run("wait", id, "--timeout", "1m")
+	s.run("apply", id)
+	s.want(files{"new": "new\n"})
 }

@@ -102,6 +102,7 @@ func (t *Transport) toPi(h *handoff.Handoff, word wire.LinkWord, send exchange) 
 		return transport.Receipt{Outcome: handoff.Delivered}, nil
 	}
 	frame := wire.FrameFor(wire.TypeNotify, h)
+	frame.ASCII = true
 	var err error
 	// The file name includes the link's name, so that a remote id cannot overwrite the file of a local
 	// Handoff.

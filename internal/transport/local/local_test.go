@@ -50,7 +50,9 @@ func TestPiGetsNoRepeatFromALink(t *testing.T) {
 	expect.OK(t, os.MkdirAll(c.Dir.Link("box"), 0o700))
 	var got []string
 	pi := func(f wire.Frame) (transport.Receipt, error) {
-		got = append(got, f.ID)
+		if got = append(got, f.ID); !f.ASCII {
+			t.Error("pi can corrupt a character that is not escaped")
+		}
 		return transport.Receipt{Outcome: handoff.Delivered}, nil
 	}
 	note := &handoff.Handoff{ID: "note", To: "pi", Document: "text\n"}
