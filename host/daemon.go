@@ -276,7 +276,7 @@ func (d *Daemon) recordSettings(handlers []dispatch.Handler) {
 	d.settings.Jobs = dispatch.Jobs(handlers)
 	d.settings.Unable = !d.forAgent() && ((trouble != nil && !errors.Is(trouble, pool.ErrStarting)) || d.dispatcher.OverBudget() != "")
 	if err := d.dir.SaveSettings(d.settings); err != nil {
-		d.log.Warn("could not record the limits for mail that arrives while the daemon is down", "error", err)
+		d.log.Warn("could not record the limits for messages that arrive while the daemon is down", "error", err)
 	}
 }
 

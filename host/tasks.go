@@ -69,7 +69,7 @@ func (d *Daemon) keepLedger(ctx context.Context) {
 			pause.Reset()
 		} else if due = time.Now().Add(pause.Next()); err.Error() != logged {
 			logged = err.Error()
-			d.log.Warn("the tasks cannot be brought up to date; mail is still stored", "error", inert.Line(logged))
+			d.log.Warn("the tasks cannot be brought up to date; messages are still stored", "error", inert.Line(logged))
 		}
 		var alarm <-chan time.Time
 		if !due.IsZero() {

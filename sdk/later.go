@@ -22,7 +22,7 @@ type Daemon struct {
 // ended in another way, for example by being cancelled, Reply returns a [Permanent] error.
 func (d Daemon) Reply(ctx context.Context, ticket string, r Reply, attach ...string) (err error) {
 	if d.client == nil {
-		return Permanent(errors.New("this Daemon does not come from Configure"))
+		return Permanent(errors.New("this Daemon is not connected; use the one in the Config that Configure gets"))
 	}
 	req := &pluginrpc.ReplyLaterRequest{Ticket: pluginrpc.Text(ticket), Reply: encodeReply(&r)}
 	if req.Attach, err = absolute(attach); err != nil {

@@ -219,7 +219,7 @@ func (f handlerFile) validate(h Handler) error {
 	case f.FixRounds != nil && h.Check == nil:
 		return fmt.Errorf("%s.fix_rounds: it is for a failed check, and the handler has none; add check, or remove it", h.Key())
 	case f.FixRounds != nil && *f.FixRounds > 0 && h.IsPlain():
-		return fmt.Errorf("%s.fix_rounds: the plugin %s cannot mend a failed check; remove it", h.Key(), h.Plugin[0])
+		return fmt.Errorf("%s.fix_rounds: the plugin %s cannot fix a failed check; remove it", h.Key(), h.Plugin[0])
 	case h.DailyTokens > 0 && h.IsPlain():
 		return fmt.Errorf("%s.daily_tokens: the plugin %s reports no tokens; remove it", h.Key(), h.Plugin[0])
 	case h.Git != "" && dir != "" && !filepath.IsLocal(dir):

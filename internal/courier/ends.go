@@ -162,7 +162,7 @@ func admit(o Options, s link.Settings) (*durable.Lock, error) {
 	case len(s.ID) > maxID:
 		return nil, errors.New("the link's id is too long")
 	case saved.Connects():
-		return nil, fmt.Errorf("it opens a link called %s itself; one link carries both directions, so use that one, or give another --peer", o.Name)
+		return nil, fmt.Errorf("that machine already opens a link called %s; one link carries both directions, so use that one, or give another --peer", o.Name)
 	}
 	if err := cmp.Or(o.Ledger.Ready(), durable.MkdirAll(o.Dir.Link(o.Name))); err != nil {
 		return nil, err

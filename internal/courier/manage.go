@@ -147,7 +147,7 @@ func stop(dir registry.Dir, name string) (lock *durable.Lock, wasHeld bool, err 
 func Remove(ctx context.Context, l *ledger.Ledger, name string, force bool) (failed int, untold bool, err error) {
 	dir := l.Dir
 	if count := StatusOf(l, name).Waiting; count > 0 && !force {
-		return 0, false, fmt.Errorf("mail still waits for the link %s (%d); send it with: %s; or discard it by adding --force", name, count, dir.Command("link", "up", name))
+		return 0, false, fmt.Errorf("messages still wait for the link %s (%d); send them with: %s; or discard them by adding --force", name, count, dir.Command("link", "up", name))
 	}
 	if failed, err = l.FailLink(name); err != nil {
 		return 0, false, err

@@ -90,7 +90,7 @@ func Attend(ctx context.Context, dir registry.Dir, name string, note func(string
 	down, stopped := false, false
 	report := func(cause error) {
 		if cause != nil && ctx.Err() == nil {
-			note(fmt.Sprintf("%v; its tasks wait for it, and so does this", errDown(name, cause)))
+			note(fmt.Sprintf("%v; its tasks stay queued, and this command keeps waiting", errDown(name, cause)))
 		} else if cause == nil && down {
 			note(fmt.Sprintf("the link %s is up again", name))
 		}

@@ -106,7 +106,7 @@ func (x *exam) directory() {
 	}
 	var disk syscall.Statfs_t
 	if syscall.Statfs(dir, &disk) == nil && disk.Blocks > 0 && disk.Bavail*uint64(disk.Bsize) < 1<<20 {
-		x.note(Fault, "disk", "free some space on it; nothing that was stored is lost", "the disk of %s is full, so mail is refused", dir)
+		x.note(Fault, "disk", "free some space on it; nothing that was stored is lost", "the disk of %s is full, so new messages are refused", dir)
 	}
 	// A name of one letter shows whether any name fits.
 	if err := x.Dir.CheckSocket(cmp.Or(x.Name, "a")); err != nil {
@@ -172,10 +172,10 @@ func (x *exam) tasks() {
 	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
 		x.note(Warning, check, "run doctor outside the sandbox", "%v", err)
 	case err != nil:
-		x.note(Fault, check, "mend that, then run doctor again", "%v", err)
+		x.note(Fault, check, "fix that, then run doctor again", "%v", err)
 	default:
 		_ = x.ledger.SyncAll() // The check of each name reports an Inbox that cannot be read.
-		x.note(OK, check, "", "the tasks and the held mail can be read")
+		x.note(OK, check, "", "the tasks and the waiting messages can be read")
 	}
 }
 

@@ -88,8 +88,8 @@ func (x *exam) splitAgents() {
 		for _, tools := range seats {
 			sameAgent := hooks.Hooks == tools.Tools && !hooks.Shared || hooks.Host == tools.Host && hooks.Project == tools.Project && hooks.Hooks != tools.Tools
 			if hooks.Server.PID == 0 && tools.Hooks.PID == 0 && hooks != tools && sameAgent {
-				x.note(Warning, "hooks", "give both the same --name or XFER_NAME, or neither; xfer install --host "+hooks.Host+" --name NAME does",
-					"the %s agent in %s is %q to its hooks and %q to its tools, so its mail is not announced", hooks.Host, hooks.Project, hooks.Name, tools.Name)
+				x.note(Warning, "hooks", "give both the same name, with: xfer install --host "+hooks.Host+" --name NAME",
+					"the %s agent in %s is %q to its hooks and %q to its tools, so it is not told of new messages", hooks.Host, hooks.Project, hooks.Name, tools.Name)
 			}
 		}
 	}

@@ -19,11 +19,11 @@ func (x *exam) links() {
 			if s.Connects() {
 				level = Fault
 			}
-			x.note(level, check, fix, "mail waits for the link %s (%d): %s", name, s.Waiting, cmp.Or(s.Error, "it is not running"))
+			x.note(level, check, fix, "messages wait for the link %s (%d): %s", name, s.Waiting, cmp.Or(s.Error, "it is not running"))
 		case s.Error != "":
 			x.note(Warning, check, fix, "the link %s is down: %s", name, s.Error)
 		case s.GaveUp > 0:
-			x.note(Warning, check, "see "+courier.LogFile(x.Dir, name), "the link %s gave up on some mail in the last week (%d)", name, s.GaveUp)
+			x.note(Warning, check, "see "+courier.LogFile(x.Dir, name), "the link %s gave up on some messages in the last week (%d)", name, s.GaveUp)
 		default:
 			x.note(OK, check, "", "%s is %s", name, s.State)
 		}

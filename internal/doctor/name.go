@@ -62,7 +62,7 @@ func (x *exam) mail(s view.Status) {
 	}
 	save := take + " >> " + argv.Join(s.Name+"-taken.jsonl")
 	if s.InboxFull {
-		x.note(Fault, "inbox", save, "%q refuses mail, since %d of its %d bytes are pending; take some, or raise max_pending_mib and reload", s.Name, s.InboxBytes, s.InboxLimit)
+		x.note(Fault, "inbox", save, "%q refuses new messages, since %d of its %d bytes are pending; take some, or raise max_pending_mib and reload", s.Name, s.InboxBytes, s.InboxLimit)
 	} else if s.InboxBytes > s.InboxLimit/5*4 {
 		x.note(Warning, "inbox", save, "%q is nearly full: %d of its %d bytes are pending", s.Name, s.InboxBytes, s.InboxLimit)
 	}
@@ -73,7 +73,7 @@ func (x *exam) mail(s view.Status) {
 		}
 	}
 	if waiting := len(s.Outbox) - lost; waiting > 0 && !s.Running && s.Unreachable == "" {
-		x.note(Warning, "outbox", x.start(s.Name), "%q is not running, so %d messages are stranded in its outbox", s.Name, waiting)
+		x.note(Warning, "outbox", x.start(s.Name), "%q is not running, so %d messages that it sent with --keep cannot go out", s.Name, waiting)
 	}
 	if lost > 0 {
 		x.note(Warning, "outbox", x.Dir.Command("status", "--name", s.Name), "%q gave up on sending %d messages in the last week", s.Name, lost)

@@ -111,7 +111,7 @@ func (m Method) Explain() string {
 		BySignature:  "it is signed by the key pinned for the name",
 		ByBorrowing:  "some process of this user took the name while it was free",
 		ByLink:       "the far end of the link verified it among its own processes",
-		ByLedger:     "it is a notice about a task, which no peer sent",
+		ByLedger:     "it is a notice about a task, from xfer-adapterd itself",
 	}[m]
 }
 

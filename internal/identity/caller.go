@@ -94,7 +94,7 @@ func (c *Caller) Speaker() (string, error) {
 	}
 	fix := "to borrow it, add: " + argv.Join("--name", name)
 	if other, ok := c.Proof(""); ok {
-		fix = fmt.Sprintf("to speak as %q, unset it", other.Name)
+		fix = fmt.Sprintf("to send as %q, unset it", other.Name)
 	} else if !registry.IsDead(c.Dir.Probe(name)) {
 		fix = "if that daemon is yours, first run: " + c.Dir.Command("attach", "--name", name)
 	}

@@ -41,7 +41,7 @@ func (g *Gate) Admit(caller *Peer) error {
 	if ok || err != nil {
 		return err
 	}
-	return handoff.Refusef("this process cannot speak as %q: it is not attached to that daemon, and does not descend from it", g.Name)
+	return handoff.Refusef("this process cannot send as %q: it is not attached to that daemon, and does not descend from it", g.Name)
 }
 
 // reaches reports whether root is in l, with no nearer process that has a name.
@@ -78,7 +78,7 @@ func (g *Gate) Attach(caller *Peer, pid int) error {
 	}
 	root := l[i]
 	if pid == 1 || isSSH(root.command) || slices.Contains(serviceManagers, root.command) {
-		return handoff.Refusef("pid %d (%s) starts unrelated programs, which could all speak as %q; name the agent's own process with --pid",
+		return handoff.Refusef("pid %d (%s) starts unrelated programs, which could all send as %q; name the agent's own process with --pid",
 			pid, root.command, g.Name)
 	}
 	boot, err := bootID()

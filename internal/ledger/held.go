@@ -204,10 +204,10 @@ func (tx *tx) checkRoom(f *heldFile, t *task.Task) {
 	for r := range tx.query(`SELECT count(*), ifnull(sum(size), 0) FROM held WHERE waits_for = ? AND queue = ? AND state = 'waiting'`, q.WaitsFor, q.Name) {
 		switch count, size := r.int(), r.int()+int64(f.size); {
 		case q.isPool() && size > maxHeldBytes:
-			tx.fail(&handoff.Refusal{Reason: fmt.Sprintf("the pool is full: the limit is %d bytes of open tasks", maxHeldBytes), Temporary: true})
+			tx.fail(&handoff.Refusal{Reason: fmt.Sprintf("the group is full: the limit is %d bytes of open tasks", maxHeldBytes), Temporary: true})
 		case q.isPool() || (count < maxHeldCount && size <= maxHeldBytes):
 		case f.Plan != nil:
-			tx.fail(&handoff.Refusal{Reason: fmt.Sprintf("too much waits for other tasks: the limits for one receiver are %d tasks and %d bytes", maxHeldCount, maxHeldBytes), Temporary: true})
+			tx.fail(&handoff.Refusal{Reason: fmt.Sprintf("too many tasks wait for prerequisites: the limits for one receiver are %d tasks and %d bytes", maxHeldCount, maxHeldBytes), Temporary: true})
 		default:
 			tx.fail(&handoff.Refusal{Reason: fmt.Sprintf("the outbox is full: its limits are %d messages and %d bytes", maxHeldCount, maxHeldBytes), Temporary: true})
 		}

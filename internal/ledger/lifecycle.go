@@ -283,7 +283,7 @@ func (tx *tx) loseLease(t *task.Task, lost task.LostLease, e event) {
 	t.State, t.Note, t.Answer, t.Unannounced, t.UpdatedAt = task.Queued, t.Losses(), nil, true, e.at
 	tx.save(t, e)
 	if counted := slices.DeleteFunc(slices.Clone(t.Lost), func(l task.LostLease) bool { return l.Returned }); len(counted) >= task.MaxTurns {
-		tx.end(t, task.Failed, fmt.Sprintf("it has had %d turns: %s", task.MaxTurns, t.Losses()))
+		tx.end(t, task.Failed, fmt.Sprintf("it has gone to a member %d times: %s", task.MaxTurns, t.Losses()))
 	}
 	tx.checkGroup(t)
 }

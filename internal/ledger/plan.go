@@ -26,7 +26,7 @@ type Plan struct {
 // task's work before the retry is released.
 func (tx *tx) joinPlan(t *task.Task, mail *Mail) {
 	if !tx.addPrerequisites(t, mail.Plan.After) {
-		tx.fail(handoff.Refusef("a task that it was to wait for has just been deleted"))
+		tx.fail(handoff.Refusef("one of its prerequisites has just been deleted"))
 	}
 	if mail.Plan.RetryOf == (task.Key{}) {
 		tx.hold(t)

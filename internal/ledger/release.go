@@ -55,7 +55,7 @@ func (l *Ledger) askAgain() error {
 		if cause := err; errors.Is(cause, ErrCannotGo) {
 			err = l.write(func(tx *tx) {
 				t := tx.numbered(t.Number)
-				t.Again, t.FailedBy, t.Note = false, 0, fmt.Sprintf("it was to be asked again, but %v", cause)
+				t.Again, t.FailedBy, t.Note = false, 0, fmt.Sprintf("it could not be retried with its prerequisite: %v", cause)
 				tx.save(t, event{})
 			})
 		}

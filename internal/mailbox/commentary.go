@@ -104,7 +104,7 @@ func (c *commentary) reportReceiver(t *task.Task) {
 	case !running && t.Leased():
 		c.note(subject, fmt.Sprintf("%q is not running; unless it is back within %v, its task goes to another member of %q", t.To, t.Lease, "@"+t.Group))
 	case !running:
-		c.note(subject, fmt.Sprintf("%q is not running; its tasks wait for it, and so does this", t.To))
+		c.note(subject, fmt.Sprintf("%q is not running; its tasks stay queued, and this command keeps waiting", t.To))
 	case wasDown && holder.Name != "" && !holder.Can(registry.Borrowed):
 		c.note(subject, fmt.Sprintf("%q is running again", t.To))
 	}

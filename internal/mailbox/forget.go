@@ -39,7 +39,7 @@ func (m *Mailbox) Forget(force bool) (notes []string, err error) {
 	}
 	err = m.dir.Forget(m.name, prepare, func() error {
 		if !force && size() > before {
-			return fmt.Errorf("mail for %q came just now; see: %s", m.name, m.dir.Command("inbox", "list", "--name", m.name))
+			return fmt.Errorf("a message for %q came just now; see: %s", m.name, m.dir.Command("inbox", "list", "--name", m.name))
 		}
 		return nil
 	})
@@ -65,7 +65,7 @@ func (m *Mailbox) checkUnneeded() error {
 	if err := cmp.Or(countErr, keptErr, err); err != nil || len(has) == 0 {
 		return err
 	}
-	return fmt.Errorf("%q has %s; to drop its mail, decline what it owes and cancel what it asked: %s",
+	return fmt.Errorf("%q has %s; to delete its messages, decline what it owes and cancel what it asked: %s",
 		m.name, strings.Join(has, " and "), m.dir.Command("forget", m.name, "--force"))
 }
 

@@ -53,7 +53,7 @@ func (m *Mailbox) Retry(ctx context.Context, id string, to handoff.Address) (Ret
 		out.Notes = m.tellSides(ctx, old, neverLeft)
 	}
 	if err == nil && old.To != msg.To && !m.awaitLateWork(ctx, old) {
-		out.Notes = append(out.Notes, fmt.Sprintf("it goes without any changes that %q had made, since those have not come", old.To))
+		out.Notes = append(out.Notes, fmt.Sprintf("the new task does not have the changes that %q made, because they have not arrived", old.To))
 	}
 	if err := m.deliver(ctx, out); err != nil {
 		return Retried{Sent: out.Sent}, err

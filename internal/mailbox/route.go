@@ -150,7 +150,7 @@ func (m *Mailbox) routeToOutbox(out *outgoing) (kept bool, err error) {
 		return true, nil
 	}
 	if _, err := control.Call(m.dir, m.name, control.Intent(&mail.Handoff)); err != nil {
-		return false, fmt.Errorf("--keep needs a daemon that this process can speak as (see whoami): %w", err)
+		return false, fmt.Errorf("--keep needs a running daemon for your own name (see xfer whoami): %w", err)
 	}
 	if mail.Route == handoff.Mesh {
 		if status, _ := control.Status(m.dir, m.name); status.Mesh == "" {
@@ -191,7 +191,7 @@ func (m *Mailbox) checkNotSuspended(to handoff.Address) error {
 // the name is paused, or no member of the group can take it.
 func (m *Mailbox) holdUp(to handoff.Address) string {
 	if to.Here() && m.dir.Paused(to.Name) {
-		return fmt.Sprintf("%q is paused, so its mail is stored and waits for: %s", to.Name, m.dir.Command("resume", to.Name))
+		return fmt.Sprintf("%q is paused, so its messages are stored and wait for: %s", to.Name, m.dir.Command("resume", to.Name))
 	}
 	if !to.Group {
 		return ""

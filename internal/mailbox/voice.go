@@ -85,7 +85,7 @@ func (v *voice) checkBorrow() error {
 		return nil
 	}
 	if proofs := v.proofs(); len(proofs) > 0 {
-		return fmt.Errorf("this process speaks as %q, and cannot borrow %q; leave out --name", proofs[0].Name, v.name)
+		return fmt.Errorf("this process sends as %q, and cannot borrow %q; leave out --name", proofs[0].Name, v.name)
 	}
 	if a, ok := identity.Attached(v.dir, v.name); ok {
 		return fmt.Errorf("pid %d (%s) is attached to %q, so it cannot be borrowed; run this from there, or choose another --name", a.PID, a.Command, v.name)

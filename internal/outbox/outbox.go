@@ -112,7 +112,7 @@ func (o *Outbox) startLanes() error {
 	return err
 }
 
-var errNotYet = errors.New("the mail still waits")
+var errNotYet = errors.New("the message still waits")
 
 // repeat calls step until step reports that it is done. After an error it pauses, for longer each time.
 func (o *Outbox) repeat(nudge <-chan struct{}, step func() (done bool, err error)) {

@@ -96,7 +96,7 @@ func (d Dir) ErrUnknown(name string) error {
 	if near, ok := d.Nearest(name); ok {
 		return fmt.Errorf("the name %q is not known; did you mean %q?", name, near)
 	}
-	return fmt.Errorf("the name %q is not known, since no daemon or agent of ours has held it; see: %s", name, d.Command("list", "--down"))
+	return fmt.Errorf("the name %q is not known, since it has never run here; see: %s", name, d.Command("list", "--down"))
 }
 
 // AwaitStart polls appeared for up to half a second, and reports whether it became true. Callers use it before

@@ -119,7 +119,7 @@ func (m *model) togglePause(name string) tea.Cmd {
 		if paused {
 			return result(name+" is resumed", nil, dir.SetPaused(name, false))
 		}
-		return result(name+" is paused: its mail is stored, and waits", nil, dir.SetPaused(name, true))
+		return result(name+" is paused: its messages are stored, and wait", nil, dir.SetPaused(name, true))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/identity/activity"
 	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
@@ -122,7 +123,7 @@ func (m *model) taskRows() (rows []row) {
 func (m *model) taskRow(t *view.Task, worker view.NameState) row {
 	r := row{key: t.From + "\x00" + t.ID, task: t, name: worker.Name, needs: t.Section == view.NeedsYou, thread: &thread{dir: m.Mailbox.Dir(), name: t.From, id: t.ID}}
 	state, text := span{t.Standing(m.Age), styleOf(t.State)}, t.Summary
-	if t.Note != "" {
+	if t.Note != "" && t.Note != handoff.DefaultReplyPrefix+t.Summary {
 		text += " · " + t.Note
 	}
 	switch r.detail = text; {

@@ -68,7 +68,7 @@ func (m *model) totals() string {
 		spans = append(spans, span{"   only " + m.screen.clip(m.only, 20), bold})
 	}
 	return m.screen.line(plain, append(spans, span{text: fmt.Sprintf(
-		"   %d up, %d down   tasks: %d in hand, %d waiting, %d closed", running, down, inHand, waiting, m.closed)})...)
+		"   %d up, %d down   tasks: %d running, %d waiting, %d closed", running, down, inHand, waiting, m.closed)})...)
 }
 
 // footer returns the last two lines of the screen: details of the selected row, and the available keys.

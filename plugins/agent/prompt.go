@@ -47,7 +47,7 @@ var introductions = map[sdk.UpdateKind]struct{ lead, label, what string }{
 	sdk.Question:   {"Earlier in this task you asked a question.", "QUESTION", "Your question"},
 	sdk.Conflict: {"The changes of the tasks before this one are in your checkout, and some of them conflict. First edit each of these files so that " +
 		"both sides' changes are kept, and remove every conflict marker. A file with no markers is binary, or one side has deleted it.", "CONFLICTS", "The list of files"},
-	sdk.FailedCheck: {"The task is not done, because its check has failed. Mend the cause, without weakening the check.", "CHECK", "The check's report"},
+	sdk.FailedCheck: {"The task is not done, because its check has failed. Fix the cause, without weakening the check.", "CHECK", "The check's report"},
 }
 
 // write composes the prompt for h, and puts the files that it names in the thread's folder.

@@ -51,7 +51,7 @@ func (w *handler) Configure(c sdk.Config) (err error) {
 		return errors.New(`format: not a choice; use "record", "slack", "discord" or "ntfy"`)
 	}
 	if w.reply = config.Reply; w.reply && w.format.chat {
-		return errors.New(`reply: a chat service answers with no reply; remove it, or use format = "record"`)
+		return errors.New(`reply: a chat service sends no reply; remove this key, or use format = "record"`)
 	}
 	if w.header, err = config.header(w.format); err != nil {
 		return err

@@ -169,7 +169,7 @@ func (a *actions) Send(ctx context.Context, m pluginproc.Message) (_ string, err
 
 func (a *actions) Forward(ctx context.Context, to string) (string, error) {
 	if a.vets > 0 {
-		a.refused = sdk.Permanent(errors.New("it would forward a task that has begun"))
+		a.refused = sdk.Permanent(errors.New("a guard cannot forward a task that has begun"))
 		return "", a.refused
 	}
 	d := a.w.draft(a.e, a.w.d.mailbox.Address(to), "forward")

@@ -169,7 +169,7 @@ func (w *worker) skipsAdopted(e *store.Entry) (skipped bool) {
 		return true
 	}
 	if skipped {
-		w.mark(e, store.Mark{Op: store.Skipped, Note: "it arrived before this handler was added, and is not waiting for one"})
+		w.mark(e, store.Mark{Op: store.Skipped, Note: "it arrived before this handler was added, and is not an open task that nobody has begun"})
 	}
 	return skipped
 }

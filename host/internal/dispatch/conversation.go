@@ -318,7 +318,7 @@ func (w *worker) unreadNote(e *store.Entry) string {
 	}
 	_ = w.d.ledger.Sync(w.d.name) // The failure must be sent in any case.
 	if t, _ := w.d.ledger.StopReading(e); t.Said > t.Heard {
-		return fmt.Sprintf(" (it did not get through your last %s)", inert.Count(t.Said-t.Heard, "message"))
+		return fmt.Sprintf(" (it did not finish with your last %s)", inert.Count(t.Said-t.Heard, "message"))
 	}
 	return ""
 }

@@ -25,7 +25,7 @@ func (u User) Check(host *Host) (fault *Warning, warnings []Warning) {
 			found, err = p.inspect(content)
 		}
 		if err != nil {
-			return &Warning{fmt.Sprintf("%s: %v", p.path, err), "mend that file, then run " + fix}, nil
+			return &Warning{fmt.Sprintf("%s: %v", p.path, err), "fix that file, then run " + fix}, nil
 		}
 		for _, e := range found.entries {
 			if _, err := exec.LookPath(u.expand(e.program)); err != nil {

@@ -13,7 +13,7 @@ var Codex = &Host{
 	// A script in Codex's code mode can leave its tool calls running.
 	DropsCalls:  true,
 	CallSession: "threadId",
-	naming: naming{Scope: PerSession, ShellSession: "CODEX_THREAD_ID", Alone: func(args, _ []string) bool {
+	naming: naming{Scope: PerSession, ShellSession: "CODEX_THREAD_ID", Alone: func(args []string) bool {
 		return len(args) > 0 && filepath.Base(args[0]) == "codex" && !slices.Contains(args, "app-server")
 	}},
 	dialect: dialect{

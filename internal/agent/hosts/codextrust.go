@@ -37,7 +37,7 @@ func codexHindrances(u User, f folder, o Options) (warnings []Warning) {
 	}
 	for key, hash := range codexHashes(u, f, o) {
 		if state := config.Hooks.State[key]; off(state.Enabled) || state.Hash != hash {
-			return append(warnings, Warning{"it skips hooks of ours that are not trusted or are switched off, so notices are missed",
+			return append(warnings, Warning{"it skips our hooks, because they are not trusted or are switched off, so the agent gets no notices",
 				"start codex, and trust the hooks when it asks, or in /hooks"})
 		}
 	}

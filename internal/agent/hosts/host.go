@@ -44,9 +44,9 @@ const (
 // naming describes how to tell a host's agents apart.
 type naming struct {
 	Scope Scope
-	// Alone is set for a [PerSession] host. It reports whether a process that was started with these arguments and
-	// this environment runs one user chat at a time, so that each new chat replaces the previous one.
-	Alone func(args, env []string) bool
+	// Alone is set for a [PerSession] host. It reports whether a process that was started with these arguments
+	// runs one user chat at a time, so that each new chat replaces the previous one.
+	Alone func(args []string) bool
 	// Split is true if different processes start the hooks and the MCP server.
 	Split bool
 	// ServerSession and ShellSession name the environment variables that hold the session's id, in the MCP server

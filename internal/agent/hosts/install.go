@@ -85,10 +85,10 @@ func notes(o, old Options) []string {
 	case host.allowByHand != "":
 		notes = append(notes, host.allowByHand)
 	case host.asks && !o.Allow:
-		notes = append(notes, "It asks before it runs our tools, and a woken agent would wait there. To spare that, install with --allow.")
+		notes = append(notes, "It asks before it runs our tools, so a woken agent would stop at that dialog. To skip the dialog, install with --allow.")
 	}
 	if old.Name != "" && o.Name == "" || old.Dir != "" && o.Dir == "" {
-		notes = append(notes, inert.Line("The entries no longer have "+strings.Join(old.flags(), " ")+". To keep that, install with it."))
+		notes = append(notes, inert.Line("The entries no longer have "+strings.Join(old.flags(), " ")+". To keep those flags, install again with them."))
 	}
 	return notes
 }
@@ -145,7 +145,7 @@ func (u User) sharer(host *Host, skill part) *Host {
 }
 
 func (p part) refusal(err error) error {
-	return fmt.Errorf("%s: %w; nothing was changed, so mend that file and run the command again", p.path, err)
+	return fmt.Errorf("%s: %w; nothing was changed, so fix that file and run the command again", p.path, err)
 }
 
 func (u User) install(p part, plan *Plan) error {
@@ -196,7 +196,7 @@ func (u User) uninstall(p part, plan *Plan) error {
 	kept := b.content
 	if found, _ := p.inspect(before); len(found.additions) > 0 {
 		kept = before
-		plan.Notes = append(plan.Notes, inert.Line(fmt.Sprintf("What you added to our entries in %s went with them: %s. %s is the file as it was.",
+		plan.Notes = append(plan.Notes, inert.Line(fmt.Sprintf("What you added to our entries in %s was removed too: %s. %s is the file as it was.",
 			p.path, strings.Join(found.additions, ", "), b.path)))
 	} else if same(kept, after) {
 		kept = nil

@@ -36,7 +36,7 @@ func (c call) take(ctx context.Context, in takeArgs) (string, error) {
 		})
 	}
 	if text == "" && in.Wait > 0 && c.mailbox.Paused() {
-		return "Nothing to take: your user has paused your mail. Stop waiting, and end your turn.\n", err
+		return "Nothing to take: your user has paused your messages. Stop waiting, and end your turn.\n", err
 	}
 	if text == "" {
 		return "Nothing to take.\n", err

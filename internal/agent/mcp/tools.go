@@ -68,7 +68,7 @@ func addTool[Args any](s *server, to *protocol.Server, name string, does *protoc
 		session, _ := request.Params.Meta[s.Seat.Host.CallSession].(string)
 		c, err := s.begin(session)
 		if err != nil {
-			return textResult(fmt.Sprintf("xfer-adapterd has no address: %v; then restart this MCP server", err), true), nil
+			return textResult(fmt.Sprintf("this agent could not get a name: %v; then restart this MCP server", err), true), nil
 		}
 		text, err := run(c, ctx, args)
 		if err != nil {

@@ -15,7 +15,7 @@ func (a *Agent) command(program string, words ...string) string {
 }
 
 func (a *Agent) greeting() string {
-	return fmt.Sprintf("Your xfer-adapterd name is %q.", a.name) + a.rearmText()
+	return fmt.Sprintf("Your name among the agents is %q.", a.name) + a.rearmText()
 }
 
 // rearmText returns the instruction to start a waiting hook, for a host whose model must start each one itself. It

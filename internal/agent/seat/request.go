@@ -202,7 +202,7 @@ func (r Request) former(seats []*Seat, s *Seat) *Seat {
 	if had != nil && had != s && (s != nil || !r.hasOffer(seats)) && r.check(had.Name, seats) == nil {
 		return had
 	}
-	if r.Host.Scope != hosts.PerSession || r.isServer() || !unprompted || !r.cleared && !r.Host.Alone(r.Process.Invocation()) {
+	if r.Host.Scope != hosts.PerSession || r.isServer() || !unprompted || !r.cleared && !r.isAlone() {
 		return nil
 	}
 	// The host does not say which chat was cleared, so take over a seat only if there is exactly one candidate.
@@ -282,7 +282,7 @@ func (r Request) attach(s *Seat) error {
 // Leave vacates the seat of a session that has ended. It does nothing unless the host gives each session a seat of
 // its own.
 func (r Request) Leave() error {
-	if r.Host.Scope != hosts.PerSession || r.Session == "" || r.Host.Alone(r.Process.Invocation()) {
+	if r.Host.Scope != hosts.PerSession || r.Session == "" || r.isAlone() {
 		return nil
 	}
 	if r.Find() == nil {
@@ -321,4 +321,10 @@ func While(ctx context.Context, holds func() bool) (context.Context, context.Can
 		}
 	}()
 	return ctx, cancel
+}
+
+// isAlone reports whether the host's process runs only one chat at a time.
+func (r Request) isAlone() bool {
+	args, _ := r.Process.Invocation()
+	return r.Host.Alone(args)
 }

@@ -28,7 +28,7 @@ func attachCommand(p *cli.Place) *cobra.Command {
 		if err != nil {
 			return err
 		}
-		return cli.Report(cli.Effect{Outcome: "attached", Name: name, PID: root}, "pid %d and its descendants now speak as %q", root, name)
+		return cli.Report(cli.Effect{Outcome: "attached", Name: name, PID: root}, "pid %d and its descendants now send as %q", root, name)
 	}
 	return cmd
 }

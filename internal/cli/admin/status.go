@@ -106,7 +106,7 @@ func printStatus(dir registry.Dir, s view.Status) error {
 		row("pending", "0")
 	}
 	if s.InboxFull {
-		row("full", "%d of %d bytes are pending, so mail is refused; see: %s", s.InboxBytes, s.InboxLimit, dir.Command("doctor"))
+		row("full", "%d of %d bytes are pending, so new messages are refused; see: %s", s.InboxBytes, s.InboxLimit, dir.Command("doctor"))
 	}
 	for _, h := range s.Handlers {
 		for _, a := range h.Attempts {

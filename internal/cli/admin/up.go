@@ -184,7 +184,7 @@ func awaitSecond(signals <-chan os.Signal, first func()) {
 func openDaemon(options host.Options) (*host.Daemon, error) {
 	d, err := host.Open(options)
 	if errors.Is(err, registry.ErrInUse) {
-		err = fmt.Errorf("%w; stop its holder, or choose another name with --name", err)
+		err = fmt.Errorf("%w; stop the process that has it, or choose another name with --name", err)
 	}
 	return d, err
 }

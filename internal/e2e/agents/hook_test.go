@@ -115,7 +115,7 @@ func TestWhatTheReleaseAnnouncedIsNotRepeated(t *testing.T) {
 	b := testbed.New(t)
 	b.Up("worker")
 	post(t, b, "a")
-	expect.Contains(t, said(t, 0, startHook(b.With(testbed.V1.Binary(t)), "claude", stop)), "1 new message")
+	expect.Contains(t, said(t, 0, startHook(b.With(testbed.V1.Binary(t)), "claude", stop)), "1 new Handoff")
 	post(t, b, "b")
 	expect.Contains(t, said(t, 0, startHook(b, "claude", stop)), "1 new message")
 }

@@ -156,7 +156,7 @@ func TestTasksSinceSortsTheDay(t *testing.T) {
 	s.awaitFile("begun")
 	var got []string
 	for _, r := range s.rows("--since", "1h") {
-		got = append(got, strings.TrimSpace(r.ID+" "+r.Section+" "+strings.TrimPrefix(r.Command, "xfer-adapterd ")))
+		got = append(got, strings.TrimSpace(r.ID+" "+r.Section+" "+strings.TrimPrefix(r.Command, "xfer ")))
 	}
 	want(t, "the rows", strings.Join(got, "\n"), strings.Join([]string{
 		question + " needs-you tell bot TEXT --re " + question, ready + " ready-to-land land " + ready, failed + " failed retry " + failed,

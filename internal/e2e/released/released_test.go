@@ -122,7 +122,8 @@ func TestWhatTheReleaseStoredOpensWhole(t *testing.T) {
 		}
 		var before []string
 		for _, query := range queries {
-			before = append(before, released.Try("", strings.Fields(query+" --name worker")...).Stdout)
+			printed := released.Try("", strings.Fields(query+" --name worker")...).Stdout
+			before = append(before, strings.ReplaceAll(printed, "this Handoff", "this message")) // Only the wording differs.
 		}
 		for i, query := range queries {
 			wantCovers(t, query, today.Try("", strings.Fields(query+" --name worker")...).Stdout, before[i])

@@ -122,7 +122,7 @@ func TestTopsKeysWithNoColor(t *testing.T) {
 
 	term.press("Down", "a", "Yes", "Enter")
 	expect.Contains(t, b.Run("wait", theirs, "--name", "w"), `"summary":"Yes"`)
-	term.await("1 in hand, 0 waiting, 1 closed", "^w has your answer")
+	term.await("1 running, 0 waiting, 1 closed", "^w has your answer")
 
 	term.press("c")
 	term.await(fmt.Sprintf(`^Cancel %s\?`, mine[len(mine)-6:]))

@@ -153,7 +153,7 @@ func (r *reader) loseLease(t *oldTask, lost task.LostLease, step ledger.Step) {
 	lost.Member, lost.Place, lost.Begun = t.To.Name, r.arrival(t, step).Place, t.Begun
 	t.Lost, t.To, t.Turn, t.Begun, t.DownSince = append(t.Lost, lost), handoff.Address{Name: t.Group, Group: true}, 0, false, time.Time{}
 	if t.become(task.Queued, t.Losses(), step); len(t.Lost) >= task.MaxTurns {
-		t.become(task.Failed, fmt.Sprintf("it has had %d turns: %s", task.MaxTurns, t.Losses()), ledger.Step{At: step.At})
+		t.become(task.Failed, fmt.Sprintf("it has gone to a member %d times: %s", task.MaxTurns, t.Losses()), ledger.Step{At: step.At})
 	}
 	t.Unannounced = true
 }

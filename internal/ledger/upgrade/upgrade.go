@@ -66,7 +66,7 @@ func (i Importer) checkNoneRuns() error {
 		}
 	}
 	if steps != nil {
-		return fmt.Errorf("the tasks cannot be upgraded while an earlier release runs here; mail is still stored; %s", strings.Join(steps, "; and "))
+		return fmt.Errorf("the tasks cannot be upgraded while an earlier release runs here; messages are still stored; %s", strings.Join(steps, "; and "))
 	}
 	return err
 }

@@ -36,7 +36,7 @@ const (
 
 var (
 	errStopped = errors.New("the plugin was stopped")
-	errRetired = errors.New("the plugin was killed, because a call was not seen to end with its task, or its socket was deleted")
+	errRetired = errors.New("the plugin was killed, because it did not stop for a cancelled or expired task, or because its socket was deleted")
 )
 
 // Options say what to run.

@@ -134,7 +134,7 @@ func (s *Service) begin(ctx context.Context, round int) (token string, end func(
 // verified sender.
 var ErrNoApproval = sdk.Permanent(errors.New("only a task from a verified sender can wait for an approval"))
 
-var errNoAttempt = errors.New("no attempt is in flight; act before Handle returns")
+var errNoAttempt = errors.New("the call of Handle has ended; call the daemon before Handle returns")
 
 // during runs action for the attempt that token identifies, even if the attempt has been cancelled. It
 // fails if the attempt has already returned.

@@ -222,11 +222,11 @@ func (t *Transport) explainDial(name string, err error) *transport.Error {
 	case !registry.IsDead(err):
 		err = control.Blocked(name, err)
 	case t.Dir.Known(name):
-		err = fmt.Errorf("peer %q is not running (ask and tell, without --if-running, store mail for it all the same)", name)
+		err = fmt.Errorf("peer %q is not running (ask and tell, without --if-running, store a message for it anyway)", name)
 	case !errors.Is(err, fs.ErrNotExist):
 		err = fmt.Errorf("peer %q is not running (its socket is stale)", name)
 	default:
-		hint := "xfer list --down shows every name; for another machine, use NAME@mesh or mesh send"
+		hint := "xfer list --down shows every name; for another machine, write NAME@LINK"
 		if near, ok := t.Dir.Nearest(name); ok {
 			hint = fmt.Sprintf("did you mean %q?", near)
 		}

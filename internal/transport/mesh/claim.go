@@ -190,7 +190,7 @@ func (n *Node) choosePool(ctx context.Context, e engine) (string, error) {
 func inUse(name, pool string) error {
 	return &problem{
 		what:    fmt.Sprintf("mesh name %q is already in use by a live Node in pool %q", name, pool),
-		fix:     "stop that Node, or choose another --name; one that died without a word is forgotten within 45 s",
+		fix:     "stop that Node, or choose another --name; if it has crashed, its name is free within 45 s",
 		lasting: true,
 	}
 }
