@@ -1,6 +1,6 @@
-// Command xfer is xfer-adapterd, quicker to type and to start. It runs the
-// commands of every day itself, and executes xfer-adapterd for the rest, so that
-// it need link no gRPC, MCP or terminal library.
+// Command xfer is a front end to xfer-adapterd that is shorter to type and starts faster. It runs the everyday
+// commands (package cli) itself, and executes xfer-adapterd for all others. It therefore does not need to link the
+// gRPC, MCP or terminal libraries.
 package main
 
 import (
@@ -21,7 +21,7 @@ func main() {
 	})
 }
 
-// delegate replaces this process with xfer-adapterd. It returns only if it cannot.
+// delegate replaces this process with xfer-adapterd, passing on the same arguments. It returns only if that fails.
 func delegate() error {
 	path, err := argv.Adapterd()
 	if err != nil {

@@ -1,6 +1,7 @@
-// A plugin for xfer-adapterd with no Go in it. It appends one line of JSON to a
-// file for each attempt at a Handoff, and can forward it too. Run `npm install`
-// here, then:
+// An xfer-adapterd plugin written in JavaScript. For each attempt at a message
+// (a Handoff), it appends one line of JSON to a file. If `forward` is set, it also
+// forwards the message to that name. Run `npm install` in this folder, then add
+// this handler to a config file at the root of the repository:
 //
 //   [handlers.node]
 //   plugin = ["node", "examples/node-plugin/plugin.js"]
@@ -41,7 +42,7 @@ async function handle({ handoff, token }) {
     const { failure } = await promisify(daemon.forward).call(daemon, { token, to: forwardTo });
     return { failure };
   } catch (error) {
-    return { failure: { message: error.message } }; // Retried, unless `permanent: true`.
+    return { failure: { message: error.message } }; // The daemon retries, unless you add `permanent: true`.
   }
 }
 
@@ -58,7 +59,7 @@ server.addService(Handler.service, {
   handle: async (call, done) => done(null, await handle(call.request)),
 });
 
-// go-plugin's request to exit. Both of its messages are empty.
+// The daemon calls this go-plugin method to ask the plugin to exit. Its request and response are both empty.
 const empty = () => Buffer.alloc(0);
 server.register("/plugin.GRPCController/Shutdown", () => process.exit(0), empty, empty, "unary");
 

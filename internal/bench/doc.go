@@ -1,7 +1,7 @@
-// Package bench measures the built binary beside baselines, interleaved in the
-// same run. Each benchmark reports a ratio, and the two figures behind it:
+// Package bench benchmarks the built binary against baselines. The binary and its baseline take turns within the
+// same run. Each benchmark reports both measurements and their ratio. To run the benchmarks:
 //
 //	go test ./internal/bench -bench . -benchtime 1x
 //
-// It needs Linux, node and redis-server. docs/internals/performance.md has the results.
+// They need Linux, node and redis-server. docs/internals/performance.md has the results.
 package bench

@@ -32,7 +32,7 @@ In a shell handler's command, ID can be left out.`,
 	diff := cmd.Flags().Bool("print", false, "print the patch as a diff, and change nothing")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if len(args) == 0 {
-			line, _ := os.ReadFile(os.Getenv("XFER_RECORD")) // set only in a handler's command
+			line, _ := os.ReadFile(os.Getenv("XFER_RECORD")) // XFER_RECORD is set only for a handler's command.
 			handled, err := store.ParseRecord(line)
 			if err != nil {
 				return Usage(cmd)

@@ -12,10 +12,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
 )
 
-// A strictValue is a flag that refuses what it would otherwise ignore.
+// A strictValue wraps a flag's value to reject input that would otherwise be silently ignored: an empty value and,
+// for some flags, a second value that differs from the first.
 type strictValue struct {
 	pflag.Value
-	// once, if set, says what to do in place of giving the flag twice.
+	// If once is not empty, the flag accepts only one value, and once is the advice in the error for a second value.
 	once string
 	set  bool
 }
@@ -31,14 +32,15 @@ func (v *strictValue) Set(text string) error {
 	return v.Value.Set(text)
 }
 
-// makeStrict makes a [strictValue] of each of cmd's text flags.
+// makeStrict wraps each of cmd's string flags, except --token, in a [strictValue].
 func makeStrict(cmd *cobra.Command) {
 	wrap := func(flag *pflag.Flag) {
-		if flag.Value.Type() != "string" || flag.Name == "token" { // An engine may need no token.
+		if flag.Value.Type() != "string" || flag.Name == "token" { // The token may be empty, if the engine needs none.
 			return
 		}
 		strict := &strictValue{Value: flag.Value}
-		switch name := flag.Name; { // For the others the last value wins, as pi-xfer's scripts expect.
+		// Only these flags reject a second value. For the others the last value wins, as pi-xfer's scripts expect.
+		switch name := flag.Name; {
 		case name == "file":
 			strict.once = oneDocument
 		case name == "re", name == "key", name == "config", name == "from" && cmd.Name() != "send":
@@ -50,7 +52,8 @@ func makeStrict(cmd *cobra.Command) {
 	cmd.InheritedFlags().VisitAll(wrap)
 }
 
-// explainFlagError adds the flag that was probably meant, or else points to the help.
+// explainFlagError adds advice to an error from the flag parser: the flag that the user probably meant, or else a
+// pointer to the help.
 func explainFlagError(cmd *cobra.Command, err error) error {
 	var meant []string
 	if unknown, ok := errors.AsType[*pflag.NotExistError](err); ok {
@@ -66,13 +69,14 @@ func explainFlagError(cmd *cobra.Command, err error) error {
 	return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 }
 
-// timeFlags has, for a flag that a command lacks, those that it may have instead.
+// timeFlags maps the name of a flag that a command lacks to the similar flags that the command may have instead.
 var timeFlags = map[string][]string{
 	"timeout": {"wait", "deadline", "wait-reply"},
 	"wait":    {"timeout", "wait-reply"},
 }
 
-// Operands accepts from least to most operands, or any number more for -1.
+// Operands returns a validator that accepts between least and most operands, inclusive. If most is -1, there is no
+// upper limit.
 func Operands(least, most int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < least || most >= 0 && len(args) > most {
@@ -82,16 +86,17 @@ func Operands(least, most int) cobra.PositionalArgs {
 	}
 }
 
-// Usage returns the error for wrong operands.
+// Usage returns the error for a command that was given the wrong operands. It shows cmd's usage line and first
+// example.
 func Usage(cmd *cobra.Command) error {
 	example, _, _ := strings.Cut(cmd.Example, "\n")
 	return fmt.Errorf("usage: %s\n   for example: %s", cmd.UseLine(), strings.TrimSpace(example))
 }
 
-// A parsedFlag is a flag whose text is parsed into a T. The zero T means not given.
+// A parsedFlag is a flag whose text is parsed into a T. The zero value of T means that the flag was not given.
 type parsedFlag[T any] struct {
 	value *T
-	// placeholder stands for the value in the help.
+	// placeholder is the word that the help shows in place of the value, such as "DUR".
 	placeholder string
 	parse       func(string) (T, error)
 }
@@ -104,7 +109,7 @@ func (f parsedFlag[T]) Set(text string) (err error) {
 	return err
 }
 
-// durationFlag returns a flag for a duration that is written as in the config file.
+// durationFlag returns a flag value that parses a duration into d, with the same syntax as the config file.
 func durationFlag(d *time.Duration) pflag.Value {
 	return parsedFlag[time.Duration]{d, "DUR", config.ParseDuration}
 }

@@ -61,7 +61,7 @@ Write NAME@LINK for a name on another machine, and @GROUP for any member that is
 		if err := m.CheckWait(d.To); err != nil {
 			return err
 		}
-		audience, _ := m.Audience(d.To) // Ask says what is wrong with a group
+		audience, _ := m.Audience(d.To) // If the group is invalid, Ask returns the error.
 		defer m.Listen(audience...)()
 		sent, err := m.Ask(cmd.Context(), d, o)
 		if err = f.report(os.Stderr, sent, err); err != nil && (sent.Each == nil || sent.IDs() == nil) {
@@ -74,8 +74,9 @@ Write NAME@LINK for a name on another machine, and @GROUP for any member that is
 
 func parseDeadline(text string) (time.Time, error) { return config.ParseDeadline(text, time.Now()) }
 
-// afterWait returns how ask --wait ends, given the error that says which members
-// of a group were not reached, if any were not. That one decides the status.
+// afterWait returns the final error of "ask --wait". waited is the result of the wait, and unreached is the error for
+// the members of a group that the task did not reach. If unreached is not nil, both errors are reported, and the
+// wait's own exit status is discarded.
 func afterWait(waited, unreached error) error {
 	if unreached == nil {
 		return waited

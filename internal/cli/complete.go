@@ -11,13 +11,13 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/view"
 )
 
-// maxCompletions bounds the ids on offer.
+// maxCompletions is the maximum number of ids that shell completion offers.
 const maxCompletions = 100
 
-// CompleteFlag gives a flag of cmd its completions.
+// CompleteFlag registers the shell completion function for a flag of cmd. It panics if cmd has no such flag.
 func CompleteFlag(cmd *cobra.Command, flag string, complete cobra.CompletionFunc) {
 	if err := cmd.RegisterFlagCompletionFunc(flag, complete); err != nil {
-		panic(err) // the flag is misspelt here
+		panic(err) // This is a programming error, such as a misspelt flag name.
 	}
 }
 
@@ -27,7 +27,7 @@ func (p *Place) completeNames(*cobra.Command, []string, string) ([]string, cobra
 	return offer(names, nil), cobra.ShellCompDirectiveNoFileComp
 }
 
-// CompleteName completes the one operand NAME.
+// CompleteName is the completion function for a command whose only operand is a NAME.
 func (p *Place) CompleteName(cmd *cobra.Command, args []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
@@ -44,7 +44,9 @@ func (p *Place) completeTarget(cmd *cobra.Command, args []string, prefix string)
 	dir, _ := p.Dir()
 	for _, link := range dir.Links() {
 		for _, far := range courier.LastNames(dir, link) {
-			if handoff.IsPlain(far.Name) && cmd.Name() != "send" { // Another machine chose it, and send would take it literally.
+			// Offer only plain names, because another machine chose them. Offer none to send, which would treat
+			// NAME@LINK as a local name.
+			if handoff.IsPlain(far.Name) && cmd.Name() != "send" {
 				names = append(names, far.Name+"@"+link)
 			}
 		}
@@ -52,8 +54,8 @@ func (p *Place) completeTarget(cmd *cobra.Command, args []string, prefix string)
 	return names, directive
 }
 
-// CompleteID offers the latest ids. Senders choose ids, and this puts them on
-// a command line, so it offers only plain ones.
+// CompleteID is the completion function for an ID operand. It offers the latest ids in the Inbox. Senders choose
+// these ids and completion puts them on a command line, so it offers only ids that pass [handoff.IsPlain].
 func (p *Place) CompleteID(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 	m, err := p.Mailbox()
 	if len(args) > 0 || err != nil {
@@ -77,14 +79,14 @@ func (p *Place) completeTask(*cobra.Command, []string, string) ([]string, cobra.
 	return ids, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder
 }
 
-// AddCompletion adds cobra's completion command, made to behave like our own.
+// AddCompletion adds cobra's "completion" command to root, and gives it the same help and errors as a [Group].
 func AddCompletion(root *cobra.Command) {
 	root.InitDefaultCompletionCmd()
 	cmd, _, _ := root.Find([]string{"completion"})
 	like := Group(cmd.Use, "print the completion script for a shell", "  source <(xfer completion bash)")
 	cmd.Short, cmd.Example, cmd.Args, cmd.RunE = like.Short, like.Example, like.Args, like.RunE
 	cmd.PersistentPreRun = func(*cobra.Command, []string) {
-		if !RunByShort() { // The script is for the program that was typed.
+		if !RunByShort() { // Generate the script for the program name that the user typed.
 			root.Use = "xfer-adapterd"
 		}
 	}

@@ -47,7 +47,7 @@ func groupAddCommand(p *Place) *cobra.Command {
 }
 
 func sayMembers(g registry.Group) error {
-	g.Members = append([]string{}, g.Members...) // never null
+	g.Members = append([]string{}, g.Members...) // In JSON, an empty group must have [] and not null.
 	return Report(g, "@%s: %s", g.Name, cmp.Or(strings.Join(g.Members, ", "), "no members"))
 }
 
@@ -119,7 +119,8 @@ func groupRow(g view.Group) []string {
 	return []string{"@" + g.Name, strconv.Itoa(g.Waiting), strings.Join(members, ", ")}
 }
 
-// stateSuffix returns what follows a name in a table, if it is down or paused.
+// stateSuffix returns the text to put after a name in a table to show that it is down or paused, or "" if it is
+// neither.
 func stateSuffix(running, paused bool) string {
 	switch {
 	case !running && paused:
@@ -132,7 +133,7 @@ func stateSuffix(running, paused bool) string {
 	return ""
 }
 
-// groupNames returns the groups' names for completion, each after prefix.
+// groupNames returns the names of the groups for shell completion, with prefix in front of each.
 func (p *Place) groupNames(prefix string) (names []string) {
 	dir, _ := p.Dir()
 	groups, _ := dir.Groups()
@@ -167,7 +168,8 @@ func (p *Place) completeKnown(_ *cobra.Command, args []string, _ string) ([]stri
 	return offer(dir.KnownNames(), args), cobra.ShellCompDirectiveNoFileComp
 }
 
-// offer returns the names that are not typed yet, and are safe on a terminal.
+// offer filters names for shell completion. It drops the names that are in typed, and those that are not safe to
+// print on a terminal.
 func offer(names, typed []string) []string {
 	return slices.DeleteFunc(names, func(name string) bool { return inert.Line(name) != name || slices.Contains(typed, name) })
 }

@@ -19,11 +19,13 @@ import (
 )
 
 const (
-	// exitWake makes the host, or our script in it, wake its agent with our stderr.
+	// exitWake is the exit status that makes the agent host, or our script inside it, wake the agent and show it the
+	// hook's stderr.
 	exitWake = 2
-	// eventLimit is how long a host has to write its event.
+	// eventLimit is how long the hook waits for the agent host to write its event to stdin.
 	eventLimit = 2 * time.Second
-	// lockLimit is how long a hook waits for locks, all together. Its host is waiting for it.
+	// lockLimit is the total time that a hook may spend waiting for locks. It is short because the agent host is
+	// blocked until the hook exits.
 	lockLimit = 1500 * time.Millisecond
 )
 
@@ -35,7 +37,7 @@ type hookFlags struct {
 
 func hookCommand(p *Place) *cobra.Command {
 	var f hookFlags
-	// A hook that fails could block its host, so trouble is only reported.
+	// A hook that exits with a failure could block its agent host, so errors are only printed as warnings.
 	excuse := func(_ *cobra.Command, err error) error {
 		if err != nil {
 			Warn("xfer-adapterd hook: %v", err)
@@ -62,7 +64,8 @@ func hookCommand(p *Place) *cobra.Command {
 	return cmd
 }
 
-// run answers the host, or with --wait returns the notice that should wake it.
+// run reads the agent host's event from stdin, and writes the hook's response to stdout. With --wait it instead waits
+// for a message, and returns the notice with which to wake the agent.
 func (f *hookFlags) run(ctx context.Context, p *Place) (wake string, err error) {
 	signal.Ignore(syscall.SIGPIPE)
 	agentHost, err := hosts.Parse(f.host)

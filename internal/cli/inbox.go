@@ -89,7 +89,8 @@ func (f *inboxFlags) withFilters(cmd *cobra.Command) *cobra.Command {
 	return cmd
 }
 
-// A source is a Mailbox and, if its daemon should be running and is not, why.
+// A source is the Mailbox that an inbox command reads. If the name should have a running daemon and that daemon
+// cannot be reached, down says why.
 type source struct {
 	*mailbox.Mailbox
 	down error
@@ -109,7 +110,7 @@ func (f *inboxFlags) open() (source, error) {
 	}
 	s, dir, name := source{Mailbox: m}, m.Dir(), m.Name()
 	switch err := dir.Probe(name); {
-	case err == nil || dir.Settings(name).Borrowed: // a borrowed name never has a daemon
+	case err == nil || dir.Settings(name).Borrowed: // A borrowed name never has a daemon.
 	case !registry.IsDead(err):
 		s.down = control.Blocked(name, err)
 	default:
@@ -129,7 +130,7 @@ func errDown(dir registry.Dir, name string, hasMail bool) error {
 	return fmt.Errorf("no daemon %q: it is down, so nothing new can arrive; start it with: %s", name, start)
 }
 
-// print saves e's attachments, if that was asked for, and prints e.
+// print saves e's attachments if --save was given, and then prints e.
 func (f *inboxFlags) print(e *store.Entry) error {
 	if err := f.save(e); err != nil {
 		return err
@@ -140,7 +141,8 @@ func (f *inboxFlags) print(e *store.Entry) error {
 	return printHandoff(e)
 }
 
-// read calls once, or with --wait until it finds something.
+// read calls the function once, which returns how many Handoffs it found. With --wait, read calls it again whenever
+// the Inbox changes, until it finds a Handoff or the time runs out.
 func (f *inboxFlags) read(ctx context.Context, m source, once func() (int, error)) (count int, err error) {
 	if f.wait == 0 {
 		return once()
@@ -168,7 +170,7 @@ func (f *inboxFlags) list(cmd *cobra.Command, m source, _ []string) error {
 	var rows [][]string
 	var reported store.Pos
 	f.query.Damaged = func(d *store.Damage) {
-		if d.Pos.Compare(reported) > 0 { // --wait reads more than once
+		if d.Pos.Compare(reported) > 0 { // --wait reads the Inbox repeatedly, so report each damaged line only once.
 			Warn("passed over %v; inbox take sets it aside", d)
 			reported = d.Pos
 		}
@@ -198,7 +200,7 @@ func (f *inboxFlags) take(cmd *cobra.Command, m source, _ []string) error {
 	deliver := untilRead(f.print)
 	count, err := f.read(cmd.Context(), m, func() (int, error) { return m.Take(f.query, deliver) })
 	switch {
-	case errors.Is(err, errUnread) && count > 0: // as after head
+	case errors.Is(err, errUnread) && count > 0: // The reader stopped early, as "head" does. That is not a failure.
 	case err != nil:
 		return err
 	case count == 0 && m.down != nil:
@@ -220,7 +222,7 @@ func (f *inboxFlags) watch(cmd *cobra.Command, m source, _ []string) (err error)
 	}
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	context.AfterFunc(ctx, stop) // so that a second signal ends a stuck write
+	context.AfterFunc(ctx, stop) // Stop catching signals, so that a second one can end a blocked write.
 	Hint("Watching %s", m.Inbox().Path())
 	err = m.Inbox().Watch(ctx, f.query, func(e *store.Entry) error {
 		if JSON {

@@ -30,7 +30,7 @@ func listCommand(p *Place) *cobra.Command {
 			return errors.Join(err, PrintJSON(peers...))
 		}
 		for _, peer := range peers {
-			if peer.Activity != activity.Unknown { // our daemons' status is always idle
+			if peer.Activity != activity.Unknown { // Our daemons always report "idle", so show the activity.
 				peer.Status = new(string(peer.Activity))
 			}
 			if peer.Paused {

@@ -10,8 +10,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 )
 
-// MeshFlags are pi-xfer's ways of naming an engine. Package admin turns them into a client,
-// so that xfer need not link the Mesh's libraries.
+// MeshFlags are the flags that select the Mesh's engine, and are the same as pi-xfer's. Package admin turns them into
+// a client, so that xfer does not need to link the Mesh's libraries.
 type MeshFlags struct {
 	File, Engine, Namespace, Token, Pool string
 }
@@ -30,7 +30,8 @@ func (f *MeshFlags) Register(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.Pool, "pool", "", "the engine's `POOL` for this Node")
 }
 
-// RegisterHidden is Register for a command that seldom needs the Mesh. Its help leaves the flags out.
+// RegisterHidden is like [MeshFlags.Register], but hides the flags from cmd's help. It is for commands that seldom
+// need the Mesh.
 func (f *MeshFlags) RegisterHidden(cmd *cobra.Command) {
 	f.Register(cmd)
 	for _, name := range []string{"mesh-config", "engine", "namespace", "token", "pool"} {
@@ -38,11 +39,11 @@ func (f *MeshFlags) RegisterHidden(cmd *cobra.Command) {
 	}
 }
 
-// errNeedsMesh makes [Main] run the command again, with the program that has every command.
-// A command must return it before it has read stdin or changed anything.
+// errNeedsMesh tells [Main] to run the command again with the full command tree, which can reach the Mesh. A command
+// must return it before it reads stdin or changes anything.
 var errNeedsMesh = errors.New("this needs the Mesh")
 
-// checkMesh returns errNeedsMesh if one of the addresses is on the Mesh, and p cannot reach that.
+// checkMesh returns errNeedsMesh if one of the addresses is on the Mesh and p has no Mesh support.
 func (p *Place) checkMesh(addresses ...handoff.Address) error {
 	if p.Mesh == nil && slices.ContainsFunc(addresses, func(a handoff.Address) bool { return a.Route == handoff.Mesh }) {
 		return errNeedsMesh
@@ -50,7 +51,7 @@ func (p *Place) checkMesh(addresses ...handoff.Address) error {
 	return nil
 }
 
-// useMesh lets m reach the Mesh, if p can.
+// useMesh gives m a route to the Mesh, if p has Mesh support.
 func (p *Place) useMesh(m *mailbox.Mailbox, f MeshFlags) {
 	if p.Mesh != nil {
 		m.Mesh = p.Mesh(f, m.Dir())

@@ -39,13 +39,14 @@ func (f *messageFlags) register(cmd *cobra.Command) {
 	keepFlag(cmd, &f.keep)
 }
 
-// registerRe adds the flag that ask and tell have, and reply does not.
+// registerRe adds --re, which ask and tell have but reply does not.
 func (f *messageFlags) registerRe(cmd *cobra.Command, p *Place) {
 	cmd.Flags().StringVar(&f.re, "re", "", "the `ID` of the task or message that this follows up")
 	CompleteFlag(cmd, "re", p.completeTask)
 }
 
-// draft reads the summary's words, and the document.
+// draft builds a Draft from the flags and from words, which are the words of the summary. It reads the attachments,
+// and the document that --file names.
 func (f *messageFlags) draft(cmd *cobra.Command, words []string) (d mailbox.Draft, err error) {
 	if d, err = f.draftOfFlags(); err != nil {
 		return d, err
@@ -80,7 +81,7 @@ func isFile(path string) bool {
 	return err == nil && !info.IsDir()
 }
 
-// draftOfFlags returns a Draft that has only what the flags say.
+// draftOfFlags returns a Draft with the options and attachments from the flags, but no summary or document.
 func (f *messageFlags) draftOfFlags() (d mailbox.Draft, err error) {
 	d = mailbox.Draft{Re: f.re, Keep: f.keep, IfRunning: f.ifRunning}
 	if f.git {
@@ -100,8 +101,8 @@ type receipt struct {
 	Error string `json:"error,omitempty"`
 }
 
-// report says on out what came of a send. For a send to all of a group, it prints a
-// line for each member.
+// report prints the receipt of a send to out, and returns the error that the command should end with. sent and err
+// are the results of the send. For a send to every member of a group, it prints one line for each member.
 func (f *messageFlags) report(out io.Writer, sent mailbox.Sent, err error) error {
 	if sent.Each != nil {
 		for _, share := range sent.Each {
@@ -123,8 +124,8 @@ func (f *messageFlags) report(out io.Writer, sent mailbox.Sent, err error) error
 	return f.printReceipt(out, sent, nil, false)
 }
 
-// printReceipt prints the line for one receiver. The line of a group's member also has
-// its name, and unreached is the error if that member was not reached.
+// printReceipt prints the line for one receiver. If member is true, the receiver is a member of a group, and the line
+// includes its name. unreached is the error if that member was not reached.
 func (f *messageFlags) printReceipt(out io.Writer, s mailbox.Sent, unreached error, member bool) (err error) {
 	warnAbout(s)
 	switch {
@@ -142,7 +143,7 @@ func (f *messageFlags) printReceipt(out io.Writer, s mailbox.Sent, unreached err
 	return err
 }
 
-// prepare reads the operands NAME SUMMARY….
+// prepare parses the operands NAME SUMMARY…. It returns the sender's Mailbox and the Draft to send.
 func (f *messageFlags) prepare(cmd *cobra.Command, p *Place, args []string) (*mailbox.Mailbox, mailbox.Draft, error) {
 	if err := p.checkMesh(handoff.ParseAddress(args[0], nil)); err != nil {
 		return nil, mailbox.Draft{}, err

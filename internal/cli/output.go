@@ -17,16 +17,17 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// JSON is the flag --json. With it, all that a command prints is JSON, on stderr too.
+// JSON is the value of the --json flag. If it is true, everything that a command prints is JSON, including on stderr.
 var JSON bool
 
-// Say prints one line of data. Whatever is in it stays text.
+// Say prints one line of data to stdout. It escapes control characters, so the arguments may be untrusted text.
 func Say(format string, args ...any) error {
 	_, err := fmt.Println(inert.Line(fmt.Sprintf(format, args...)))
 	return err
 }
 
-// Report prints a command's result: v with --json, and otherwise a line.
+// Report prints a command's result to stdout. With --json it prints v, and otherwise it passes format and args to
+// [Say].
 func Report[T any](v T, format string, args ...any) error {
 	if JSON {
 		return PrintJSON(v)
@@ -34,7 +35,8 @@ func Report[T any](v T, format string, args ...any) error {
 	return Say(format, args...)
 }
 
-// An Effect is the JSON of a command that only says what it did, and to what.
+// An Effect is the JSON output of a command that only reports an action. Outcome says what the command did, and the
+// other fields say what it acted on.
 type Effect struct {
 	Outcome string `json:"outcome"`
 	Name    string `json:"name,omitempty"`
@@ -44,31 +46,31 @@ type Effect struct {
 	Count   *int   `json:"count,omitempty"`
 }
 
-// Text is the JSON of a command whose result is a piece of text.
+// Text is the JSON output of a command whose result is a piece of text.
 type Text struct {
 	Text string `json:"text"`
 }
 
-// A diagnostic is a line of stderr under --json. It has one of the first three keys.
+// A diagnostic is one line of stderr under --json. Only one of Error, Warning and Note is set.
 type diagnostic struct {
 	Error   string `json:"error,omitempty"`
 	Warning string `json:"warning,omitempty"`
 	Note    string `json:"note,omitempty"`
-	// Status is the exit status that goes with an error. Outcome is that of a send that failed.
+	// Status is the exit status that goes with an error. Outcome is set if the error comes from a failed send.
 	Status  int             `json:"exit_status,omitempty"`
 	Outcome handoff.Outcome `json:"outcome,omitempty"`
 }
 
-// diagnose prints d with --json, and otherwise text.
+// diagnose writes to stderr: d with --json, and text otherwise.
 func diagnose(d diagnostic, text string) {
 	if JSON {
-		_ = writeJSON(os.Stderr, d) // There is nowhere to report it.
+		_ = writeJSON(os.Stderr, d) // There is nowhere to report an error.
 	} else {
 		fmt.Fprintln(os.Stderr, text)
 	}
 }
 
-// Warn prints one line of diagnostics.
+// Warn prints a one-line warning to stderr, with control characters escaped.
 func Warn(format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
 	diagnose(diagnostic{Warning: text}, "⚠️  "+inert.Line(text))
@@ -80,13 +82,14 @@ func warnEach(notes []string) {
 	}
 }
 
-// Hint prints one line that is neither data nor trouble.
+// Hint prints one line of information or advice to stderr, with control characters escaped.
 func Hint(format string, args ...any) {
 	text := fmt.Sprintf(format, args...)
 	diagnose(diagnostic{Note: text}, inert.Line(text))
 }
 
-// Show is like [Hint], for text of any number of lines that is inert already.
+// Show is like [Hint], but text may have several lines. Show does not escape text, so the caller must already have
+// made it safe for a terminal with package inert.
 func Show(text string) { diagnose(diagnostic{Note: text}, text) }
 
 // PrintJSON prints each value as one line of JSON.
@@ -107,7 +110,8 @@ func writeJSON[T any](w io.Writer, v T) error {
 	return err
 }
 
-// PrintTable prints values as JSON, or under a header with one row for each.
+// PrintTable prints values to stdout: as lines of JSON if asJSON is true, and otherwise as a table. header holds the
+// column titles, separated by commas, and row returns the cells for one value. If values is empty, it prints nothing.
 func PrintTable[T any](asJSON bool, values []T, header string, row func(T) []string) error {
 	if asJSON {
 		return PrintJSON(values...)
@@ -124,15 +128,15 @@ func PrintTable[T any](asJSON bool, values []T, header string, row func(T) []str
 	return cmp.Or(t.Flush(), out.Flush())
 }
 
-// A Table lines up rows of inert text. Flush prints it.
+// A Table aligns rows of text in columns. Call Flush to print it.
 type Table struct {
 	*tabwriter.Writer
 }
 
-// NewTable returns an empty Table.
+// NewTable returns an empty Table that prints to w.
 func NewTable(w io.Writer) Table { return Table{tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)} }
 
-// Row adds a row.
+// Row adds a row, and escapes the control characters in its cells.
 func (t Table) Row(cells ...string) {
 	for i, cell := range cells {
 		cells[i] = inert.Line(cell)
@@ -149,7 +153,7 @@ func terminalWidth() int {
 	return cmp.Or(int(size.Col), 80)
 }
 
-// Age returns how long ago t was, in its largest unit.
+// Age returns the time since t as a whole number of one unit, such as "5m" or "3d". It returns "?" if t is zero.
 func Age(t time.Time) string {
 	switch d := max(time.Since(t), 0); {
 	case t.IsZero():

@@ -45,8 +45,9 @@ func resumeCommand(p *Place) *cobra.Command {
 	}
 }
 
-// forEach acts on each name, or each member of a group, and prints "NAME done".
-// It goes on past a failure.
+// forEach calls act once for each name in operands, where a group means all of its members. After each success it
+// prints the name, followed by the word in done. If act fails for a name, forEach continues with the others, and
+// returns all the errors joined.
 func (p *Place) forEach(operands []string, done string, act func(*mailbox.Mailbox) error) error {
 	m, err := p.Reader()
 	if err != nil {

@@ -11,11 +11,12 @@ import (
 
 var errUnread = errors.New("the program that reads stdout has ended, so the rest stays pending")
 
-// untilRead makes write wait until the reader of a pipe has read each Handoff. Otherwise
-// "take | head -1" would take everything that fits into the pipe.
+// untilRead wraps write so that, if stdout is a pipe, each call waits until the pipe's reader has read the Handoff.
+// Otherwise "take | head -1" would mark as taken everything that fits into the pipe's buffer. If the reader exits
+// without reading the Handoff, the call returns errUnread.
 //
-// It stops waiting after the first hundred, to keep a large take quick. It also stops
-// once the reader is a second late, since some programs read only after we have exited.
+// The wrapper stops waiting after the first hundred Handoffs, to keep a large take fast. It also stops once a wait
+// has lasted a second, because some programs read only after this process has exited.
 func untilRead(write func(*store.Entry) error) func(*store.Entry) error {
 	if stdout, err := os.Stdout.Stat(); err != nil || stdout.Mode()&os.ModeNamedPipe == 0 {
 		return write
@@ -26,7 +27,7 @@ func untilRead(write func(*store.Entry) error) func(*store.Entry) error {
 			return err
 		}
 		waits--
-		for range 1000 { // No event says that a pipe is empty, so look each millisecond.
+		for range 1000 { // No event signals that a pipe is empty, so poll every millisecond.
 			stdout := []unix.PollFd{{Fd: int32(os.Stdout.Fd()), Events: unix.POLLHUP}}
 			_, _ = unix.Poll(stdout, 1)
 			switch {

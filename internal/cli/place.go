@@ -8,10 +8,12 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
-// A Place holds the two flags that every command takes.
+// A Place says which xfer directory a command works in, and under which name. It holds the values of --dir and
+// --name, which every command takes.
 type Place struct {
 	DirFlag, NameFlag string
-	// Mesh is nil in a program that cannot reach the Mesh.
+	// Mesh returns the router for sending over the Mesh. It is nil in the command tree that [Root] returns, which has
+	// no Mesh support; package admin sets it.
 	Mesh func(MeshFlags, registry.Dir) mailbox.MeshRouter
 }
 
@@ -24,16 +26,17 @@ func (p *Place) register(root *cobra.Command) {
 // Dir returns the xfer directory.
 func (p *Place) Dir() (registry.Dir, error) { return registry.Locate(p.DirFlag) }
 
-// GivenName returns the name that the user chose, if any.
+// GivenName returns the name that the user chose with --name or XFER_NAME, or "" if there is none.
 func (p *Place) GivenName() string { return identity.Given(p.NameFlag) }
 
-// Caller returns this process, in the directory.
+// Caller returns the identity of this process in the xfer directory.
 func (p *Place) Caller() (*identity.Caller, error) {
 	dir, err := p.Dir()
 	return identity.NewCaller(dir, p.NameFlag), err
 }
 
-// Daemon returns the daemon that a command is about, running or not.
+// Daemon returns the directory and the name of the daemon that a command applies to. That daemon need not be running.
+// See [identity.Caller.Daemon] for how it is chosen.
 func (p *Place) Daemon() (dir registry.Dir, name string, err error) {
 	c, err := p.Caller()
 	if err == nil {
@@ -42,15 +45,17 @@ func (p *Place) Daemon() (dir registry.Dir, name string, err error) {
 	return c.Dir, name, err
 }
 
-// Mailbox returns the Mailbox of that daemon's name.
+// Mailbox returns the Mailbox of the name that [Place.Daemon] returns.
 func (p *Place) Mailbox() (*mailbox.Mailbox, error) {
 	return p.open((*identity.Caller).Daemon)
 }
 
-// speaker returns the Mailbox of the name that this process proves, or is to borrow.
+// speaker returns the Mailbox for a command that must send as a verified sender. Its name is one that this process
+// can prove, or else one that the process will borrow.
 func (p *Place) speaker() (*mailbox.Mailbox, error) { return p.open((*identity.Caller).Speaker) }
 
-// Reader returns the Mailbox of the same name, for reading.
+// Reader returns the Mailbox of the caller's own name, for a command that does not need to prove that name. See
+// [identity.Caller.Reader].
 func (p *Place) Reader() (*mailbox.Mailbox, error) {
 	return p.open(func(c *identity.Caller) (string, error) { return c.Reader(), nil })
 }

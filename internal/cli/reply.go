@@ -34,14 +34,16 @@ ID FILE|- SUMMARY…, and that form is not verified from a plain shell.`,
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		isLongForm := len(args) > 2 && !cmd.Flags().Changed("file") && f.attach == nil
 		open := p.speaker
-		if isLongForm && status != task.Working { // The long form only claims a name, but progress needs a verified sender.
+		// The long form (ID FILE SUMMARY…) claims a name without proving it. A progress report is the exception,
+		// because it needs a verified sender.
+		if isLongForm && status != task.Working {
 			open = p.Mailbox
 		}
 		m, err := open()
 		if err != nil {
 			return err
 		}
-		// xfer hands a reply for the Mesh to xfer-adapterd, and must do so before it reads stdin.
+		// If the reply goes over the Mesh, xfer must hand the command over to xfer-adapterd before it reads stdin.
 		p.useMesh(m, f.engine)
 		if found, _ := m.Find(args[0]); len(found) > 0 && p.checkMesh(found[0].Origin()) != nil {
 			return errNeedsMesh
@@ -59,9 +61,9 @@ ID FILE|- SUMMARY…, and that form is not verified from a plain shell.`,
 	return cmd
 }
 
-// replyLong reads the operands ID FILE SUMMARY….
+// replyLong sends a reply that was given in the long form, whose operands are ID FILE SUMMARY….
 func (f *messageFlags) replyLong(cmd *cobra.Command, m *mailbox.Mailbox, args []string, status task.State) (err error) {
-	d, _ := f.draftOfFlags() // The long form has no attachments to read.
+	d, _ := f.draftOfFlags() // This cannot fail, because the long form has no attachments to read.
 	if _, err := os.Stat(args[1]); args[1] != "-" && errors.Is(err, os.ErrNotExist) {
 		return cmp.Or(checkDashes(cmd, args[1:]),
 			fmt.Errorf("handoff file not found: %s; if that is the first word of the summary, put the summary in quotes", args[1]))

@@ -55,7 +55,8 @@ type retried struct {
 	RetryOf string `json:"retry_of"`
 }
 
-// printRetry prints only the id on stdout, unless it prints JSON.
+// printRetry prints the new task's id on stdout, and mentions on stderr the dependent tasks that were asked again
+// too. With --json it prints one object on stdout for each new task.
 func printRetry(f messageFlags, r mailbox.Retried) (err error) {
 	warnAbout(r.Sent)
 	for i, one := range append([]mailbox.Retried{r}, r.Again...) {

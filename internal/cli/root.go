@@ -1,8 +1,8 @@
-// Package cli holds the commands of every day, which xfer and xfer-adapterd both
-// have, and what all commands share: flags, output and exit statuses. The other
-// commands are in package admin.
+// Package cli implements the everyday commands, which are in both xfer and xfer-adapterd. It also has the code that
+// all commands share: flags, output and exit statuses. The other commands are in package admin.
 //
-// Each command has a file, which turns flags into a call and its result into text.
+// Start with [Main] and [Root], and then read ask.go for a typical command. A command only parses its arguments,
+// calls another package (usually mailbox) to do the work, and prints the result.
 package cli
 
 import (
@@ -19,24 +19,26 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 )
 
-// exitTimeout is the status of a command whose wait ran out.
+// exitTimeout is the exit status of a command whose wait timed out.
 const exitTimeout = 3
 
-// An Exit ends the program with a status other than the usual 1, after
-// reporting its error if it has one.
+// An Exit is an error that sets the program's exit status, which is 1 for any other error. [Fail] prints Err before
+// it exits, unless Err is nil.
 type Exit struct {
 	Status int
 	Err    error
-	// outcome is set if the error is that of a send.
+	// outcome is set if the error comes from a failed send.
 	outcome handoff.Outcome
 }
 
 func (e *Exit) Error() string { return fmt.Sprint(e.Err) }
 func (e *Exit) Unwrap() error { return e.Err }
 
-// Main runs the command that the program's arguments name. If that fails, it
-// reports the error and exits. For a command that is not an everyday one, or that needs the
-// Mesh, it calls all, which returns a root that has every command.
+// Main runs the command that the program's arguments name. If the command fails, Main prints the error and exits.
+//
+// Main first looks among the everyday commands. For any other command, for the top-level help, and for a command that
+// turns out to need the Mesh, it calls all. That function must either return a root that has every command, or hand
+// over to another program and never return.
 func Main(all func() *cobra.Command) {
 	root, _ := Root()
 	if cmd, _, err := root.Find(os.Args[1:]); err != nil || cmd == root || cmd.Name() == "help" {
@@ -52,18 +54,18 @@ func Main(all func() *cobra.Command) {
 	}
 }
 
-// Fail reports an error, and exits with status 1 or with that of an [Exit].
+// Fail prints err to stderr and exits. The exit status is 1, unless err is or wraps an [Exit].
 func Fail(err error) {
 	e := &Exit{Status: 1, Err: err}
 	if errors.As(err, &e); e.Err != nil {
 		JSON = JSON || asksForJSON(os.Args[1:])
-		// pi-xfer's gateway reads the last word of stderr, so nothing may follow.
+		// pi-xfer's gateway reads the last word of stderr, so print nothing after the error.
 		diagnose(diagnostic{Error: e.Err.Error(), Status: e.Status, Outcome: e.outcome}, "❌ "+inert.Text(e.Err.Error()))
 	}
 	os.Exit(e.Status)
 }
 
-// asksForJSON finds --json in arguments that could not be parsed.
+// asksForJSON reports whether args contain the flag --json. Fail needs it when the arguments could not be parsed.
 func asksForJSON(args []string) bool {
 	if end := slices.Index(args, "--"); end >= 0 {
 		args = args[:end]
@@ -71,7 +73,7 @@ func asksForJSON(args []string) bool {
 	return slices.Contains(args, "--json")
 }
 
-// execute runs the command that args name, and returns it.
+// execute runs the command that args name, and returns that command and its error.
 func execute(root *cobra.Command, args []string) (*cobra.Command, error) {
 	ctx := context.Background()
 	cmd, rest, err := root.Find(args)
@@ -89,8 +91,7 @@ func execute(root *cobra.Command, args []string) (*cobra.Command, error) {
 	return root.ExecuteContextC(ctx)
 }
 
-// Root returns a program with the commands of every day, and the flags that all
-// of its commands take.
+// Root returns a root command that has the everyday commands, and the Place that receives its --dir and --name flags.
 func Root() (*cobra.Command, *Place) {
 	p := new(Place)
 	root := Group("xfer", "give tasks to coding agents and scripts, and get the replies",
@@ -117,8 +118,8 @@ func Root() (*cobra.Command, *Place) {
 	return root, p
 }
 
-// Group returns a command that only holds others. Without one of them it
-// prints its help to stderr and fails.
+// Group returns a command that only holds subcommands. If it is run without a subcommand, it prints its help to
+// stderr and fails.
 func Group(use, short, example string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{
 		Use: use, Short: short, Example: example, Args: cobra.ArbitraryArgs, SuggestionsMinimumDistance: 2,
@@ -137,7 +138,7 @@ func Group(use, short, example string, commands ...*cobra.Command) *cobra.Comman
 	return cmd
 }
 
-// opening returns a command's RunE, which calls run with what open returns.
+// opening returns a RunE function that calls open and, if that succeeds, passes the result to run.
 func opening[T any](open func() (T, error), run func(*cobra.Command, T, []string) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
 		opened, err := open()

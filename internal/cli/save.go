@@ -11,10 +11,10 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// A saver is the flag --save, which writes attachments to a folder.
+// A saver implements the --save flag, which writes attachments to a folder.
 type saver struct {
 	dir string
-	// clashes has an error for each attachment whose name another file had.
+	// clashes has an error for each attachment that was saved under another name, because its own name was taken.
 	clashes []error
 }
 
@@ -22,7 +22,7 @@ func (s *saver) registerSave(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&s.dir, "save", "", "write the attachments to the folder `DIR`; no file is overwritten")
 }
 
-// save writes e's attachments, if the flag was given.
+// save writes e's attachments to the folder. It does nothing if --save was not given.
 func (s *saver) save(e *store.Entry) error {
 	if s.dir == "" {
 		return nil
@@ -34,7 +34,8 @@ func (s *saver) save(e *store.Entry) error {
 		if err != nil {
 			return err
 		}
-		// A script would go on to read the older file. Two attachments with one name are no such case.
+		// If the name was already taken, the command must fail, or a script would go on to read the older file. It is
+		// not a failure if the name was taken by another attachment of the same Handoff.
 		name := attach.FileName(a.Name)
 		if filepath.Base(path) != name && !names[name] {
 			s.clashes = append(s.clashes, fmt.Errorf("%s exists already, so the attachment was saved as %s", filepath.Join(s.dir, name), path))
@@ -46,7 +47,8 @@ func (s *saver) save(e *store.Entry) error {
 	return err
 }
 
-// finish returns the result of a command that has otherwise ended with err.
+// finish returns the command's final error, where err is its result so far. If err is nil, any name clashes become
+// the error. Otherwise they are printed as warnings, and err is returned.
 func (s *saver) finish(err error) error {
 	if err == nil {
 		return errors.Join(s.clashes...)

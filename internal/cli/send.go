@@ -20,7 +20,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport"
 )
 
-// SendFlags are shared by send and mesh send.
+// SendFlags are the flags that "send" and "mesh send" share.
 type SendFlags struct {
 	kind, from, replyTo string
 	waitReply, keep     time.Duration
@@ -64,11 +64,12 @@ func keepFlag(cmd *cobra.Command, keep *time.Duration) {
 	cmd.Flags().Var(durationFlag(keep), "keep", "if the target cannot be reached, have your daemon keep trying this long")
 }
 
-// ErrKind is the error for a --kind that is none.
+// ErrKind is the error for an invalid value of --kind.
 var ErrKind = errors.New(`--kind must be "task" or "notification"`)
 
-// Send sends what the operands TARGET FILE SUMMARY… say. TARGET is a name on
-// route, and is taken literally.
+// Send sends the message that the operands TARGET FILE SUMMARY… in args describe, and prints the outcome. With
+// --wait-reply it also waits for the reply and prints it. TARGET is a name on route, and is not parsed as an address,
+// so an @ in it has no special meaning. remote may be nil unless route is the Mesh.
 func (f *SendFlags) Send(cmd *cobra.Command, p *Place, route handoff.Route, remote mailbox.MeshRouter, args []string) (err error) {
 	d := mailbox.Draft{To: handoff.Address{Name: args[0], Route: route}, Keep: f.keep}
 	o := mailbox.SendOptions{Kind: handoff.Kind(f.kind), ReplyTo: f.replyTo, AnySender: f.anySender}
@@ -112,16 +113,16 @@ func readMessage(cmd *cobra.Command, args []string) (summary, document string, e
 		return "", "", Usage(cmd)
 	}
 	document, err = mailbox.ReadDocument(args[0], os.Stdin)
-	if errors.Is(err, os.ErrNotExist) { // pi-xfer's scripts look for these words
+	if errors.Is(err, os.ErrNotExist) { // pi-xfer's scripts look for this exact text.
 		err = fmt.Errorf("handoff file not found: %s", args[0])
 	}
 	return summary, document, err
 }
 
-// printSent says what came of a send, in pi-xfer's words. Its gateway looks for
-// the outcome at the end of an error.
+// printSent prints the outcome of a send, or returns its error, in the same wording as pi-xfer. The outcome must be
+// the last word of the error, because pi-xfer's gateway looks for it there.
 func printSent(sent mailbox.Sent, err error) error {
-	if err != nil && sent.To.Name == "" { // it never got as far as a target
+	if err != nil && sent.To.Name == "" { // The send failed before it had a target.
 		return err
 	}
 	if err != nil {
@@ -133,7 +134,8 @@ func printSent(sent mailbox.Sent, err error) error {
 	return Report(receipt{ID: sent.ID, To: sent.To.String(), Outcome: sent.Outcome, Sender: sent.Label}, "%s %s", sent.ID, cmp.Or(sent.Word, sent.Outcome))
 }
 
-// warnAbout prints the files that were sent, and what else the sender should know.
+// warnAbout prints to stderr the commits and changed files that were sent, any warnings from the send, and a warning
+// if the message arrived unverified.
 func warnAbout(sent mailbox.Sent) {
 	for _, commit := range sent.Commits {
 		Hint("sent: %v", commit)

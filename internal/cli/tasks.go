@@ -34,7 +34,8 @@ func tasksCommand(p *Place) *cobra.Command {
 	cmd.Flags().Var(durationFlag(&since), "since", "show the open tasks and those that ended in this time, sorted by what they need")
 	everyone := cmd.Flags().Bool("everyone", false, "show the tasks of every name")
 	cmd.RunE = opening(p.Reader, func(_ *cobra.Command, m *mailbox.Mailbox, _ []string) error {
-		if since > 0 { // A plain shell is the owner, who also wants to know what the agents have asked.
+		if since > 0 {
+			// A plain shell is the directory's owner, so --since also shows it the tasks that the agents have asked.
 			q.Since, *everyone = time.Now().Add(-since), *everyone || m.Name() == registry.Shell
 		}
 		if !*everyone {
@@ -60,7 +61,8 @@ func tasksCommand(p *Place) *cobra.Command {
 	return cmd
 }
 
-// printSections prints tasks that are sorted by section, and then what they have used.
+// printSections prints tasks under a heading for each section, and then their total usage. The tasks must already be
+// sorted by section.
 func printSections(tasks []view.Task) error {
 	if len(tasks) == 0 {
 		Hint("No task is open, and none has ended in that time.")
@@ -100,7 +102,8 @@ func standing(t view.Task) string {
 	return t.Standing(Age)
 }
 
-// detailOf returns a task's note, unless that is only the summary of its reply.
+// detailOf returns the note to print below a task. It returns "" for a task that is done or in the Finished section,
+// whose note would only be the summary of its reply.
 func detailOf(t view.Task) string {
 	if t.State == task.Done || t.Section == view.Finished {
 		return ""

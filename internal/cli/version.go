@@ -17,11 +17,12 @@ func Version() string {
 	return version
 }
 
-// ShortVersionVariable is how xfer tells xfer-adapterd its own version.
+// ShortVersionVariable is the environment variable in which xfer passes its own version to xfer-adapterd.
 const ShortVersionVariable = "XFER_SHORT_VERSION"
 
-// RunByShort reports whether xfer has executed this program, and warns if their
-// versions differ. The programs that this one starts do not inherit the answer.
+// RunByShort reports whether this process was started by xfer, the program with the short name. The first call prints
+// a warning if the two programs' versions differ. It also unsets [ShortVersionVariable], so that child processes do
+// not inherit the variable.
 var RunByShort = sync.OnceValue(func() bool {
 	short, ok := os.LookupEnv(ShortVersionVariable)
 	if os.Unsetenv(ShortVersionVariable); ok && short != Version() {

@@ -17,8 +17,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 )
 
-// printHandoff prints a whole Handoff: as a record for a program, and as text for
-// a person. It returns only once the Handoff is written out.
+// printHandoff prints a whole Handoff to stdout: as readable text on a terminal, and as a JSON record otherwise or
+// with --json. The output is not buffered, so the Handoff has been written when printHandoff returns.
 func printHandoff(e *store.Entry) error {
 	if JSON || terminalWidth() == 0 {
 		return printRecord(e)
@@ -35,8 +35,9 @@ func rawFlag(cmd *cobra.Command, raw *bool) {
 	cmd.Flags().BoolVar(raw, "raw", false, "print only the document, or the summary of a reply that has none; all else goes to stderr")
 }
 
-// printRaw prints a document's own bytes, unless stdout is a terminal. For a reply
-// with no document it prints the summary, unless that only repeats the task's.
+// printRaw implements --raw. It prints the document to stdout, and the heading and summary to stderr. The document's
+// bytes are unchanged, unless stdout is a terminal. For a reply with no document it prints the summary instead,
+// unless that is the default summary, which only repeats the task's.
 func printRaw(e *store.Entry) error {
 	Show(strings.TrimSuffix(heading(e)+quoted(e.Summary, e.Parts().Describe()), "\n"))
 	document := e.Body() + string(e.DocumentBytes)
@@ -55,10 +56,11 @@ func writeHandoff(w io.Writer, e *store.Entry) error {
 	return err
 }
 
-// quoted is [barred] for a summary and a document.
+// quoted formats a summary and a document with [barred].
 func quoted(summary, document string) string { return barred(inert.Line(summary) + "\n\n" + document) }
 
-// barred sets somebody else's text off behind a bar, so that it cannot pass for a heading of ours.
+// barred puts a bar in front of each line of untrusted text, so that the text cannot be mistaken for one of our
+// headings. It also escapes control characters.
 func barred(text string) string {
 	var b strings.Builder
 	for line := range strings.Lines(strings.TrimRight(inert.Text(text), "\n") + "\n") {
@@ -88,7 +90,7 @@ func heading(e *store.Entry) string {
 	return b.String()
 }
 
-// senderOf gives a proven name as it is, and any other as a claim.
+// senderOf formats the sender's name. A proven name is shown as it is, and any other name as: claims "NAME".
 func senderOf(l handoff.Label) string {
 	if name, ok := l.Proven(); ok {
 		return inert.Short(name, 64)
@@ -96,12 +98,13 @@ func senderOf(l handoff.Label) string {
 	return "claims " + inert.Short(strconv.Quote(cmp.Or(l.Claimed, handoff.Anonymous)), 40)
 }
 
-// glance returns the cells of a Handoff's row, with the summary last.
+// glance returns the table cells for a one-line view of a Handoff. The summary is the last cell.
 func glance(e *store.Entry) []string {
 	return []string{e.Sender.String(), senderOf(e.Sender), string(e.Kind), Age(e.ReceivedAt.Time), inert.Short(e.ID, 40), inert.Short(e.Summary, 200)}
 }
 
-// printGlances cuts summaries to fit the terminal.
+// printGlances prints rows from [glance] as a table, and truncates the summaries to fit a terminal of the given
+// width.
 func printGlances(rows [][]string, width int) error {
 	const header, summary = "LABEL,SENDER,KIND,AGE,ID,SUMMARY", 5
 	for column, title := range strings.Split(header, ",")[:summary] {

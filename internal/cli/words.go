@@ -11,19 +11,20 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 )
 
-// TakesWords annotates a command whose operands end in free text.
+// TakesWords is the Annotations value for a command whose last operands are free text, such as a summary. The
+// arguments of such a command go through [splitWords] before the flag parser sees them.
 var TakesWords = map[string]string{"words": "yes"}
 
 const oneDocument = "a message has one document; join the files with: cat FILE… | xfer … --file -"
 
-// A wordLine is the arguments of a command that takes free text, sorted out.
+// A wordLine holds the arguments of a command that takes free text, separated into flags and operands.
 type wordLine struct {
 	flags, operands []string
-	// literal is the operands after "--". They are text, whatever they look like.
+	// literal holds the operands after "--". They are always text, even if they look like flags.
 	literal []string
 }
 
-// args returns the arguments in a form in which the flag parser leaves the operands alone.
+// args rebuilds the command line with all the operands after "--", so that the flag parser does not interpret them.
 func (l wordLine) args(cmd *cobra.Command) []string {
 	args := slices.Concat(strings.Fields(cmd.CommandPath())[1:], l.flags)
 	if l.operands == nil && l.literal == nil {
@@ -32,9 +33,10 @@ func (l wordLine) args(cmd *cobra.Command) []string {
 	return slices.Concat(args, []string{"--"}, l.operands, l.literal)
 }
 
-// splitWords keeps free text from being read as flags. As with pi-xfer, a word with
-// one dash is an operand. So is one like "--force is broken", which no flag could be.
-// It returns an error for a word that was plainly not meant as text.
+// splitWords separates args into flags and operands, so that free text is not parsed as flags. As in pi-xfer, a word
+// that starts with a single dash is an operand, except for -q in a command that has that flag. An argument that
+// cannot be a flag, such as "--force is broken", is an operand too. splitWords returns an error for a word that was
+// clearly not meant as text.
 func splitWords(cmd *cobra.Command, args []string) (l wordLine, err error) {
 	var before *pflag.Flag // the flag just before this word, if any
 	for i := 0; i < len(args); i++ {
@@ -64,7 +66,8 @@ func splitWords(cmd *cobra.Command, args []string) (l wordLine, err error) {
 	return l, nil
 }
 
-// checkWord refuses an operand that was meant as a flag, or as the value of the flag before it.
+// checkWord returns an error if word, an operand, was probably meant as a flag or as a value of the flag before it.
+// first is true if word is the first operand.
 func checkWord(cmd *cobra.Command, word string, before *pflag.Flag, first bool) error {
 	const pastedDashes = "\u2010\u2011\u2012\u2013\u2014\u2212"
 	name, _, _ := strings.Cut(strings.TrimLeft(word, pastedDashes+"-"), "=")
@@ -84,17 +87,17 @@ func checkWord(cmd *cobra.Command, word string, before *pflag.Flag, first bool) 
 	return nil
 }
 
-// literalKey is the key, in a command's context, of how many operands came after "--".
+// literalKey is the key under which a command's context stores the number of operands that came after "--".
 type literalKey struct{}
 
-// beforeDashes returns those of a command's last operands that came before "--".
+// beforeDashes returns words without those that came after "--". words must be the command's last operands.
 func beforeDashes(cmd *cobra.Command, words []string) []string {
 	literal, _ := cmd.Context().Value(literalKey{}).(int)
 	return words[:max(0, len(words)-literal)]
 }
 
-// checkDashes refuses a summary of several words, one of which looks like a flag of
-// cmd with one dash, as -git and -f do.
+// checkDashes returns an error if a summary has several words, and one of them looks like a flag of cmd written with
+// a single dash, such as -git or -f.
 func checkDashes(cmd *cobra.Command, words []string) (err error) {
 	if len(words) == 1 {
 		return nil

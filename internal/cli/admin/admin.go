@@ -1,5 +1,8 @@
-// Package admin holds the commands that only xfer-adapterd has: those that run
-// a daemon, set it up or look after it. Each has a file, and a place in [Root].
+// Package admin implements the commands that are in xfer-adapterd but not in xfer: those that run, set up, inspect
+// and maintain a daemon.
+//
+// Start with [Root], which registers every command. Each command is in a file named after it or after a closely
+// related command.
 package admin
 
 import (
@@ -24,7 +27,8 @@ var sections = []struct{ title, commands string }{
 	{"For scripts and agent hosts", "send attach detach mcp hook"},
 }
 
-// Root returns every command of xfer-adapterd.
+// Root returns the root command of xfer-adapterd. It has the everyday commands from [cli.Root], and all the commands
+// of this package.
 func Root() *cobra.Command {
 	cobra.EnableCommandSorting = false
 	root, p := cli.Root()
@@ -40,7 +44,7 @@ func Root() *cobra.Command {
 		for name := range strings.FieldsSeq(section.commands) {
 			cmd, _, _ := root.Find([]string{name})
 			cmd.GroupID = section.title
-			root.RemoveCommand(cmd) // the help lists commands as they were added
+			root.RemoveCommand(cmd) // The help lists commands in the order in which they were added.
 			root.AddCommand(cmd)
 		}
 	}
@@ -48,7 +52,7 @@ func Root() *cobra.Command {
 	return root
 }
 
-// hostOptions returns the options of a daemon that runs here, and its directory.
+// hostOptions returns the options for running a daemon with p's name and directory. It also returns that directory.
 func hostOptions(p *cli.Place, configFile string) (host.Options, registry.Dir, error) {
 	dir, err := p.Dir()
 	if err != nil {
@@ -58,8 +62,9 @@ func hostOptions(p *cli.Place, configFile string) (host.Options, registry.Dir, e
 	return host.Options{Dir: string(dir), Name: p.GivenName(), ConfigFile: configFile, Builtins: plugins, Version: cli.Version()}, dir, err
 }
 
-// exitUnless ends a command that has printed its answer, with status 1 if the
-// answer is no. printErr is the error from printing it.
+// exitUnless returns the result of a command that has printed the answer to a yes-or-no question. printErr is the
+// error from printing, and is returned if it is not nil. Otherwise the command exits with status 1 unless yes is
+// true.
 func exitUnless(yes bool, printErr error) error {
 	if printErr == nil && !yes {
 		return &cli.Exit{Status: 1}

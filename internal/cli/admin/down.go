@@ -15,7 +15,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// stopTime is well over the time that a daemon gives its handlers and its outbox.
+// stopTime is how long down waits for a daemon to stop. It is much longer than the time that a stopping daemon allows
+// its handlers and its outbox.
 const stopTime = 30 * time.Second
 
 func downCommand(p *cli.Place) *cobra.Command {
@@ -54,7 +55,7 @@ Running tasks get ten seconds to end, and the next start resumes any that did no
 		if _, err := control.Call(dir, name, stop); err != nil {
 			return err
 		}
-		if *drains && isHandlerOf(dir, name) { // It would be waiting for itself.
+		if *drains && isHandlerOf(dir, name) { // A handler that waited here would wait for itself.
 			return cli.Report(cli.Effect{Outcome: "draining", Name: name}, "%q stops when its attempts have ended, this one included", name)
 		} else if *drains {
 			awaitAttempts(dir, name, status, "It stops then, even if you interrupt this. To stop it now: "+dir.Command("down", name), func() {})
@@ -67,7 +68,7 @@ Running tasks get ten seconds to end, and the next start resumes any that did no
 func awaitStop(dir registry.Dir, name string, old wire.Status) error {
 	for range retry.For(stopTime, 20*time.Millisecond) {
 		now, err := control.Status(dir, name)
-		// The lock is the last thing that a daemon gives up.
+		// A daemon releases its lock last, so it has not fully stopped until the lock file is gone.
 		if errors.Is(err, control.ErrNoDaemon) && !dir.Locked(name) || err == nil && !now.StartedAt.Equal(old.StartedAt) {
 			return cli.Report(cli.Effect{Outcome: "stopped", Name: name}, "stopped %q", name)
 		}
@@ -75,7 +76,8 @@ func awaitStop(dir registry.Dir, name string, old wire.Status) error {
 	return fmt.Errorf("%q has not stopped cleanly after %v; if pid %d still runs: kill -9 %[3]d", name, stopTime, old.PID)
 }
 
-// reloadTime allows for a few plugins that take as long to start as they may.
+// reloadTime is how long reload waits for the daemon's answer. It is enough for a few plugins that each take the
+// maximum time to start.
 const reloadTime = 3 * time.Minute
 
 func reloadCommand(p *cli.Place) *cobra.Command {
@@ -107,7 +109,8 @@ are left alone, and running tasks finish under their old settings.`,
 	}
 }
 
-// namedDaemon is [cli.Place.Daemon] for a command whose operand can be the name.
+// namedDaemon is like [cli.Place.Daemon], for a command that also accepts the name as its operand. It stores that
+// operand in p.NameFlag.
 func namedDaemon(p *cli.Place, args []string) (registry.Dir, string, error) {
 	if len(args) == 0 {
 		return p.Daemon()

@@ -15,10 +15,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/wire"
 )
 
-// This file waits for a daemon's attempts to end, before it is stopped or restarted.
+// This file drains a daemon: it waits for the daemon's running attempts to end before a stop or a restart.
 
-// awaitAttempts returns when the daemon that gave the status old has no attempt in flight, or is
-// gone. If it must wait, it says so, with advice. It calls each before every look.
+// awaitAttempts blocks until the daemon has no attempt in flight, has stopped, or has been replaced by a new process.
+// old is an earlier status from that daemon. If awaitAttempts has to wait, it prints one notice that ends with
+// advice. It calls each before every poll of the daemon's status.
 func awaitAttempts(dir registry.Dir, name string, old wire.Status, advice string, each func()) {
 	for said := false; ; time.Sleep(200 * time.Millisecond) {
 		each()
@@ -42,13 +43,14 @@ func awaitAttempts(dir registry.Dir, name string, old wire.Status, advice string
 	}
 }
 
-// drainForRestart returns when the daemon of name has no attempt in flight, and will begin
-// none for a minute. If this process ends sooner, the daemon goes on within seconds.
+// drainForRestart blocks until the daemon of name has no attempt in flight, and then tells the daemon to start no
+// attempt for a minute. While waiting, it keeps renewing a drain of a few seconds, so the daemon soon resumes work if
+// this process is interrupted.
 func drainForRestart(dir registry.Dir, name string) error {
 	status, err := control.Status(dir, name)
 	isBusy := slices.ContainsFunc(status.Handlers, func(h wire.HandlerStatus) bool { return h.State == "busy" })
 	switch {
-	case err != nil: // A daemon that does not answer needs the restart.
+	case err != nil: // A daemon that does not answer needs the restart, so this is not an error.
 		return nil //nolint:nilerr // as above
 	case isHandlerOf(dir, name):
 		return fmt.Errorf("this runs in a handler of %q, and would be waiting for itself; add --now", name)
@@ -58,7 +60,8 @@ func drainForRestart(dir registry.Dir, name string) error {
 		return nil
 	}
 	hold := func(d time.Duration) {
-		_, _ = control.Call(dir, name, wire.Frame{Type: wire.TypeDrain, Until: time.Now().Add(d)}) // The next look finds any trouble.
+		// The error is ignored, because the next status poll shows any problem.
+		_, _ = control.Call(dir, name, wire.Frame{Type: wire.TypeDrain, Until: time.Now().Add(d)})
 	}
 	awaitAttempts(dir, name, status, "If you interrupt this, it goes on as it is. To cut that work short, add --now.", func() { hold(3 * time.Second) })
 	hold(time.Minute)

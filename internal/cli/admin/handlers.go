@@ -88,7 +88,8 @@ func handlersDropCommand(p *cli.Place) *cobra.Command {
 	})
 }
 
-// onDead completes a command that applies verb to some of the dead Handoffs.
+// onDead adds the flags and the RunE that "handlers retry" and "handlers drop" share, and returns cmd. The command
+// applies verb to the dead Handoffs that the user selects, and then passes them to the function then.
 func onDead(p *cli.Place, cmd *cobra.Command, verb func(*store.Inbox, []store.DeadJob) error, then func(*mailbox.Mailbox, []store.DeadJob) error) *cobra.Command {
 	all := cmd.Flags().Bool("all", false, cmd.Name()+" every dead message")
 	only := cmd.Flags().String("handler", "", cmd.Name()+" only for the handler with this `NAME`")
@@ -116,8 +117,8 @@ func onDead(p *cli.Place, cmd *cobra.Command, verb func(*store.Inbox, []store.De
 	return cmd
 }
 
-// chooseDead returns the dead Handoffs of handler that have one of ids. No handler, or no
-// ids, means all of them.
+// chooseDead returns the dead Handoffs that belong to handler and have one of ids. An empty handler matches every
+// handler, and empty ids match every id. It returns an error if an id matches no dead Handoff.
 func chooseDead(m *mailbox.Mailbox, handler string, ids []string) ([]store.DeadJob, error) {
 	dead, err := m.Inbox().DeadJobs()
 	if err != nil {

@@ -50,7 +50,7 @@ With --into, it only writes a skill into DIR, for the host cursor or generic.`,
 }
 
 func (f *installFlags) run(cmd *cobra.Command, p *cli.Place) error {
-	// Only flags are recorded: this shell's XFER_NAME is not every agent's.
+	// Use only the flags, not the environment: this shell's XFER_NAME must not become the name of every agent.
 	options := hosts.Options{Name: p.NameFlag, Allow: f.allow}
 	if p.DirFlag != "" {
 		dir, err := p.Dir()
@@ -85,7 +85,8 @@ func (f *installFlags) run(cmd *cobra.Command, p *cli.Place) error {
 		return errors.New("found no agent host on PATH or in your home directory; to set one up anyway, pass --host " + strings.Join(hosts.Names(), ", "))
 	}
 	return eachHost(found, func(host *hosts.Host) error {
-		old, _ := user.Installed(host) // setting up every host changes no host's name or directory
+		// When all hosts are set up at once, each keeps its existing name and directory unless a flag overrides them.
+		old, _ := user.Installed(host)
 		return f.install(user, hosts.Options{Host: host, Name: cmp.Or(options.Name, old.Name), Dir: cmp.Or(options.Dir, old.Dir), Allow: f.allow})
 	})
 }
@@ -101,7 +102,8 @@ func (f *installFlags) install(user hosts.User, options hosts.Options) error {
 	return nil
 }
 
-// eachHost goes on past a host that fails, which is no reason to leave the others.
+// eachHost calls do for each host, and returns all the errors joined. A failure for one host does not stop the
+// others.
 func eachHost(all []*hosts.Host, do func(*hosts.Host) error) (failures error) {
 	for _, host := range all {
 		if err := do(host); err != nil {
@@ -111,8 +113,8 @@ func eachHost(all []*hosts.Host, do func(*hosts.Host) error) (failures error) {
 	return failures
 }
 
-// shortProgram returns the xfer beside executable, if it is of the same build.
-// pi-xfer has a script of that name.
+// shortProgram returns the path of the xfer program in the same directory as executable, or "" if there is none from
+// the same build. The build is checked because pi-xfer has a script that is also called xfer.
 func shortProgram(executable string) string {
 	short := filepath.Join(filepath.Dir(executable), "xfer")
 	theirs, err := buildinfo.ReadFile(short)
@@ -142,7 +144,8 @@ func installInto(user hosts.User, options hosts.IntoOptions, dryRun bool) error 
 	}
 	err = cli.Say("✅ installed %s skill into %s", options.Host, options.Into)
 	for _, change := range plan.Changes {
-		if change.What == hosts.Shim { // pi-xfer's stdout has its own files and no more
+		if change.What == hosts.Shim {
+			// pi-xfer prints only its own files on stdout, so this extra file goes to stderr.
 			cli.Hint("%s: %s", change.What, change.Path)
 		} else {
 			err = errors.Join(err, cli.Say("   %s", change.Path))
@@ -187,7 +190,8 @@ func uninstallCommand() *cobra.Command {
 	return cmd
 }
 
-// carryOut applies and prints a plan, unless making it gave an error.
+// carryOut applies plan and prints it; in a dry run it only prints it. err is the error from making the plan. If err
+// is not nil, carryOut returns it and does nothing.
 func carryOut(plan *hosts.Plan, err error, dryRun bool) error {
 	if err == nil && !dryRun {
 		err = plan.Apply()

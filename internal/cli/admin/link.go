@@ -21,7 +21,8 @@ func linkCommand(p *cli.Place) *cobra.Command {
 		linkAddCommand(p), linkListCommand(p), linkUpCommand(p), linkDownCommand(p), linkRemoveCommand(p), linkServeCommand(p))
 }
 
-// withLink makes cmd act on the link that its operand names, which must exist.
+// withLink sets up cmd to take a link's name as its one operand and to call act with it, and returns cmd. The command
+// fails if the link does not exist.
 func withLink(p *cli.Place, cmd *cobra.Command, act func(dir registry.Dir, name string) error) *cobra.Command {
 	cmd.Args, cmd.ValidArgsFunction = cli.Operands(1, 1), completeLinks(p)
 	cmd.RunE = func(_ *cobra.Command, args []string) error {

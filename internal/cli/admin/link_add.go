@@ -62,7 +62,8 @@ With only --allow, that replaces only the allowed names. With no flags, it only 
 	return cmd
 }
 
-// linkToSave returns the settings that were given, completed from those already saved.
+// linkToSave returns the settings that "link add" should save. It validates s and command, which come from the flags,
+// and fills in missing values from the link's saved settings, if there are any.
 func linkToSave(dir registry.Dir, s link.Settings, command string) (link.Settings, error) {
 	if err := registry.CheckLinkName(s.Name); err != nil {
 		return s, err

@@ -21,10 +21,11 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
-// untilStopped returns a context that ends with SIGINT, SIGTERM or the terminal.
+// untilStopped returns a context that is cancelled on SIGINT or SIGTERM, or when the terminal closes.
 func untilStopped() (context.Context, context.CancelFunc) {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A closed stream must leave time to clean up.
+	// Catch SIGPIPE, so that a write to a closed stream does not kill the process before it has cleaned up.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	_, terminalClosed := foreground.CatchHangups()
 	go func() {
 		<-terminalClosed
@@ -38,10 +39,10 @@ func linkUpCommand(p *cli.Place) *cobra.Command {
 	cmd := &cobra.Command{Use: "up LINK", Short: "run a link in the foreground, reconnecting until it is stopped", Example: "  xfer link up box"}
 	log.register(cmd)
 	background := cmd.Flags().Bool("background", false, "give way to any other process that wants the link")
-	cmd.Flags().Lookup("background").Hidden = true // It is how a sender starts the link.
+	cmd.Flags().Lookup("background").Hidden = true // A sender passes this flag when it starts the link.
 	return withLink(p, cmd, func(dir registry.Dir, name string) error {
 		log.asJSON = log.asJSON || cli.JSON
-		cli.JSON = log.asJSON // An error is a line of the log too.
+		cli.JSON = log.asJSON // Errors go to the log too, so they must have the same format.
 		logger, err := log.logger(durable.BoundedLog{Writer: os.Stderr, Path: courier.LogFile(dir, name)})
 		if err != nil {
 			return err
@@ -90,7 +91,7 @@ func linkServeCommand(p *cli.Place) *cobra.Command {
 	return cmd
 }
 
-// stdio is a stream that the end of the process closes.
+// stdio joins stdin and stdout into one stream. Its Close does nothing; both are closed when the process exits.
 type stdio struct {
 	io.Reader
 	io.Writer
@@ -98,8 +99,8 @@ type stdio struct {
 
 func (stdio) Close() error { return nil }
 
-// A linkLog appends to the log of a link that may not exist yet. stderr would
-// show the far end what goes on here.
+// A linkLog appends to a link's log file. It opens the file for each write, because the link may not exist yet. "link
+// serve" does not log to stderr, because the other machine can read that, and would see what happens here.
 type linkLog struct {
 	dir  registry.Dir
 	name string
@@ -114,7 +115,7 @@ func (l linkLog) Write(line []byte) (int, error) {
 	return file.Write(line)
 }
 
-// linkOptions returns what the holder of a link needs, to act for every name in dir.
+// linkOptions returns the options for the process that holds a link. That process acts for every name in dir.
 func linkOptions(dir registry.Dir, name string, log hclog.Logger) courier.Options {
 	m := mailbox.Open(dir, "")
 	return courier.Options{Dir: dir, Name: name, Ledger: m.Ledger(), Down: m.AcceptForDown, Log: log}

@@ -18,8 +18,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/link"
 )
 
-// linkService returns the name of a link's service. No daemon has a use for it,
-// since it is spelled like a name across that link.
+// linkService returns the name of a link's service. It does not clash with a daemon's service, because "link@NAME"
+// looks like an address across that link, and so is useless as a daemon's name.
 func linkService(name string) string { return "link@" + name }
 
 func linkFlag(cmd *cobra.Command) *string {
@@ -53,7 +53,8 @@ func (f *serviceFlags) linkSpec(p *cli.Place) (spec service.Spec, dir registry.D
 	return spec, dir, err
 }
 
-// installLink installs the service of a link, and says whether that can connect.
+// installLink installs and starts the service of a link. It then waits up to a minute for the link to connect, and
+// prints a warning if the service runs but is not connected.
 func installLink(ctx context.Context, m *service.Manager, spec service.Spec, dir registry.Dir, name string) error {
 	status := courier.StatusOf(upgrade.Open(dir), name)
 	if s, _ := m.Status(ctx, spec.Name); !s.Running && status.PID != 0 && !status.Background {

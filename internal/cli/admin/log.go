@@ -66,11 +66,12 @@ func logCommand(p *cli.Place) *cobra.Command {
 
 type logPrinter struct {
 	dir registry.Dir
-	// unseen are the names that were asked for, until the past has been printed.
+	// unseen holds the names that the user asked for. It is cleared once they have been checked against the first
+	// batch of events.
 	unseen []string
-	// warned is the last warning, which is not repeated.
+	// warned is the most recent warning. It is kept so that the same warning is not printed twice in a row.
 	warned string
-	// width is that of the widest pair of names so far.
+	// width is the width of the column of names. It grows to fit the widest "from → to" pair so far, up to a limit.
 	width int
 }
 
@@ -97,8 +98,8 @@ func (l *logPrinter) print(u view.Update) error {
 	return err
 }
 
-// warnOfUnknownNames is no error, since a name may be about to start, or be one
-// that only senders have claimed.
+// warnOfUnknownNames warns about each requested name that is not known and does not appear in past. This is not an
+// error, because the name may be about to start, or may exist only as a name that senders have claimed.
 func (l *logPrinter) warnOfUnknownNames(past []view.Event) {
 	for _, name := range l.unseen {
 		if l.dir.Known(name) || strings.Contains(name, "@") || slices.ContainsFunc(past, func(e view.Event) bool { return e.Concerns(name) }) {
@@ -123,7 +124,7 @@ func parties(e view.Event) string {
 	return inert.Short(from, 64) + " → " + inert.Short(to, 64)
 }
 
-// A pastFlag is a time, a day, or a duration before now.
+// A pastFlag is a flag value that holds a point in time. The user writes a time, a date, or a duration before now.
 type pastFlag time.Time
 
 func (f *pastFlag) Type() string   { return "WHEN" }

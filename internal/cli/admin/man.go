@@ -11,8 +11,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/cli"
 )
 
-// manCommand writes each command's help as a man page. cobra/doc would do so
-// too, but its Markdown and YAML libraries slow the start of every command.
+// manCommand returns the command that writes each command's help as a man page. It does not use cobra/doc, because
+// that package's Markdown and YAML libraries slow down the start of every command.
 func manCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "man DIR",

@@ -35,7 +35,7 @@ func mcpCommand(p *cli.Place) *cobra.Command {
 	engine.RegisterFile(cmd)
 	noMesh := cmd.Flags().Bool("no-mesh", false, "stay off the Mesh, although it is configured")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		known, _ := hosts.Parse(*agentHost) // any other is generic
+		known, _ := hosts.Parse(*agentHost) // An unknown host is treated as generic.
 		options, dir, err := hostOptions(p, *file)
 		if err == nil && *file != "" {
 			options.ConfigFile, err = filepath.Abs(*file)
@@ -47,16 +47,18 @@ func mcpCommand(p *cli.Place) *cobra.Command {
 			return err
 		}
 		request := seat.ForServer(dir, p.NameFlag, known)
-		// A Mesh config that is missing or bad must not cost the agent its name. The
-		// tools report it when the Mesh is used.
+		// A missing or invalid Mesh config must not prevent the agent from getting its name. The MCP tools report the
+		// error when the agent tries to use the Mesh.
 		if _, err := mesh.NewClient(meshSource(engine)); err == nil && !*noMesh {
 			options.Mesh = new(host.MeshOptions(meshSource(engine)))
 		}
-		_ = os.Chdir(request.Cwd) // the host may have started us elsewhere; a project that is gone needs no error
+		// The agent host may have started this process outside the project. It is not an error if the project is
+		// gone.
+		_ = os.Chdir(request.Cwd)
 		options.Agent = true
 		options.Host = *agentHost
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
-		// When a terminal hangs up, it is the host's end that ends the server.
+		// Do not exit on SIGHUP. When the terminal closes, the agent host exits, and that is what stops this server.
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
 		ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGINT, syscall.SIGTERM)
 		defer stop()
@@ -76,7 +78,7 @@ func mcpCommand(p *cli.Place) *cobra.Command {
 	return cmd
 }
 
-// runLogged runs a daemon that logs to its file, and reloads at SIGHUP.
+// runLogged runs a daemon until ctx ends. The daemon logs to its name's log file, and reloads its config on SIGHUP.
 func runLogged(ctx context.Context, dir registry.Dir, options host.Options, ready func()) error {
 	log, err := dir.OpenLog(options.Name)
 	if err != nil {

@@ -44,7 +44,8 @@ With --keep it also prints that, after a warning, for one that waits in your out
 		if t.Dir, err = p.Dir(); err != nil {
 			return err
 		}
-		if _, err := mesh.NewClient(meshSource(m)); err != nil { // a fault in the flags has no outcome
+		// Check the flags first, so that a mistake in them is not reported as a failed send with an outcome.
+		if _, err := mesh.NewClient(meshSource(m)); err != nil {
 			return err
 		}
 		if *keyFile != "" {

@@ -11,16 +11,16 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/transport/mesh"
 )
 
-// meshSource returns the flags with their defaults.
+// meshSource converts the flags to a [mesh.Source], and fills in the default path of the config file.
 func meshSource(f cli.MeshFlags) mesh.Source {
 	source := mesh.Source(f)
-	if dir, err := registry.Default(); err == nil { // As with pi-xfer, --dir does not move this file.
+	if dir, err := registry.Default(); err == nil { // As in pi-xfer, --dir does not affect this file's path.
 		source.File = cmp.Or(source.File, filepath.Join(string(dir), "mesh.config.json"))
 	}
 	return source
 }
 
-// meshClient returns a client of the engine, and prints any warning about its config.
+// meshClient returns a client for the Mesh's engine, and prints any warning about the Mesh config.
 func meshClient(f cli.MeshFlags) (*mesh.Client, error) {
 	c, err := mesh.NewClient(meshSource(f))
 	if err == nil && c.Warning() != "" {
@@ -29,7 +29,8 @@ func meshClient(f cli.MeshFlags) (*mesh.Client, error) {
 	return c, err
 }
 
-// meshRouter returns the way to the Mesh. options is a Transport that has no Client yet.
+// meshRouter returns a function that creates a Mesh transport on demand. Each transport is a copy of options, with
+// Client and MustSign filled in.
 func meshRouter(f cli.MeshFlags, options mesh.Transport) mailbox.MeshRouter {
 	return func(verified bool) (_ transport.Transport, err error) {
 		t := options

@@ -22,7 +22,7 @@ import (
 
 var builtinPlugins = map[string]func() sdk.Handler{"agent": agent.New, "shell": shell.New, "webhook": webhook.New, "inbox": inbox.New}
 
-// builtins returns the built-in plugins, each of which is this binary run again.
+// builtins returns the built-in plugins by name. Each one runs as this same binary, with "plugin serve NAME".
 func builtins() (map[string]host.Builtin, error) {
 	self, err := procgroup.Self()
 	if err != nil {
@@ -59,7 +59,8 @@ func pluginCommand() *cobra.Command {
 				if !ok {
 					return fmt.Errorf("no built-in plugin is called %q", args[0])
 				}
-				// Linux names a process after the path that it was run by, here "exe".
+				// Linux names a process after the path that started it, which here ends in "exe". Set a more useful
+				// name.
 				_ = os.WriteFile("/proc/self/comm", []byte("xfer-adapterd"), 0)
 				plugin := newPlugin()
 				sdk.Serve(plugin)

@@ -68,7 +68,8 @@ would send, are printed and not sent. Nothing in the Inbox is marked.`,
 	return cmd
 }
 
-// storedRecord returns a Handoff's line, and makes options those of its daemon.
+// storedRecord returns the Inbox line of the Handoff with the given id. It also sets options.Name to the name that
+// owns the Inbox and, unless a config file was given, options.ConfigFile to the file that its daemon uses.
 func storedRecord(p *cli.Place, options *host.Options, id string) ([]byte, error) {
 	c, err := config.Load(options.ConfigFile)
 	if err != nil {
@@ -85,12 +86,12 @@ func storedRecord(p *cli.Place, options *host.Options, id string) ([]byte, error
 	if err != nil {
 		return nil, err
 	}
-	status, _ := control.Status(m.Dir(), m.Name()) // If it is down, the default file will do.
+	status, _ := control.Status(m.Dir(), m.Name()) // If the daemon is down, the default config file is used.
 	options.Name, options.ConfigFile = m.Name(), cmp.Or(options.ConfigFile, status.Config)
 	return found[0].Line, nil
 }
 
-// A sample is the made-up Handoff of handlers test.
+// A sample is the made-up Handoff that "handlers test" gives to the handler.
 type sample struct {
 	handoff.Handoff
 	file       string
@@ -108,7 +109,7 @@ func (s *sample) register(cmd *cobra.Command) {
 	}
 }
 
-// record returns s as the daemon would have stored it.
+// record returns the Inbox line that the daemon would have stored for s.
 func (s *sample) record(dir registry.Dir, options host.Options) (_ []byte, err error) {
 	if !s.Kind.Valid() {
 		return nil, cli.ErrKind

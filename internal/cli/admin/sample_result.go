@@ -12,7 +12,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/sdk"
 )
 
-// A sampleEvent is the JSON of handlers test: something that the plugin would have done, or its result.
+// A sampleEvent is one line of the JSON that "handlers test" prints. It describes either an action that the plugin
+// requested, or the plugin's result.
 type sampleEvent struct {
 	Event    string `json:"event"`
 	To       string `json:"to,omitempty"`
@@ -21,7 +22,8 @@ type sampleEvent struct {
 	Document string `json:"document,omitempty"`
 }
 
-// printedActions show what a plugin would have done.
+// printedActions takes the place of the daemon in "handlers test". It prints the actions that a plugin requests, such
+// as a send, instead of performing them.
 type printedActions struct{}
 
 func (printedActions) Send(_ context.Context, m pluginproc.Message) (string, error) {

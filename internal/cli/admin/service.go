@@ -40,8 +40,9 @@ func detectManager(ctx context.Context) (*service.Manager, error) {
 	return service.Detect(ctx, home, os.Environ())
 }
 
-// withService makes cmd act on the service that was named, else on the only
-// one, else on the one that install would make here.
+// withService sets up cmd to call act with the name of a service, and returns cmd. That is the service that the user
+// named. If the user named none, it is the only installed service or, failing that, the service that "service
+// install" would create here.
 func withService(p *cli.Place, cmd *cobra.Command, act func(context.Context, *service.Manager, string) error) *cobra.Command {
 	cmd.Args = cli.Operands(0, 0)
 	link := linkFlag(cmd)
@@ -179,7 +180,7 @@ func serviceLogsCommand(p *cli.Place) *cobra.Command {
 	})
 }
 
-// jsonLines prints each line that is written to it as JSON.
+// jsonLines is an io.Writer that prints each write, which must be one line, as a JSON object on stdout.
 type jsonLines struct{}
 
 func (jsonLines) Write(line []byte) (int, error) {

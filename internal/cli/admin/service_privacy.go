@@ -10,13 +10,13 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/service"
 )
 
-// warnOfPrivacy names the folders that macOS would keep from a service.
+// warnOfPrivacy prints a warning if the service needs paths that macOS privacy protection may keep it from reading.
 func warnOfPrivacy(format string, spec service.Spec, configFile string) {
 	paths := slices.Concat([]string{spec.Executable, spec.WorkDir}, spec.Args)
 	if c, err := config.Load(configFile); err == nil {
 		paths = append(paths, c.Paths()...)
 	}
-	home, _ := os.UserHomeDir() // without one there is no service manager
+	home, _ := os.UserHomeDir() // If this could fail, detectManager would already have failed.
 	if guarded := service.Guarded(format, home, paths...); guarded != nil {
 		cli.Warn("macOS may keep the service from reading %s; %s", strings.Join(guarded, ", "), service.PrivacyFix)
 	}

@@ -48,7 +48,9 @@ func nowFlag(cmd *cobra.Command, now *bool) {
 
 func isDaemon(s service.Status) bool { return len(s.Args) > 0 && s.Args[0] == "up" }
 
-// checkService runs the service's own command line with --dry-run, where the service runs.
+// checkService returns an error if the service would fail to start again. For a daemon, it checks the flags and the
+// config by running this program with the service's arguments and --dry-run, in the service's working directory and
+// with its environment variables.
 func checkService(ctx context.Context, s service.Status) error {
 	if s.ExecutableGone || s.WorkDirGone {
 		return fmt.Errorf("%q was not restarted, since its program or its working folder is gone; xfer doctor prints the line that installs it again", s.Name)
@@ -66,7 +68,7 @@ func checkService(ctx context.Context, s service.Status) error {
 	return err
 }
 
-// drainService lets the attempts of a running service end, unless now is true.
+// drainService waits for the attempts of a running daemon's service to end. It returns at once if now is true.
 func drainService(s service.Status, now bool) error {
 	i := slices.Index(s.Args, "--dir")
 	if now || !s.Running || !isDaemon(s) || i < 0 || i+1 == len(s.Args) {

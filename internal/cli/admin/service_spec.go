@@ -17,8 +17,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/service"
 )
 
-// serviceFlags are those of up that a service records. The Mesh's token is
-// not among them, since it would end up in the unit file.
+// serviceFlags are the flags of "up" that a service can record. The Mesh's token is not among them, because it would
+// be written into the unit file.
 type serviceFlags struct {
 	config, link    *string
 	host, onHandoff string
@@ -38,7 +38,8 @@ func (f *serviceFlags) register(cmd *cobra.Command) {
 	f.worker.register(cmd)
 }
 
-// spec checks what the service would run with, and describes it.
+// spec validates the flags and the config that the service would run with. It returns the service's description and
+// its xfer directory.
 func (f *serviceFlags) spec(cmd *cobra.Command, p *cli.Place, operands []string) (spec service.Spec, dir registry.Dir, err error) {
 	worker, err := f.worker.parse(cmd, p, operands)
 	switch {
@@ -96,7 +97,8 @@ func (f *serviceFlags) upArgs(name string, dir registry.Dir) ([]string, error) {
 		}
 	}
 	var file string
-	if *f.config != "" { // Naming the default file would run its handlers for any name.
+	if *f.config != "" {
+		// Pass --config only if the user did. With --config, the default file's handlers would run for any name.
 		file = c.Path
 	}
 	args := []string{"up", "--name", name, "--dir", string(dir)}

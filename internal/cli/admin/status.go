@@ -45,7 +45,7 @@ func statusCommand(p *cli.Place) *cobra.Command {
 	return cmd
 }
 
-// farStatus says whether a name across a link runs. A link tells nothing more.
+// farStatus prints whether a name across a link is running. The rest of its status is not available over a link.
 func farStatus(dir registry.Dir, a handoff.Address) error {
 	s, state := view.Status{Name: a.String()}, "down; start it on its machine"
 	names, up := courier.Names(dir, string(a.Route))

@@ -18,7 +18,8 @@ func traceCommand(p *cli.Place) *cobra.Command {
 	}
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
 		m, err := p.Mailbox()
-		if asker, readErr := p.Reader(); readErr == nil { // a shell that asked is no daemon
+		// If the caller asked this task, use the caller's own Mailbox. The asker may be a shell, which has no daemon.
+		if asker, readErr := p.Reader(); readErr == nil {
 			if t, noTask := asker.Task(args[0]); noTask == nil && t.From.Name == asker.Name() {
 				m, err = asker, nil
 			}

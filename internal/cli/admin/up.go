@@ -54,7 +54,8 @@ sends is verified. Signals then go to the command, and the log to NAME.state/dae
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			f.log.asJSON = f.log.asJSON || cli.JSON
-			cli.JSON = f.log.asJSON && !f.dryRun // Its stdout and stderr are both the log.
+			// Both stdout and stderr are the daemon's log, so all output must have the log's format.
+			cli.JSON = f.log.asJSON && !f.dryRun
 			dash := cmd.ArgsLenAtDash()
 			if dash < 0 {
 				dash = len(args)
@@ -73,7 +74,7 @@ sends is verified. Signals then go to the command, and the log to NAME.state/dae
 	cmd.Flags().BoolVar(&f.once, "once", false, "exit after the first message")
 	cmd.Flags().BoolVar(&f.useMesh, "mesh", false, "hold the name on the Mesh too")
 	cmd.Flags().BoolVar(&f.dryRun, "dry-run", false, "only check the flags and the config, as a service would find them")
-	cmd.Flags().Lookup("dry-run").Hidden = true // It is how service restart checks.
+	cmd.Flags().Lookup("dry-run").Hidden = true // "service restart" uses this flag to check the config.
 	f.mesh.RegisterHidden(cmd)
 	f.log.register(cmd)
 	return cmd
@@ -89,7 +90,7 @@ func (f *upFlags) up(p *cli.Place, worker *host.Worker, command []string) error 
 		options.OtherEnvironment = true
 		return host.CheckConfig(context.Background(), options)
 	}
-	// Under a service manager, stderr is this file. A start that fails adds to it too.
+	// Under a service manager, stderr goes to this file. Trim it now, because even a start that fails appends to it.
 	logFile := dir.Log(p.GivenName())
 	durable.TrimLog(logFile)
 	if f.useMesh {
@@ -105,14 +106,16 @@ func (f *upFlags) up(p *cli.Place, worker *host.Worker, command []string) error 
 		return err
 	}
 	defer f.log.queue.flush()
-	if options.Name, err = host.ResolveName(options); err != nil { // Another start would fail in the same way.
+	if options.Name, err = host.ResolveName(options); err != nil {
+		// Tell the service manager not to restart the daemon, because it would fail in the same way.
 		return &cli.Exit{Status: service.GiveUpStatus(), Err: err}
 	}
 	options.StartCommand = f.startCommand(p, dir, options.Name)
 	return f.serve(dir, options)
 }
 
-// startCommand returns the shell line that runs this command again, or "" if it may hold a token.
+// startCommand returns a shell line that runs this same command again. It returns "" if the line might contain a Mesh
+// token, or if the working directory is unknown.
 func (f *upFlags) startCommand(p *cli.Place, dir registry.Dir, name string) string {
 	cwd, err := os.Getwd()
 	if err != nil || f.mesh.Token+f.mesh.Engine != "" {
@@ -130,11 +133,11 @@ func (f *upFlags) startCommand(p *cli.Place, dir registry.Dir, name string) stri
 
 // serve runs a daemon until a signal stops it.
 func (f *upFlags) serve(dir registry.Dir, options host.Options) error {
-	// Until now a signal has had nothing to clean up.
+	// Catch signals from here on. Before this point there is nothing to clean up, so a signal may kill the process.
 	stops := make(chan os.Signal, 2)
 	signal.Notify(stops, syscall.SIGINT, syscall.SIGTERM)
 	reloads, terminalClosed := foreground.CatchHangups()
-	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a closed log must not end the daemon
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // A write to a closed log pipe must not kill the daemon.
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
 	options.Stop = stop
@@ -150,7 +153,7 @@ func (f *upFlags) serve(dir registry.Dir, options host.Options) error {
 	}
 	go func() {
 		awaitSecond(stops, stop)
-		os.Exit(130) // without waiting for handlers
+		os.Exit(130) // A second signal exits at once, without waiting for handlers.
 	}()
 	go func() {
 		<-terminalClosed
@@ -170,8 +173,8 @@ func (f *upFlags) serve(dir registry.Dir, options host.Options) error {
 	})
 }
 
-// awaitSecond calls first at the first signal, and returns at the second. An
-// echo does not count: timeout(1) signals its child, and then its whole group.
+// awaitSecond calls first when the first signal arrives, and returns when the second arrives. An immediate repeat of
+// the first signal does not count, because timeout(1) signals its child and then the child's whole process group.
 func awaitSecond(signals <-chan os.Signal, first func()) {
 	const echo = 20 * time.Millisecond
 	s, at := <-signals, time.Now()
@@ -191,7 +194,7 @@ func openDaemon(options host.Options) (*host.Daemon, error) {
 
 func reloadOn(signals <-chan os.Signal, d *host.Daemon) {
 	for range signals {
-		_ = d.Reload() // it logs the outcome
+		_ = d.Reload() // Reload logs its own outcome.
 	}
 }
 
@@ -202,10 +205,10 @@ func (f *upFlags) printBanner(dir registry.Dir, name string, joined bool) {
 		return
 	}
 	suffix := ""
-	if joined { // pi-xfer's skill takes this as proof of the join
+	if joined { // pi-xfer's skill looks for this suffix to confirm that the daemon has joined the Mesh.
 		suffix = " [mesh]"
 	}
-	// The daemon is of use even if nobody reads these.
+	// Write errors are ignored, because the daemon is useful even if nobody reads its output.
 	_ = cli.Say(`🟢 xfer-adapterd up as "%s" — %s%s`, name, dir.Socket(name), suffix)
 	_ = cli.Say("   inbox: %s", dir.Inbox(name))
 	if f.onHandoff != "" {

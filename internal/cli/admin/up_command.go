@@ -14,7 +14,8 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/registry"
 )
 
-// upWithCommand runs a daemon for as long as command runs, and exits as it does.
+// upWithCommand runs a daemon for as long as command runs. Once the command has started, the error that it returns is
+// a [cli.Exit] with the command's exit status.
 func upWithCommand(dir registry.Dir, options host.Options, flags logFlags, command []string) error {
 	child := exec.Command(command[0], command[1:]...)
 	if child.Err != nil {
@@ -55,12 +56,14 @@ func upWithCommand(dir registry.Dir, options host.Options, flags logFlags, comma
 	if ended == nil {
 		return err
 	}
-	// If the name was lost, the command still has the terminal.
+	// The daemon may have stopped first, because it lost its name. The command still has the terminal, so wait for
+	// it.
 	status := <-ended
 	if err != nil {
 		cli.Warn("%v", err)
 	}
-	if err := outbox.Stranded(upgrade.Open(dir), d.Name()); err != nil { // the log is not on the screen
+	// Warn about undelivered mail here, because the daemon's log goes to a file and the user does not see it.
+	if err := outbox.Stranded(upgrade.Open(dir), d.Name()); err != nil {
 		cli.Warn("%v", err)
 	}
 	return status

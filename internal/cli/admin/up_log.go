@@ -13,16 +13,16 @@ import (
 
 const (
 	defaultLogLevel = "info"
-	// outputPatience is how long the daemon waits for a reader of its output.
+	// outputPatience is the longest that the daemon waits for a write to its output to finish.
 	outputPatience = 250 * time.Millisecond
-	// logBacklog is how many bytes of the log may wait for that reader.
+	// logBacklog is how many bytes of log lines can be queued while the output is blocked.
 	logBacklog = 64 << 10
 )
 
 type logFlags struct {
 	level  string
 	asJSON bool
-	queue  *logQueue // of the latest logger
+	queue  *logQueue // the queue of the logger that was created last
 }
 
 func (f *logFlags) register(cmd *cobra.Command) {
@@ -30,7 +30,8 @@ func (f *logFlags) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&f.asJSON, "log-json", false, "log JSON, one object a line")
 }
 
-// logger returns a logger that drops lines rather than wait for out.
+// logger returns a logger that writes to out through a [logQueue], so it drops lines if out stays blocked. It returns
+// an error if --log-level is invalid.
 func (f *logFlags) logger(out io.Writer) (hclog.Logger, error) {
 	level := hclog.LevelFromString(f.level)
 	if level == hclog.NoLevel {
@@ -43,10 +44,9 @@ func (f *logFlags) logger(out io.Writer) (hclog.Logger, error) {
 	return hclog.New(&hclog.LoggerOptions{Level: level, JSONFormat: f.asJSON, Output: f.queue}), nil
 }
 
-// A logQueue keeps a log that nobody reads, such as a full pipe or a paused
-// terminal, from stalling whoever logs. While out keeps up, Write returns with
-// its line written. Once out falls behind, lines queue, and past logBacklog
-// they are dropped and counted.
+// A logQueue is a writer that keeps a blocked log, such as a full pipe or a paused terminal, from stalling the
+// goroutines that write to it. While out keeps up, Write returns after its line has been written. Once out falls
+// behind, lines are queued. When the queue holds logBacklog bytes, further lines are dropped and counted.
 type logQueue struct {
 	out       io.Writer
 	onDropped func(lines int) // called when out has caught up
@@ -80,7 +80,7 @@ func (q *logQueue) add(line []byte) (keptUp bool) {
 	return keptUp
 }
 
-// flush waits for out to catch up, but not for long.
+// flush waits until the queued lines have been written, but for no longer than outputPatience.
 func (q *logQueue) flush() {
 	q.mu.Lock()
 	drained := q.drained
@@ -103,7 +103,7 @@ func (q *logQueue) drain() {
 		}
 		q.mu.Unlock()
 		for _, line := range lines {
-			_, _ = q.out.Write(line) // there is nowhere to report it
+			_, _ = q.out.Write(line) // There is nowhere to report an error.
 		}
 		if dropped > 0 {
 			q.onDropped(dropped)

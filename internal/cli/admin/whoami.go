@@ -43,13 +43,15 @@ func whoamiCommand(p *cli.Place) *cobra.Command {
 	return cmd
 }
 
-// findProof returns the proof of the name that was given, else of any name.
+// findProof returns the caller's proof of the name that the user gave or, if none was given, of any name. If there is
+// no such proof, the error says how to get one.
 func findProof(caller *identity.Caller) (identity.Proof, error) {
 	dir, proofs := caller.Dir, caller.Proofs()
 	proof, proven := caller.Proof(caller.Named())
 	name := cmp.Or(caller.Named(), proof.Name)
 	if name == "" {
-		// A sandbox hides the caller's ancestors too, and attaching would not help.
+		// Check for a sandbox before suggesting "attach". A sandbox that blocks sockets also hides the caller's
+		// ancestors, and attaching would not help.
 		for _, known := range dir.KnownNames() {
 			if err := dir.Probe(known); errors.Is(err, syscall.EPERM) {
 				return identity.Proof{}, control.Blocked(known, err)

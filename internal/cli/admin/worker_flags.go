@@ -15,7 +15,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/config"
 )
 
-// workerFlags make a worker with no config file. up and service install share them.
+// workerFlags are the flags that define a worker without a config file. "up" and "service install" share them.
 type workerFlags struct {
 	host.Worker
 	run, setup argv.Command
@@ -23,12 +23,14 @@ type workerFlags struct {
 	timeout    string
 }
 
-// An optionalValue is a flag that takes the next word only sometimes. pi-xfer's scripts
-// run "up --check" with no value, and a worker's --check takes a command.
+// An optionalValue is a flag whose value is optional. --check needs this, because pi-xfer's scripts run "up --check"
+// with no value, while a worker's --check takes a command. The flag parser treats it as a boolean, and
+// [workerFlags.parse] decides whether the next operand is its value.
 type optionalValue struct {
 	flags *pflag.FlagSet
 	given bool
-	// text was written after an =. Otherwise the value would be the operand at index next.
+	// text is the value if it was written as --flag=VALUE. next is the index of the operand that follows the flag,
+	// which may be the value if text is empty.
 	text string
 	next int
 }
@@ -57,7 +59,8 @@ func (f *workerFlags) register(cmd *cobra.Command) {
 	flags.BoolVar(&f.Approvals, "approvals", false, "let the agent's other requests wait for approve, instead of refusing them")
 }
 
-// parse reads the flags and the operand NAME. It returns the worker, or nil if there is none.
+// parse validates the flags, and stores the operand NAME, if there is one, in p.NameFlag. It returns the worker that
+// the flags define, or nil if neither --run nor --agent was given.
 func (f *workerFlags) parse(cmd *cobra.Command, p *cli.Place, operands []string) (_ *host.Worker, err error) {
 	isWorker := f.run != nil || f.Agent != ""
 	if c := &f.check; c.text == "false" && !isWorker {
@@ -104,7 +107,7 @@ func (f *workerFlags) parse(cmd *cobra.Command, p *cli.Place, operands []string)
 	return &f.Worker, err
 }
 
-// args returns the flags that parse has read, for a service to run with.
+// args turns the worker's settings back into command-line flags, for a service to run with. Call parse first.
 func (f *workerFlags) args() (args []string) {
 	add := func(name, value string) {
 		if value != "" {
