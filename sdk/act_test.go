@@ -88,7 +88,7 @@ func TestAPluginActsOnlyDuringItsAttempt(t *testing.T) {
 	over := <-contexts
 	sdk.Progress(over, "late")
 	_, err = sdk.Forward(over, "a")
-	expect.Error(t, err, "no attempt is in flight")
+	expect.Error(t, err, "the call of Handle has ended")
 	_, err = sdk.Forward(t.Context(), "a")
 	expect.Error(t, err, "does not come from Handle")
 	if got, want := plugin.Progress(), []string{`one\x1b\n`, strings.Repeat("交", 199) + "…"}; !slices.Equal(got, want) {

@@ -100,7 +100,7 @@ func TestMailWaitsAtBothEndsWithItsLabel(t *testing.T) {
 	w.box.do("xfer tell lead@laptop three --name worker", "queued", "is not connected")
 	w.laptop.awaitState(task, "queued")
 	w.laptop.do("xfer link list --json", `"waiting":3`)
-	w.laptop.sh.Do(1, "xfer link remove box", "mail still waits", "--force")
+	w.laptop.sh.Do(1, "xfer link remove box", "messages still wait", "--force")
 
 	// A wait starts the link, and hears of what it gave up on.
 	w.laptop.do("xfer link down box")

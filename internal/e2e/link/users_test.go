@@ -65,5 +65,5 @@ func TestDoctorAndCompletionKnowOfLinks(t *testing.T) {
 	w.laptop.do("xfer-adapterd __complete ask ''", "worker@box")
 	w.shut()
 	w.laptop.do("xfer tell worker@box Hello; xfer link down box")
-	expect.Contains(t, w.laptop.Try("", "doctor", "--json").Stdout, `"level":"fault","check":"link","detail":"mail waits for the link box`, "link add box")
+	expect.Contains(t, w.laptop.Try("", "doctor", "--json").Stdout, `"level":"fault","check":"link","detail":"messages wait for the link box`, "link add box")
 }

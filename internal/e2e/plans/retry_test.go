@@ -74,7 +74,7 @@ func TestARetrySaysIfItGoesWithoutTheWorkWhichThenStaysApart(t *testing.T) {
 	s.awaitFile("begun")
 	one.Kill()
 	out := s.exits(0, "retry", a, "--to", "two")
-	expect.Contains(t, out, `it goes without any changes that "one" had made`)
+	expect.Contains(t, out, `does not have the changes that "one" made`)
 	s.answer(s.task(a).RetriedAs)
 	s.worker("one")
 	var late string

@@ -65,7 +65,7 @@ func TestDoctorFindsAFullInbox(t *testing.T) {
 	if expect.OK(t, json.Unmarshal([]byte(b.Run("status", "w", "--json")), &s)); s.InboxBytes < 600<<10 || s.InboxLimit != 1<<20 || !s.InboxFull {
 		t.Errorf("status = %+v", s)
 	}
-	expect.OK(t, fixFor(t, b, "refuses mail").Run())
+	expect.OK(t, fixFor(t, b, "refuses new messages").Run())
 	findings(t, b, 0, doctor.Fault)
 	b.Run(tell...)
 	expect.Contains(t, b.Read("w-taken.jsonl"), `"summary":"Big"`)

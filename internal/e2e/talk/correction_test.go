@@ -72,7 +72,7 @@ func TestAFailureSaysThatACorrectionWasNotRead(t *testing.T) {
 	o.awaitNote(id, "Working")
 	o.tell(id, "Use commander")
 	o.Write("go", "")
-	expect.Contains(t, o.wait(id, 4), "did not get through your last 1 message")
+	expect.Contains(t, o.wait(id, 4), "did not finish with your last 1 message")
 }
 
 func TestACorrectionOutlivesACrash(t *testing.T) {

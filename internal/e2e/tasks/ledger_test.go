@@ -108,7 +108,7 @@ func TestARebuildKeepsOpenTasksAndRunsNoClosedOneAgain(t *testing.T) {
 			s.Do(1, "xfer tasks", "doctor --rebuild")
 			s.Do(0, "xfer tell worker Meanwhile")
 			s.Do(1, "xfer doctor", "damaged or missing", "doctor --rebuild")
-			s.Do(1, "xfer doctor --rebuild", "the tasks and the held mail can be read", `"worker" is down, and has 1 open task`)
+			s.Do(1, "xfer doctor --rebuild", "the tasks and the waiting messages can be read", `"worker" is down, and has 1 open task`)
 
 			b.stands(asked["done"], task.Done, false)
 			b.stands(asked["cancelled"], task.Cancelled, false)

@@ -50,7 +50,7 @@ func TestWhoMayBorrow(t *testing.T) {
 	s.Do(1, "xfer tell worker hi --name worker", "cannot be borrowed", "attach --name worker")
 	s.Do(1, "XFER_NAME=free xfer tell worker hi", "XFER_NAME", "--name free")
 	s.Do(1, "XFER_NAME=free xfer reply abcdef /dev/null hi --status working", "XFER_NAME")
-	attached.Do(1, "xfer tell worker hi --name free", `speaks as "service"`)
+	attached.Do(1, "xfer tell worker hi --name free", `sends as "service"`)
 	daemon.Stop()
 	s.Do(1, "xfer tell worker hi --name service", "is attached")
 	b.wantPending("worker")

@@ -86,6 +86,6 @@ func TestKeptTasks(t *testing.T) {
 	b.wantPending("later", "Wanted")
 
 	s := b.shell()
-	s.Do(0, "xfer up --name ci -- xfer send nobody /dev/null hi --kind task --keep 1h", " queued", "stranded")
-	s.Do(0, "xfer doctor", "stranded")
+	s.Do(0, "xfer up --name ci -- xfer send nobody /dev/null hi --kind task --keep 1h", " queued", "--keep")
+	s.Do(0, "xfer doctor", "--keep")
 }

@@ -158,7 +158,7 @@ func TestAWaitHearsOfALaterPause(t *testing.T) {
 	b := newBed(t)
 	b.known("ann")
 	waiting := b.Start(b.Command("ask", "ann", "Review", "--wait", "2m"))
-	waiting.Await("and so does this")
+	waiting.Await("this command keeps waiting")
 	b.do(0, "pause ann")
 	waiting.Await(`"ann" is paused`)
 }

@@ -134,7 +134,7 @@ func TestAMemberCanGetATaskAgainAndTheThirdLostTurnFailsIt(t *testing.T) {
 		expect.OK(t, os.Remove(b.Path("pid")))
 		expect.Eventually(t, "the lease to lapse", func() bool { return b.task(id).To == "@g" })
 	}
-	b.do(4, "wait "+id, "failed", "3 turns", "was down for 1ms")
+	b.do(4, "wait "+id, "failed", "to a member 3 times", "was down for 1ms")
 	if runs := b.Read("runs"); runs != "run\nrun\nrun\n" {
 		t.Errorf("the handler's runs: %q", runs)
 	}
