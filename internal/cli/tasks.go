@@ -102,10 +102,10 @@ func standing(t view.Task) string {
 	return t.Standing(Age)
 }
 
-// detailOf returns the note to print below a task. It returns "" for a task that is done or in the Finished section,
-// whose note would only be the summary of its reply.
+// detailOf returns the note to print below a task. It returns "" if that would only be the summary of the reply,
+// as for most tasks that are done or finished.
 func detailOf(t view.Task) string {
-	if t.State == task.Done || t.Section == view.Finished {
+	if (t.State == task.Done && !strings.HasPrefix(t.Note, view.NotLandedPrefix)) || t.Section == view.Finished {
 		return ""
 	}
 	return inert.Short(t.Note, 200)

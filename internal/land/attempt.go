@@ -14,6 +14,7 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff/task"
 	"github.com/xferadapterd/xfer-adapterd/internal/inert"
+	"github.com/xferadapterd/xfer-adapterd/internal/ledger"
 	"github.com/xferadapterd/xfer-adapterd/internal/mailbox"
 	"github.com/xferadapterd/xfer-adapterd/internal/patch"
 	"github.com/xferadapterd/xfer-adapterd/internal/secret"
@@ -135,6 +136,9 @@ func (a *attempt) merge(c *patch.Checkout, landed map[string]string) (err error)
 	if err := workspace.ErrLeftOut(a.work.LeftOut()); err != nil {
 		return err
 	}
+	if a.work.IsForeign(c) {
+		return fmt.Errorf("its work was done in another repository, which shares no history with %s; run land in a checkout of that one", a.repo.Root)
+	}
 	if a.rest, err = a.work.NotLanded(c, landed); err != nil {
 		return err
 	}
@@ -169,6 +173,9 @@ func (a *attempt) commit(ctx context.Context, tree string) (commit string, err e
 	if err := a.test(ctx, runner); err != nil {
 		return "", err
 	}
+	if changed, _ := a.slot.ChangedFiles(); len(changed) > 0 {
+		a.say(a.task, "the setup or the check changed %s; the commit does not have those changes", inert.Short(strings.Join(changed, ", "), 500))
+	}
 	var committed string
 	var commitErr error
 	err = runner.Record(ctx, "the commit", func(read func(io.Reader)) error {
@@ -202,14 +209,19 @@ func (a *attempt) test(ctx context.Context, runner check.Runner) error {
 	return run("check", a.Check)
 }
 
-var secretName = regexp.MustCompile(`(?i)TOKEN|SECRET|PASSW|CREDENTIAL|(^|_)(API_?)?KEY($|_)`)
+var secretName = regexp.MustCompile(`(?i)TOKEN|SECRET|PASSW|PASSPHRASE|CREDENTIAL|(^|_)((API_?)?KEY|PASS|PAT)($|_)`)
 
-// secretsIn masks the variables whose names suggest a secret, since a check's output may go to a worker.
+var urlPassword = regexp.MustCompile(`://[^/@:]*:([^@]+)@`)
+
+// secretsIn masks the variables whose names suggest a secret, and the passwords in URLs, since a check's output may go to a worker.
 func secretsIn(env []string) secret.Mask {
 	var values []string
 	for _, pair := range env {
-		if name, value, _ := strings.Cut(pair, "="); secretName.MatchString(name) {
+		name, value, _ := strings.Cut(pair, "=")
+		if secretName.MatchString(name) {
 			values = append(values, value)
+		} else if found := urlPassword.FindStringSubmatch(value); found != nil {
+			values = append(values, found[1])
 		}
 	}
 	return secret.NewMask(values...)
@@ -240,6 +252,21 @@ func (a *attempt) record() {
 	}
 	if err := a.m.Ledger().NoteApplied(keys, a.result.Commit); err != nil {
 		a.say(a.task, "the ledger could not record that it has landed, so run land again later: %v", err)
+	}
+}
+
+// recordFailure notes why the work did not land. The hint in "tasks --since" then repeats this setup and check,
+// where a bare "land" would commit the work untested.
+func (a *attempt) recordFailure(cause error) {
+	f := ledger.FailedLanding{Why: inert.Short(cause.Error(), 200)}
+	if a.Setup != nil {
+		f.Flags = append(f.Flags, "--setup", argv.Join(a.Setup...))
+	}
+	if a.Check != nil {
+		f.Flags = append(f.Flags, "--check", argv.Join(a.Check...))
+	}
+	for _, work := range a.threads {
+		_ = a.m.Ledger().NoteFailedLanding(work.Latest().Key, f) // Only the hint depends on it.
 	}
 }
 

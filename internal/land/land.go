@@ -207,6 +207,9 @@ func (l *Lander) try(ctx context.Context, tasks []task.Task, r *Result, mayFix f
 		l.say(t, "%s has moved, so the work is merged and checked again", l.branch)
 		return true, nil
 	}
+	if a.forWorker != "" {
+		a.recordFailure(err)
+	}
 	if !mayFix() || len(r.Fixes) == maxFixes || a.forWorker == "" {
 		return false, err
 	}

@@ -277,3 +277,14 @@ func (l *Ledger) Forwards(original task.Task, handler string) ([]task.Task, erro
 	}
 	return l.list(`WHERE forward_of = ? AND forwarded_by = ? ORDER BY n`, original.Number, handler)
 }
+
+// CountWork returns how many of the tasks that name asked have work that is still kept, and was neither applied nor landed.
+func (l *Ledger) CountWork(name string) (count int, err error) {
+	err = l.read(func(tx *tx) {
+		for r := range tx.query(`SELECT count(*) FROM tasks INDEXED BY tasks_by_work WHERE unapplied AND updated_at > ? AND asker = ?`,
+			tx.now.Add(-WorkLifetime), handoff.Address{Name: name}) {
+			count = int(r.int())
+		}
+	})
+	return count, err
+}

@@ -57,12 +57,14 @@ func (m *Mailbox) checkUnneeded() error {
 	count, countErr := m.inbox.Count()
 	kept, keptErr := m.ledger.Undelivered(ledger.NameQueue(m.name))
 	tasks, err := m.ledger.List(ledger.Query{Name: m.name})
+	work, workErr := m.ledger.CountWork(m.name)
 	has := slices.DeleteFunc([]string{
 		inert.Count(count.Pending, "pending message"),
 		inert.Count(len(slices.DeleteFunc(kept, ledger.Held.Lost)), "unsent message"),
 		inert.Count(len(tasks), "open task"),
+		inert.Count(work, "task") + " with work that was neither landed nor applied",
 	}, func(part string) bool { return strings.HasPrefix(part, "0 ") })
-	if err := cmp.Or(countErr, keptErr, err); err != nil || len(has) == 0 {
+	if err := cmp.Or(countErr, keptErr, workErr, err); err != nil || len(has) == 0 {
 		return err
 	}
 	return fmt.Errorf("%q has %s; to delete its messages, decline what it owes and cancel what it asked: %s",

@@ -97,25 +97,36 @@ func (k Clone) Reopen(start *handoff.Patch) (c *Checkout, err error) {
 	if !durable.Exists(k.Root) {
 		return nil, fmt.Errorf("the checkout at %s was deleted", k.Root)
 	}
-	if k.Works() {
-		return k.Open()
+	works := k.Works() || k.reconnect()
+	if works {
+		c, err = k.Open()
+	} else {
+		os.Remove(filepath.Join(k.gitDir, "index"))
+		c, err = k.openRenewed()
 	}
-	os.Remove(filepath.Join(k.gitDir, "index"))
-	if c, err = k.openRenewed(); err != nil {
+	if err != nil {
 		return nil, err
 	}
-	if err := cmp.Or(c.Unpack(start), k.setHead(start.Base), k.git.do(nil, "read-tree", start.Base)); err != nil {
+	// No ref holds the objects of start, so the worker's "git gc" may have deleted them.
+	if err = c.Unpack(start); err == nil && !works {
+		c.head = start.Base
+		err = cmp.Or(k.setHead(start.Base), k.git.do(nil, "read-tree", start.Base))
+	}
+	if err != nil {
 		c.Close()
 		return nil, err
 	}
 	return c, nil
 }
 
+// reconnect points the clone at its source again, after the source has moved. It reports whether the clone then works.
+func (k Clone) reconnect() bool {
+	head, err := os.ReadFile(k.note("HEAD"))
+	return err == nil && k.source.share(k.gitDir) == nil && os.WriteFile(k.note("HEAD"), head, 0o600) == nil && k.Works() && k.Head() != ""
+}
+
 // filterState names the folders in which git-crypt and transcrypt keep their keys and scripts.
 var filterState = []string{"git-crypt", "crypt"}
-
-// copiedRefs is a file in .git that lists the refs with which the clone began. Unlike packed-refs, git never rewrites it.
-const copiedRefs = "copied-refs"
 
 func (k Clone) renew() error {
 	if err := k.clearGitDir(); err != nil {
@@ -130,7 +141,7 @@ func (k Clone) renew() error {
 			err = cmp.Or(err, os.CopyFS(filepath.Join(k.gitDir, name), os.DirFS(from)))
 		}
 	}
-	return cmp.Or(err, os.WriteFile(filepath.Join(k.gitDir, "packed-refs"), refs, 0o600), os.WriteFile(filepath.Join(k.gitDir, copiedRefs), refs, 0o600))
+	return cmp.Or(err, os.WriteFile(filepath.Join(k.gitDir, "packed-refs"), refs, 0o600), os.WriteFile(k.note(copiedRefs), refs, 0o600))
 }
 
 // clearGitDir empties .git but keeps the index, which lets git skip the files that have not changed. It deletes the
@@ -254,29 +265,4 @@ func (k Clone) RemoveLocks() {
 	for _, name := range []string{"index.lock", "HEAD.lock"} {
 		os.Remove(filepath.Join(k.gitDir, name))
 	}
-}
-
-// HasOtherWork reports whether a stash, a branch or a tag of the clone has commits that were made here and are not
-// in its HEAD. If git cannot tell, it reports true, so that the clone is kept.
-func (k Clone) HasOtherWork() bool {
-	copied, _ := os.ReadFile(filepath.Join(k.gitDir, copiedRefs)) // An earlier release did not write it.
-	known, _ := k.source.git.run(nil, "for-each-ref", "--format=^%(objectname)", "refs/heads", "refs/tags")
-	for line := range strings.Lines(string(copied)) {
-		object, _, _ := strings.Cut(line, " ")
-		known = fmt.Appendf(known, "^%s\n", object)
-	}
-	// The brackets make --glob match refs/stash itself, and not the refs below it.
-	other, err := k.git.line(known, "rev-list", "--max-count=1", "--ignore-missing", "--stdin",
-		"--branches", "--tags", "--glob=refs/stas[h]", "--not", "HEAD", "--remotes")
-	return other != "" || err != nil
-}
-
-// Restore resets the working files to the state earlier. It skips ignored files unless they are in named, and it
-// leaves HEAD and the index alone.
-func (c *Checkout) Restore(earlier State, named Files) error {
-	now, err := c.Snapshot(named)
-	if err != nil || now.Base == earlier.Base {
-		return err
-	}
-	return c.work.do(nil, "read-tree", "--reset", "-u", "--no-recurse-submodules", earlier.Base)
 }

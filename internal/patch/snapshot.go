@@ -120,6 +120,18 @@ func (c *Checkout) addChangedSubmodules(s *Snapshot) error {
 			s.Inner = append(s.Inner, entry[1])
 		}
 	}
+	if err != nil {
+		return err
+	}
+	// Git sees nothing in the folder of a submodule that is not checked out.
+	entries, err := c.work.fields("ls-files", "-z", "--stage")
+	for _, entry := range entries {
+		if facts, name, _ := strings.Cut(entry, "\t"); strings.HasPrefix(facts, string(gitlink)) && c.stat(path.Join(name, ".git")) == nil {
+			if inside, _ := fs.ReadDir(c.files.FS(), name); len(inside) > 0 {
+				s.Inner = append(s.Inner, name)
+			}
+		}
+	}
 	return err
 }
 

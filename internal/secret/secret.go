@@ -13,7 +13,10 @@ import (
 // InFile reports whether a file looks like a secret, by its name or its content.
 // docs/trust.md states the rule for users.
 func InFile(name string, content []byte) bool {
-	name = strings.ToLower(path.Base(name))
+	name = strings.TrimSuffix(strings.ToLower(path.Base(name)), "~")
+	if slices.Contains(backupExtensions, path.Ext(name)) {
+		name = strings.TrimSuffix(name, path.Ext(name))
+	}
 	return isEnvFile(name) || slices.Contains(secretNames, name) || slices.Contains(keyExtensions, path.Ext(name)) ||
 		secretContent().Match(content)
 }
@@ -25,6 +28,8 @@ var (
 	}
 	// keyExtensions belong to private keys in formats that secretContent cannot recognise.
 	keyExtensions = []string{".key", ".p8", ".p12", ".pfx", ".jks", ".keystore"}
+	// backupExtensions mark a copy of the file whose name comes before them.
+	backupExtensions = []string{".bak", ".backup", ".old", ".orig", ".save"}
 	// templateWords mark an env file that shows the variables without their values.
 	templateWords = []string{"example", "sample", "template", "tmpl", "tpl", "dist"}
 )
@@ -44,5 +49,5 @@ func isEnvFile(name string) bool {
 var secretContent = sync.OnceValue(func() *regexp.Regexp {
 	const header = `-----BEGIN [A-Z0-9 ]*PRIVATE KEY( BLOCK)?-----`
 	return regexp.MustCompile(header + `(\r?\n|(\\r)?\\n[\w+/]{16})|PuTTY-User-Key-File-\d: |AGE-SECRET-KEY-1[0-9A-Z]{58}` +
-		`|:_authToken=[\w-]{16}|aws_secret_access_key *= *[\w+/]{40}`)
+		`|(?i:_authToken *= *["']?[\w-]{16}|aws_secret_access_key["']? *[=:] *["']?[\w+/]{40})`)
 })

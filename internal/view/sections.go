@@ -42,10 +42,7 @@ func sortIntoSections(m *mailbox.Mailbox, rows []Task, tasks []ledger.Row) {
 	}
 	maps.DeleteFunc(s.failedBy, func(_, cause string) bool { return superseded[cause] })
 	for i := range rows {
-		var words []string
-		if rows[i].Section, words = s.sort(rows[i], tasks[i]); words != nil {
-			rows[i].Command = inert.Line(s.m.Dir().Command(words...))
-		}
+		s.place(&rows[i], tasks[i])
 	}
 	slices.SortStableFunc(rows, func(a, b Task) int { return slices.Index(Sections, a.Section) - slices.Index(Sections, b.Section) })
 }
@@ -73,7 +70,27 @@ func (s sorter) as(name string, words ...string) []string {
 	return words
 }
 
-// sort returns a task's section, and the words of its command.
+// NotLandedPrefix begins the note of a done task whose last landing failed.
+const NotLandedPrefix = "it did not land: "
+
+// place sets a row's Section and Command.
+func (s sorter) place(row *Task, t ledger.Row) {
+	var words []string
+	row.Section, words = s.sort(*row, t)
+	if row.Section == ReadyToLand {
+		if f := s.m.Ledger().FailedLanding(task.Key{ID: t.ID, From: t.From}); f != nil {
+			row.Note, words = NotLandedPrefix+f.Why, slices.Concat(words, f.Flags, []string{"--fix"})
+		}
+	}
+	if row.Section == NeedsYou && words == nil {
+		row.Command = inert.Line(s.m.Dir().StartCommand(t.To.Name))
+	} else if words != nil {
+		row.Command = inert.Line(s.m.Dir().Command(words...))
+	}
+}
+
+// sort returns a task's section, and the words of its command. A task that needs the user has none only if
+// its receiver must be started again.
 func (s sorter) sort(row Task, t ledger.Row) (Section, []string) {
 	switch {
 	case t.HasWork && t.State == task.Done:
@@ -102,6 +119,8 @@ func (s sorter) sort(row Task, t ledger.Row) (Section, []string) {
 		return NeedsYou, s.as(t.To.Name, "reply", t.ID, "TEXT")
 	case !row.Running && t.To.OverLink():
 		return NeedsYou, []string{"link", "list"}
+	case !row.Running && t.To.Here() && s.m.Dir().Settings(t.To.Name).StartCommand != "":
+		return NeedsYou, nil
 	case !row.Running && t.From.Here():
 		return NeedsYou, []string{"retry", t.ID, "--to", "NAME"}
 	case !row.Running:

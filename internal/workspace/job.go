@@ -41,10 +41,12 @@ type Job struct {
 	e    *store.Entry
 	// owner records which task's work the clone holds. Its Task is zero if this job's work will not be saved.
 	owner owner
-	// saved is the state of the clone at the last Save. named lists files that belong to that state
-	// even if git ignores them.
-	saved patch.State
-	named patch.Files
+	// saved is what the last Save found. It is the zero value if there has been none, or if it failed.
+	saved findings
+	// Continues is true if the job starts from earlier work, which may have broken the project's setup.
+	Continues bool
+	// hasEarlierChanges is true if the previous task of the thread changed some files.
+	hasEarlierChanges bool
 	// Conflicts names the files in which the work of earlier tasks could not be merged.
 	Conflicts []string
 }
@@ -87,11 +89,14 @@ func sameFile(a, b string) bool {
 // Root returns the top folder of the clone.
 func (j *Job) Root() string { return j.slot.Root }
 
-// Begin must be called before the handler may change the clone. If the daemon is killed
+// Begin must be called before the handler may change the clone. It undoes what a check has written. If the daemon is killed
 // before the next Save, the next user of the clone saves the work.
 func (j *Job) Begin() error {
 	if j.owner.Task == (task.Key{}) {
 		return nil
+	}
+	if err := j.undoCheck(j.slot, j.owner.Task); err != nil {
+		return err
 	}
 	j.owner.Unsaved = true
 	return writeOwner(j.Root(), j.owner)
@@ -103,13 +108,13 @@ func (j *Job) Save() (err error) {
 	if j.owner.Task == (task.Key{}) {
 		return nil
 	}
-	j.saved, j.named, err = j.saveWork(j.slot, &j.owner)
+	j.saved, err = j.saveWork(j.slot, &j.owner)
 	return err
 }
 
 // Unsettled returns the files in j.Conflicts that still had conflict markers at the last Save.
 func (j *Job) Unsettled() ([]string, error) {
-	if len(j.Conflicts) == 0 || j.saved.Base == "" {
+	if len(j.Conflicts) == 0 || j.saved.now.Base == "" {
 		return nil, nil
 	}
 	c, err := j.slot.Open()
@@ -117,21 +122,32 @@ func (j *Job) Unsettled() ([]string, error) {
 		return nil, err
 	}
 	defer c.Close()
-	marked, err := c.MarkedSince(j.load(j.owner.Task, startFile).Base, j.saved)
+	marked, err := c.MarkedSince(j.load(j.owner.Task, startFile).Base, j.saved.now)
 	return slices.DeleteFunc(marked, func(name string) bool { return !slices.Contains(j.Conflicts, name) }), err
 }
 
-// Restore undoes the changes that were made since the last Save, for example by a check.
-func (j *Job) Restore() error {
-	if j.saved.Base == "" {
-		return nil
+// Misplaced says why the patch of the last Save does not stand for the worker's work, and what the worker can do about
+// that. Both are "" if it does.
+func (j *Job) Misplaced() (reason, advice string) {
+	switch {
+	case j.saved.leftBase:
+		base := j.load(j.owner.Task, startFile).Base
+		return "the checkout has left the commit at which the task began",
+			"The reply's patch is the difference from commit " + base + ", so it would now undo or bring in other commits.\n" +
+				"Move your own changes onto that commit. If every difference from it is intended, run: git reset --soft " + base + "\n"
+	case j.saved.otherWork && !j.saved.changed && !j.hasEarlierChanges:
+		return "none of the work is in the files of the checkout",
+			"Only the files are sent, and they have not changed. Your work is in a stash, a worktree, another branch or a commit that HEAD has left (see git reflog).\n" +
+				"Bring it into the files, or delete it if it is not wanted.\n"
 	}
-	c, err := j.slot.Open()
-	if err != nil {
-		return err
-	}
-	defer c.Close()
-	return c.Restore(j.saved, j.named)
+	return "", ""
+}
+
+// BeginCheck must be called before a check runs. What the check writes will then not count as the worker's work.
+func (j *Job) BeginCheck() error { return j.slot.BeginCheck(j.saved.now) }
+
+func (p Checkouts) undoCheck(s *Slot, key task.Key) error {
+	return s.UndoCheck(patch.DeltaOf(p.load(key, startFile).Patch).After)
 }
 
 // Release unlocks the clone. If the clone has work that no patch can hold, Release first moves the

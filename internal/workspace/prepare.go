@@ -40,6 +40,8 @@ func (j *Job) Prepare(setup func() error) error {
 		return err
 	}
 	key, start := j.owner.Task, o.start
+	j.hasEarlierChanges = !o.resumes && !patch.DeltaOf(o.reply).Empty()
+	j.Continues = o.reply != nil || len(o.earlier) > 0 || j.e.ReplyTo != ""
 	if !o.inPlace && last != (owner{}) {
 		if err := writeOwner(j.Root(), owner{}); err != nil {
 			return err
@@ -146,7 +148,7 @@ func (j *Job) checkOut(o origin, setup func() error) (*handoff.Patch, error) {
 		return nil, fmt.Errorf("make a checkout of %s: %w", j.Repository, err)
 	}
 	defer c.Close()
-	conflicts, inner := start.Conflicts(), first.LeftOut
+	conflicts := start.Conflicts()
 	if first.Settled != nil { // The previous task may have ended before it resolved its own conflicts.
 		marked, err := c.MarkedSince(base, start.State)
 		if err != nil {
@@ -156,7 +158,13 @@ func (j *Job) checkOut(o origin, setup func() error) (*handoff.Patch, error) {
 	}
 	j.Conflicts = conflicts
 	if !o.inPlace {
-		if start.State, inner, err = j.setUp(c, start.State, disk.State, setup); err != nil {
+		if start.State, err = j.setUp(c, start.State, disk.State, setup); err != nil {
+			return nil, err
+		}
+	}
+	if o.resumes && !o.inPlace {
+		// The work is compared with the state that the first setup left, so the files must be as they were saved.
+		if err := cmp.Or(c.Restore(disk.State, own.Files), j.slot.TrackIgnored(c, patch.DeltaOf(o.reply).After)); err != nil {
 			return nil, err
 		}
 	}
@@ -168,13 +176,13 @@ func (j *Job) checkOut(o origin, setup func() error) (*handoff.Patch, error) {
 	if err != nil {
 		return nil, err
 	}
-	p.LeftOut, p.Settled = inner, conflicts
+	p.Settled = conflicts
 	return p, nil
 }
 
 // setUp removes the agent settings that another task may have left, and runs setup. It returns start with setup's
-// changes added, and the repositories that setup created inside the clone.
-func (j *Job) setUp(c *patch.Checkout, start, disk patch.State, setup func() error) (_ patch.State, inner []string, err error) {
+// changes added.
+func (j *Job) setUp(c *patch.Checkout, start, disk patch.State, setup func() error) (patch.State, error) {
 	var settings []string
 	for _, name := range slices.Concat(toolconfig.Settings, toolconfig.Instructions) {
 		for dir := filepath.Clean(j.WorkDir); ; dir = filepath.Dir(dir) {
@@ -184,15 +192,15 @@ func (j *Job) setUp(c *patch.Checkout, start, disk patch.State, setup func() err
 		}
 	}
 	if err := j.slot.RemoveIgnored(c, settings, disk); err != nil || setup == nil {
-		return start, nil, err
+		return start, err
 	}
 	if err := setup(); err != nil {
-		return start, nil, err
+		return start, err
 	}
 	now, err := c.Snapshot(start.Files)
 	if err != nil {
-		return start, nil, err
+		return start, err
 	}
 	made, err := c.Compare(disk, now.State)
-	return start.With(made.WithoutSubmodules().After), now.Inner, err
+	return start.With(made.WithoutSubmodules().After), cmp.Or(err, j.slot.NoteSetup(now.Inner))
 }

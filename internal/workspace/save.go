@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"github.com/xferadapterd/xfer-adapterd/internal/durable"
@@ -47,11 +46,12 @@ func (p Checkouts) settle(s *Slot) (o owner, err error) {
 		return owner{}, nil
 	}
 	if o = readOwner(s.Root); o.Unsaved {
-		_, _, _ = p.saveWork(s, &o) // If it fails, the clone is kept.
+		_, _ = p.saveWork(s, &o) // If it fails, the clone is kept.
 	}
 	if !o.Keep {
 		return o, nil
 	}
+	_ = p.undoCheck(s, o.Task) // If this fails, the next job in that clone tries again.
 	kept := p.Ledger.TaskPath(o.Task, keptFolder)
 	if durable.Exists(kept) { // Another member of a pool has had the task too.
 		kept += "-" + handoff.NewID()
@@ -95,35 +95,40 @@ func (p Checkouts) Recover() {
 	}
 }
 
+// findings are what a save has found in a clone.
+type findings struct {
+	// now is the state of the files. changed is true if that differs from the state at the start.
+	now     patch.State
+	changed bool
+	// leftBase and otherWork are the answers of [patch.Clone.LeftBase] and [patch.Clone.HasOtherWork].
+	leftBase, otherWork bool
+	// inner is true if a repository inside the clone has changed.
+	inner bool
+}
+
 // saveWork writes the work in a slot to the files of its owner's task, and updates the owner.
-func (p Checkouts) saveWork(s *Slot, o *owner) (now patch.State, named patch.Files, err error) {
-	start := p.load(o.Task, startFile)
-	var found *patch.Changes
-	if start.root != s.Root {
+func (p Checkouts) saveWork(s *Slot, o *owner) (found findings, err error) {
+	if start := p.load(o.Task, startFile); start.root != s.Root {
 		err = errors.New("the task has since been begun in another checkout")
 	} else {
 		found, err = p.writeWork(s, o.Task, start.Patch)
 	}
-	o.Unsaved, o.Keep = false, found == nil || len(found.Inner) > 0 || s.HasOtherWork()
-	if found != nil {
-		now, named = found.Now, patch.DeltaOf(start.Patch).After
-	}
-	if !o.Task.From.Here() && (o.Keep || !found.Sent.Empty() || !found.Withheld.Empty()) {
+	o.Unsaved, o.Keep = false, found.now.Base == "" || found.inner || found.leftBase || found.otherWork
+	if !o.Task.From.Here() && (o.Keep || found.changed) {
 		_ = p.Ledger.NoteWork(o.Task) // If this fails, the work is kept only for the usual retention.
 	}
-	return now, named, cmp.Or(err, writeOwner(s.Root, *o))
+	return found, cmp.Or(err, writeOwner(s.Root, *o))
 }
 
 // replyRoom is the size limit of a reply's patch. It leaves one MiB for the reply's document.
 const replyRoom = handoff.MaxDocument - 1<<20
 
-// writeWork saves the changes in a slot to the task's files, and returns them. It returns nil changes if
-// they could not be saved. If they are too large to send, it saves them all as withheld, and returns both
-// the changes and an error.
-func (p Checkouts) writeWork(s *Slot, key task.Key, start *handoff.Patch) (*patch.Changes, error) {
+// writeWork saves the changes in a slot to the task's files. It returns zero findings if they could not be saved. If
+// they are too large to send, it saves them all as withheld, and returns both the findings and an error.
+func (p Checkouts) writeWork(s *Slot, key task.Key, start *handoff.Patch) (findings, error) {
 	c, err := s.Reopen(start)
 	if err != nil {
-		return nil, err
+		return findings{}, err
 	}
 	defer c.Close()
 	var asked *handoff.Patch
@@ -132,16 +137,30 @@ func (p Checkouts) writeWork(s *Slot, key task.Key, start *handoff.Patch) (*patc
 		asked, _ = e.Patch()
 		received = filesIn(&e.Record, asked)
 	}
-	found, err := c.ChangesSince(patch.DeltaOf(start).Result(), received)
+	changes, err := c.ChangesSince(patch.DeltaOf(start).Result(), received)
 	if err != nil {
-		return nil, err
+		return findings{}, err
 	}
-	found.Inner = slices.DeleteFunc(found.Inner, func(name string) bool { return slices.Contains(start.LeftOut, name) })
+	s.ExcludeSetup(c, changes)
+	found := findings{now: changes.Now, inner: len(changes.Inner) > 0, otherWork: s.HasOtherWork()}
+	found.changed = found.inner || !changes.Sent.Empty() || !changes.Withheld.Empty()
+	if found.leftBase, err = s.LeftBase(c, start.Base, changes.Now); err != nil {
+		return findings{}, err
+	}
+	tooLarge, err := p.writeReply(c, key, start, asked, changes)
+	if err != nil {
+		return findings{}, err
+	}
+	return found, tooLarge
+}
+
+// writeReply writes the task's replyFile and withheldFile. asked is the task's own patch, or nil.
+func (p Checkouts) writeReply(c *patch.Checkout, key task.Key, start, asked *handoff.Patch, found *patch.Changes) (tooLarge, err error) {
 	reply, err := sealWork(c, found.Sent, asked, replyRoom)
 	if err != nil {
 		return nil, err
 	}
-	tooLarge := checkSize(c, reply, replyRoom)
+	tooLarge = checkSize(c, reply, replyRoom)
 	if tooLarge != nil {
 		found.Withheld, _ = found.Withheld.Then(found.Sent)
 		reply = &handoff.Patch{Base: reply.Base, Whole: true}
@@ -154,16 +173,13 @@ func (p Checkouts) writeWork(s *Slot, key task.Key, start *handoff.Patch) (*patc
 	if !found.Withheld.Empty() || p.load(key, withheldFile).Patch != nil {
 		withheld, err := c.SealAlone(found.Withheld)
 		if err == nil {
-			err = p.save(key, withheldFile, savedPatch{s.Root, withheld})
+			err = p.save(key, withheldFile, savedPatch{c.Root, withheld})
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	if err := p.save(key, replyFile, savedPatch{s.Root, reply}); err != nil {
-		return nil, err
-	}
-	return found, tooLarge
+	return tooLarge, p.save(key, replyFile, savedPatch{c.Root, reply})
 }
 
 // Saved is the work that a handler has done for a task.
@@ -174,6 +190,11 @@ type Saved struct {
 	Changed bool
 	// Kept is the folder of a checkout that has work which the patch cannot hold, or "".
 	Kept string
+}
+
+// BeganInCheckout reports whether a handler has begun the task e in a checkout of its own.
+func (w Workspace) BeganInCheckout(e *store.Entry) bool {
+	return isClone(w.load(ledger.KeyOf(&e.Record), startFile).root)
 }
 
 // Saved returns the saved work of the task e.

@@ -141,6 +141,11 @@ func (unusable) Is(target error) bool { return target == ErrUnusable }
 // Exists reports whether any reply has a patch.
 func (k *Work) Exists() bool { return len(k.pieces) > 0 }
 
+// IsForeign reports whether the thread's own work was done in another project than c.
+func (k *Work) IsForeign(c *patch.Checkout) bool {
+	return slices.ContainsFunc(k.pieces, func(p piece) bool { return !p.inherited && c.IsForeign(p.last) })
+}
+
 // Includes reports whether e is one of the replies.
 func (k *Work) Includes(e *store.Entry) bool {
 	return slices.ContainsFunc(k.pieces, func(p piece) bool {

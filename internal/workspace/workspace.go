@@ -112,10 +112,15 @@ func (w Workspace) noteApplied(key task.Key, root, id string) error {
 func (w Workspace) AppliedIn(e *store.Entry) string {
 	root := w.load(ledger.KeyOf(&e.Record), startFile).root
 	// A handler's own checkout may hold another task's work by now.
-	if _, err := os.Stat(root); err != nil || (strings.HasPrefix(filepath.Base(root), "checkout") && durable.Exists(root+ledger.CheckoutLockSuffix)) {
+	if _, err := os.Stat(root); err != nil || isClone(root) {
 		return ""
 	}
 	return root
+}
+
+// isClone reports whether root is the folder of a handler's own checkout.
+func isClone(root string) bool {
+	return strings.HasPrefix(filepath.Base(root), "checkout") && durable.Exists(root+ledger.CheckoutLockSuffix)
 }
 
 // earlierTask returns the last task before key in its thread that has the same receiver and has the given file. It

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/xferadapterd/xfer-adapterd/internal/check"
 	"github.com/xferadapterd/xfer-adapterd/internal/handoff"
+	"github.com/xferadapterd/xfer-adapterd/internal/inert"
 	"github.com/xferadapterd/xfer-adapterd/internal/patch"
 	"github.com/xferadapterd/xfer-adapterd/internal/store"
 	"github.com/xferadapterd/xfer-adapterd/internal/workspace"
@@ -35,6 +37,8 @@ type run struct {
 	talk     *conversation // nil unless the plugin takes corrections or answers
 
 	job *workspace.Job // nil for a handler with no checkout
+	// setUpAgain is true if the setup must run again before the check.
+	setUpAgain bool
 }
 
 // Try makes an attempt at e outside any daemon. Nothing is saved or sent.
@@ -69,10 +73,12 @@ func (r *run) do(ctx context.Context, w workspace.Workspace, h sdk.Handoff) (res
 	if r.Setup != nil {
 		setup = func() error {
 			r.note("running the setup")
-			if err := r.Commands.Run(ctx, "setup", r.Setup); len(r.conflicts()) == 0 {
-				return err
+			err := r.Commands.Run(ctx, "setup", r.Setup)
+			// Earlier work or its conflicts may have broken the setup, and only the worker can fix that.
+			if r.setUpAgain = r.job != nil && r.job.Continues && check.AsFailure(err) != nil; r.setUpAgain {
+				return nil
 			}
-			return nil // Conflict markers may have broken the setup, so it runs again before the check.
+			return err
 		}
 	}
 	if r.Git != "" {
@@ -90,6 +96,8 @@ func (r *run) do(ctx context.Context, w workspace.Workspace, h sdk.Handoff) (res
 		if err = r.job.Prepare(setup); err == nil {
 			err = os.MkdirAll(h.Dir, 0o777)
 		}
+	} else if r.saves && w.BeganInCheckout(r.e) { // It would go on in the user's own files.
+		return result, sdk.NotReady(fmt.Errorf("the task %s began in a checkout; start the worker with --git again, or cancel that task", inert.Line(r.e.ID)))
 	} else if setup != nil {
 		err = setup()
 	}
@@ -166,28 +174,28 @@ func (r *run) rounds(ctx context.Context, h sdk.Handoff) (result sdk.Result, err
 }
 
 // check runs the handler's check, if it has one, and returns any failure. Unresolved conflict markers are a failure
-// too. The error is non-nil only if the check could not finish.
+// too, and so is work that the reply's patch would misreport. The error is non-nil only if the check could not finish.
 func (r *run) check(ctx context.Context) (*check.Failure, error) {
-	var err error
-	if len(r.conflicts()) > 0 {
+	if r.job != nil {
+		if reason, advice := r.job.Misplaced(); reason != "" {
+			return &check.Failure{Reason: reason, Output: advice}, nil
+		}
 		marked, err := r.job.Unsettled()
 		if len(marked) > 0 {
 			return &check.Failure{Reason: "conflict markers are left in the work", Output: strings.Join(showPaths(marked), "\n") + "\n"}, nil
-		} else if err != nil {
+		}
+		if err = cmp.Or(err, r.job.BeginCheck()); err != nil {
 			return nil, err
 		}
 	}
-	if r.Check == nil {
-		return nil, nil
-	}
-	if r.note("running the check"); len(r.conflicts()) > 0 && r.Setup != nil {
+	var err error
+	if r.setUpAgain || (len(r.conflicts()) > 0 && r.Setup != nil) {
+		r.note("running the setup")
 		err = r.Commands.Run(ctx, "setup", r.Setup)
 	}
-	if err == nil {
+	if err == nil && r.Check != nil {
+		r.note("running the check")
 		err = r.Commands.Run(ctx, "check", r.Check)
-	}
-	if err != nil && r.job != nil && !r.stopping() {
-		_ = r.job.Restore() // If this fails, files that the check wrote may later be mistaken for the worker's changes.
 	}
 	if failure := check.AsFailure(err); failure != nil {
 		return failure, nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"regexp"
 	"slices"
 	"syscall"
 	"time"
@@ -43,11 +44,14 @@ func upCommand(p *cli.Place) *cobra.Command {
 It stores the messages for that name, and runs its handlers. It stays in the foreground
 until you run "xfer down", press Ctrl-C or close the terminal.
 
-With --run or --agent you need no config file. Without them, --check takes no command:
-it only tests that the name can be started, and exits.
+With --run or --agent you need no config file. Commands run with no shell. A --run command
+gets the task's document (ask --file) on stdin. $XFER_RECORD names a JSON file with the
+task's id and summary, and $XFER_ATTACHMENTS the folder with its attachments.
 
-With a COMMAND, the name runs for as long as that command does, and what the command
-sends is verified. Signals then go to the command, and the log to NAME.state/daemon.log.`,
+After --, the name runs for as long as that command does, and what the command sends is
+verified. Signals then go to the command, and the log to NAME.state/daemon.log.
+
+Without --run or --agent, --check takes no command. It only tests that the name can start.`,
 		Example: `  xfer up count --run "wc -w"
   xfer up dev --agent claude --git . --check "npm test" --jobs 3
   xfer up lead -- claude`,
@@ -110,9 +114,14 @@ func (f *upFlags) up(p *cli.Place, worker *host.Worker, command []string) error 
 		// Tell the service manager not to restart the daemon, because it would fail in the same way.
 		return &cli.Exit{Status: service.GiveUpStatus(), Err: err}
 	}
+	if last := dir.StartCommand(options.Name); worker == nil && *f.config == "" && workerFlag.MatchString(last) && registry.IsDead(dir.Probe(options.Name)) {
+		cli.Warn("%q has no worker now, so its tasks will wait; it last ran as: %s", options.Name, last)
+	}
 	options.StartCommand = f.startCommand(p, dir, options.Name)
 	return f.serve(dir, options)
 }
+
+var workerFlag = regexp.MustCompile(` '?--(run|agent)\b`)
 
 // startCommand returns a shell line that runs this same command again. It returns "" if the line might contain a Mesh
 // token, or if the working directory is unknown.
@@ -187,7 +196,7 @@ func awaitSecond(signals <-chan os.Signal, first func()) {
 func openDaemon(options host.Options) (*host.Daemon, error) {
 	d, err := host.Open(options)
 	if errors.Is(err, registry.ErrInUse) {
-		err = fmt.Errorf("%w; stop the process that has it, or choose another name with --name", err)
+		err = fmt.Errorf("%w; to start it with other flags, first stop it with xfer down; or choose another name with --name", err)
 	}
 	return d, err
 }

@@ -236,6 +236,8 @@ func TestATaskKeepsItsOwnWorkWhenItsHandlerLosesGit(t *testing.T) {
 	b.wait(b.give("private", "--name", "other"), 0, "--name", "other")
 	b.reload(config)
 	b.Run("tell", "worker", "answer", "--re", id)
+	b.await("job", "waiting for git", func(h view.Handler) bool { return strings.Contains(h.LastError, "began in a checkout") })
+	b.reload(config + "git = 'repo'")
 	b.awaitClosed(id)
 	if reply := b.wait(id, 0); !strings.Contains(reply, `"path":"asks"`) || strings.Contains(reply, "private") {
 		t.Errorf("the reply is %s", reply)

@@ -57,3 +57,11 @@ func TestAServiceTakesTheFlags(t *testing.T) {
 	unit := s.run("service", "print", "dev", "--format", "launchd", "--run", "sh -c 'a b'", "--git", ".", "--check", "true", "--jobs", "3")
 	expect.Contains(t, html.UnescapeString(unit), "<string>--run=sh -c 'a b'</string>", "--git="+s.Dir, "<string>--check</string>", "<string>true</string>", "--jobs=3")
 }
+
+func TestAWorkerThatIsDownIsStartedAsItWas(t *testing.T) {
+	s := newShop(t)
+	s.bed.Up("dev", "--run", "cat").Kill()
+	s.ask("Wait", "")
+	expect.Contains(t, s.run("tasks", "--since", "1h"), "xfer up", "--run cat")
+	s.bed.Up("dev").Await("has no worker now")
+}

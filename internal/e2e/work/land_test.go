@@ -156,3 +156,39 @@ func TestLandChecksAgainIfTheBranchMoves(t *testing.T) {
 	s.wantLog("work", "work", "Do the work")
 	expect.Contains(t, s.bed.Read("checked"), "meanwhile\nnew\n")
 }
+
+func TestAfterAFailedLandingTheHintKeepsItsCheck(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, "")
+	id := s.do("echo n >new")
+	s.fails(args("land", id, "--check", "test ! -e new"), "check")
+	expect.Contains(t, s.run("tasks", "--since", "1h"), "it did not land: the check", "land "+id+" --check 'test '\\''!'\\'' -e new' --fix")
+}
+
+func TestLandRefusesTheWorkOfAnotherProject(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, "")
+	other := s.in(gittest.New(t, s.bed.Path("unrelated"), files{"README": "r\n"}))
+	other.fails(args("land", s.do("echo n >new")), "another repository")
+	other.want(files{"new": gittest.Gone})
+}
+
+func TestLandNamesTheFilesThatItsCheckChanged(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, "")
+	r := s.try("land", s.do("echo n >new"), "--check", "sh -c 'echo formatted >new; touch coverage'")
+	expect.Contains(t, r.Stderr, "changed new; the commit does not have")
+	s.want(files{"new": "n\n"})
+}
+
+func TestLandFixSendsNoPasswordOfTheShell(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, "")
+	id := s.do("echo n >new")
+	s.bed.Env = append(s.bed.Env, "DATABASE_URL=postgres://me:made-up-1@db/x", "DB_PASS=made-up-2", "GITHUB_PAT=made-up-3")
+	s.try("land", id, "--check", "sh -c 'env; false'", "--fix")
+	thread := s.run("thread", id)
+	if expect.Contains(t, thread, "DB_PASS=[secret]"); strings.Contains(thread, "made-up") {
+		t.Error(thread)
+	}
+}

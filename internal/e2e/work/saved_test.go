@@ -163,3 +163,12 @@ func TestAHeldReplyKeepsItsPatch(t *testing.T) {
 	s.run("apply", id)
 	s.want(files{"new": "new\n"})
 }
+
+func TestForgetRefusesANameWhoseWorkHasNotLanded(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, "")
+	id := s.do("echo n >new")
+	s.fails(args("forget", "cli"), "1 task with work that was neither landed nor applied")
+	s.run("land", id)
+	s.run("forget", "cli")
+}

@@ -1,0 +1,180 @@
+package work
+
+// These tests have workers that use git in unexpected ways, and setups and checks that write files.
+
+import (
+	"cmp"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/expect"
+	"github.com/xferadapterd/xfer-adapterd/internal/testutil/gittest"
+)
+
+// commitLongAgo commits the files with a date that is clearly before any task.
+func (s *shop) commitLongAgo(changed files) {
+	s.Write(changed)
+	expect.OK(s.t, s.bed.Program("sh", "-ec", "cd app; git add .; GIT_COMMITTER_DATE=2020-01-01T00:00:00Z git commit -qm Earlier").Run())
+}
+
+// wantPatch checks which files the work of a task changes.
+func (s *shop) wantPatch(id string, names ...string) {
+	s.t.Helper()
+	diff := s.run("apply", id, "--print")
+	for _, name := range names {
+		expect.Contains(s.t, diff, "diff --git a/"+name+" ")
+	}
+	if strings.Count(diff, "diff --git ") != len(names) {
+		s.t.Errorf("want changes to %q only:\n%s", names, diff)
+	}
+}
+
+func TestATaskIsNotDoneIfItsWorkerMovesToAnotherBase(t *testing.T) {
+	s := newShop(t)
+	s.Git("branch", "older")
+	s.commitLongAgo(files{"mine": "unpushed\n"})
+	s.Git("switch", "-qc", "newer")
+	s.commitLongAgo(files{"unreleased": "u\n"})
+	s.Git("switch", "-q", "main")
+	s.up(s.Dir, "")
+
+	const fix = "echo fix >fix; git add fix; git commit -qm Fix; "
+	older := s.ask("Fix", "git checkout -q -b fix older; "+fix)
+	for _, id := range []string{older, s.ask("Fix", fix+"git rebase -q newer")} {
+		expect.Contains(t, s.failure(id), "left the commit at which the task began")
+	}
+	s.run("land", s.do("git rebase -q --onto main older", "--re", older))
+	s.want(files{"mine": "unpushed\n", "fix": "fix\n", "unreleased": gittest.Gone})
+
+	for _, script := range []string{
+		"echo more >>other; git commit -qa --amend -m Amended",
+		"git reset -q --soft HEAD~; echo more >>other",
+		"git switch -qc topic; echo more >>other; git commit -qam More; git update-ref refs/remotes/origin/topic HEAD",
+	} {
+		s.wantPatch(s.do(script), "other")
+	}
+}
+
+func TestWorkThatIsNotInTheFilesIsKeptAndReported(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, "")
+	const commit = "echo precious >new; git add new; git commit -qm New; "
+	for _, script := range []string{
+		commit + "git checkout -q main",
+		"git switch -qc topic; " + commit + "git checkout -q main",
+		"git worktree add -q --detach built; echo precious >built/new",
+	} {
+		expect.Contains(t, s.failure(s.ask("Work", script)), "none of the work is in the files", "is kept in")
+	}
+
+	stopped := s.ask("Rebase", "git switch -qc side; echo a >other; git commit -qam A; git switch -q --detach main; "+
+		"echo b >other; git commit -qam B; "+commit+"git rebase side || { git branch -D side; exit 1; }")
+	expect.Contains(t, s.failure(stopped), "is kept in")
+	s.wantPatch(s.do("git rebase --abort", "--re", stopped), "new", "other")
+}
+
+func TestAnIgnoredFileOfTheSetupIsNotSentWhenTheWorkerUnignoresIt(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, `setup = ["sh", "-c", "echo made-up >built"]`)
+	id := s.do("echo node_modules >.gitignore; git add -A")
+	s.wantPatch(id, ".gitignore")
+	s.fails(args("land", id), "also changed built")
+	s.wantPatch(s.do("echo node_modules >.gitignore; rm built; echo mine >built; touch -t 209901010000 built"), ".gitignore", "built")
+}
+
+func TestASecretThatTheSetupAddsToATrackedFileIsNotSent(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, `setup = ["sh", "-c", "echo //example.com/:_authToken=madeupmadeupmadeup >>other"]`)
+	id := s.do("echo more >>other; echo n >new")
+	s.wantPatch(id, "new")
+	s.fails(args("land", id), "also changed other")
+}
+
+func TestATaskKeepsAllItsWorkWhileAnotherUsesItsCheckout(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, `setup = ["sh", "-c", "echo generated >other; echo $$ >stamp"]`)
+	id := s.ask("Ask", `echo precious >built; git add -f built; echo edited >>other
+xfer reply "$(cut -d'"' -f4 "$XFER_RECORD")" Which? --status needs-input`)
+	if r := s.try("wait", id, "--timeout", "2m"); r.Status != 5 {
+		t.Fatalf("%+v", r)
+	}
+	s.do("true")
+	s.run("tell", "dev", "true", "--re", id)
+	s.answer(id)
+	s.wantPatch(id, "built", "other")
+}
+
+func TestWhatACheckWritesIsNeverWork(t *testing.T) {
+	s := newShop(t)
+	worker := s.up(s.Dir, `check = ["sh", "-c", "echo 1 | tee coverage other ~/checking; `+until("go")+`"]`)
+	id := s.ask("Add", "echo n >new")
+	s.awaitFile("checking")
+	worker.Kill()
+	s.bed.Write("go", "")
+	s.up(s.Dir, `check = ["sh", "-c", "echo 1 >coverage"]`)
+	s.answer(id)
+	s.wantPatch(id, "new")
+
+	kept := s.do("echo x >other; git stash -q; echo n >new")
+	s.wantPatch(s.do("echo n >second", "--re", kept), "new", "second")
+}
+
+func TestAWorkerCanFixASetupThatItsOwnWorkHasBroken(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, `setup = "test ! -e breaks"`)
+	id := s.do("touch breaks")
+	expect.Contains(t, s.failure(s.ask("No fix", "echo n >new", "--re", id)), "the setup (test")
+	s.wantPatch(s.do("rm breaks", "--re", id), "new")
+}
+
+func TestChangesInASubmoduleAreKept(t *testing.T) {
+	s := newShop(t)
+	library := gittest.New(t, s.bed.Path("library"), files{"lib": "l\n"})
+	for _, name := range []string{"sub", "absent"} {
+		s.Git("-c", "protocol.file.allow=always", "submodule", "add", "-q", library.Dir, name)
+	}
+	s.Git("commit", "-qm", "Submodules")
+	expect.OK(t, cmp.Or(os.RemoveAll(s.Dir+"/absent"), os.Mkdir(s.Dir+"/absent", 0o700)))
+	s.up(s.Dir, `setup = "touch sub/lib.o"`)
+	s.run("land", s.do("echo n >new"))
+	s.fails(args("land", s.do("echo precious >>sub/lib; echo n >second")), "also changed sub")
+	s.fails(args("land", s.do("echo precious >absent/new; echo n >second")), "also changed absent")
+}
+
+func TestATaskFromACheckoutNeverGoesOnInTheUsersFiles(t *testing.T) {
+	s := newShop(t)
+	worker := s.up(s.Dir, "")
+	id := s.ask("Add", "echo n | tee new ~/begun; "+until("go"))
+	s.awaitFile("begun")
+	worker.Kill()
+	s.bed.Write("go", "")
+	worker = s.bed.Up("dev", "--config", s.bed.Write("plain.toml", "[handlers.work]\nplugin = 'shell'\nconfig = { command = 'sh -e', reply = true, dir = 'app' }"))
+	worker.Await("began in a checkout")
+	s.want(files{"new": gittest.Gone})
+
+	worker.Stop()
+	s.up(s.Dir, "")
+	s.answer(id)
+	s.wantPatch(id, "new")
+}
+
+func TestAStashSurvivesAMoveOfTheRepository(t *testing.T) {
+	s := newShop(t)
+	worker := s.up(s.Dir, "")
+	id := s.ask("Add", "if [ ! -e ~/begun ]; then echo precious >new; git stash -qu; echo 1 >~/begun; "+until("never")+"; fi; git stash pop")
+	s.awaitFile("begun")
+	worker.Kill()
+	expect.OK(t, os.Rename(s.Dir, s.Dir+"-moved"))
+	s.Dir += "-moved"
+	s.up(s.Dir, "")
+	s.answer(id)
+	s.wantPatch(id, "new")
+}
+
+func TestAWorkerMayPruneItsCheckout(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, "")
+	s.run("land", s.do("echo b >>new; git gc -q --prune=now", "--after", s.do("echo a >new")))
+	s.want(files{"new": "a\nb\n"})
+}
