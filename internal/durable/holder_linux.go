@@ -11,6 +11,14 @@ import (
 
 // holder returns the pid of the process that has the lock on path, or 0 if that is unknown.
 func holder(path string) (pid int) {
+	// The kernel can skip a line of its table if another lock is released while we read, so a miss is tried again.
+	for try := 0; try < 5 && pid == 0; try++ {
+		pid = findHolder(path)
+	}
+	return pid
+}
+
+func findHolder(path string) (pid int) {
 	var stat unix.Stat_t
 	table, err := os.ReadFile("/proc/locks")
 	if err != nil || unix.Stat(path, &stat) != nil {
