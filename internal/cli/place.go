@@ -19,7 +19,7 @@ type Place struct {
 
 func (p *Place) register(root *cobra.Command) {
 	root.PersistentFlags().StringVar(&p.DirFlag, "dir", "", "the xfer directory `DIR` (default $XFER_DIR, else ~/.pi/xfer)")
-	root.PersistentFlags().StringVar(&p.NameFlag, "name", "", "your own `NAME` (default $XFER_NAME, else see whoami)")
+	root.PersistentFlags().StringVar(&p.NameFlag, "name", "", "your own `NAME` (default $XFER_NAME, else cli or the name that whoami shows)")
 	CompleteFlag(root, "name", p.completeNames)
 }
 

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -156,7 +157,7 @@ func errUnknownCommand(parent *cobra.Command, word string) error {
 		}
 	}
 	if near := parent.SuggestionsFor(word); len(near) > 0 {
-		return fmt.Errorf("unknown command %q; did you mean %s?", word, near[0])
+		return fmt.Errorf("unknown command %q; did you mean %s?", word, strings.Join(near[:min(len(near), 3)], " or "))
 	}
 	return fmt.Errorf("unknown command %q; see %s", word, listOf(parent))
 }

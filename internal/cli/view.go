@@ -71,7 +71,7 @@ func barred(text string) string {
 
 func heading(e *store.Entry) string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s  %s  %s  %s ago  %s\n", inert.Line(e.Sender.String()), senderOf(e.Sender), inert.Line(string(e.Kind)), Age(e.ReceivedAt.Time), inert.Line(e.ID))
+	fmt.Fprintf(&b, "%s  %s  %s  %s ago  %s\n", inert.Line(e.Sender.String()), senderOf(e.Sender), inert.Line(kindOf(e)), Age(e.ReceivedAt.Time), inert.Line(e.ID))
 	if e.ReplyTo != "" {
 		fmt.Fprintf(&b, "in reply to %s\n", inert.Line(strings.TrimSuffix(e.ReplyTo+": "+e.Status, ": ")))
 	}
@@ -100,7 +100,7 @@ func senderOf(l handoff.Label) string {
 
 // glance returns the table cells for a one-line view of a Handoff. The summary is the last cell.
 func glance(e *store.Entry) []string {
-	return []string{e.Sender.String(), senderOf(e.Sender), string(e.Kind), Age(e.ReceivedAt.Time), inert.Short(e.ID, 40), inert.Short(e.Summary, 200)}
+	return []string{e.Sender.String(), senderOf(e.Sender), kindOf(e), Age(e.ReceivedAt.Time), inert.Short(e.ID, 40), inert.Short(e.Summary, 200)}
 }
 
 // printGlances prints rows from [glance] as a table, and truncates the summaries to fit a terminal of the given
@@ -118,4 +118,15 @@ func printGlances(rows [][]string, width int) error {
 		row[summary] = inert.Short(row[summary], max(width, 24))
 		return row
 	})
+}
+
+// kindOf returns the word for e that a person sees.
+func kindOf(e *store.Entry) string {
+	switch {
+	case e.Kind != handoff.Notification:
+		return string(e.Kind)
+	case e.ReplyTo != "":
+		return "reply"
+	}
+	return "message"
 }

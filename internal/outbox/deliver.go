@@ -131,7 +131,7 @@ func queued(note string) transport.Receipt {
 func Stranded(l *ledger.Ledger, name string) error {
 	held, _ := l.Undelivered(ledger.NameQueue(name)) // doctor reports a ledger that cannot be read.
 	if held = slices.DeleteFunc(held, ledger.Held.Lost); len(held) > 0 {
-		return fmt.Errorf("%d messages that were sent with --keep still wait, the first for %q; to send them, run: %s", len(held), held[0].Recipient, l.Dir.Command("up", "--name", name))
+		return fmt.Errorf("messages that were sent with --keep still wait (%d), the first for %q; to send them, run: %s", len(held), held[0].Recipient, l.Dir.Command("up", "--name", name))
 	}
 	return nil
 }

@@ -143,7 +143,7 @@ func (c Command) Find(path string) (string, error) {
 				return found, nil
 			}
 		}
-		problem = "is not on PATH; give its full path, or ./ and its name if it is beside the config file"
+		problem = "is not on PATH; give its path, as in ./NAME"
 	}
 	if strings.ContainsAny(program, "~$=") {
 		problem += " (there is no shell, so ~, $VAR and VAR=value are plain text)"

@@ -33,7 +33,7 @@ func doctorCommand(p *cli.Place) *cobra.Command {
 			if err := mailbox.Open(dir, "").Ledger().Rebuild(); err != nil {
 				return err
 			}
-			cli.Hint("The ledger is rebuilt. It lacks notes of progress, keys and forwards; check it with: %s", dir.Command("tasks", "--everyone"))
+			cli.Hint("The ledger is rebuilt. It has lost progress notes, --key values, and the records of forwarded and landed tasks; check it with: %s", dir.Command("tasks", "--everyone"))
 		}
 		user, err := currentUser()
 		if err != nil {

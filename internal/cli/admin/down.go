@@ -28,7 +28,7 @@ func downCommand(p *cli.Place) *cobra.Command {
 Running tasks get ten seconds to end, and the next start resumes any that did not. With
 --drain they get as long as they need. The name keeps its Inbox, and you can still send to it.`,
 		Example: "  xfer down worker\n  xfer down worker --drain",
-		Args:    cli.Operands(0, 1), ValidArgsFunction: p.CompleteName,
+		Args:    cli.Operands(0, 1), ValidArgsFunction: p.CompleteName, SuggestFor: []string{"stop", "kill"},
 	}
 	drains := cmd.Flags().Bool("drain", false, "start no new task, and stop when the running ones have ended")
 	cmd.RunE = func(_ *cobra.Command, args []string) error {
@@ -58,7 +58,7 @@ Running tasks get ten seconds to end, and the next start resumes any that did no
 		if *drains && isHandlerOf(dir, name) { // A handler that waited here would wait for itself.
 			return cli.Report(cli.Effect{Outcome: "draining", Name: name}, "%q stops when its attempts have ended, this one included", name)
 		} else if *drains {
-			awaitAttempts(dir, name, status, "It stops then, even if you interrupt this. To stop it now: "+dir.Command("down", name), func() {})
+			awaitAttempts(dir, name, status, "It stops when that work ends, even if you interrupt this command. To stop it now: "+dir.Command("down", name), func() {})
 		}
 		return awaitStop(dir, name, status)
 	}

@@ -57,7 +57,7 @@ func findProof(caller *identity.Caller) (identity.Proof, error) {
 				return identity.Proof{}, control.Blocked(known, err)
 			}
 		}
-		return identity.Proof{}, fmt.Errorf("this process can prove no name in %s, so what it sends arrives unverified\n"+
+		return identity.Proof{}, fmt.Errorf("this process can prove no name in %s, so ask, tell and reply borrow the name cli, and send is unverified\n"+
 			"   If your daemon runs:  %s\n"+
 			"   If not:               %s -- YOUR-AGENT-OR-SHELL",
 			dir, dir.Command("attach", "--name", "NAME"), dir.Command("up", "--name", "NAME"))

@@ -98,7 +98,7 @@ func TestRepliesDoNotLoop(t *testing.T) {
 func TestKeep(t *testing.T) {
 	b := newBed(t)
 	b.Up("lead")
-	b.shell().run(1, "tell away hi --from lead --keep 1h", "see whoami", " not-delivered\n")
+	b.shell().run(1, "tell away hi --from lead --keep 1h", "see xfer whoami", " not-delivered\n")
 	own := b.attached("lead")
 	id := strings.Fields(own.run(0, "tell away hi --keep 1ms 2>/dev/null", " queued"))[0]
 	b.awaitOutput("expired", "status", "--name", "lead")
