@@ -221,7 +221,11 @@ func secretsIn(env []string) secret.Mask {
 		if secretName.MatchString(name) {
 			values = append(values, value)
 		} else if found := urlPassword.FindStringSubmatch(value); found != nil {
-			values = append(values, found[1])
+			password := found[1]
+			if strings.Count(value, password) > 1 { // It is an ordinary word, as in postgres://postgres:postgres@db.
+				password = ":" + password + "@"
+			}
+			values = append(values, password)
 		}
 	}
 	return secret.NewMask(values...)

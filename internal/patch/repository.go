@@ -105,7 +105,7 @@ func (r *Repository) share(gitDir string) error {
 	for _, file := range r.configFiles {
 		config += "[include]\npath = " + configValue(file) + "\n"
 	}
-	config += "[core]\nbare = false\nlogAllRefUpdates = true\nsparseCheckout = false\nsplitIndex = false\n[index]\nsparse = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
+	config += "[core]\nbare = false\nlogAllRefUpdates = always\nsparseCheckout = false\nsplitIndex = false\n[index]\nsparse = false\n[gc]\nauto = 0\n[maintenance]\nauto = false\n"
 	files := map[string]string{"config": config, "HEAD": "ref: refs/heads/none\n", "objects/info/alternates": filepath.Join(r.commonDir, "objects") + "\n"}
 	for _, name := range []string{"shallow", "info/exclude", "info/attributes"} {
 		if content, err := os.ReadFile(filepath.Join(r.commonDir, name)); err == nil {

@@ -39,8 +39,10 @@ func (k Clone) UndoCheck(named Files) error {
 		return err
 	}
 	defer c.Close()
-	if err := c.Restore(State{Base: string(tree)}, named); err != nil {
-		return err
+	if c.Has(string(tree)) { // The check may have run "git gc", which deletes that tree.
+		if err := c.Restore(State{Base: string(tree)}, named); err != nil {
+			return err
+		}
 	}
 	return os.Remove(k.note(beforeCheck))
 }

@@ -75,10 +75,7 @@ func (c *Checkout) whyWithheld(name, tag string, after, uncommitted handoff.Vers
 	case tag == "" && after.Exists():
 		return "git ignores it; to send it, first run: git add -f " + quoted, nil
 	case tag != "" && tag != untrackedTag:
-		if uncommitted.Exists() && c.gainedSecret(uncommitted) {
-			why = "a secret was added to it before the task began, and is in no commit"
-		}
-		return why, nil
+		return "", nil
 	}
 	var now, earlier []byte
 	if after.Exists() && after.Mode != handoff.Symlink {
@@ -91,15 +88,6 @@ func (c *Checkout) whyWithheld(name, tag string, after, uncommitted handoff.Vers
 		why = "it is untracked and looks like a secret; to send it, first run: git add " + quoted
 	}
 	return why, err
-}
-
-// gainedSecret reports whether v, an uncommitted version of a committed file, contains a secret that the committed one lacks.
-func (c *Checkout) gainedSecret(v handoff.Version) bool {
-	if content, _ := c.work.run(nil, "cat-file", "blob", v.Object); !secret.InFile("", content) {
-		return false
-	}
-	committed, err := c.work.run(nil, "cat-file", "blob", c.head+":"+v.Path)
-	return err == nil && !secret.InFile("", committed)
 }
 
 // ModifiedAfter reports whether a file of the checkout was written after a time.

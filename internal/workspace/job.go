@@ -43,10 +43,10 @@ type Job struct {
 	owner owner
 	// saved is what the last Save found. It is the zero value if there has been none, or if it failed.
 	saved findings
-	// Continues is true if the job starts from earlier work, which may have broken the project's setup.
+	// Continues is true if the job starts from earlier work of its thread, which may have broken the project's setup.
 	Continues bool
-	// hasEarlierChanges is true if the previous task of the thread changed some files.
-	hasEarlierChanges bool
+	// knowsOfOtherWork is true once the worker or the asker has been told of work that is not in the files.
+	knowsOfOtherWork bool
 	// Conflicts names the files in which the work of earlier tasks could not be merged.
 	Conflicts []string
 }
@@ -135,10 +135,11 @@ func (j *Job) Misplaced() (reason, advice string) {
 		return "the checkout has left the commit at which the task began",
 			"The reply's patch is the difference from commit " + base + ", so it would now undo or bring in other commits.\n" +
 				"Move your own changes onto that commit. If every difference from it is intended, run: git reset --soft " + base + "\n"
-	case j.saved.otherWork && !j.saved.changed && !j.hasEarlierChanges:
+	case j.saved.otherWork && !j.saved.hasOwnChanges && !j.knowsOfOtherWork:
+		j.knowsOfOtherWork = !j.saved.changed // A worker that leaves the files unchanged after this has decided so.
 		return "none of the work is in the files of the checkout",
-			"Only the files are sent, and they have not changed. Your work is in a stash, a worktree, another branch or a commit that HEAD has left (see git reflog).\n" +
-				"Bring it into the files, or delete it if it is not wanted.\n"
+			"Only the files are sent, and they have no change of yours. Your work is in a stash, a worktree, another branch or a commit that HEAD has left (see git reflog).\n" +
+				"Bring it into the files, unless it is not wanted.\n"
 	}
 	return "", ""
 }

@@ -40,8 +40,8 @@ func (j *Job) Prepare(setup func() error) error {
 		return err
 	}
 	key, start := j.owner.Task, o.start
-	j.hasEarlierChanges = !o.resumes && !patch.DeltaOf(o.reply).Empty()
-	j.Continues = o.reply != nil || len(o.earlier) > 0 || j.e.ReplyTo != ""
+	j.knowsOfOtherWork = o.inPlace && !o.resumes // The checkout was kept, and an earlier reply said so.
+	j.Continues = o.reply != nil || j.e.ReplyTo != ""
 	if !o.inPlace && last != (owner{}) {
 		if err := writeOwner(j.Root(), owner{}); err != nil {
 			return err
@@ -148,6 +148,11 @@ func (j *Job) checkOut(o origin, setup func() error) (*handoff.Patch, error) {
 		return nil, fmt.Errorf("make a checkout of %s: %w", j.Repository, err)
 	}
 	defer c.Close()
+	if o.inPlace { // No ref holds the objects of these patches, so "git gc" may have deleted them.
+		if err := cmp.Or(c.Unpack(o.start), c.Unpack(o.reply)); err != nil {
+			return nil, err
+		}
+	}
 	conflicts := start.Conflicts()
 	if first.Settled != nil { // The previous task may have ended before it resolved its own conflicts.
 		marked, err := c.MarkedSince(base, start.State)
@@ -158,7 +163,7 @@ func (j *Job) checkOut(o origin, setup func() error) (*handoff.Patch, error) {
 	}
 	j.Conflicts = conflicts
 	if !o.inPlace {
-		if start.State, err = j.setUp(c, start.State, disk.State, setup); err != nil {
+		if start.State, err = j.setUp(c, o, start.State, disk.State, setup); err != nil {
 			return nil, err
 		}
 	}
@@ -182,7 +187,7 @@ func (j *Job) checkOut(o origin, setup func() error) (*handoff.Patch, error) {
 
 // setUp removes the agent settings that another task may have left, and runs setup. It returns start with setup's
 // changes added.
-func (j *Job) setUp(c *patch.Checkout, start, disk patch.State, setup func() error) (patch.State, error) {
+func (j *Job) setUp(c *patch.Checkout, o origin, start, disk patch.State, setup func() error) (patch.State, error) {
 	var settings []string
 	for _, name := range slices.Concat(toolconfig.Settings, toolconfig.Instructions) {
 		for dir := filepath.Clean(j.WorkDir); ; dir = filepath.Dir(dir) {
@@ -202,5 +207,8 @@ func (j *Job) setUp(c *patch.Checkout, start, disk patch.State, setup func() err
 		return start, err
 	}
 	made, err := c.Compare(disk, now.State)
-	return start.With(made.WithoutSubmodules().After), cmp.Or(err, j.slot.NoteSetup(now.Inner))
+	written := made.WithoutSubmodules().After
+	// A file that was withheld may have been written by an earlier task's setup, which this one did not repeat.
+	suspects := patch.State{Files: patch.DeltaOf(o.withheld).Before}.With(written).Files
+	return start.With(written), cmp.Or(err, j.slot.NoteSetup(now.Inner, suspects))
 }

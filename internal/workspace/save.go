@@ -95,17 +95,6 @@ func (p Checkouts) Recover() {
 	}
 }
 
-// findings are what a save has found in a clone.
-type findings struct {
-	// now is the state of the files. changed is true if that differs from the state at the start.
-	now     patch.State
-	changed bool
-	// leftBase and otherWork are the answers of [patch.Clone.LeftBase] and [patch.Clone.HasOtherWork].
-	leftBase, otherWork bool
-	// inner is true if a repository inside the clone has changed.
-	inner bool
-}
-
 // saveWork writes the work in a slot to the files of its owner's task, and updates the owner.
 func (p Checkouts) saveWork(s *Slot, o *owner) (found findings, err error) {
 	if start := p.load(o.Task, startFile); start.root != s.Root {
@@ -141,10 +130,8 @@ func (p Checkouts) writeWork(s *Slot, key task.Key, start *handoff.Patch) (findi
 	if err != nil {
 		return findings{}, err
 	}
-	s.ExcludeSetup(c, changes)
-	found := findings{now: changes.Now, inner: len(changes.Inner) > 0, otherWork: s.HasOtherWork()}
-	found.changed = found.inner || !changes.Sent.Empty() || !changes.Withheld.Empty()
-	if found.leftBase, err = s.LeftBase(c, start.Base, changes.Now); err != nil {
+	found, err := examine(s, c, start, changes)
+	if err != nil {
 		return findings{}, err
 	}
 	tooLarge, err := p.writeReply(c, key, start, asked, changes)

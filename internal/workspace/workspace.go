@@ -120,7 +120,7 @@ func (w Workspace) AppliedIn(e *store.Entry) string {
 
 // isClone reports whether root is the folder of a handler's own checkout.
 func isClone(root string) bool {
-	return strings.HasPrefix(filepath.Base(root), "checkout") && durable.Exists(root+ledger.CheckoutLockSuffix)
+	return strings.HasPrefix(filepath.Base(root), "checkout") && durable.Exists(root+ledger.CheckoutOwnerSuffix)
 }
 
 // earlierTask returns the last task before key in its thread that has the same receiver and has the given file. It

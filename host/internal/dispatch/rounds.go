@@ -71,15 +71,7 @@ func (r *run) do(ctx context.Context, w workspace.Workspace, h sdk.Handoff) (res
 	}
 	var setup func() error
 	if r.Setup != nil {
-		setup = func() error {
-			r.note("running the setup")
-			err := r.Commands.Run(ctx, "setup", r.Setup)
-			// Earlier work or its conflicts may have broken the setup, and only the worker can fix that.
-			if r.setUpAgain = r.job != nil && r.job.Continues && check.AsFailure(err) != nil; r.setUpAgain {
-				return nil
-			}
-			return err
-		}
+		setup = func() error { return r.setUp(ctx) }
 	}
 	if r.Git != "" {
 		if _, err := patch.Locate(r.Git); err != nil {
@@ -108,6 +100,25 @@ func (r *run) do(ctx context.Context, w workspace.Workspace, h sdk.Handoff) (res
 		return result, permanent(err)
 	}
 	return r.rounds(ctx, h)
+}
+
+// setUp runs the setup before the work. If earlier work or its conflicts may have broken the setup, only the worker can
+// fix that. So the work then begins anyway, and the setup must pass before the check.
+func (r *run) setUp(ctx context.Context) error {
+	r.note("running the setup")
+	err := r.Commands.Run(ctx, "setup", r.Setup)
+	if len(r.conflicts()) > 0 {
+		return nil
+	}
+	if check.AsFailure(err) == nil || r.job == nil || !r.job.Continues {
+		return err
+	}
+	// A second run tells a broken setup from a passing fault, such as a registry that did not answer.
+	if err = r.Commands.Run(ctx, "setup", r.Setup); check.AsFailure(err) == nil {
+		return err
+	}
+	r.setUpAgain = true
+	return nil
 }
 
 // conflicts names the files in which the work that the task starts from could not be merged.

@@ -185,10 +185,10 @@ func TestLandFixSendsNoPasswordOfTheShell(t *testing.T) {
 	s := newShop(t)
 	s.up(s.Dir, "")
 	id := s.do("echo n >new")
-	s.bed.Env = append(s.bed.Env, "DATABASE_URL=postgres://me:made-up-1@db/x", "DB_PASS=made-up-2", "GITHUB_PAT=made-up-3")
+	s.bed.Env = append(s.bed.Env, "DATABASE_URL=postgres://me:made-up-1@db/x", "DB_PASS=made-up-2", "GITHUB_PAT=made-up-3", "TEST_DB=postgres://postgres:postgres@db/x", "FILE=postgres/conn.go")
 	s.try("land", id, "--check", "sh -c 'env; false'", "--fix")
 	thread := s.run("thread", id)
-	if expect.Contains(t, thread, "DB_PASS=[secret]"); strings.Contains(thread, "made-up") {
+	if expect.Contains(t, thread, "DB_PASS=[secret]", "FILE=postgres/conn.go"); strings.Contains(thread, "made-up") {
 		t.Error(thread)
 	}
 }

@@ -12,12 +12,6 @@ import (
 	"github.com/xferadapterd/xfer-adapterd/internal/testutil/gittest"
 )
 
-// commitLongAgo commits the files with a date that is clearly before any task.
-func (s *shop) commitLongAgo(changed files) {
-	s.Write(changed)
-	expect.OK(s.t, s.bed.Program("sh", "-ec", "cd app; git add .; GIT_COMMITTER_DATE=2020-01-01T00:00:00Z git commit -qm Earlier").Run())
-}
-
 // wantPatch checks which files the work of a task changes.
 func (s *shop) wantPatch(id string, names ...string) {
 	s.t.Helper()
@@ -33,9 +27,9 @@ func (s *shop) wantPatch(id string, names ...string) {
 func TestATaskIsNotDoneIfItsWorkerMovesToAnotherBase(t *testing.T) {
 	s := newShop(t)
 	s.Git("branch", "older")
-	s.commitLongAgo(files{"mine": "unpushed\n"})
+	s.Commit(files{"mine": "unpushed\n"})
 	s.Git("switch", "-qc", "newer")
-	s.commitLongAgo(files{"unreleased": "u\n"})
+	s.Commit(files{"unreleased": "u\n"})
 	s.Git("switch", "-q", "main")
 	s.up(s.Dir, "")
 
@@ -50,10 +44,55 @@ func TestATaskIsNotDoneIfItsWorkerMovesToAnotherBase(t *testing.T) {
 	for _, script := range []string{
 		"echo more >>other; git commit -qa --amend -m Amended",
 		"git reset -q --soft HEAD~; echo more >>other",
+		"echo more >>other; GIT_COMMITTER_DATE=2000-01-01T00:00:00Z git commit -qam Backdated",
 		"git switch -qc topic; echo more >>other; git commit -qam More; git update-ref refs/remotes/origin/topic HEAD",
 	} {
 		s.wantPatch(s.do(script), "other")
 	}
+	s.wantPatch(s.do("git rm -q fix; git commit -q --amend --allow-empty -m Amended"), "fix")
+}
+
+// withOrigin gives the checkout a remote, and returns that.
+func (s *shop) withOrigin() *gittest.Repo {
+	s.Git("clone", "-q", ".", s.bed.Path("origin"))
+	s.Git("remote", "add", "origin", s.bed.Path("origin"))
+	origin := *s.Repo
+	origin.Dir = s.bed.Path("origin")
+	return &origin
+}
+
+func TestCommitsThatAWorkerFetchesAreNotItsWork(t *testing.T) {
+	s := newShop(t)
+	origin := s.withOrigin()
+	s.up(s.Dir, "")
+	id := s.ask("Fix", "echo 1 >~/begun; "+until("pushed")+"; echo f >fix; git add fix; git commit -qm Fix; git pull -q --rebase origin main")
+	s.awaitFile("begun")
+	origin.Commit(files{"theirs": "t\n"})
+	s.bed.Write("pushed", "")
+	expect.Contains(t, s.failure(id), "left the commit at which the task began")
+
+	origin.Git("tag", "v1", origin.Git("commit-tree", "-m", "Release", "HEAD^{tree}"))
+	s.Write(files{"other": "uncommitted\n"})
+	for _, script := range []string{
+		"git fetch -q origin main:review",
+		"git fetch -q --tags origin",
+		"git worktree add -q --detach ~/gone; rm -rf ~/gone",
+		"git stash -q; git stash apply -q",
+		"git commit -qam A; git checkout -q HEAD~; git checkout -q -; git commit -q --amend -m B",
+		"git switch -qc topic; git commit -qam A; git push -q origin topic; git fetch -q",
+	} {
+		if reply := s.run("wait", s.ask("Look", script, "--git"), "--timeout", "2m"); strings.Contains(reply, "is kept in") {
+			t.Errorf("%s: %s", script, reply)
+		}
+	}
+}
+
+func TestAWorkerMayAmendInAShallowClone(t *testing.T) {
+	s := newShop(t)
+	s.Commit(files{"second": "2\n"})
+	s.Git("clone", "-q", "--depth", "1", "file://"+s.Dir, s.bed.Path("shallow"))
+	s.up(s.bed.Path("shallow"), "")
+	s.wantPatch(s.do("echo more >>other; git commit -qa --amend -m Amended"), "other")
 }
 
 func TestWorkThatIsNotInTheFilesIsKeptAndReported(t *testing.T) {
@@ -68,6 +107,20 @@ func TestWorkThatIsNotInTheFilesIsKeptAndReported(t *testing.T) {
 		expect.Contains(t, s.failure(s.ask("Work", script)), "none of the work is in the files", "is kept in")
 	}
 
+	first := s.do("echo c >earlier")
+	swept := s.ask("Work", "git switch -qc topic; echo n >new; git add -A; git commit -qm New; git switch -q main", "--after", first)
+	expect.Contains(t, s.failure(swept), "none of the work is in the files")
+
+	s.Write(files{"other": "uncommitted\n"})
+	reverted := s.ask("Work", "git switch -qc topic; git commit -qam All; git switch -q main", "--git")
+	s.failure(reverted)
+	s.run("apply", reverted)
+	s.want(files{"other": "uncommitted\n"})
+
+	questioned := s.do("echo x >other; git stash -q; echo n >new")
+	s.do("true", "--re", questioned)
+	s.do("true", "--re", questioned)
+
 	stopped := s.ask("Rebase", "git switch -qc side; echo a >other; git commit -qam A; git switch -q --detach main; "+
 		"echo b >other; git commit -qam B; "+commit+"git rebase side || { git branch -D side; exit 1; }")
 	expect.Contains(t, s.failure(stopped), "is kept in")
@@ -80,15 +133,23 @@ func TestAnIgnoredFileOfTheSetupIsNotSentWhenTheWorkerUnignoresIt(t *testing.T) 
 	id := s.do("echo node_modules >.gitignore; git add -A")
 	s.wantPatch(id, ".gitignore")
 	s.fails(args("land", id), "also changed built")
+	s.wantPatch(s.do("echo n >new", "--re", id), ".gitignore", "new")
+	s.wantPatch(s.do("echo '*.log' >>.gitignore; git add -f built"), ".gitignore", "built")
 	s.wantPatch(s.do("echo node_modules >.gitignore; rm built; echo mine >built; touch -t 209901010000 built"), ".gitignore", "built")
 }
 
 func TestASecretThatTheSetupAddsToATrackedFileIsNotSent(t *testing.T) {
 	s := newShop(t)
-	s.up(s.Dir, `setup = ["sh", "-c", "echo //example.com/:_authToken=madeupmadeupmadeup >>other"]`)
-	id := s.do("echo more >>other; echo n >new")
+	const token = "echo //example.com/:_authToken=madeupmadeupmadeup"
+	s.up(s.Dir, `setup = ["sh", "-c", "grep -q Token other || `+token+` >>other"]`)
+	id := s.do("echo more >>other; echo n >new; git commit -qam More")
 	s.wantPatch(id, "new")
 	s.fails(args("land", id), "also changed other")
+	s.wantPatch(s.do("git add other", "--re", id), "new")
+
+	own := s.do(token + " >>main")
+	s.run("land", s.do("echo clean >main", "--re", own))
+	s.want(files{"main": "clean\n"})
 }
 
 func TestATaskKeepsAllItsWorkWhileAnotherUsesItsCheckout(t *testing.T) {
@@ -128,6 +189,14 @@ func TestAWorkerCanFixASetupThatItsOwnWorkHasBroken(t *testing.T) {
 	s.wantPatch(s.do("rm breaks", "--re", id), "new")
 }
 
+func TestAFollowUpDoesNotBeginWithoutASetupThatFailedOnlyOnce(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, `setup = ["sh", "-c", "rm -f built; if rm ~/outage; then exit 1; fi; touch built"]`)
+	id := s.do("echo n >new")
+	s.bed.Write("outage", "")
+	s.do("test -e built", "--re", id)
+}
+
 func TestChangesInASubmoduleAreKept(t *testing.T) {
 	s := newShop(t)
 	library := gittest.New(t, s.bed.Path("library"), files{"lib": "l\n"})
@@ -137,7 +206,8 @@ func TestChangesInASubmoduleAreKept(t *testing.T) {
 	s.Git("commit", "-qm", "Submodules")
 	expect.OK(t, cmp.Or(os.RemoveAll(s.Dir+"/absent"), os.Mkdir(s.Dir+"/absent", 0o700)))
 	s.up(s.Dir, `setup = "touch sub/lib.o"`)
-	s.run("land", s.do("echo n >new"))
+	s.run("land", s.do("echo n >new; touch sub/more.o"))
+	expect.Contains(t, s.run("wait", s.do("echo precious >sub/new.c")), "is kept in")
 	s.fails(args("land", s.do("echo precious >>sub/lib; echo n >second")), "also changed sub")
 	s.fails(args("land", s.do("echo precious >absent/new; echo n >second")), "also changed absent")
 }
@@ -177,4 +247,11 @@ func TestAWorkerMayPruneItsCheckout(t *testing.T) {
 	s.up(s.Dir, "")
 	s.run("land", s.do("echo b >>new; git gc -q --prune=now", "--after", s.do("echo a >new")))
 	s.want(files{"new": "a\nb\n"})
+}
+
+func TestACheckMayPruneItsCheckout(t *testing.T) {
+	s := newShop(t)
+	s.up(s.Dir, `check = "git gc -q --prune=now"`)
+	kept := s.do("echo x >other; git stash -q; echo n >new")
+	s.wantPatch(s.do("echo 2 >>new", "--re", kept), "new")
 }
