@@ -130,7 +130,9 @@ func (p *process) inertBlocks(text string) (blocks []acp.ContentBlock) {
 // isRemark reports whether text is a status message from Copilot CLI itself, and not output from its
 // model.
 func isRemark(text string) bool {
-	return text == "Info: Operation cancelled by user" || text == "Info: Request failed due to a transient API error. Retrying..." || text == copilotRestarts
+	afterCrash := strings.HasPrefix(text, "Warning: ") && strings.Contains(text, " tool call(s) had no recorded result at resume.")
+	return afterCrash || text == copilotRestarts ||
+		text == "Info: Operation cancelled by user" || text == "Info: Request failed due to a transient API error. Retrying..."
 }
 
 const copilotRestarts = "Info: Response was interrupted due to a server error. Retrying..."

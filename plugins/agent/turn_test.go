@@ -20,13 +20,14 @@ import (
 func TestNoPartOfAnAnswerIsLostOrRepeated(t *testing.T) {
 	r := newRig(t, "")
 	for steps, want := range map[string]string{
-		"title my {project}; say one; title {\"id\": 1}; say two; title last": "onetwo",
-		`chunk 4 "messageId": "a"; chunk 42. "messageId": "b"`:                "42.",
-		`chunk One "messageId": "a"; chunk Two "messageId": "b"`:              "One\n\nTwo",
-		`chunk 4 "messageId": "a"; tool t; chunk 42 "messageId": "b"`:         "4\n\n42",
-		`say Kept; tool t; say Broken; chunk Whole "_meta": {"reset": true}`:  "Kept\n\nWhole",
-		`say Kept; tool t; chunk Whole "_meta": {"reset": true}`:              "Kept\n\nWhole",
-		"say Broken; say " + copilotRestarts + "; say Whole":                  "Whole",
+		"title my {project}; say one; title {\"id\": 1}; say two; title last":                  "onetwo",
+		`chunk 4 "messageId": "a"; chunk 42. "messageId": "b"`:                                 "42.",
+		`chunk One "messageId": "a"; chunk Two "messageId": "b"`:                               "One\n\nTwo",
+		`chunk 4 "messageId": "a"; tool t; chunk 42 "messageId": "b"`:                          "4\n\n42",
+		`say Kept; tool t; say Broken; chunk Whole "_meta": {"reset": true}`:                   "Kept\n\nWhole",
+		`say Kept; tool t; chunk Whole "_meta": {"reset": true}`:                               "Kept\n\nWhole",
+		"say Warning: 2 tool call(s) had no recorded result at resume. Verify it.; say Built.": "Built.",
+		"say Broken; say " + copilotRestarts + "; say Whole":                                   "Whole",
 	} {
 		if got := r.ask(task(steps)); got.Document != want || got.Status != sdk.Done {
 			t.Errorf("%s: the reply is %+v, want %q", steps, got, want)
