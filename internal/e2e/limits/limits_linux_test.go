@@ -130,7 +130,9 @@ func TestBacklogStaysOnDisk(t *testing.T) {
 			return progress.Next != reached
 		})
 	}
-	within(t, daemon, 64)
+	// Each waiting retry has a small entry in memory. The Handoffs themselves, of over 1 KiB each, must not be there.
+	limitMiB := 56 + *handoffs*200>>20
+	within(t, daemon, limitMiB)
 
 	daemon.Stop()
 	daemon = bed.Up("a", "--config", config, "--log-level", "off")
@@ -139,7 +141,7 @@ func TestBacklogStaysOnDisk(t *testing.T) {
 		handlers, _ = view.Handlers(bed.Dir, "a")
 		return handlers[0].PID != 0
 	})
-	if within(t, daemon, 64); handlers[0].Backlog != *handoffs {
+	if within(t, daemon, limitMiB); handlers[0].Backlog != *handoffs {
 		t.Errorf("got %+v", handlers)
 	}
 }
