@@ -178,7 +178,7 @@ func wakes(r *rig) {
 // resume has the second agent of a project quit, and come back when it is the only one.
 func resume(r *rig) {
 	first := r.Bed.Start(r.Bed.Command("up", "--name", me, "--", "sh", "-c", "xfer-adapterd attach && exec sleep 600"))
-	first.Await("now speak")
+	first.Await("now send")
 	if r.Host == agenttest.Codex { // in its shared server, the chat would not have ended yet
 		r.Agent = r.With("--no-daemon")
 	}
