@@ -85,6 +85,7 @@ func TestDoctorFindsAWorkerThatIsDown(t *testing.T) {
 			findings(t, b, 0, doctor.Fault) // Nothing waits for it yet.
 			id := ask(b, to)
 			b.Start(fixFor(t, b, "down"))
+			t.Cleanup(func() { b.Try("", "down", "w") }) // Stopping the fix's shell would leave its daemon running.
 			expect.Contains(t, b.Run("wait", id, "--timeout", "1m"), "done here")
 			findings(t, b, 0, doctor.Fault)
 		})
