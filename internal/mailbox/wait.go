@@ -37,7 +37,7 @@ type Wait struct {
 var ErrTaskPending = errors.New("a task for you is pending")
 
 // Wait blocks until w's tasks are settled, or returns ctx's error. In both cases it returns the tasks in their
-// latest state. It does not poll. It can also end early with [ErrTaskPending].
+// latest state. It polls only for the few events that change no file. It can also end early with [ErrTaskPending].
 func (m *Mailbox) Wait(ctx context.Context, w Wait) ([]task.Task, error) {
 	// A wait by a worker, by a plugin or by the shell's name does not end when a new task arrives.
 	hasWorker := m.hasHandlers() && m.dir.Settings(m.name).Answers
